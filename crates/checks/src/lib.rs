@@ -1,0 +1,1 @@
+//! Observers that turn the machine's events into findings.

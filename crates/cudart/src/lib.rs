@@ -1,0 +1,1 @@
+//! The C ABI of the CUDA runtime, over the safe device.

@@ -1,0 +1,1 @@
+//! A safe CUDA device: modules, allocations and launches.

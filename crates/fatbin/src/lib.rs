@@ -1,0 +1,1 @@
+//! Finds device code inside executables, libraries and objects.

@@ -1,0 +1,7 @@
+//! Typed, dense kernels: lowering from PTX, linking and control-flow analysis.
+
+mod compute;
+mod value;
+
+pub use compute::*;
+pub use value::{Reg, Type, Value};

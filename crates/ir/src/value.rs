@@ -1,0 +1,100 @@
+//! Registers, and the types of what they hold.
+
+/// One 32-bit word in each lane. Constants, kernel parameters and special registers are registers too.
+///
+/// A narrower value sits in the low bits, and the rest are unspecified. A predicate is all ones or all zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Reg(pub u32);
+
+impl Reg {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    /// Where the high half of a 64-bit value lives.
+    pub fn high(self) -> Reg {
+        Reg(self.0 + 1)
+    }
+}
+
+/// An operand: one register, or two in a row for 64 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Value {
+    pub reg: Reg,
+    pub wide: bool,
+}
+
+impl Value {
+    pub fn word(reg: Reg) -> Value {
+        Value { reg, wide: false }
+    }
+
+    pub fn regs(self) -> impl Iterator<Item = Reg> {
+        (self.reg.0..=self.reg.0 + u32::from(self.wide)).map(Reg)
+    }
+}
+
+/// PTX's untyped `.bN` are the unsigned types here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Type {
+    Pred,
+    U8,
+    S8,
+    U16,
+    S16,
+    U32,
+    S32,
+    U64,
+    S64,
+    F16,
+    F16x2,
+    Bf16,
+    Bf16x2,
+    F32,
+    F64,
+}
+
+impl Type {
+    /// The type that a PTX modifier names.
+    pub fn named(name: &str) -> Option<Type> {
+        Some(match name {
+            "pred" => Type::Pred,
+            "b8" | "u8" => Type::U8,
+            "s8" => Type::S8,
+            "b16" | "u16" => Type::U16,
+            "s16" => Type::S16,
+            "b32" | "u32" => Type::U32,
+            "s32" => Type::S32,
+            "b64" | "u64" => Type::U64,
+            "s64" => Type::S64,
+            "f16" => Type::F16,
+            "f16x2" => Type::F16x2,
+            "bf16" => Type::Bf16,
+            "bf16x2" => Type::Bf16x2,
+            "f32" => Type::F32,
+            "f64" => Type::F64,
+            _ => return None,
+        })
+    }
+
+    pub fn bytes(self) -> u32 {
+        match self {
+            Type::U8 | Type::S8 => 1,
+            Type::U16 | Type::S16 | Type::F16 | Type::Bf16 => 2,
+            Type::Pred | Type::U32 | Type::S32 | Type::F16x2 | Type::Bf16x2 | Type::F32 => 4,
+            Type::U64 | Type::S64 | Type::F64 => 8,
+        }
+    }
+
+    pub fn is_wide(self) -> bool {
+        self.bytes() == 8
+    }
+
+    pub fn is_signed(self) -> bool {
+        matches!(self, Type::S8 | Type::S16 | Type::S32 | Type::S64)
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Type::F16 | Type::F16x2 | Type::Bf16 | Type::Bf16x2 | Type::F32 | Type::F64)
+    }
+}

@@ -1,0 +1,1 @@
+//! A GPU on a CPU: registers, memory, one warp-wide step and the schedule.

@@ -1,0 +1,5 @@
+//! PTX text to a syntax tree, with source positions and inline chains.
+
+mod syntax;
+
+pub use syntax::*;

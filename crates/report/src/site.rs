@@ -1,0 +1,53 @@
+//! Places in the user's source.
+
+use serde::{Deserialize, Serialize};
+
+/// A source line, in one function of an inline or call chain.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    pub file: String,
+    pub line: u32,
+    /// Counted in bytes from 1; 0 if unknown.
+    pub column: u32,
+    pub function: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    /// The innermost frame in the user's own code. Without line information it is a line of PTX.
+    #[serde(flatten)]
+    pub frame: Frame,
+    /// What happened here, such as "lane 3 writes `part[3]`".
+    pub label: String,
+    /// Every frame, innermost first, the toolkit's included.
+    pub chain: Vec<Frame>,
+    /// The PTX instruction, for when the source cannot be shown.
+    pub instruction: String,
+}
+
+impl Site {
+    /// Picks the frame to point at from `chain`, which is innermost first.
+    pub fn new(chain: Vec<Frame>, instruction: String, label: String) -> Site {
+        let frame = chain.iter().find(|frame| frame.is_users()).or(chain.first()).cloned().unwrap_or_default();
+        Site { frame, label, chain, instruction }
+    }
+
+    pub fn same_line(&self, other: &Site) -> bool {
+        self.frame.line == other.frame.line && self.frame.file == other.frame.file
+    }
+}
+
+impl Frame {
+    /// False for the toolkit's and the system's headers. Only the path can tell: a prebuilt program
+    /// may come from a machine whose toolkit is not here.
+    pub fn is_users(&self) -> bool {
+        let folders: Vec<&str> = self.file.split('/').collect();
+        let in_toolkit = folders.windows(3).any(|window| {
+            matches!(
+                window,
+                [_, "x86_64-linux" | "sbsa-linux" | "aarch64-linux", ..] | ["bin", "..", _] | ["nvidia", _, "include"]
+            )
+        });
+        !(in_toolkit || self.file.starts_with("/usr/include/") || self.file.starts_with("/usr/lib/"))
+    }
+}
