@@ -74,12 +74,12 @@ pub struct Variable {
     /// 2, 4 or 8 after `.v2`, `.v4` or `.v8`; otherwise 1.
     pub vector: u32,
     pub align: Option<u32>,
-    /// Array dimensions, outermost first; `[]` is 0.
+    /// Array dimensions, outermost first; `[]` is 0, unless an initializer gives it a length.
     pub dimensions: Vec<u64>,
     /// `%r<5>` has the name `%r` and the range 5.
     pub range: Option<u32>,
     pub managed: bool,
-    /// The initial elements, with nested braces flattened and padded to their dimension.
+    /// The initial elements, with nested braces flattened and the gaps filled. Any after the last are zero.
     pub initializer: Vec<Initializer>,
     pub position: Position,
 }
