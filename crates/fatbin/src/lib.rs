@@ -1,1 +1,24 @@
 //! Finds device code inside executables, libraries and objects.
+//!
+//! nvcc packs the device code of each source file into a *container* of *entries*, one for each architecture and
+//! form of code. [`entries`] reads a container, and [`inspect`] says what the containers in an ELF file amount to.
+
+mod binary;
+mod container;
+
+pub use binary::{Binary, Runtime, inspect};
+pub use container::{Entry, HEADER_BYTES, Kind, container_len, entries};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("not an ELF file")]
+    NotElf,
+    #[error("the ELF file cannot be read: {0}")]
+    Elf(String),
+    #[error("not a fat binary of a version we know")]
+    NotContainer,
+    #[error("the fat binary is damaged: {0}")]
+    Damaged(String),
+    #[error("the fat binary holds {bytes} bytes of PTX in one entry, past the limit of {limit}")]
+    TooLarge { bytes: usize, limit: usize },
+}

@@ -1,0 +1,104 @@
+//! What an ELF file says about its device code and its CUDA runtime, from headers alone.
+
+use object::LittleEndian;
+use object::elf::{DT_NEEDED, ELFMAG, ET_REL};
+use object::read::elf::{Dyn, ElfFile64, FileHeader};
+use object::{Object, ObjectSection, ObjectSymbol};
+
+use crate::Error;
+use crate::container::{Entry, Kind, container_len, entries};
+
+type Elf<'a> = ElfFile64<'a, LittleEndian>;
+
+/// Ordinary device code, and the unlinked device code of `-rdc=true`.
+const CONTAINER_SECTIONS: [&str; 2] = [".nv_fatbin", "__nv_relfatbin"];
+
+/// The section of the records that a file hands to [`REGISTER_FUNCTION`] when it is loaded.
+const REGISTRATION_SECTION: &str = ".nvFatBinSegment";
+const REGISTER_FUNCTION: &[u8] = b"__cudaRegisterFatBinary";
+
+/// One file, without the libraries that it loads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Binary {
+    pub runtime: Runtime,
+    pub has_device_code: bool,
+    pub has_ptx: bool,
+}
+
+/// How a file is linked to the CUDA runtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Runtime {
+    /// It needs `libcudart.so.{major}`.
+    Shared { major: u32 },
+    /// It holds a copy of its own.
+    Static,
+    /// It neither holds a runtime nor names one, though a library that it loads may.
+    None,
+}
+
+impl From<object::Error> for Error {
+    fn from(error: object::Error) -> Self {
+        Self::Elf(error.to_string())
+    }
+}
+
+/// Reads an executable, a shared library or an object. Nothing is decompressed.
+pub fn inspect(file: &[u8]) -> Result<Binary, Error> {
+    if !file.starts_with(&ELFMAG) {
+        return Err(Error::NotElf);
+    }
+    let elf = Elf::parse(file)?;
+    let mut code = Vec::new();
+    for section in CONTAINER_SECTIONS.iter().filter_map(|name| elf.section_by_name(name)) {
+        code.extend(section_entries(section.data()?)?);
+    }
+    Ok(Binary {
+        runtime: runtime(&elf)?,
+        has_device_code: !code.is_empty(),
+        has_ptx: code.iter().any(|entry| entry.kind == Kind::Ptx),
+    })
+}
+
+/// The linker lays containers end to end, with zeros between them where their alignment asks for it.
+fn section_entries(mut section: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
+    let mut all = Vec::new();
+    while let Some(start) = section.iter().position(|&byte| byte != 0) {
+        let container = &section[start..];
+        all.extend(entries(container)?);
+        section = &container[container_len(container)?..];
+    }
+    Ok(all)
+}
+
+fn runtime(elf: &Elf) -> Result<Runtime, Error> {
+    if elf.elf_header().e_type(LittleEndian) == ET_REL {
+        return Ok(Runtime::None);
+    }
+    if holds_runtime(elf) {
+        return Ok(Runtime::Static);
+    }
+    Ok(needed_runtime(elf)?.map_or(Runtime::None, |major| Runtime::Shared { major }))
+}
+
+/// A stripped file no longer names the runtime's functions, but gives itself away: it has device code to register,
+/// and imports nothing to register it with.
+fn holds_runtime(elf: &Elf) -> bool {
+    if elf.section_by_name(REGISTRATION_SECTION).is_some() {
+        !elf.dynamic_symbols().any(|symbol| symbol.is_undefined() && symbol.name_bytes() == Ok(REGISTER_FUNCTION))
+    } else {
+        elf.symbols().any(|symbol| symbol.is_definition() && symbol.name_bytes() == Ok(REGISTER_FUNCTION))
+    }
+}
+
+fn needed_runtime(elf: &Elf) -> Result<Option<u32>, Error> {
+    let sections = elf.elf_section_table();
+    let Some((dynamic, names)) = sections.dynamic(LittleEndian, elf.data())? else { return Ok(None) };
+    let names = sections.strings(LittleEndian, elf.data(), names)?;
+    let needed = dynamic.iter().filter(|entry| entry.d_tag(LittleEndian) == DT_NEEDED);
+    Ok(needed.filter_map(|entry| entry.string(LittleEndian, names).ok()).find_map(runtime_major))
+}
+
+/// 12 for `libcudart.so.12`, 11 for `libcudart.so.11.0`.
+fn runtime_major(library: &[u8]) -> Option<u32> {
+    str::from_utf8(library.strip_prefix(b"libcudart.so.")?).ok()?.split('.').next()?.parse().ok()
+}

@@ -1,0 +1,115 @@
+//! Containers and their entries. NVIDIA does not document the layout; this is what CUDA 12 and 13 write.
+//!
+//! All numbers are little-endian. A container is a header and then entries; an entry is a header and then its payload.
+
+use crate::Error;
+
+/// The bytes that [`container_len`] needs.
+pub const HEADER_BYTES: usize = 16;
+
+/// The magic number, version 1 and the length of the header. The length of the entries follows.
+const SIGNATURE: [u8; 8] = [0x50, 0xed, 0x55, 0xba, 1, 0, HEADER_BYTES as u8, 0];
+
+/// The part of an entry's header that has a fixed layout. Names and options may follow it.
+const ENTRY_HEADER_BYTES: usize = 64;
+
+const KIND: Field = 0..2;
+const HEADER_LENGTH: Field = 4..8;
+const PAYLOAD_LENGTH: Field = 8..16;
+const COMPRESSED_LENGTH: Field = 16..20;
+const ARCHITECTURE: Field = 28..32;
+const FLAGS: Field = 40..48;
+const PLAIN_LENGTH: Field = 56..64;
+
+const LZ4_FLAG: usize = 0x2000;
+const ZSTD_FLAG: usize = 0x8000;
+
+/// The most text that one entry may hold.
+const TEXT_BYTES: usize = 1 << 30;
+
+type Field = std::ops::Range<usize>;
+
+fn read(header: &[u8], field: Field) -> usize {
+    header[field].iter().rfold(0, |value, &byte| value << 8 | usize::from(byte))
+}
+
+fn damaged(cause: impl ToString) -> Error {
+    Error::Damaged(cause.to_string())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Ptx,
+    /// Machine code for one architecture.
+    Cubin,
+    /// Such as the input of link-time optimisation.
+    Other,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    pub kind: Kind,
+    /// 75 for `compute_75` or `sm_75`.
+    pub arch: u32,
+    header: &'a [u8; ENTRY_HEADER_BYTES],
+    payload: &'a [u8],
+}
+
+/// The length of a whole container, header included, from its first [`HEADER_BYTES`] bytes.
+pub fn container_len(header: &[u8]) -> Result<usize, Error> {
+    if header.len() < HEADER_BYTES || !header.starts_with(&SIGNATURE) {
+        return Err(Error::NotContainer);
+    }
+    let length = read(header, SIGNATURE.len()..HEADER_BYTES).saturating_add(HEADER_BYTES);
+    isize::try_from(length).map(|_| length).map_err(|_| damaged("it claims to be longer than memory"))
+}
+
+/// The entries of the container that the bytes begin with. Nothing is decompressed yet.
+pub fn entries(container: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
+    let length = container_len(container)?;
+    let mut rest = container.get(HEADER_BYTES..length).ok_or_else(|| damaged("it is cut short"))?;
+    let mut entries = Vec::new();
+    while !rest.is_empty() {
+        entries.push(take_entry(&mut rest).ok_or_else(|| damaged("an entry does not fit its container"))?);
+    }
+    Ok(entries)
+}
+
+fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<Entry<'a>> {
+    let header_length = read(rest.first_chunk::<ENTRY_HEADER_BYTES>()?, HEADER_LENGTH);
+    let header = rest.split_off(..header_length)?.first_chunk()?;
+    let payload = rest.split_off(..read(header, PAYLOAD_LENGTH))?;
+    let kind = match read(header, KIND) {
+        1 => Kind::Ptx,
+        2 => Kind::Cubin,
+        _ => Kind::Other,
+    };
+    Some(Entry { kind, arch: read(header, ARCHITECTURE) as u32, header, payload })
+}
+
+impl Entry<'_> {
+    /// The text of a PTX entry, decompressed and without the NULs that pad it.
+    pub fn text(&self) -> Result<String, Error> {
+        let mut bytes = self.contents()?;
+        bytes.truncate(bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn contents(&self) -> Result<Vec<u8>, Error> {
+        let compressed_length = read(self.header, COMPRESSED_LENGTH);
+        let length = if compressed_length == 0 { self.payload.len() } else { read(self.header, PLAIN_LENGTH) };
+        if length > TEXT_BYTES {
+            return Err(Error::TooLarge { bytes: length, limit: TEXT_BYTES });
+        }
+        if compressed_length == 0 {
+            return Ok(self.payload.to_vec());
+        }
+        let compressed = self.payload.get(..compressed_length).ok_or_else(|| damaged("an entry is cut short"))?;
+        let bytes = match read(self.header, FLAGS) & (LZ4_FLAG | ZSTD_FLAG) {
+            LZ4_FLAG => lz4_flex::block::decompress(compressed, length).map_err(damaged)?,
+            ZSTD_FLAG => zstd::bulk::decompress(compressed, length).map_err(damaged)?,
+            _ => return Err(damaged("an entry is compressed with neither LZ4 nor zstd")),
+        };
+        if bytes.len() == length { Ok(bytes) } else { Err(damaged("an entry is shorter than its header says")) }
+    }
+}
