@@ -146,10 +146,8 @@ impl<'a> Lexer<'a> {
             match self.byte(0) {
                 b' ' | b'\t' | b'\r' | b'\x0b' | b'\x0c' => self.offset += 1,
                 b'\n' => self.pass(1),
-                b'/' if self.byte(1) == b'/' => {
-                    let rest = &self.text[self.offset..];
-                    self.pass(rest.find('\n').unwrap_or(rest.len()));
-                }
+                b'/' if self.byte(1) == b'/' => self.skip_line(),
+                b'#' if self.at_line_marker() => self.skip_line(),
                 b'/' if self.byte(1) == b'*' => match self.text[self.offset + 2..].find("*/") {
                     Some(inside) => self.pass(inside + "/**/".len()),
                     None => return,
@@ -157,6 +155,17 @@ impl<'a> Lexer<'a> {
                 _ => return,
             }
         }
+    }
+
+    fn skip_line(&mut self) {
+        let rest = &self.text[self.offset..];
+        self.pass(rest.find('\n').unwrap_or(rest.len()));
+    }
+
+    /// At `# 3 "file"` or `#line 3`, which the C preprocessor leaves behind.
+    fn at_line_marker(&self) -> bool {
+        let rest = &self.text[self.offset + 1..];
+        rest.strip_prefix("line").unwrap_or(rest).trim_start_matches(' ').starts_with(|c: char| c.is_ascii_digit())
     }
 
     fn word_after(&mut self, prefix: usize) {

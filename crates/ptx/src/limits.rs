@@ -9,6 +9,9 @@ pub const NESTING: u32 = 128;
 /// Registers in one `%r<N>`.
 pub const REGISTER_RANGE: u32 = 1 << 24;
 
+/// Dimensions of one array.
+pub const DIMENSIONS: usize = 32;
+
 /// Elements in one array, so that its size in bytes is far from overflowing.
 pub const ARRAY_ELEMENTS: u64 = 1 << 40;
 

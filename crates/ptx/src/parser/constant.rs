@@ -1,7 +1,8 @@
-//! Literals and constant expressions, folded by the typing rules of the PTX ISA. These are C's on 64-bit values,
-//! except that `%` and the bitwise operators take their operands as unsigned, and integers never mix with floats.
+//! Literals and constant expressions, folded as ptxas folds them. The rules are C's on 64-bit values, except that
+//! `%` and `~` are unsigned, `?:` converts nothing, and integers never mix with floats.
 
 use std::cmp::Ordering;
+use std::mem::discriminant;
 
 use super::{Parser, Result, error};
 use crate::Literal;
@@ -180,7 +181,6 @@ fn apply_unary(operator: &str, operand: Value) -> Option<Value> {
     Some(match (operator, operand) {
         ("+", _) => operand,
         ("-", Value::Integer { bits, signed }) => Value::Integer { bits: bits.wrapping_neg(), signed },
-        ("-", Value::Single(bits)) => Value::Single(bits ^ (1 << 31)),
         ("-", Value::Double(value)) => Value::Double(-value),
         ("!", Value::Integer { bits, .. }) => signed((bits == 0).into()),
         ("~", Value::Integer { bits, .. }) => unsigned(!bits),
@@ -205,9 +205,9 @@ fn apply_binary(operator: &str, left: Value, right: Value) -> Option<Value> {
                 "<<" => Value::Integer { bits: a.wrapping_shl(b as u32), signed: a_signed },
                 ">>" if a_signed => signed((a as i64).wrapping_shr(b as u32) as u64),
                 ">>" => unsigned(a.wrapping_shr(b as u32)),
-                "&" => unsigned(a & b),
-                "^" => unsigned(a ^ b),
-                "|" => unsigned(a | b),
+                "&" => usual(a & b),
+                "^" => usual(a ^ b),
+                "|" => usual(a | b),
                 "&&" => signed((a != 0 && b != 0).into()),
                 "||" => signed((a != 0 || b != 0).into()),
                 _ if both_signed => compare(operator, (a as i64).partial_cmp(&(b as i64)))?,
@@ -239,12 +239,6 @@ fn compare(operator: &str, order: Option<Ordering>) -> Option<Value> {
 }
 
 fn select(condition: Value, then: Value, otherwise: Value) -> Option<Value> {
-    let Value::Integer { bits: condition, .. } = condition else { return None };
-    match (then, otherwise) {
-        (Value::Integer { bits: a, signed: a_signed }, Value::Integer { bits: b, signed: b_signed }) => {
-            Some(Value::Integer { bits: if condition != 0 { a } else { b }, signed: a_signed && b_signed })
-        }
-        (Value::Double(_), Value::Double(_)) => Some(if condition != 0 { then } else { otherwise }),
-        _ => None,
-    }
+    let Value::Integer { bits, .. } = condition else { return None };
+    (discriminant(&then) == discriminant(&otherwise)).then_some(if bits != 0 { then } else { otherwise })
 }

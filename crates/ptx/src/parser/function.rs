@@ -9,9 +9,11 @@ use crate::{Function, Linkage, Name, Statement, Variable};
 impl Parser<'_> {
     pub(super) fn function(&mut self, linkage: Linkage) -> Result<Function> {
         let mut function = self.signature(linkage)?;
-        if !self.eat(";") {
+        if self.at("{") {
             self.lines.start_function();
             function.body = Some(self.block()?);
+        } else if !self.eat(";") {
+            return self.expected("`{` or `;`");
         }
         Ok(function)
     }
@@ -76,9 +78,9 @@ impl Parser<'_> {
             (_, ".loc") => self.location()?,
             (_, "@") => statements.push(Statement::Instruction(self.guarded_instruction()?)),
             (_, "{") => statements.push(Statement::Block(self.nested(Self::block)?)),
-            (_, ";") => self.expect(";")?,
             (_, ".pragma") => self.pragma()?,
             (_, ".file") => self.file()?,
+            (_, ".target") => self.target().map(drop)?,
             (Kind::Dotted, _) => self.local_declaration(statements)?,
             _ => return self.expected("an instruction or `}`"),
         }

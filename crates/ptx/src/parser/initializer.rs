@@ -34,7 +34,7 @@ impl Parser<'_> {
             return Ok(1);
         };
         self.expect("{")?;
-        let stride: u64 = inner.iter().map(|&dimension| dimension.max(1)).product();
+        let stride: u64 = inner.iter().product();
         let mut length = 0;
         self.list_until("}", |parser| {
             if length == dimension && dimension != 0 {

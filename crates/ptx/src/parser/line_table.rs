@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Parser, Result};
 use crate::lexer::Kind;
-use crate::{Name, Position, SourceLocation};
+use crate::{Name, Position, SourceLocation, limits};
 
 /// The section that holds the names of inlined functions. Its own name serves as a label for its start.
 const STRINGS_SECTION: &str = ".debug_str";
@@ -19,11 +19,14 @@ struct Place {
     column: u32,
 }
 
-/// A [`SourceLocation`] whose function is still a label and an offset.
+/// A label in the strings section, and an offset from it.
+type Label<'a> = (&'a str, u32);
+
+/// A [`SourceLocation`] whose function is still a label.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Frame<'a> {
     place: Place,
-    function: Option<(&'a str, u32)>,
+    function: Option<Label<'a>>,
     inlined_at: Option<u32>,
 }
 
@@ -56,12 +59,21 @@ impl<'a> LineTable<'a> {
         index
     }
 
-    fn call_at(&mut self, place: Place, position: Position) -> u32 {
-        let known = self.latest.get(&place).copied();
-        known.unwrap_or_else(|| self.record(Frame { place, function: None, inlined_at: None }, position))
+    /// The frame at `place` that `function` was inlined into.
+    fn call_at(&mut self, place: Place, function: Option<Label<'a>>, position: Position) -> u32 {
+        let Some(&latest) = self.latest.get(&place) else {
+            return self.record(Frame { place, function: None, inlined_at: None }, position);
+        };
+        // The levels of a recursive template share one place, so the latest frame there may lie inside `function`
+        // itself. Going back to the call that is already in the chain keeps it from growing with every `.loc`.
+        let frame = |index: u32| &self.frames[index as usize].0;
+        std::iter::successors(Some(frame(latest)), |inner| inner.inlined_at.map(frame))
+            .take(limits::NESTING as usize)
+            .find_map(|inner| inner.inlined_at.filter(|&call| frame(call).place == place && inner.function == function))
+            .unwrap_or(latest)
     }
 
-    fn string(&self, (label, offset): (&str, u32)) -> Option<Name> {
+    fn string(&self, (label, offset): Label) -> Option<Name> {
         let start = if label == STRINGS_SECTION { 0 } else { *self.labels.get(label)? };
         let rest = self.strings.get(start + offset as usize..)?;
         let bytes = std::ffi::CStr::from_bytes_until_nul(rest).map_or(rest, |name| name.to_bytes());
@@ -96,7 +108,7 @@ impl<'a> Parser<'a> {
             self.expect(",")?;
             self.expect("inlined_at")?;
             let call = self.place()?;
-            frame.inlined_at = Some(self.lines.call_at(call, position));
+            frame.inlined_at = Some(self.lines.call_at(call, frame.function, position));
         }
         self.lines.current = Some(self.lines.record(frame, position));
         Ok(())

@@ -24,7 +24,7 @@ impl Parser<'_> {
         Ok((major, minor))
     }
 
-    fn target(&mut self) -> Result<u32> {
+    pub(super) fn target(&mut self) -> Result<u32> {
         self.expect(".target")?;
         let position = self.token.position;
         let architecture = self.separated(Self::word)?.into_iter().find_map(|word| {

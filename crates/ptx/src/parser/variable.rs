@@ -65,6 +65,7 @@ impl<'a> Parser<'a> {
 
     /// All that comes before the name, as a variable that has none yet.
     fn qualifiers(&mut self, linkage: Linkage, wanted: &str) -> Result<Variable> {
+        let align = if self.at(".align") { Some(self.alignment()?) } else { None };
         let Some(space) = state_space(self.token.text) else { return self.expected(wanted) };
         let mut variable = Variable {
             name: Name::default(),
@@ -72,7 +73,7 @@ impl<'a> Parser<'a> {
             linkage,
             ty: Name::default(),
             vector: 1,
-            align: None,
+            align,
             dimensions: Vec::new(),
             range: None,
             managed: false,
@@ -121,9 +122,16 @@ impl<'a> Parser<'a> {
         let mut elements = 1u64;
         while self.eat("[") {
             let position = self.token.position;
-            let is_open = self.at("]") && variable.dimensions.is_empty();
-            let Ok(dimension) = u64::try_from(if is_open { 0 } else { self.integer()? }) else {
-                return error(position, "the length of an array cannot be negative");
+            if variable.dimensions.len() == limits::DIMENSIONS {
+                return error(
+                    position,
+                    format!("the array has more than the limit of {} dimensions", limits::DIMENSIONS),
+                );
+            }
+            let dimension = match if self.at("]") { 0 } else { self.integer()? } {
+                0 if variable.dimensions.is_empty() => 0,
+                length @ 1.. => length as u64,
+                _ => return error(position, "this length of the array must be given, and be positive"),
             };
             elements = elements.saturating_mul(dimension.max(1));
             check_elements(elements, position)?;
