@@ -1,0 +1,157 @@
+//! The report for people to read, in the style of rustc's diagnostics.
+
+mod source;
+mod summary;
+
+use std::path::{Path, PathBuf};
+
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Padding, Renderer, Snippet};
+
+use crate::{Finding, Frame, Gap, Report, Severity, Site};
+use source::{Source, printable};
+
+/// Prose is wrapped at this many columns, not counting the margin.
+const PROSE_WIDTH: usize = 100;
+
+/// How a report is shown.
+pub struct Terminal {
+    pub colour: bool,
+    /// Paths are shown relative to this folder where they lie inside it.
+    pub folder: PathBuf,
+    /// The most findings to show.
+    pub print_limit: usize,
+}
+
+impl Terminal {
+    /// Empty for a `run` that went well.
+    pub fn render(&self, report: &Report) -> String {
+        let findings = report.findings.iter().take(self.print_limit).map(|finding| self.finding(finding));
+        let gaps = report.gaps.iter().map(|gap| self.gap(gap));
+        let mut text: String = findings.chain(gaps).map(|diagnostic| diagnostic + "\n\n").collect();
+        text.extend(summary::closing_lines(report, self));
+        text
+    }
+
+    pub fn gap(&self, gap: &Gap) -> String {
+        // Lines after the first are another tool's output, which keeps its own layout.
+        let message = printable(&gap.message);
+        let (headline, quoted) = message.split_once('\n').unwrap_or((&message, ""));
+        let sites = gap.site.as_deref().map_or(&[][..], std::slice::from_ref);
+        let group = Group::with_title(Level::ERROR.primary_title(headline))
+            .elements(self.sites(sites))
+            .elements((!quoted.is_empty()).then(|| Level::NOTE.no_name().message(quoted.trim())))
+            .elements(self.chains(sites).iter().map(|chain| note(chain)))
+            .elements(gap.help.as_deref().map(help));
+        self.draw(group)
+    }
+
+    fn finding(&self, finding: &Finding) -> String {
+        let level = match finding.severity {
+            Severity::Error => Level::ERROR,
+            Severity::Warning => Level::WARNING,
+            Severity::Note => Level::NOTE,
+        };
+        let kind = serde_json::to_value(finding.kind).expect("a kind is a name");
+        let title = level.primary_title(printable(&finding.message)).id(kind.as_str().unwrap_or_default());
+        let group = Group::with_title(title)
+            .elements(self.sites(&finding.sites))
+            .elements(self.chains(&finding.sites).iter().map(|chain| note(chain)))
+            .elements(occurrence(finding).map(|text| note(&text)))
+            .elements(finding.notes.iter().map(|text| note(text)))
+            .elements(finding.help.as_deref().map(help));
+        self.draw(group)
+    }
+
+    fn draw(&self, group: Group) -> String {
+        let renderer = if self.colour { Renderer::styled() } else { Renderer::plain() };
+        renderer.render(&[group])
+    }
+
+    /// One excerpt for each file, then the sites whose source is not at hand.
+    fn sites(&self, sites: &[Site]) -> Vec<Element<'static>> {
+        let mut elements = Vec::new();
+        for file in distinct(sites.iter().map(|site| &site.frame.file)) {
+            let source = Source::read(&self.folder.join(file));
+            let (mut annotations, mut unseen) = (Vec::new(), Vec::new());
+            for (index, site) in sites.iter().enumerate().filter(|(_, site)| site.frame.file == *file) {
+                match source.as_ref().and_then(|source| source.span(&site.frame)) {
+                    Some(span) => {
+                        // The first two sites are the sides of the fault; the rest share its cause.
+                        let kind = if index < 2 { AnnotationKind::Primary } else { AnnotationKind::Context };
+                        annotations.push(kind.span(span).label(label(site)));
+                    }
+                    None => unseen.push(site),
+                }
+            }
+            if let Some(source) = source.filter(|_| !annotations.is_empty()) {
+                elements.push(Snippet::source(source.text()).path(self.path(file)).annotations(annotations).into());
+            }
+            elements.extend(unseen.into_iter().flat_map(|site| self.instruction(site)));
+        }
+        elements
+    }
+
+    fn instruction(&self, site: &Site) -> Vec<Element<'static>> {
+        let Frame { file, line, .. } = &site.frame;
+        let origin = (!file.is_empty()).then(|| Origin::path(self.path(file)).line(*line as usize).into());
+        let instruction = (!site.instruction.is_empty()).then(|| format!("`{}`", printable(site.instruction.trim())));
+        let parts: Vec<String> = instruction.into_iter().chain(label(site)).collect();
+        let text = (!parts.is_empty()).then(|| Level::NOTE.no_name().message(parts.join(": ")).into());
+        origin.into_iter().chain([Padding.into()]).chain(text).collect()
+    }
+
+    /// How each site was reached, where that takes more than one of the user's functions.
+    fn chains(&self, sites: &[Site]) -> Vec<String> {
+        let place = |frame: &Frame| format!("{}:{}", self.path(&frame.file), frame.line);
+        let function = |frame: &Frame| match frame.function.as_str() {
+            "" => String::new(),
+            name => format!(" in `{name}`"),
+        };
+        distinct(sites.iter().filter_map(|site| {
+            let frames = site.chain.iter().filter(|frame| frame.is_users());
+            let steps: Vec<String> = frames.map(|frame| place(frame) + &function(frame)).collect();
+            (steps.len() > 1).then(|| steps.join("\n  called from "))
+        }))
+    }
+
+    fn path(&self, file: &str) -> String {
+        let short = Path::new(file).strip_prefix(&self.folder).unwrap_or(Path::new(file));
+        printable(&short.to_string_lossy()).replace('\n', " ")
+    }
+}
+
+fn label(site: &Site) -> Option<String> {
+    (!site.label.is_empty()).then(|| printable(&site.label).replace('\n', " "))
+}
+
+fn occurrence(finding: &Finding) -> Option<String> {
+    let times = if finding.count > 1 { format!("{} times", finding.count) } else { "once".to_owned() };
+    (!finding.kernel.is_empty()).then(|| format!("seen {times}, in kernel `{}`", finding.kernel))
+}
+
+fn note(text: &str) -> Element<'static> {
+    Level::NOTE.message(wrap(&printable(text))).into()
+}
+
+/// The lines after the first are code, which is indented and never wrapped.
+fn help(text: &str) -> Element<'static> {
+    let text = printable(text);
+    let mut lines = text.lines();
+    let advice = wrap(lines.next().unwrap_or_default());
+    Level::HELP.message(lines.fold(advice, |all, code| all + "\n    " + code)).into()
+}
+
+fn wrap(prose: &str) -> String {
+    let options = textwrap::Options::new(PROSE_WIDTH).break_words(false);
+    textwrap::fill(prose, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+}
+
+fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = Vec::new();
+    for item in items {
+        if !seen.contains(&item) {
+            seen.push(item);
+        }
+    }
+    seen
+}
