@@ -1,0 +1,120 @@
+//! The command line. Our own options go to clap; the words between them are the target and nvcc's flags.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use report::Mode;
+
+use crate::compile::Architecture;
+use crate::kernel;
+
+const EXAMPLES: &str = "\
+Examples:
+  warpcheck check reduce.cu                      build a program with nvcc, and check it
+  warpcheck check a.cu b.cpp -Iinc -DN=4 -- 100  with nvcc's flags, and arguments for the program
+  warpcheck check ./tests                        an executable built with `-cudart shared -lineinfo`
+  warpcheck check -- ctest -R reduce             any command; all its processes go into one report
+  warpcheck check k.ptx --block 32 --arg 'i32[32]' --print-buffers
+
+Exit status of `check`: 0 clean, 1 faulty, 2 no verdict.
+`run` exits as the program does, or with 1 if a fault stops it, or with 2 if warpcheck cannot go on.";
+
+#[derive(Parser)]
+#[command(version, about, after_help = EXAMPLES)]
+pub enum Command {
+    /// Run with every check on, and give a verdict
+    #[command(after_help = EXAMPLES, override_usage = "warpcheck check [OPTIONS] [TARGET]... [-- ARGS...]")]
+    Check(Job),
+    /// Only run; the exit status is the program's
+    #[command(after_help = EXAMPLES, override_usage = "warpcheck run [OPTIONS] [TARGET]... [-- ARGS...]")]
+    Run(Job),
+    /// Install or find the CUDA compiler
+    #[command(subcommand)]
+    Toolchain(ToolchainCommand),
+}
+
+#[derive(Subcommand)]
+pub enum ToolchainCommand {
+    /// Fetch a pinned CUDA 12.9 into the user's cache
+    Install,
+    /// Print the folder that holds the nvcc in use
+    Path,
+}
+
+#[derive(Args)]
+pub struct Job {
+    /// Source files with any of nvcc's flags (-I, -D, -G...), an executable, or a .ptx file.
+    /// With no target, ARGS is the command to run
+    #[arg(value_name = "TARGET")]
+    pub words: Vec<OsString>,
+    #[arg(skip)]
+    pub program_arguments: Vec<OsString>,
+
+    /// Also write the report to FILE, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Show at most N findings; 0 shows all
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    pub print_limit: usize,
+    /// How warps are scheduled; `volta` covers Volta to Blackwell
+    #[arg(long, default_value = "volta", value_parser = ["volta"])]
+    model: String,
+
+    /// The architecture to compile for [default: compute_75, or compute_60 if maskless shuffles need it]
+    #[arg(long, help_heading = "Source files")]
+    pub arch: Option<Architecture>,
+    /// If nvcc is missing, first do what `warpcheck toolchain install` does
+    #[arg(long, help_heading = "Source files")]
+    pub install_toolchain: bool,
+
+    #[command(flatten, next_help_heading = "One kernel in a .ptx file")]
+    pub kernel: kernel::Options,
+}
+
+/// A command line that was refused, or that asked for help.
+pub struct Usage {
+    pub error: clap::Error,
+    /// The report that it asked for all the same.
+    pub json: Option<(Mode, PathBuf)>,
+}
+
+pub fn parse(mut line: impl Iterator<Item = OsString>) -> Result<Command, Usage> {
+    let mut ours: Vec<OsString> = line.by_ref().take(2).collect();
+    let mode = match ours.get(1).and_then(|verb| verb.to_str()) {
+        Some("check") => Mode::Check,
+        Some("run") => Mode::Run,
+        _ => return Command::try_parse_from(ours.into_iter().chain(line)).map_err(|error| Usage { error, json: None }),
+    };
+
+    let definition = Command::command();
+    let options = definition.find_subcommand("check").expect("`check` is a command");
+    let mut words = Vec::new();
+    let mut before_program = line.by_ref().take_while(|word| word != "--");
+    while let Some(word) = before_program.next() {
+        let text = word.to_string_lossy().into_owned();
+        let name = text.split('=').next().and_then(|flag| flag.strip_prefix("--"));
+        match options.get_arguments().find(|option| name.is_some() && option.get_long() == name) {
+            Some(option) => {
+                let value_follows = option.get_action().takes_values() && !text.contains('=');
+                ours.push(word);
+                ours.extend(value_follows.then(|| before_program.next()).flatten());
+            }
+            None if text == "--help" || text == "-h" => ours.push(word),
+            None => words.push(word),
+        }
+    }
+
+    let mut command = Command::try_parse_from(ours.iter().chain([&"--".into()]).chain(&words))
+        .map_err(|error| Usage { error, json: json_path(&ours).map(|path| (mode, path)) })?;
+    if let Command::Check(job) | Command::Run(job) = &mut command {
+        job.program_arguments = line.collect();
+    }
+    Ok(command)
+}
+
+fn json_path(options: &[OsString]) -> Option<PathBuf> {
+    let apart = options.windows(2).find(|pair| pair[0] == "--json").and_then(|pair| pair[1].to_str());
+    let joined = || options.iter().find_map(|word| word.to_str()?.strip_prefix("--json="));
+    apart.filter(|path| !path.starts_with('-')).or_else(joined).map(PathBuf::from)
+}

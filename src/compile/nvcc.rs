@@ -1,0 +1,125 @@
+//! One attempt to build a program with nvcc.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::mem;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use report::Gap;
+
+use super::{Architecture, Request};
+use crate::error::{Context, Result};
+use crate::interrupt::Watch;
+
+pub struct Nvcc<'a> {
+    pub path: &'a Path,
+    pub request: &'a Request,
+    pub scratch: &'a Path,
+}
+
+pub struct Built {
+    pub executable: PathBuf,
+    /// Every file that went into it.
+    pub inputs: Vec<PathBuf>,
+}
+
+/// nvcc ran, and refused the program.
+pub struct Failure {
+    pub log: String,
+}
+
+impl Nvcc<'_> {
+    /// Sources are compiled one by one, because a call with several lists the headers of the last alone.
+    pub fn build(&self, architecture: &Architecture) -> Result<std::result::Result<Built, Failure>> {
+        self.refuse_shell_syntax()?;
+        let Request { sources, objects, language, .. } = self.request;
+        let mut inputs = objects.clone();
+        let mut link = self.command(architecture);
+        for (index, source) in sources.iter().enumerate() {
+            let (object, depfile) = (self.scratch.join(format!("{index}.o")), self.scratch.join("depfile"));
+            let mut compile = self.command(architecture);
+            compile.args(language.iter().flat_map(|language| [OsStr::new("-x"), language]));
+            compile.arg("-c").arg(source).arg("-o").arg(&object).args(["-MD", "-MF"]).arg(&depfile);
+            if let Some(failure) = self.run(compile)? {
+                return Ok(Err(failure));
+            }
+            inputs.extend(prerequisites(&fs::read(depfile).context(|| "nvcc listed no headers".into())?));
+            link.arg(object);
+        }
+        inputs.sort();
+        inputs.dedup();
+
+        let executable = self.scratch.join("program");
+        link.args(objects).arg("-o").arg(&executable);
+        if objects.is_empty() && !self.request.has_flag(&["-rdc", "--relocatable", "-l", "--library"]) {
+            link.arg("--no-device-link");
+        }
+        Ok(self.run(link)?.map_or(Ok(Built { executable, inputs }), Err))
+    }
+
+    /// Asking for PTX alone spares running ptxas. Warnings are off so that a failed build shows only its errors.
+    fn command(&self, architecture: &Architecture) -> Command {
+        let mut command = Command::new(self.path);
+        command.args(["-cudart", "shared", "-lineinfo", "--no-compress", "-w", "-Wno-deprecated-gpu-targets"]);
+        command.arg(format!("-gencode=arch={architecture},code={architecture}")).args(&self.request.flags);
+        command.env("TMPDIR", self.scratch).stdin(Stdio::null());
+        command
+    }
+
+    fn run(&self, mut command: Command) -> Result<Option<Failure>> {
+        let log = self.scratch.join("log");
+        let watch = Watch::new()?;
+        let child = File::create(&log).and_then(|file| command.stdout(file.try_clone()?).stderr(file).spawn());
+        if watch.wait(child.context(|| format!("cannot start `{}`", self.path.display()))?)?.success() {
+            return Ok(None);
+        }
+        let log = fs::read(log).context(|| "cannot read nvcc's messages".into())?;
+        Ok(Some(Failure { log: String::from_utf8_lossy(&log).into_owned() }))
+    }
+
+    /// nvcc hands flags and real paths to a shell in double quotes, unescaped, where such text would run as a command.
+    fn refuse_shell_syntax(&self) -> Result<()> {
+        let Request { sources, objects, flags, language, .. } = self.request;
+        let paths = sources.iter().chain(objects).map(PathBuf::as_path).chain([self.path]);
+        let paths = paths.flat_map(|path| [path.to_owned(), path.canonicalize().unwrap_or_default()]);
+        let paths = paths.map(|path| (path.into_os_string(), "$`\"\\\n"));
+        for (word, special) in paths.chain(flags.iter().chain(language).map(|flag| (flag.clone(), "$`"))) {
+            let word = word.to_string_lossy();
+            if let Some(character) = word.chars().find(|&character| special.contains(character)) {
+                return Err(Gap::new(format!("nvcc would pass the {character:?} in {word:?} to a shell"))
+                    .with_help("use a name without it"));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Failure {
+    /// The maskless votes, and shuffles in inline assembly, need no second attempt: only ptxas would refuse them.
+    pub fn names_maskless_shuffle(&self) -> bool {
+        let mut words = self.log.split(|c: char| !c.is_alphanumeric() && c != '_');
+        words.any(|word| matches!(word, "__shfl" | "__shfl_up" | "__shfl_down" | "__shfl_xor"))
+    }
+
+    pub fn is_unsupported_architecture(&self) -> bool {
+        self.log.contains("Unsupported gpu architecture")
+    }
+}
+
+/// The files after the colon of a Make rule, in which a backslash escapes a space or the end of a line.
+fn prerequisites(rule: &[u8]) -> Vec<PathBuf> {
+    let (mut words, mut word) = (Vec::new(), Vec::new());
+    let mut bytes = rule.iter().copied().skip_while(|&byte| byte != b':').skip(1).chain([b'\n']).peekable();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' if bytes.peek() == Some(&b'\n') => {}
+            b'\\' => word.push(bytes.next_if_eq(&b' ').unwrap_or(byte)),
+            b' ' | b'\n' if word.is_empty() => {}
+            b' ' | b'\n' => words.push(OsString::from_vec(mem::take(&mut word)).into()),
+            _ => word.push(byte),
+        }
+    }
+    words
+}

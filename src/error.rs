@@ -1,0 +1,18 @@
+//! Whatever goes wrong here is a reason for "no verdict", so the error type is the report's `Gap`.
+
+use std::fmt::Display;
+
+use report::Gap;
+
+pub type Result<T> = std::result::Result<T, Gap>;
+
+pub trait Context<T> {
+    /// Puts what we were doing in front of the cause.
+    fn context(self, attempt: impl FnOnce() -> String) -> Result<T>;
+}
+
+impl<T, E: Display> Context<T> for std::result::Result<T, E> {
+    fn context(self, attempt: impl FnOnce() -> String) -> Result<T> {
+        self.map_err(|cause| Gap::new(format!("{}: {cause}", attempt())))
+    }
+}

@@ -1,0 +1,69 @@
+//! Receives the events of every process under test, over one connection each.
+
+use std::io::{self, BufReader, ErrorKind};
+use std::net::Shutdown;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::thread::{self, JoinHandle};
+
+use report::{Event, Gap, Transcript};
+
+use crate::error::{Context, Result};
+use crate::interrupt::join;
+
+pub struct Listener {
+    path: PathBuf,
+    socket: UnixListener,
+    acceptor: JoinHandle<io::Result<Vec<Connection>>>,
+}
+
+struct Connection {
+    /// Weak, so that the descriptor is freed when its process ends: a test suite may start thousands.
+    stream: Weak<UnixStream>,
+    reader: JoinHandle<Transcript>,
+}
+
+impl Listener {
+    pub fn bind(path: &Path) -> io::Result<Listener> {
+        let socket = UnixListener::bind(path)?;
+        let accepting = socket.try_clone()?;
+        Ok(Listener { path: path.to_owned(), socket, acceptor: thread::spawn(move || accept_all(&accepting)) })
+    }
+
+    /// Takes all that has been sent until now, in the order that the processes connected. It does not wait for those
+    /// that outlive the command, which may be daemons.
+    pub fn finish(self) -> Result<Vec<Transcript>> {
+        let lost = || "lost contact with the program".to_owned();
+        // The acceptor now stops once nobody is queueing, and a connection of our own wakes it to find that out.
+        self.socket.set_nonblocking(true).and_then(|()| UnixStream::connect(&self.path)).context(lost)?;
+        let drain = |Connection { stream, reader }| {
+            if let Some(stream) = stream.upgrade() {
+                stream.shutdown(Shutdown::Read).context(lost)?;
+            }
+            join(reader)
+        };
+        join(self.acceptor)?.context(lost)?.into_iter().map(drain).collect()
+    }
+}
+
+fn accept_all(socket: &UnixListener) -> io::Result<Vec<Connection>> {
+    let mut connections = Vec::new();
+    loop {
+        let stream = match socket.accept() {
+            Ok((stream, _)) => Arc::new(stream),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(connections),
+            Err(error) => return Err(error),
+        };
+        connections.push(Connection { stream: Arc::downgrade(&stream), reader: thread::spawn(move || read(&stream)) });
+    }
+}
+
+fn read(stream: &UnixStream) -> Transcript {
+    let mut transcript = Transcript::default();
+    for event in serde_json::Deserializer::from_reader(BufReader::new(stream)).into_iter() {
+        let garbled = |error| Event::Gap(Gap::new(format!("a process's report broke off: {error}")));
+        transcript.record(event.unwrap_or_else(garbled));
+    }
+    transcript
+}

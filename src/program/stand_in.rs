@@ -1,0 +1,41 @@
+//! The libraries that take the CUDA runtime's place. `build.rs` makes them, and this executable carries them.
+
+use std::ffi::OsString;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use crate::cache;
+use crate::error::{Context, Result};
+
+macro_rules! embedded {
+    ($($name:literal),*) => {
+        [$(($name, include_bytes!(concat!(env!("OUT_DIR"), "/", $name)))),*]
+    };
+}
+
+/// The first has the code. The others answer to the real runtime's names, so that the loader never looks for it.
+static LIBRARIES: [(&str, &[u8]); 3] = embedded!("libwarpcheck_cudart.so", "libcudart.so.12", "libcudart.so.13");
+
+/// The value for `LD_PRELOAD`. The loader splits it at spaces and colons, which the cache's path may hold, so the
+/// libraries are named through a link in `scratch`.
+pub fn preload_list(scratch: &Path) -> Result<OsString> {
+    let link = scratch.join("runtime");
+    symlink(unpack()?, &link).context(|| format!("cannot create `{}`", link.display()))?;
+    let ours = LIBRARIES.iter().map(|(name, _)| link.join(name).into_os_string());
+    Ok(ours.chain(env::var_os("LD_PRELOAD")).collect::<Vec<_>>().join(":".as_ref()))
+}
+
+fn unpack() -> Result<PathBuf> {
+    let folder = cache::folder(concat!("runtimes/", env!("STAND_IN_HASH")))?;
+    for (name, bytes) in LIBRARIES {
+        let path = folder.join(name);
+        if !path.metadata().is_ok_and(|file| file.len() == bytes.len() as u64) {
+            // Renamed into place, so that no other warpcheck loads half a file.
+            let written = tempfile::NamedTempFile::new_in(&folder)
+                .and_then(|file| fs::write(&file, bytes).and_then(|()| Ok(file.persist(&path)?)));
+            written.context(|| format!("cannot write `{}`", path.display()))?;
+        }
+    }
+    Ok(folder)
+}

@@ -1,0 +1,57 @@
+//! Tells from the command line what is to be run.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use report::Gap;
+
+use crate::arguments::Job;
+use crate::compile::Request;
+use crate::error::Result;
+use crate::kernel;
+
+pub enum Target<'a> {
+    Sources(Request),
+    Command { program: &'a OsStr, arguments: &'a [OsString] },
+    Ptx(&'a Path),
+}
+
+impl Target<'_> {
+    /// Options that mean nothing for the target are refused, since whoever gave them expects an effect.
+    pub fn of(job: &Job) -> Result<Target<'_>> {
+        let target = Self::classify(job)?;
+        if job.arch.is_some() && !matches!(target, Target::Sources(_)) {
+            return Err(Gap::new("`--arch` applies only to .cu files: this target is already compiled"));
+        }
+        match target {
+            Target::Ptx(_) if !job.program_arguments.is_empty() => {
+                Err(Gap::new("a .ptx file takes nothing after `--`").with_help("pass a kernel's arguments with `--arg`"))
+            }
+            Target::Sources(_) | Target::Command { .. } if job.kernel != kernel::Options::default() => {
+                Err(Gap::new("`--kernel`, `--grid`, `--block`, `--shared-bytes`, `--arg` and `--print-buffers` apply only to a .ptx file")
+                    .with_help("a program's own arguments go after `--`"))
+            }
+            target => Ok(target),
+        }
+    }
+
+    fn classify(job: &Job) -> Result<Target<'_>> {
+        let is = |word: &OsString, extension: &str| Path::new(word).extension() == Some(extension.as_ref());
+        let is_flag = |word: &OsString| word.as_encoded_bytes().starts_with(b"-");
+        match (job.words.as_slice(), job.program_arguments.as_slice()) {
+            (words, _) if words.iter().any(|word| Request::is_source(word)) => {
+                Ok(Target::Sources(Request::new(words, job.arch.clone(), job.install_toolchain)?))
+            }
+            ([], []) => Err(Gap::new("there is nothing to run")
+                .with_help("name a .cu file, an executable or a .ptx file, or put a command after `--`")),
+            ([], [program, arguments @ ..]) => Ok(Target::Command { program, arguments }),
+            ([file], _) if is(file, "ptx") => Ok(Target::Ptx(Path::new(file))),
+            ([program], arguments) if !is_flag(program) => Ok(Target::Command { program, arguments }),
+            (words, _) => {
+                let stray = words.iter().find(|word| is_flag(word)).or(words.last()).map(|word| word.to_string_lossy());
+                Err(Gap::new(format!("unexpected argument `{}`", stray.unwrap_or_default()))
+                    .with_help("a program's own arguments go after `--`, and nvcc's flags need a .cu file"))
+            }
+        }
+    }
+}
