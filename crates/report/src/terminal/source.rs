@@ -30,7 +30,7 @@ impl Source {
         let column = Some(frame.column.saturating_sub(1) as usize).filter(|&column| column < line.len()).unwrap_or(0);
         let column = column + line[column..].iter().position(|byte| byte.is_ascii_graphic())?;
         let start = line_start + column;
-        let end = start + statement_length(&line[column..]).max(1);
+        let end = start + code_length(&line[..column], &line[column..]).max(1);
         Some(self.text_before(start).len()..self.text_before(end).len())
     }
 
@@ -39,9 +39,10 @@ impl Source {
     }
 }
 
-/// nvcc's columns are those of statements and calls, so the underline runs to the end of the statement, or of the
-/// brackets that it starts in.
-fn statement_length(code: &[u8]) -> usize {
+/// nvcc's columns are those of statements and calls. An operator just `before` the code tells which this is, and so
+/// whether to underline up to the semicolon or the closing bracket.
+fn code_length(before: &[u8], code: &[u8]) -> usize {
+    let is_operand = before.trim_ascii_end().last().is_some_and(|byte| b"=,([+-*/%&|^!<>?".contains(byte));
     let (mut depth, mut quote, mut end) = (0, None, 0);
     while let Some(&byte) = code.get(end) {
         match (quote, byte) {
@@ -52,6 +53,7 @@ fn statement_length(code: &[u8]) -> usize {
             (None, b'/') if code.get(end + 1) == Some(&b'/') => break,
             (None, b';' | b'{' | b'}' | b')' | b']') if depth == 0 => break,
             (None, b'(' | b'[') => depth += 1,
+            (None, b')') if depth == 1 && is_operand => return end + 1,
             (None, b')' | b']') => depth -= 1,
             (None, _) => {}
         }
