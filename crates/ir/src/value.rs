@@ -52,6 +52,10 @@ pub enum Type {
     Bf16x2,
     F32,
     F64,
+    /// This and the two 8-bit floats exist only as an end of a conversion.
+    Tf32,
+    E4m3,
+    E5m2,
 }
 
 impl Type {
@@ -79,10 +83,23 @@ impl Type {
 
     pub fn bytes(self) -> u32 {
         match self {
-            Type::U8 | Type::S8 => 1,
+            Type::U8 | Type::S8 | Type::E4m3 | Type::E5m2 => 1,
             Type::U16 | Type::S16 | Type::F16 | Type::Bf16 => 2,
-            Type::Pred | Type::U32 | Type::S32 | Type::F16x2 | Type::Bf16x2 | Type::F32 => 4,
+            Type::Pred | Type::U32 | Type::S32 | Type::F16x2 | Type::Bf16x2 | Type::F32 | Type::Tf32 => 4,
             Type::U64 | Type::S64 | Type::F64 => 8,
+        }
+    }
+
+    pub fn bits(self) -> u32 {
+        self.bytes() * 8
+    }
+
+    /// The type of one half of a packed pair; any other type is its own element.
+    pub fn element(self) -> Type {
+        match self {
+            Type::F16x2 => Type::F16,
+            Type::Bf16x2 => Type::Bf16,
+            scalar => scalar,
         }
     }
 
@@ -95,6 +112,6 @@ impl Type {
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Type::F16 | Type::F16x2 | Type::Bf16 | Type::Bf16x2 | Type::F32 | Type::F64)
+        !self.is_signed() && !matches!(self, Type::Pred | Type::U8 | Type::U16 | Type::U32 | Type::U64)
     }
 }

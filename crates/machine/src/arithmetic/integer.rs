@@ -1,0 +1,105 @@
+//! Integer arithmetic. Every width is computed in 64 bits.
+
+use ir::{Compute, Operation, Type};
+
+use super::lanewise::{Lanewise, one_by_one, wide, words};
+use super::{bits, holds, predicate};
+use crate::registers::lanes;
+
+/// An integer type, as its arithmetic needs it.
+#[derive(Clone, Copy)]
+pub(super) struct Integer {
+    pub bits: u32,
+    /// The sign bit; 0 for an unsigned type.
+    sign: u64,
+    mask: u64,
+}
+
+impl Integer {
+    pub fn of(ty: Type) -> Integer {
+        let bits = ty.bits();
+        Integer { bits, sign: u64::from(ty.is_signed()) << (bits - 1), mask: u64::MAX >> (64 - bits) }
+    }
+
+    #[inline(always)]
+    pub fn is_signed(self) -> bool {
+        self.sign != 0
+    }
+
+    /// Replaces whatever lies above the value with its sign, or with zeros.
+    #[inline(always)]
+    pub fn extend(self, value: u64) -> u64 {
+        self.rank(value).wrapping_sub(self.sign)
+    }
+
+    /// How many values of the type are smaller.
+    #[inline(always)]
+    fn rank(self, value: u64) -> u64 {
+        value & self.mask ^ self.sign
+    }
+
+    #[inline(always)]
+    pub fn value(self, bits: u64) -> i128 {
+        if self.is_signed() { (self.extend(bits) as i64).into() } else { self.extend(bits).into() }
+    }
+
+    #[inline(always)]
+    pub fn clamp(self, value: i128) -> i128 {
+        value.max(-i128::from(self.sign)).min((self.mask - self.sign).into())
+    }
+}
+
+pub(super) fn decode(compute: &Compute) -> Option<Lanewise> {
+    let ty = Integer::of(compute.ty);
+    match compute.operation {
+        Operation::Add if compute.mode.saturate => words(compute, |[a, b]| (a as i32).saturating_add(b as i32) as u32),
+        Operation::Sub if compute.mode.saturate => words(compute, |[a, b]| (a as i32).saturating_sub(b as i32) as u32),
+        Operation::Add => wide(compute, |[a, b]| a.wrapping_add(b)),
+        Operation::Sub => wide(compute, |[a, b]| a.wrapping_sub(b)),
+        Operation::Mul | Operation::MulWide => wide(compute, move |[a, b]| ty.extend(a).wrapping_mul(ty.extend(b))),
+        Operation::MulAdd => wide(compute, |[a, b, c]| a.wrapping_mul(b).wrapping_add(c)),
+        Operation::MulHigh if ty.bits == 64 => {
+            one_by_one(compute, move |[a, b]| (ty.value(a).wrapping_mul(ty.value(b)) >> 64) as u64)
+        }
+        Operation::MulHigh => wide(compute, move |[a, b]| ty.extend(a).wrapping_mul(ty.extend(b)) >> ty.bits),
+        Operation::Div => one_by_one(compute, move |[a, b]| divide(ty, a, b).0),
+        Operation::Rem => one_by_one(compute, move |[a, b]| divide(ty, a, b).1),
+        Operation::Min => wide(compute, move |[a, b]| if ty.rank(a) < ty.rank(b) { a } else { b }),
+        Operation::Max => wide(compute, move |[a, b]| if ty.rank(a) > ty.rank(b) { a } else { b }),
+        Operation::Compare(how) => wide(compute, move |[a, b]| predicate(holds(how, ty.rank(a), ty.rank(b)))),
+        Operation::AddWithCarry => add_with_carry(compute, ty),
+        Operation::DotProduct { part, byte } => {
+            let (part, byte) = (Integer::of(part), Integer::of(byte));
+            wide(compute, move |[a, b, c]| {
+                // Past the last half the first input is zero, so four terms serve for two as well.
+                let term = |i: u32| part.extend(a >> (i * part.bits)).wrapping_mul(byte.extend(b >> (i * 8)));
+                (0..4).map(term).fold(c, u64::wrapping_add)
+            })
+        }
+        _ => bits::decode(compute, ty),
+    }
+}
+
+/// The quotient and the remainder. The ISA leaves division by zero open; a GPU gives all ones for both.
+#[inline(always)]
+fn divide(ty: Integer, a: u64, b: u64) -> (u64, u64) {
+    match (ty.extend(a), ty.extend(b)) {
+        (_, 0) => (!0, !0),
+        (a, b) if ty.is_signed() => {
+            ((a as i64).wrapping_div(b as i64) as u64, (a as i64).wrapping_rem(b as i64) as u64)
+        }
+        (a, b) => (a / b, a % b),
+    }
+}
+
+fn add_with_carry(compute: &Compute, ty: Integer) -> Option<Lanewise> {
+    let (&[sum, carry_out], &[a, b, carry_in]) = (&compute.outputs[..], &compute.inputs[..]) else { return None };
+    Some(Box::new(move |registers, mask| {
+        for lane in lanes(mask) {
+            let total: u128 =
+                [a, b, carry_in].iter().map(|&term| u128::from(registers.get(term, lane) & ty.mask)).sum();
+            registers.set(sum, lane, total as u64);
+            registers.set(carry_out, lane, (total >> ty.bits) as u64);
+        }
+    }))
+}
