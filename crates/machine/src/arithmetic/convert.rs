@@ -6,6 +6,7 @@ use super::double::redirect;
 use super::format::{Format, clamp, round_to_integer, round_to_odd};
 use super::integer::Integer;
 use super::lanewise::{Lanewise, one_by_one, wide, words};
+use super::single;
 
 const TF32_PADDING: u32 = 13;
 
@@ -97,17 +98,24 @@ fn between_floats(compute: &Compute, from: Type) -> Option<Lanewise> {
     let mode = Mode { flush_subnormals: compute.mode.flush_subnormals && compute.ty != Type::F16, ..compute.mode };
     match (format(from, mode), format(compute.ty, mode)) {
         (None, None) => wide(compute, move |[a]| clamp(f64::from_bits(a), mode).to_bits()),
+        (None, Some(to)) if compute.ty == Type::F32 && mode == Mode::default() => wide(compute, move |[a]| {
+            let value = f64::from_bits(a);
+            if value.is_nan() { to.nan_like(value) } else { (value as f32).to_bits().into() }
+        }),
         (None, Some(to)) => wide(
             compute,
             #[inline(always)]
-            move |[a]| to.write_keeping_nan(f64::from_bits(a)),
+            move |[a]| {
+                let value = f64::from_bits(a);
+                if value.is_nan() & !mode.saturate { to.nan_like(value) } else { to.write(value) }
+            },
         ),
         (Some(from), None) => wide(
             compute,
             #[inline(always)]
             move |[a]| {
                 // Flushing is an `f32` operation of its own, and like all of them it replaces a NaN.
-                let flushed = if mode.flush_subnormals && from.read(a).is_nan() { 0x7fff_ffff } else { a };
+                let flushed = if mode.flush_subnormals && from.read(a).is_nan() { single::NAN.into() } else { a };
                 clamp(from.read(flushed), mode).to_bits()
             },
         ),

@@ -7,7 +7,7 @@ use ir::{Mode, Rounding, Type};
 const FRACTION_BITS: u64 = 52;
 const BIAS: u64 = 1023;
 /// Added to a smaller whole number, this leaves it in the low bits of the sum.
-const WHOLE: f64 = (1u64 << FRACTION_BITS) as f64;
+pub(super) const WHOLE: f64 = (1u64 << FRACTION_BITS) as f64;
 
 /// A float type, with the mode in which an instruction reads and writes it.
 #[derive(Clone, Copy)]
@@ -69,10 +69,12 @@ impl Format {
         let value = clamp(value, self.mode);
         let (negative, magnitude) = (value.is_sign_negative(), value.abs());
         let threshold = if negative { self.thresholds[1] } else { self.thresholds[0] };
-        let exponent = (magnitude.to_bits() >> FRACTION_BITS).max(self.least_exponent);
+        // A GPU flushes what is still subnormal after rounding as if the exponent had no limit.
+        let lowest = self.least_exponent - u64::from(self.mode.flush_subnormals);
+        let exponent = (magnitude.to_bits() >> FRACTION_BITS).max(lowest);
         let in_last_places = magnitude * power_of_two(2 * BIAS + 1 + self.fraction_bits - exponent) * 0.5;
         let kept = in_last_places.floor();
-        let truncated = ((exponent - self.least_exponent) << self.fraction_bits)
+        let truncated = (exponent.wrapping_sub(self.least_exponent) << self.fraction_bits)
             .wrapping_add((kept + WHOLE).to_bits().wrapping_sub(WHOLE.to_bits()));
         let dropped = in_last_places - kept;
         let tie_goes_up = (self.mode.rounding == Rounding::NearestAway) | (truncated & 1 == 1);
@@ -81,18 +83,17 @@ impl Format {
 
         let stays_finite = self.mode.finite | (threshold == 1.0) & (magnitude != f64::INFINITY);
         let limit = if stays_finite { self.largest } else { self.infinity };
-        let rounded = if magnitude == f64::INFINITY { limit } else { rounded.min(limit) };
-        let is_flushed = self.mode.flush_subnormals & (magnitude < power_of_two(self.least_exponent));
-        let bits = if is_flushed { 0 } else { rounded } | if negative { self.sign } else { 0 };
+        let is_flushed = self.mode.flush_subnormals & ((rounded as i64) < 1 << self.fraction_bits);
+        let finite = if is_flushed { 0 } else { rounded.min(limit) };
+        let bits = if magnitude == f64::INFINITY { limit } else { finite } | if negative { self.sign } else { 0 };
         if value.is_nan() { self.sign - 1 } else { bits }
     }
 
-    /// As `write`, but a NaN keeps its sign and the top of its payload.
+    /// The quiet NaN that has the sign of `value` and the top of its payload.
     #[inline(always)]
-    pub fn write_keeping_nan(self, value: f64) -> u64 {
+    pub fn nan_like(self, value: f64) -> u64 {
         let payload = (value.to_bits() | QUIET_NAN) >> (FRACTION_BITS - self.fraction_bits) & (self.sign - 1);
-        let nan = payload | if value.is_sign_negative() { self.sign } else { 0 };
-        if value.is_nan() & !self.mode.saturate { nan } else { self.write(value) }
+        payload | if value.is_sign_negative() { self.sign } else { 0 }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use ir::{Compute, Operation, Type};
 
+use super::format::WHOLE;
 use super::lanewise::{Lanewise, one_by_one, wide, words};
 use super::{bits, holds, predicate};
 use crate::registers::lanes;
@@ -62,6 +63,8 @@ pub(super) fn decode(compute: &Compute) -> Option<Lanewise> {
             one_by_one(compute, move |[a, b]| (ty.value(a).wrapping_mul(ty.value(b)) >> 64) as u64)
         }
         Operation::MulHigh => wide(compute, move |[a, b]| ty.extend(a).wrapping_mul(ty.extend(b)) >> ty.bits),
+        Operation::Div if ty.bits == 32 => words(compute, move |[a, b]| divide_words(ty, a, b).0),
+        Operation::Rem if ty.bits == 32 => words(compute, move |[a, b]| divide_words(ty, a, b).1),
         Operation::Div => one_by_one(compute, move |[a, b]| divide(ty, a, b).0),
         Operation::Rem => one_by_one(compute, move |[a, b]| divide(ty, a, b).1),
         Operation::Min => wide(compute, move |[a, b]| if ty.rank(a) < ty.rank(b) { a } else { b }),
@@ -90,6 +93,14 @@ fn divide(ty: Integer, a: u64, b: u64) -> (u64, u64) {
         }
         (a, b) => (a / b, a % b),
     }
+}
+
+/// The same in vector instructions, which divide only floats. An `f64` is precise enough for any two words.
+#[inline(always)]
+fn divide_words(ty: Integer, a: u32, b: u32) -> (u32, u32) {
+    let value = |word: u32| if ty.is_signed() { f64::from(word as i32) } else { f64::from(word) };
+    let quotient = ((value(a) / value(b)).trunc() + 1.5 * WHOLE).to_bits() as u32;
+    if b == 0 { (!0, !0) } else { (quotient, a.wrapping_sub(quotient.wrapping_mul(b))) }
 }
 
 fn add_with_carry(compute: &Compute, ty: Integer) -> Option<Lanewise> {

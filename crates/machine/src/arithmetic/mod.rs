@@ -10,6 +10,7 @@ mod float;
 mod format;
 mod integer;
 mod lanewise;
+mod single;
 mod video;
 
 pub(crate) use atomic::combine_floats;
@@ -26,7 +27,7 @@ pub(crate) fn decode(compute: &Compute) -> Option<Lanewise> {
         Operation::Convert { from } => convert::decode(compute, from),
         Operation::Video(video) => video::decode(compute, video),
         _ if compute.ty == Type::F64 => double::decode(compute),
-        _ if compute.ty.is_float() => float::decode(compute),
+        _ if compute.ty.is_float() => single::decode(compute).or_else(|| float::decode(compute)),
         _ => integer::decode(compute),
     }
 }
