@@ -1,7 +1,25 @@
 //! Typed, dense kernels: lowering from PTX, linking and control-flow analysis.
+//!
+//! A [`Program`] links parsed modules and lowers one [`Kernel`] at a time, with every function it can call.
+//! Nothing here knows a lane's values.
 
+mod analysis;
 mod compute;
+mod instruction;
+mod kernel;
+mod lower;
+mod memory;
+mod program;
+mod source;
+mod sync;
 mod value;
 
+pub use analysis::{Pointer, Select};
 pub use compute::*;
+pub use instruction::{Guard, Instruction, Op, Pc};
+pub use kernel::{Function, Kernel, Parameter, Preset, SharedVariable, Special};
+pub use memory::*;
+pub use program::{Error, Global, Program};
+pub use source::{SourceFrame, Unit};
+pub use sync::*;
 pub use value::{Reg, Type, Value};

@@ -1,0 +1,130 @@
+//! Which strong reads read a flag: one address polled until another thread changes it, or a fence's partner.
+//!
+//! A run cannot tell, since a poll may succeed at the first try.
+
+use std::collections::VecDeque;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{Kernel, Op, Order, Pc, Reg, Space, Strength};
+
+/// How many instructions a search looks at. Polling loops and fences' partners are short.
+const HORIZON: usize = 512;
+
+pub(super) fn mark(kernel: &mut Kernel) {
+    let reads: Vec<Pc> = (0..kernel.code.len() as u32).map(Pc).filter(|&pc| is_strong_read(&kernel[pc].op)).collect();
+    let polls: Vec<Pc> = reads.iter().copied().filter(|&pc| is_polled(kernel, pc)).collect();
+    // Compilers copy a loop's first test in front of it.
+    let is_copy = |read: Pc, poll: Pc| {
+        let (read, poll) = (&kernel[read], &kernel[poll]);
+        read.origin.location == poll.origin.location
+            && (read.origin.location.is_some() || read.op.address() == poll.op.address())
+    };
+    let flags: Vec<Pc> = reads
+        .into_iter()
+        .filter(|&read| polls.iter().any(|&poll| is_copy(read, poll)) || precedes_fence(kernel, read))
+        .collect();
+    for pc in flags {
+        if let Some(order) = order_mut(&mut kernel.code[pc.index()].op) {
+            order.reads_flag = true;
+        }
+    }
+}
+
+fn order_mut(op: &mut Op) -> Option<&mut Order> {
+    match op {
+        Op::Load(load) => Some(&mut load.order),
+        Op::Atomic(atomic) => Some(&mut atomic.order),
+        _ => None,
+    }
+}
+
+fn is_strong_read(op: &Op) -> bool {
+    match op {
+        Op::Load(load) => load.order.is_strong(),
+        Op::Atomic(atomic) => atomic.result.is_some(),
+        _ => false,
+    }
+}
+
+fn is_visible_to_others(op: &Op) -> bool {
+    op.address().is_some_and(|address| !matches!(address.space, Space::Local | Space::Param))
+}
+
+/// A loop that stores nothing reads one address here, and branches on what it finds.
+fn is_polled(kernel: &Kernel, read: Pc) -> bool {
+    let stores = |op: &Op| matches!(op, Op::Store(_)) && is_visible_to_others(op);
+    let Some(cycle) = shortest_path(kernel, read, |pc| pc == read, stores) else { return false };
+    // A volatile store earlier in the loop's body means that lanes hand each other work, not that they wait.
+    let start = cycle.iter().min().map_or(read.0, |pc| pc.0);
+    let hands_over = |pc| matches!(&kernel[Pc(pc)].op, Op::Store(store) if store.order.strength == Strength::Volatile);
+    decides_a_branch(kernel, read, &cycle)
+        && keeps_its_address(kernel, read, &cycle)
+        && !(start..read.0).any(hands_over)
+}
+
+/// The next thing it does to memory is a fence, at once or after testing the value.
+fn precedes_fence(kernel: &Kernel, read: Pc) -> bool {
+    let path = shortest_path(kernel, read, |pc| matches!(kernel[pc].op, Op::Fence(_)), is_visible_to_others);
+    path.is_some_and(|path| path.len() == 1 || decides_a_branch(kernel, read, &path))
+}
+
+/// The instructions after `from`, up to and with the nearest goal, on a way that passes no obstacle.
+fn shortest_path(
+    kernel: &Kernel,
+    from: Pc,
+    is_goal: impl Fn(Pc) -> bool,
+    is_obstacle: impl Fn(&Op) -> bool,
+) -> Option<Vec<Pc>> {
+    let mut came_from = FxHashMap::default();
+    let mut queue = VecDeque::from([from]);
+    while let Some(pc) = queue.pop_front().filter(|_| came_from.len() < HORIZON) {
+        for next in kernel[pc].successors(pc) {
+            if is_goal(next) {
+                let back = std::iter::successors(Some(pc), |pc| came_from.get(pc).copied());
+                let mut path: Vec<Pc> = [next].into_iter().chain(back.take_while(|pc| *pc != from)).collect();
+                path.reverse();
+                return Some(path);
+            }
+            if next != from && !is_obstacle(&kernel[next].op) && !came_from.contains_key(&next) {
+                came_from.insert(next, pc);
+                queue.push_back(next);
+            }
+        }
+    }
+    None
+}
+
+fn decides_a_branch(kernel: &Kernel, read: Pc, path: &[Pc]) -> bool {
+    let mut derived: FxHashSet<Reg> = kernel[read].op.outputs().into_iter().collect();
+    // Unoptimised code passes a value to a vote through a call's arguments.
+    let mut on_stack = false;
+    path.iter().any(|&pc| {
+        let op = &kernel[pc].op;
+        let is_local = op.address().is_some_and(|address| address.space == Space::Local);
+        if op.inputs().iter().any(|reg| derived.contains(reg)) || is_local && on_stack {
+            on_stack |= is_local;
+            derived.extend(op.outputs());
+        }
+        matches!(op, Op::Branch(_)) && kernel[pc].guard.is_some_and(|guard| derived.contains(&guard.predicate))
+    })
+}
+
+/// Whether the address owes nothing to an earlier turn of `cycle`, which ends with the read.
+fn keeps_its_address(kernel: &Kernel, read: Pc, cycle: &[Pc]) -> bool {
+    let mut needed: FxHashSet<Reg> =
+        kernel[read].op.address().into_iter().flat_map(|address| address.base.regs()).collect();
+    // Twice round: what the first turn leaves open, the turn before it must not compute from anything.
+    for turn in 0..2 {
+        for &pc in cycle.iter().rev().skip(1 - turn) {
+            let op = &kernel[pc].op;
+            if op.outputs().iter().filter(|reg| needed.remove(reg)).count() > 0 {
+                if turn == 1 || is_visible_to_others(op) {
+                    return false;
+                }
+                needed.extend(op.inputs().into_iter().filter(|reg| *reg != kernel.stack_pointer));
+            }
+        }
+    }
+    true
+}

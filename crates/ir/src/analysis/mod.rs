@@ -1,0 +1,31 @@
+//! Facts about a kernel that hold for every launch.
+
+mod flags;
+mod rejoin;
+mod select;
+mod written;
+
+pub use select::Select;
+pub use written::Pointer;
+
+use crate::{Kernel, Op};
+
+pub(crate) fn annotate(kernel: &mut Kernel) {
+    drop_unread_atomic_results(kernel);
+    flags::mark(kernel);
+    kernel.rejoin = kernel.functions.iter().flat_map(|function| rejoin::points(kernel, function)).collect();
+    kernel.written_through = written::pointers(kernel);
+}
+
+/// nvcc writes `atom` even where the result is dropped. Such an atomic tells its thread nothing.
+fn drop_unread_atomic_results(kernel: &mut Kernel) {
+    let mut is_read = vec![false; kernel.register_count as usize];
+    for reg in kernel.code.iter().flat_map(|instruction| instruction.op.inputs()) {
+        is_read[reg.index()] = true;
+    }
+    for instruction in &mut kernel.code {
+        if let Op::Atomic(atomic) = &mut instruction.op {
+            atomic.result = atomic.result.filter(|result| result.regs().any(|reg| is_read[reg.index()]));
+        }
+    }
+}

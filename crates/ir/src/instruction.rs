@@ -1,0 +1,151 @@
+//! One instruction, and the registers it reads and writes.
+
+use smallvec::SmallVec;
+
+use crate::source::Origin;
+use crate::{Address, Atomic, Barrier, Collective, Compute, Fence, Reg, Transfer, Value};
+
+/// An index into a kernel's code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Pc(pub u32);
+
+impl Pc {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    pub fn next(self) -> Pc {
+        Pc(self.0 + 1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Guard {
+    pub predicate: Reg,
+    pub negated: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instruction {
+    pub op: Op,
+    /// Never on an instruction that waits, calls or leaves: lowering branches around those.
+    pub guard: Option<Guard>,
+    pub(crate) origin: Origin,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Op {
+    Compute(Compute),
+    Load(Transfer),
+    Store(Transfer),
+    Atomic(Atomic),
+    Fence(Fence),
+    Collective(Collective),
+    ActiveMask(Reg),
+    Barrier(Barrier),
+    Branch(Pc),
+    BranchIndexed {
+        index: Reg,
+        targets: Vec<Pc>,
+    },
+    /// Calls the function with this index. Arguments and results travel on the stack.
+    Call(usize),
+    CallIndirect(Value),
+    Return,
+    Exit,
+    Trap,
+    /// Reads the 64-bit clock.
+    Clock(Value),
+    Print {
+        format: Value,
+        arguments: Value,
+        result: Reg,
+    },
+    AssertionFailed {
+        condition: Value,
+        file: Value,
+        line: Reg,
+        function: Value,
+    },
+    Malloc {
+        size: Value,
+        result: Value,
+    },
+    Free(Value),
+    /// What we do not model, by name. It is an error only if it runs.
+    Unsupported(String),
+}
+
+pub type Regs = SmallVec<[Reg; 8]>;
+
+fn regs_of(values: impl IntoIterator<Item = Value>) -> Regs {
+    values.into_iter().flat_map(Value::regs).collect()
+}
+
+impl Op {
+    pub fn address(&self) -> Option<&Address> {
+        match self {
+            Op::Load(transfer) | Op::Store(transfer) => Some(&transfer.address),
+            Op::Atomic(atomic) => Some(&atomic.address),
+            _ => None,
+        }
+    }
+
+    /// The registers it reads, its guard aside.
+    pub fn inputs(&self) -> Regs {
+        match self {
+            Op::Compute(compute) => regs_of(compute.inputs.iter().copied()),
+            Op::Load(load) => load.address.base.regs().collect(),
+            Op::Store(store) => store.address.base.regs().chain(store.registers.iter().copied()).collect(),
+            Op::Atomic(atomic) => regs_of([atomic.address.base, atomic.operand].into_iter().chain(atomic.expected)),
+            Op::Collective(collective) => {
+                let route = collective.route.into_iter().flat_map(<[Reg; 2]>::from);
+                regs_of(collective.value).into_iter().chain(collective.members).chain(route).collect()
+            }
+            Op::Barrier(barrier) => {
+                let predicate = barrier.reduction.map(|reduction| reduction.predicate);
+                [barrier.id].into_iter().chain(barrier.count).chain(predicate).collect()
+            }
+            Op::BranchIndexed { index, .. } => [*index][..].into(),
+            Op::CallIndirect(value) | Op::Free(value) | Op::Malloc { size: value, .. } => regs_of([*value]),
+            Op::Print { format, arguments, .. } => regs_of([*format, *arguments]),
+            Op::AssertionFailed { condition, file, line, function } => {
+                regs_of([*condition, *file, Value::word(*line), *function])
+            }
+            Op::Fence(_) | Op::ActiveMask(_) | Op::Branch(_) | Op::Call(_) | Op::Clock(_) => Regs::new(),
+            Op::Return | Op::Exit | Op::Trap | Op::Unsupported(_) => Regs::new(),
+        }
+    }
+
+    /// The registers it writes.
+    pub fn outputs(&self) -> Regs {
+        match self {
+            Op::Compute(compute) => regs_of(compute.outputs.iter().copied()),
+            Op::Load(load) => load.registers[..].into(),
+            Op::Atomic(atomic) => regs_of(atomic.result),
+            Op::Collective(collective) => collective.result.into_iter().chain(collective.predicate).collect(),
+            Op::Barrier(barrier) => barrier.reduction.iter().map(|reduction| reduction.result).collect(),
+            Op::ActiveMask(result) | Op::Print { result, .. } => [*result][..].into(),
+            Op::Clock(result) | Op::Malloc { result, .. } => regs_of([*result]),
+            _ => Regs::new(),
+        }
+    }
+
+    /// Whether the function, or the thread, ends here.
+    pub fn leaves(&self) -> bool {
+        matches!(self, Op::Return | Op::Exit | Op::Trap | Op::AssertionFailed { .. })
+    }
+}
+
+impl Instruction {
+    /// Where a lane can go from here within the function, given that this instruction is at `pc`.
+    pub fn successors(&self, pc: Pc) -> SmallVec<[Pc; 2]> {
+        match &self.op {
+            Op::Branch(target) if self.guard.is_some() => [*target, pc.next()].into(),
+            Op::Branch(target) => [*target][..].into(),
+            Op::BranchIndexed { targets, .. } => targets[..].into(),
+            op if op.leaves() => SmallVec::new(),
+            _ => [pc.next()][..].into(),
+        }
+    }
+}

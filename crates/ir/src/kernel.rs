@@ -1,0 +1,112 @@
+//! A kernel with everything it can call, ready to run.
+
+use std::ops::{Index, Range};
+use std::sync::Arc;
+
+use crate::{Instruction, Pc, Pointer, Reg, Unit};
+
+/// Every function has registers of its own in one file, so a call moves no register window;
+/// a function that can be re-entered saves its own on the stack.
+#[derive(Debug)]
+pub struct Kernel {
+    /// The mangled name.
+    pub name: String,
+    /// The architecture it was compiled for: 75 for `sm_75`.
+    pub target: u32,
+    pub code: Vec<Instruction>,
+    /// The kernel's own body comes first.
+    pub functions: Vec<Function>,
+    pub register_count: u32,
+    /// The registers that hold a value from the start, and are never written.
+    pub presets: Vec<(Reg, Preset)>,
+    /// Holds the end of the local memory that a thread may touch.
+    pub stack_pointer: Reg,
+    pub parameters: Vec<Parameter>,
+    pub shared: Vec<SharedVariable>,
+    /// The most threads in a block, from `.maxntid` or `.reqntid`.
+    pub max_threads: Option<u32>,
+    /// For each instruction, where lanes that part there come together; `None` if only after the function.
+    pub rejoin: Vec<Option<Pc>>,
+    /// The pointers from which all addresses of written global memory derive; `None` if that is unknown.
+    pub written_through: Option<Vec<Pointer>>,
+    pub(crate) units: Arc<[Unit]>,
+}
+
+impl Index<Pc> for Kernel {
+    type Output = Instruction;
+
+    fn index(&self, pc: Pc) -> &Instruction {
+        &self.code[pc.index()]
+    }
+}
+
+impl Kernel {
+    pub fn parameter_bytes(&self) -> u32 {
+        self.parameters.last().map_or(0, |last| last.offset + last.size)
+    }
+
+    pub fn static_shared_bytes(&self) -> u32 {
+        self.shared.iter().filter(|variable| !variable.reserved).filter_map(|variable| variable.size).sum()
+    }
+
+    pub fn function_at(&self, pc: Pc) -> &Function {
+        &self.functions[self.functions.partition_point(|function| function.code.end <= pc)]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    pub code: Range<Pc>,
+    /// What a pointer to it holds.
+    pub address: u64,
+    pub frame_bytes: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    pub offset: u32,
+    pub size: u32,
+}
+
+/// Variables lie far apart, so that an index past one does not land in the next.
+#[derive(Clone, Debug)]
+pub struct SharedVariable {
+    /// The mangled name.
+    pub name: String,
+    pub address: u32,
+    /// `None` for the dynamic array, whose size comes with the launch.
+    pub size: Option<u32>,
+    /// The system's own area, which does not count against the kernel's.
+    pub reserved: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Preset {
+    Word(u32),
+    /// The word at this offset in the arguments.
+    Argument(u32),
+    Special(Special),
+}
+
+/// The axes are 0, 1 and 2 for x, y and z.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Special {
+    ThreadIndex(usize),
+    BlockSize(usize),
+    BlockIndex(usize),
+    GridSize(usize),
+    Lane,
+    Warp,
+    /// The lanes below the thread's own, its own, and those above, as far as each is asked for.
+    LaneMask {
+        below: bool,
+        own: bool,
+        above: bool,
+    },
+    DynamicSharedBytes,
+    /// One word of the address of the workspace that `grid.sync()` uses.
+    GridWorkspace {
+        high: bool,
+    },
+}

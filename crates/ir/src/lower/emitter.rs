@@ -1,0 +1,158 @@
+//! The kernel under construction: its code, its registers and its constants.
+
+use rustc_hash::FxHashMap;
+
+use super::scope::Scope;
+use super::variables::Layout;
+use crate::program::Item;
+use crate::source::Origin;
+use crate::{Compute, Guard, Instruction, Op, Operation, Pc, Preset, Program, Reg, SharedVariable, Type, Value};
+
+/// Dynamic shared memory comes first, since its size is not known here.
+const DYNAMIC_SHARED_ADDRESS: u32 = 0x4000;
+const STATIC_SHARED_START: u32 = 0x5_0000;
+const SHARED_GAP: u32 = 0x4000;
+const RESERVED_SHARED_BYTES: u32 = 1024;
+
+pub(crate) struct Emitter<'a> {
+    pub(super) program: &'a Program,
+    pub(super) code: Vec<Instruction>,
+    pub(super) register_count: u32,
+    pub(super) presets: Vec<(Reg, Preset)>,
+    pub(super) shared: Vec<SharedVariable>,
+    pub(super) stack_pointer: Value,
+    /// The functions met so far; a call holds an index into this.
+    pub(super) functions: Vec<Item>,
+    pub(super) body: Body,
+    /// The guard and the origin of the PTX instruction being lowered, which all that is emitted for it shares.
+    pub(super) guard: Option<Guard>,
+    pub(super) origin: Origin,
+    /// Results to widen once the current instruction is complete, with whether they are signed.
+    pub(super) to_extend: Vec<(Reg, bool)>,
+    word_presets: FxHashMap<Preset, Reg>,
+    wide_constants: FxHashMap<u64, Reg>,
+    carry: Value,
+}
+
+/// The state of lowering one function.
+#[derive(Default)]
+pub(super) struct Body {
+    pub unit: usize,
+    pub is_kernel: bool,
+    pub reentrant: bool,
+    pub scopes: Vec<Scope>,
+    /// Where each label stands.
+    pub labels: Vec<Pc>,
+    pub frame: Layout,
+    /// How far the stack pointer is past the start of the frame.
+    pub stack_depth: u32,
+}
+
+impl<'a> Emitter<'a> {
+    pub(super) fn new(program: &'a Program, kernel: Item) -> Emitter<'a> {
+        Emitter {
+            program,
+            code: Vec::new(),
+            stack_pointer: Value::word(Reg(0)),
+            carry: Value::word(Reg(1)),
+            register_count: 2,
+            presets: Vec::new(),
+            shared: Vec::new(),
+            functions: vec![kernel],
+            body: Body::default(),
+            guard: None,
+            origin: Origin::default(),
+            to_extend: Vec::new(),
+            word_presets: FxHashMap::default(),
+            wide_constants: FxHashMap::default(),
+        }
+    }
+
+    pub(super) fn next_pc(&self) -> Pc {
+        Pc(self.code.len() as u32)
+    }
+
+    pub(super) fn emit(&mut self, op: Op) {
+        self.code.push(Instruction { op, guard: self.guard, origin: self.origin });
+    }
+
+    pub fn compute(&mut self, compute: Compute) {
+        self.emit(Op::Compute(compute));
+    }
+
+    pub(super) fn copy(&mut self, to: Reg, from: Reg) {
+        self.compute(Compute::new(Operation::Move, Type::U32, Value::word(to), &[Value::word(from)]));
+    }
+
+    /// Emits `to = from + amount`, as wide as `to`.
+    pub(super) fn add(&mut self, to: Value, from: Value, amount: i64) {
+        let ty = if to.wide { Type::U64 } else { Type::U32 };
+        let amount = self.constant(amount as u64, ty);
+        self.compute(Compute::new(Operation::Add, ty, to, &[from, amount]));
+    }
+
+    pub fn temporary(&mut self, ty: Type) -> Value {
+        self.allocate(ty.is_wide())
+    }
+
+    pub(super) fn allocate(&mut self, wide: bool) -> Value {
+        let reg = Reg(self.register_count);
+        self.register_count += 1 + u32::from(wide);
+        Value { reg, wide }
+    }
+
+    /// The register that holds the carry flag.
+    pub fn carry(&mut self) -> Value {
+        self.carry
+    }
+
+    pub fn constant(&mut self, bits: u64, ty: Type) -> Value {
+        if !ty.is_wide() {
+            return Value::word(self.preset(Preset::Word(bits as u32)));
+        }
+        if let Some(&reg) = self.wide_constants.get(&bits) {
+            return Value { reg, wide: true };
+        }
+        let value = self.allocate(true);
+        self.presets
+            .extend([(value.reg, Preset::Word(bits as u32)), (value.reg.high(), Preset::Word((bits >> 32) as u32))]);
+        self.wide_constants.insert(bits, value.reg);
+        value
+    }
+
+    pub(super) fn preset(&mut self, preset: Preset) -> Reg {
+        if let Some(&reg) = self.word_presets.get(&preset) {
+            return reg;
+        }
+        let reg = self.allocate(false).reg;
+        self.presets.push((reg, preset));
+        self.word_presets.insert(preset, reg);
+        reg
+    }
+
+    /// Gives a new shared variable its address. All dynamic arrays are one variable.
+    pub(super) fn place_shared(&mut self, name: &str, size: Option<u32>) -> u32 {
+        if size.is_none() && self.shared.iter().any(|variable| variable.size.is_none()) {
+            return DYNAMIC_SHARED_ADDRESS;
+        }
+        let ends = self.shared.iter().filter_map(|variable| Some(variable.address.saturating_add(variable.size?)));
+        let after_the_rest = |end: u32| (end / SHARED_GAP + 2).saturating_mul(SHARED_GAP);
+        let address = if size.is_some() {
+            ends.max().map_or(STATIC_SHARED_START, after_the_rest)
+        } else {
+            DYNAMIC_SHARED_ADDRESS
+        };
+        self.shared.push(SharedVariable { name: name.into(), address, size, reserved: false });
+        address
+    }
+
+    /// The address of the shared memory that the system reserves; cooperative groups keep their scratch there.
+    pub(super) fn reserved_shared(&mut self) -> u32 {
+        if let Some(variable) = self.shared.iter().find(|variable| variable.reserved) {
+            return variable.address;
+        }
+        let address = self.place_shared("reserved shared memory", Some(RESERVED_SHARED_BYTES));
+        self.shared.last_mut().expect("a variable was just placed").reserved = true;
+        address
+    }
+}

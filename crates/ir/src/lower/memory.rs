@@ -1,0 +1,239 @@
+//! Lowers loads, stores, atomics, fences and conversions between address spaces.
+
+use ptx::Operand;
+use smallvec::SmallVec;
+
+use super::emitter::Emitter;
+use super::modifiers::Modifiers;
+use super::{Refusal, malformed, operands};
+use crate::{
+    Atomic, AtomicOperation, Comparison, Compute, Fence, Op, Operation, Order, Preset, Scope, Space, Strength,
+    Transfer, Type, Value,
+};
+
+pub(super) fn load(
+    code: &mut Emitter,
+    instruction: &ptx::Instruction,
+    modifiers: &mut Modifiers,
+) -> Result<(), Refusal> {
+    let [data, address, ..] = &instruction.operands[..] else { return malformed("expected a register and an address") };
+    let load = transfer(code, modifiers, address, data, Emitter::output)?;
+    let in_arguments = load.address.space == Space::Param
+        && load.address.base == code.constant(0, Type::U32)
+        && load.part == Type::U32
+        && load.address.offset % 4 == 0;
+    match u32::try_from(load.address.offset) {
+        Ok(offset) if in_arguments => {
+            for (word, &register) in (0..).zip(&load.registers) {
+                let argument = code.preset(Preset::Argument(offset + 4 * word));
+                code.copy(register, argument);
+            }
+        }
+        _ => code.emit(Op::Load(load)),
+    }
+    Ok(())
+}
+
+pub(super) fn store(
+    code: &mut Emitter,
+    instruction: &ptx::Instruction,
+    modifiers: &mut Modifiers,
+) -> Result<(), Refusal> {
+    let [address, data, ..] = &instruction.operands[..] else { return malformed("expected an address and a value") };
+    let input = |code: &mut Emitter, operand: &Operand, ty| match operand {
+        Operand::Sink => Err(Refusal::Unsupported),
+        _ => code.input(operand, ty),
+    };
+    let store = transfer(code, modifiers, address, data, input)?;
+    code.emit(Op::Store(store));
+    Ok(())
+}
+
+fn transfer<'a>(
+    code: &mut Emitter<'a>,
+    modifiers: &mut Modifiers,
+    address: &Operand,
+    data: &Operand,
+    resolve: impl Fn(&mut Emitter<'a>, &Operand, Type) -> Result<Value, Refusal>,
+) -> Result<Transfer, Refusal> {
+    let (space, ty, elements) = (space(modifiers), modifiers.ty()?, elements(modifiers, data)?);
+    let mut order = order(modifiers, Strength::Plain);
+    // Before sm_70 PTX had no relaxed accesses, and libraries bypassed the cache instead.
+    let bypasses_cache = modifiers.take("cg") | modifiers.take("cv");
+    if bypasses_cache && !order.is_strong() && code.program.units[code.body.unit].module.target < 70 {
+        order.strength = Strength::Atomic(Scope::Device);
+    }
+    modifiers.ignore(|name| matches!(name, "weak" | "nc" | "ca" | "cs" | "lu" | "wb" | "wt") || is_cache_hint(name));
+    modifiers.finish()?;
+
+    let address = code.address(address, space)?;
+    let mut registers = SmallVec::new();
+    for element in elements {
+        registers.extend(resolve(code, element, ty)?.regs());
+    }
+    let part = match ty.bytes() {
+        1 | 2 if !ty.is_float() => ty,
+        2 => Type::U16,
+        _ => Type::U32,
+    };
+    Ok(Transfer { address, part, registers, order })
+}
+
+pub(super) fn atomic(
+    code: &mut Emitter,
+    instruction: &ptx::Instruction,
+    modifiers: &mut Modifiers,
+) -> Result<(), Refusal> {
+    let operation = modifiers.take_map(atomic_operation).ok_or(Refusal::Unsupported)?;
+    let (space, ty, order) = (space(modifiers), modifiers.ty()?, order(modifiers, Strength::Atomic(Scope::Device)));
+    modifiers.ignore(|name| name == "noftz" || is_cache_hint(name));
+    let (result, rest) = match &instruction.operands[..] {
+        [result, rest @ ..] if instruction.opcode == "atom" => (Some(result), rest),
+        all => (None, all),
+    };
+    let (address, expected, operand) = match (operation, rest) {
+        (AtomicOperation::CompareAndSwap, [address, expected, operand, ..]) => (address, Some(expected), operand),
+        (AtomicOperation::CompareAndSwap, _) => return malformed("a compare-and-swap takes an address and two values"),
+        (_, [address, operand, ..]) => (address, None, operand),
+        _ => return malformed("an atomic takes an address and a value"),
+    };
+    let operands = elements(modifiers, operand)?;
+    modifiers.finish()?;
+
+    let mut address = code.address(address, space)?;
+    let expected = expected.map(|expected| code.input(expected, ty)).transpose()?;
+    // A vector is atomic element by element.
+    for (index, operand) in operands.iter().enumerate() {
+        let result = match result {
+            Some(Operand::Vector(results)) => results.get(index),
+            single => single,
+        };
+        let (operand, result) = (code.input(operand, ty)?, result.map(|result| code.output(result, ty)).transpose()?);
+        code.emit(Op::Atomic(Atomic { operation, ty, address, operand, expected, result, order }));
+        address.offset = address.offset.wrapping_add_unsigned(ty.bytes());
+    }
+    Ok(())
+}
+
+pub(super) fn atomic_operation(name: &str) -> Option<AtomicOperation> {
+    Some(match name {
+        "add" => AtomicOperation::Add,
+        "min" => AtomicOperation::Min,
+        "max" => AtomicOperation::Max,
+        "inc" => AtomicOperation::Increment,
+        "dec" => AtomicOperation::Decrement,
+        "and" => AtomicOperation::And,
+        "or" => AtomicOperation::Or,
+        "xor" => AtomicOperation::Xor,
+        "exch" => AtomicOperation::Exchange,
+        "cas" => AtomicOperation::CompareAndSwap,
+        _ => return None,
+    })
+}
+
+pub(super) fn fence(code: &mut Emitter, modifiers: &mut Modifiers) -> Result<(), Refusal> {
+    let scope = modifiers.take_map(scope).ok_or(Refusal::Unsupported)?;
+    let (only_acquires, only_releases) = (modifiers.take("acquire"), modifiers.take("release"));
+    modifiers.ignore(|name| name == "sc" || name == "acq_rel");
+    code.emit(Op::Fence(Fence { scope, acquire: !only_releases, release: !only_acquires }));
+    Ok(())
+}
+
+pub(super) fn convert_address(
+    code: &mut Emitter,
+    instruction: &ptx::Instruction,
+    modifiers: &mut Modifiers,
+) -> Result<(), Refusal> {
+    let (from_generic, space, ty) = (modifiers.take("to"), space(modifiers), modifiers.ty()?);
+    let [result, address] = operands(instruction)?;
+    let (address, result) = (code.input(address, ty)?, code.output(result, ty)?);
+    match space.window() {
+        None => code.compute(Compute::new(Operation::Move, ty, result, &[address])),
+        Some(window) if result.wide => {
+            let high = code.preset(Preset::Word(if from_generic { 0 } else { window }));
+            code.copy(result.reg, address.reg);
+            code.copy(result.reg.high(), high);
+        }
+        Some(_) => return Err(Refusal::Unsupported),
+    }
+    Ok(())
+}
+
+pub(super) fn test_space(
+    code: &mut Emitter,
+    instruction: &ptx::Instruction,
+    modifiers: &mut Modifiers,
+) -> Result<(), Refusal> {
+    // Constant memory has no window of its own to test for.
+    if modifiers.take("const") {
+        return Err(Refusal::Unsupported);
+    }
+    let [result, address] = operands(instruction)?;
+    let (address, result) = (code.input(address, Type::U64)?, code.output(result, Type::Pred)?);
+    let high = Value::word(address.reg.high());
+    let not_local = code.temporary(Type::Pred);
+    let mut compare = |result, space: Space, equal: bool| {
+        let window = code.constant(space.window().unwrap_or(0).into(), Type::U32);
+        let comparison = Comparison { less: !equal, equal, greater: !equal, unordered: false };
+        code.compute(Compute::new(Operation::Compare(comparison), Type::U32, result, &[high, window]));
+    };
+    match space(modifiers) {
+        Space::Generic => return malformed("`isspacep` needs a state space"),
+        Space::Global => {
+            compare(result, Space::Shared, false);
+            compare(not_local, Space::Local, false);
+            code.compute(Compute::new(Operation::And, Type::Pred, result, &[result, not_local]));
+        }
+        space => compare(result, space, true),
+    }
+    Ok(())
+}
+
+fn elements<'o>(modifiers: &mut Modifiers, data: &'o Operand) -> Result<&'o [Operand], Refusal> {
+    let count = modifiers
+        .take_map(|name| ["v2", "v4", "v8"].iter().position(|vector| *vector == name))
+        .map_or(1, |log| 2 << log);
+    match data {
+        Operand::Vector(elements) if elements.len() == count => Ok(elements),
+        Operand::Vector(elements) => malformed(format!("expected {count} elements, not {}", elements.len())),
+        single if count == 1 => Ok(std::slice::from_ref(single)),
+        _ => Err(Refusal::Unsupported),
+    }
+}
+
+pub(super) fn space(modifiers: &mut Modifiers) -> Space {
+    let named = modifiers.take_map(|name| match name {
+        "global" | "const" => Some(Space::Global),
+        "shared" | "shared::cta" => Some(Space::Shared),
+        "local" => Some(Space::Local),
+        "param" | "param::entry" | "param::func" => Some(Space::Param),
+        _ => None,
+    });
+    named.unwrap_or(Space::Generic)
+}
+
+fn scope(name: &str) -> Option<Scope> {
+    match name {
+        // Clusters of more than one block are refused at launch.
+        "cta" | "cluster" => Some(Scope::Block),
+        "gpu" | "gl" | "sys" => Some(Scope::Device),
+        _ => None,
+    }
+}
+
+pub(super) fn order(modifiers: &mut Modifiers, default: Strength) -> Order {
+    let both = modifiers.take("acq_rel");
+    let (acquire, release) = (both | modifiers.take("acquire"), both | modifiers.take("release"));
+    let is_atomic = acquire | release | modifiers.take("relaxed") | modifiers.take("mmio");
+    let strength = match modifiers.take_map(scope) {
+        Some(scope) => Strength::Atomic(scope),
+        None if is_atomic => Strength::Atomic(Scope::Device),
+        None if modifiers.take("volatile") => Strength::Volatile,
+        None => default,
+    };
+    Order { strength, acquire, release, reads_flag: false }
+}
+
+fn is_cache_hint(name: &str) -> bool {
+    name.starts_with("L1::") || name.starts_with("L2::")
+}

@@ -1,0 +1,75 @@
+//! Lowers a kernel, and every function it can reach, from the syntax tree to instructions.
+
+mod arithmetic;
+mod call_graph;
+mod calls;
+mod emitter;
+mod function;
+mod memory;
+mod modifiers;
+mod operands;
+mod scope;
+mod special;
+mod statement;
+mod sync;
+mod variables;
+
+pub(crate) use call_graph::CallGraph;
+use emitter::Emitter;
+pub(crate) use variables::{literal_bits, size_of};
+
+use crate::program::Item;
+use crate::{Error, Kernel, Program, analysis};
+
+/// Far above what compilers emit, and low enough that a warp's registers fit in memory.
+const MAX_REGISTERS: u32 = 1 << 20;
+
+/// Why an instruction was not lowered.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Refusal {
+    /// It may be good PTX; it is an error only if it runs.
+    Unsupported,
+    /// It needs a symbol that no unit defines; the same holds.
+    Undefined(String),
+    Malformed(String),
+}
+
+fn malformed<T>(message: impl Into<String>) -> Result<T, Refusal> {
+    Err(Refusal::Malformed(message.into()))
+}
+
+fn operands<const N: usize>(instruction: &ptx::Instruction) -> Result<&[ptx::Operand; N], Refusal> {
+    instruction.operands[..].try_into().or_else(|_| {
+        malformed(format!("`{}` takes {N} operands here, not {}", instruction.opcode, instruction.operands.len()))
+    })
+}
+
+pub(crate) fn kernel(program: &Program, item: Item) -> Result<Kernel, Error> {
+    let entry = program.function(item);
+    let mut code = Emitter::new(program, item);
+    let (body, parameters) = code.function(item)?;
+    let mut functions = vec![body];
+    while let Some(&callee) = code.functions.get(functions.len()) {
+        functions.push(code.function(callee)?.0);
+    }
+    let thread_limits = entry.directives.iter().filter(|(name, _)| name == "maxntid" || name == "reqntid");
+    let mut kernel = Kernel {
+        name: entry.name.to_string(),
+        target: program.units[item.unit].module.target,
+        code: code.code,
+        functions,
+        register_count: code.register_count,
+        presets: code.presets,
+        stack_pointer: code.stack_pointer.reg,
+        parameters,
+        shared: code.shared,
+        max_threads: thread_limits
+            .map(|(_, sizes)| sizes.iter().fold(1, |all: u32, size| all.saturating_mul(*size)))
+            .min(),
+        rejoin: Vec::new(),
+        written_through: None,
+        units: program.units.clone(),
+    };
+    analysis::annotate(&mut kernel);
+    Ok(kernel)
+}

@@ -1,0 +1,39 @@
+//! An instruction's modifiers, taken in any order. One that nobody takes makes the instruction unsupported.
+
+use smallvec::SmallVec;
+
+use super::Refusal;
+use crate::Type;
+
+pub(crate) struct Modifiers<'a>(SmallVec<[&'a str; 8]>);
+
+impl<'a> Modifiers<'a> {
+    pub fn new(instruction: &'a ptx::Instruction) -> Modifiers<'a> {
+        Modifiers(instruction.modifiers.iter().map(|modifier| modifier.as_str()).collect())
+    }
+
+    pub fn take(&mut self, name: &str) -> bool {
+        self.take_map(|modifier| (modifier == name).then_some(())).is_some()
+    }
+
+    /// Takes the first modifier that `meaning` knows.
+    pub fn take_map<T>(&mut self, meaning: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let (index, found) = self.0.iter().enumerate().find_map(|(index, name)| Some((index, meaning(name)?)))?;
+        self.0.remove(index);
+        Some(found)
+    }
+
+    /// Takes the next type.
+    pub fn ty(&mut self) -> Result<Type, Refusal> {
+        self.take_map(Type::named).ok_or(Refusal::Unsupported)
+    }
+
+    /// Drops the modifiers that cannot change what an instruction does.
+    pub fn ignore(&mut self, is_hint: impl Fn(&str) -> bool) {
+        self.0.retain(|modifier| !is_hint(modifier));
+    }
+
+    pub fn finish(&self) -> Result<(), Refusal> {
+        if self.0.is_empty() { Ok(()) } else { Err(Refusal::Unsupported) }
+    }
+}

@@ -1,0 +1,64 @@
+//! Special registers.
+
+use super::Refusal;
+use super::emitter::Emitter;
+use crate::{Op, Preset, Special, Type, Value};
+
+/// Special registers that exist and are not modelled, by the start of their names.
+const UNMODELLED: [&str; 9] = [
+    "%cluster",
+    "%ncluster",
+    "%is_explicit_cluster",
+    "%pm",
+    "%envreg",
+    "%total_smem_size",
+    "%aggr_smem_size",
+    "%current_graph_exec",
+    "%reserved_smem",
+];
+
+impl Emitter<'_> {
+    /// Reads the special register called `name`, if that is one.
+    pub(super) fn special(&mut self, name: &str) -> Result<Option<Value>, Refusal> {
+        let lane_mask = |below, own, above| Preset::Special(Special::LaneMask { below, own, above });
+        let preset = match name {
+            "%clock" | "%clock64" | "%clock_hi" | "%globaltimer" | "%globaltimer_lo" | "%globaltimer_hi" => {
+                let time = self.temporary(Type::U64);
+                self.emit(Op::Clock(time));
+                return Ok(Some(if name.ends_with("_hi") { Value::word(time.reg.high()) } else { time }));
+            }
+            "%laneid" => Preset::Special(Special::Lane),
+            "%warpid" => Preset::Special(Special::Warp),
+            "%nwarpid" => Preset::Word(64),
+            "%smid" | "%gridid" => Preset::Word(0),
+            "%nsmid" => Preset::Word(1),
+            "%lanemask_eq" => lane_mask(false, true, false),
+            "%lanemask_lt" => lane_mask(true, false, false),
+            "%lanemask_le" => lane_mask(true, true, false),
+            "%lanemask_gt" => lane_mask(false, false, true),
+            "%lanemask_ge" => lane_mask(false, true, true),
+            "%dynamic_smem_size" => Preset::Special(Special::DynamicSharedBytes),
+            "%envreg1" => Preset::Special(Special::GridWorkspace { high: true }),
+            "%envreg2" => Preset::Special(Special::GridWorkspace { high: false }),
+            "%reserved_smem_offset_1" => Preset::Word(self.reserved_shared()),
+            _ => match dimension(name) {
+                Some(special) => Preset::Special(special),
+                None if UNMODELLED.iter().any(|start| name.starts_with(start)) => return Err(Refusal::Unsupported),
+                None => return Ok(None),
+            },
+        };
+        Ok(Some(Value::word(self.preset(preset))))
+    }
+}
+
+fn dimension(name: &str) -> Option<Special> {
+    let (vector, component) = name.split_once('.')?;
+    let axis = ["x", "y", "z"].iter().position(|axis| *axis == component)?;
+    match vector {
+        "%tid" => Some(Special::ThreadIndex(axis)),
+        "%ntid" => Some(Special::BlockSize(axis)),
+        "%ctaid" => Some(Special::BlockIndex(axis)),
+        "%nctaid" => Some(Special::GridSize(axis)),
+        _ => None,
+    }
+}

@@ -1,0 +1,144 @@
+//! Lowers one PTX instruction: its guard, its place in the source, and control flow.
+
+use ptx::Operand;
+
+use super::emitter::Emitter;
+use super::modifiers::Modifiers;
+use super::{Refusal, arithmetic, calls, malformed, memory, operands, sync};
+use crate::{Error, Guard, Op, Pc, Type};
+
+/// Opcodes that wait, call or leave. A guard on one becomes a branch around it.
+const BRANCHED_AROUND: [&str; 13] =
+    ["call", "ret", "exit", "trap", "brkpt", "brx", "bar", "barrier", "shfl", "vote", "match", "redux", "elect"];
+
+impl Emitter<'_> {
+    pub(super) fn statement(&mut self, instruction: &ptx::Instruction) -> Result<(), Error> {
+        self.locate(instruction);
+        self.guarded(instruction).map_err(|message| self.error(instruction.position, message))
+    }
+
+    /// Line 0 says that the compiler merged code; the last real line is the best guess then.
+    fn locate(&mut self, instruction: &ptx::Instruction) {
+        let locations = &self.program.units[self.body.unit].module.locations;
+        let has_line = |index: &u32| locations.get(*index as usize).is_some_and(|location| location.line != 0);
+        self.origin.location = instruction.location.filter(has_line).or(self.origin.location);
+        self.origin.position = instruction.position;
+    }
+
+    fn guarded(&mut self, instruction: &ptx::Instruction) -> Result<(), String> {
+        self.guard = None;
+        self.guard = match self.guard_of(instruction) {
+            Ok(guard) => guard,
+            Err(refusal) => return self.refuse(instruction, refusal),
+        };
+        let mut skip = None;
+        if let Some(guard) = self.guard.filter(|_| BRANCHED_AROUND.contains(&instruction.opcode.as_str())) {
+            let label = *skip.insert(self.new_label());
+            self.guard = Some(Guard { negated: !guard.negated, ..guard });
+            self.emit(Op::Branch(label));
+            self.guard = None;
+        }
+        let start = self.code.len();
+        match self.operation(instruction) {
+            Ok(()) => self.extend_outputs(),
+            Err(refusal) => {
+                self.code.truncate(start);
+                self.to_extend.clear();
+                self.refuse(instruction, refusal)?;
+            }
+        }
+        if let Some(label) = skip {
+            self.place_label(label);
+        }
+        Ok(())
+    }
+
+    fn guard_of(&mut self, instruction: &ptx::Instruction) -> Result<Option<Guard>, Refusal> {
+        let Some(ptx::Guard { predicate: name, negated }) = &instruction.guard else { return Ok(None) };
+        let named = Operand::Name(name.clone());
+        let mut predicate = self.input(&named, Type::Pred)?.reg;
+        // One instruction may become several, and the first may overwrite the guard.
+        let overwritten = match instruction.operands.first() {
+            Some(Operand::Pair(first, second)) => **first == named || **second == named,
+            first => first == Some(&named),
+        };
+        if overwritten {
+            let copy = self.temporary(Type::Pred).reg;
+            self.copy(copy, predicate);
+            predicate = copy;
+        }
+        Ok(Some(Guard { predicate, negated: *negated }))
+    }
+
+    fn refuse(&mut self, instruction: &ptx::Instruction, refusal: Refusal) -> Result<(), String> {
+        let what = match refusal {
+            Refusal::Malformed(message) => return Err(message),
+            Refusal::Undefined(symbol) => format!("the external symbol `{symbol}`"),
+            Refusal::Unsupported => {
+                let modifiers: String = instruction.modifiers.iter().flat_map(|modifier| [".", modifier]).collect();
+                let special = instruction.operands.iter().find_map(|operand| match operand {
+                    Operand::Name(name) if self.special(name).is_err() => Some(format!(" of `{name}`")),
+                    _ => None,
+                });
+                format!("the instruction `{}{modifiers}`{}", instruction.opcode, special.unwrap_or_default())
+            }
+        };
+        self.emit(Op::Unsupported(what));
+        Ok(())
+    }
+
+    fn operation(&mut self, instruction: &ptx::Instruction) -> Result<(), Refusal> {
+        let mut modifiers = Modifiers::new(instruction);
+        match instruction.opcode.as_str() {
+            "ld" | "ldu" => memory::load(self, instruction, &mut modifiers)?,
+            "st" => memory::store(self, instruction, &mut modifiers)?,
+            "atom" | "red" => memory::atomic(self, instruction, &mut modifiers)?,
+            "membar" | "fence" => memory::fence(self, &mut modifiers)?,
+            "cvta" => memory::convert_address(self, instruction, &mut modifiers)?,
+            "isspacep" => memory::test_space(self, instruction, &mut modifiers)?,
+            "bar" | "barrier" if !modifiers.take("warp") => sync::barrier(self, instruction, &mut modifiers)?,
+            "bar" | "shfl" | "vote" | "match" | "redux" | "elect" => {
+                sync::collective(self, instruction, &mut modifiers)?
+            }
+            "activemask" => {
+                let [result] = operands(instruction)?;
+                let result = self.output(result, modifiers.ty()?)?;
+                self.emit(Op::ActiveMask(result.reg));
+            }
+            "call" => calls::call(self, instruction)?,
+            "bra" => {
+                let [Operand::Name(name)] = operands(instruction)? else { return malformed("expected a label") };
+                self.emit(Op::Branch(self.label(name)?));
+            }
+            "brx" if modifiers.take("idx") => self.branch_indexed(instruction)?,
+            "ret" => self.leave(),
+            "exit" => self.emit(Op::Exit),
+            "trap" | "brkpt" => self.emit(Op::Trap),
+            // Hints, which no thread can observe. A sleep may last no time at all.
+            "nanosleep" | "prefetch" | "prefetchu" | "applypriority" | "pmevent" | "setmaxnreg" | "griddepcontrol" => {
+                return Ok(());
+            }
+            _ => return arithmetic::lower(self, instruction),
+        }
+        modifiers.take("uni");
+        modifiers.finish()
+    }
+
+    fn branch_indexed(&mut self, instruction: &ptx::Instruction) -> Result<(), Refusal> {
+        let [index, Operand::Name(list)] = operands(instruction)? else {
+            return malformed("expected a list of targets");
+        };
+        let Some(labels) = self.body.scopes.iter().rev().find_map(|scope| scope.branch_targets.get(list)) else {
+            return malformed(format!("`{list}` is not a list of branch targets"));
+        };
+        let targets = labels.iter().map(|name| self.label(name)).collect::<Result<_, _>>()?;
+        let index = self.word(index)?;
+        self.emit(Op::BranchIndexed { index, targets });
+        Ok(())
+    }
+
+    fn label(&self, name: &str) -> Result<Pc, Refusal> {
+        let label = self.body.scopes.iter().rev().find_map(|scope| scope.labels.get(name));
+        label.map_or_else(|| malformed(format!("there is no label `{name}`")), |label| Ok(*label))
+    }
+}

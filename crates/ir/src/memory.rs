@@ -1,0 +1,122 @@
+//! Instructions that touch memory, and the layout of the address space.
+
+use smallvec::SmallVec;
+
+use crate::{Reg, Type, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Space {
+    /// Any of the others, told apart by [`Space::window`].
+    Generic,
+    /// Constant memory too.
+    Global,
+    Shared,
+    Local,
+    /// The kernel's arguments.
+    Param,
+}
+
+impl Space {
+    /// The high word of the generic addresses of a space whose own addresses have 32 bits.
+    pub const fn window(self) -> Option<u32> {
+        match self {
+            Space::Generic | Space::Global => None,
+            Space::Shared => Some(0x0f00),
+            Space::Local => Some(0x0f10),
+            Space::Param => Some(0x0f20),
+        }
+    }
+}
+
+/// The generic address `base + offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub space: Space,
+    /// A wide value, unless the space has a window: then only the low word counts.
+    pub base: Value,
+    pub offset: i32,
+}
+
+/// Which threads a strong access or a fence is promised to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Scope {
+    Block,
+    /// `.gpu` and `.sys`, which one device cannot tell apart.
+    Device,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strength {
+    Plain,
+    Volatile,
+    /// Relaxed, or stronger.
+    Atomic(Scope),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Order {
+    pub strength: Strength,
+    pub acquire: bool,
+    pub release: bool,
+    /// The access reads a flag: it is polled, or it is a fence's partner.
+    pub reads_flag: bool,
+}
+
+impl Order {
+    pub const PLAIN: Order = Order { strength: Strength::Plain, acquire: false, release: false, reads_flag: false };
+
+    pub fn is_strong(self) -> bool {
+        self.strength != Strength::Plain
+    }
+}
+
+/// A load or a store: consecutive parts of memory, one register each.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Transfer {
+    pub address: Address,
+    /// An integer type of at most 32 bits; a load extends it to the word.
+    pub part: Type,
+    pub registers: SmallVec<[Reg; 4]>,
+    pub order: Order,
+}
+
+impl Transfer {
+    /// What one lane moves, which is also the alignment it needs.
+    pub fn bytes(&self) -> u32 {
+        self.part.bytes() * self.registers.len() as u32
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Atomic {
+    pub operation: AtomicOperation,
+    pub ty: Type,
+    pub address: Address,
+    pub operand: Value,
+    /// The value that a compare-and-swap expects.
+    pub expected: Option<Value>,
+    /// `None` for `red`, and where nothing reads the result.
+    pub result: Option<Value>,
+    pub order: Order,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicOperation {
+    Add,
+    Min,
+    Max,
+    Increment,
+    Decrement,
+    And,
+    Or,
+    Xor,
+    Exchange,
+    CompareAndSwap,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fence {
+    pub scope: Scope,
+    pub acquire: bool,
+    pub release: bool,
+}

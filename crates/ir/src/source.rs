@@ -1,0 +1,59 @@
+//! From an instruction back to the text it came from.
+
+use crate::{Kernel, Pc};
+
+/// One PTX file.
+#[derive(Debug)]
+pub struct Unit {
+    /// A path, or what stands for one in messages.
+    pub name: String,
+    pub text: String,
+    pub module: ptx::Module,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Origin {
+    pub unit: u32,
+    pub position: ptx::Position,
+    /// An index into the unit's locations.
+    pub location: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SourceFrame<'a> {
+    pub file: &'a str,
+    pub line: u32,
+    pub column: u32,
+    /// The mangled name.
+    pub function: &'a str,
+}
+
+impl Kernel {
+    /// The inline chain at `pc`, innermost first. With no line information it is the line of PTX.
+    pub fn frames(&self, pc: Pc) -> Vec<SourceFrame<'_>> {
+        let Origin { unit, position, location } = self[pc].origin;
+        let Unit { name, module, .. } = &self.units[unit as usize];
+        let outermost = self.function_at(pc).name.as_str();
+        let resolve = |index: Option<u32>| module.locations.get(index? as usize);
+        let frames: Vec<_> = std::iter::successors(resolve(location), |inner| resolve(inner.inlined_at))
+            .filter_map(|location| {
+                let file = module.files.get(&location.file)?;
+                let function = location.function.as_deref().unwrap_or(outermost);
+                Some(SourceFrame { file, line: location.line, column: location.column, function })
+            })
+            .collect();
+        if frames.is_empty() {
+            return vec![SourceFrame { file: name, line: position.line, column: position.column, function: outermost }];
+        }
+        frames
+    }
+
+    /// The PTX statement that `pc` came from, on one line.
+    pub fn text(&self, pc: Pc) -> String {
+        let Origin { unit, position, .. } = self[pc].origin;
+        let line = self.units[unit as usize].text.lines().nth((position.line as usize).saturating_sub(1)).unwrap_or("");
+        let from_column = line.get((position.column as usize).saturating_sub(1)..).unwrap_or(line);
+        let statement = from_column.split_inclusive(';').next().unwrap_or("");
+        statement.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+}
