@@ -60,10 +60,13 @@ pub struct Order {
     pub release: bool,
     /// The access reads a flag: it is polled, or it is a fence's partner.
     pub reads_flag: bool,
+    /// What it reads may become the value that a compare-and-swap expects.
+    pub may_be_guess: bool,
 }
 
 impl Order {
-    pub const PLAIN: Order = Order { strength: Strength::Plain, acquire: false, release: false, reads_flag: false };
+    pub const PLAIN: Order =
+        Order { strength: Strength::Plain, acquire: false, release: false, reads_flag: false, may_be_guess: false };
 
     pub fn is_strong(self) -> bool {
         self.strength != Strength::Plain

@@ -1,5 +1,24 @@
 //! A GPU on a CPU: registers, memory, one warp-wide step and the schedule.
+//!
+//! [`launch`] runs an [`Executable`] on a [`Memory`]. The code in `step` executes lanes that are together and says
+//! what happened; the code in `schedule` decides who runs next; an [`Observer`] sees it all and changes nothing.
 
+mod arithmetic;
+mod executable;
+mod memory;
+mod observer;
+mod outcome;
+mod position;
 mod registers;
+mod schedule;
+mod simd;
+mod step;
 
+pub use executable::Executable;
+pub use memory::{Access, Allocation, AllocationId, Memory, Place, Shape, is_device_address, read_le};
+pub use observer::{Active, AtomicEffect, BlockId, Meeting, Observer, Unobserved, WarpId};
+pub use outcome::{BadAccess, Deadlock, Fault, Gap, Nearest, Outcome, Wait, Waiter};
+pub use position::{Group, Position};
 pub use registers::*;
+pub use schedule::{Launch, launch};
+pub use step::collective_at;

@@ -47,6 +47,18 @@ impl Row {
         }
         row
     }
+
+    /// Takes the lanes of `mask` from `new`.
+    #[inline(always)]
+    pub fn blend(&mut self, mask: Mask, new: &Row) {
+        if mask == ALL_LANES {
+            *self = *new;
+        } else {
+            let bits = Row::from_fn(|lane| 1 << lane);
+            let chosen = Row::from_fn(|lane| if mask & bits[lane] == 0 { 0 } else { u32::MAX });
+            *self = Row::from_fn(|lane| new[lane] & chosen[lane] | self[lane] & !chosen[lane]);
+        }
+    }
 }
 
 impl Index<usize> for Row {
@@ -69,12 +81,7 @@ impl Registers {
     /// Writes the lanes of `mask`, and leaves the others as they are.
     #[inline(always)]
     pub(crate) fn write(&mut self, reg: Reg, mask: Mask, row: &Row) {
-        let old = &mut self[reg];
-        *old = if mask == ALL_LANES {
-            *row
-        } else {
-            Row::from_fn(|lane| if mask & 1 << lane != 0 { row[lane] } else { old[lane] })
-        };
+        self[reg].blend(mask, row);
     }
 
     /// One lane's value.

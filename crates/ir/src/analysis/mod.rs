@@ -1,6 +1,7 @@
 //! Facts about a kernel that hold for every launch.
 
 mod flags;
+mod guesses;
 mod rejoin;
 mod select;
 mod written;
@@ -13,6 +14,7 @@ use crate::{Kernel, Op};
 pub(crate) fn annotate(kernel: &mut Kernel) {
     drop_unread_atomic_results(kernel);
     flags::mark(kernel);
+    guesses::mark(kernel);
     kernel.rejoin = kernel.functions.iter().flat_map(|function| rejoin::points(kernel, function)).collect();
     kernel.written_through = written::pointers(kernel);
 }

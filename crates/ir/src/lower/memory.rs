@@ -231,7 +231,7 @@ pub(super) fn order(modifiers: &mut Modifiers, default: Strength) -> Order {
         None if modifiers.take("volatile") => Strength::Volatile,
         None => default,
     };
-    Order { strength, acquire, release, reads_flag: false }
+    Order { strength, acquire, release, ..Order::PLAIN }
 }
 
 fn is_cache_hint(name: &str) -> bool {

@@ -1,0 +1,36 @@
+//! A kernel decoded for this machine.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use ir::{Kernel, Pc};
+
+use crate::Position;
+use crate::position::Paths;
+use crate::simd::InstructionSet;
+use crate::step::Step;
+
+pub struct Executable {
+    pub kernel: Kernel,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) instruction_set: InstructionSet,
+    /// Kept across launches, so that a position can be explained long after it was seen.
+    paths: Mutex<Paths>,
+}
+
+impl Executable {
+    pub fn new(kernel: Kernel) -> Executable {
+        let steps = kernel.code.iter().map(Step::decode).collect();
+        let instruction_set = InstructionSet::available().pop().unwrap_or(InstructionSet::Portable);
+        Executable { kernel, steps, instruction_set, paths: Mutex::default() }
+    }
+
+    /// The instruction at `position`, then the calls that led there, innermost first.
+    pub fn call_chain(&self, position: Position) -> Vec<Pc> {
+        let paths = self.paths();
+        std::iter::successors(Some(position), |inner| paths.caller(*inner)).map(|position| position.pc).collect()
+    }
+
+    pub(crate) fn paths(&self) -> MutexGuard<'_, Paths> {
+        self.paths.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

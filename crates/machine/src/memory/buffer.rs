@@ -1,0 +1,57 @@
+//! Bytes that stay at one host address, ours or the program's.
+#![allow(unsafe_code, reason = "memory primitives")]
+
+use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::ptr::NonNull;
+
+/// Pinned memory is page-aligned, and programs rely on it.
+const PAGE: usize = 4096;
+const CACHE_LINE: usize = 64;
+
+#[derive(Debug)]
+pub(super) struct Buffer {
+    start: NonNull<u8>,
+    len: usize,
+    owned: Option<(NonNull<u8>, Layout)>,
+}
+
+// SAFETY: a buffer is plain bytes, tied to no thread.
+unsafe impl Send for Buffer {}
+
+impl Buffer {
+    pub fn zeroed(len: usize, page_aligned: bool) -> Option<Buffer> {
+        // Aligning by hand lets the allocator hand out untouched pages instead of clearing them.
+        let alignment = if page_aligned { PAGE } else { CACHE_LINE };
+        let layout = Layout::array::<u8>(len.checked_add(alignment)?).ok()?;
+        // SAFETY: the layout is not empty.
+        let block = NonNull::new(unsafe { alloc_zeroed(layout) })?;
+        // SAFETY: the offset is under `alignment`, which the block has to spare.
+        let start = unsafe { block.add(block.align_offset(alignment)) };
+        Some(Buffer { start, len, owned: Some((block, layout)) })
+    }
+
+    /// # Safety
+    /// The bytes must stay readable and writable for as long as the buffer lives.
+    pub unsafe fn borrowed(start: NonNull<u8>, len: usize) -> Buffer {
+        Buffer { start, len, owned: None }
+    }
+
+    pub fn address(&self) -> u64 {
+        self.start.as_ptr() as u64
+    }
+
+    #[inline(always)]
+    pub fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: both constructors promise `len` initialised bytes.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some((block, layout)) = self.owned {
+            // SAFETY: allocated with this layout, and freed only here.
+            unsafe { dealloc(block.as_ptr(), layout) }
+        }
+    }
+}

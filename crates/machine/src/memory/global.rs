@@ -1,0 +1,159 @@
+//! Global memory: the device's allocations.
+//!
+//! Device addresses are made up, far apart and not reused for a long time. So the same program sees the same
+//! addresses in every run, and a stray or stale pointer lands in no allocation.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::ptr::NonNull;
+
+use super::buffer::Buffer;
+use crate::{Nearest, Place};
+
+/// Linux maps nothing here unless asked to.
+const DEVICE_ADDRESSES: Range<u64> = 0x1000_0000_0000..0x5000_0000_0000;
+const LEAST_GAP: u64 = 1 << 20;
+const FREED_TO_REMEMBER: usize = 1024;
+
+/// Whether `address` is in the range of device-only allocations, live or not.
+pub fn is_device_address(address: u64) -> bool {
+    DEVICE_ADDRESSES.contains(&address)
+}
+
+/// A small number that no other live allocation has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AllocationId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    pub id: AllocationId,
+    pub base: u64,
+    pub size: u64,
+    /// The address is a real one, which the host can use too.
+    pub host_visible: bool,
+}
+
+impl Allocation {
+    /// Offsets within an allocation have 32 bits.
+    pub const MAX_SIZE: u64 = u32::MAX as u64;
+
+    #[inline(always)]
+    pub fn contains(&self, address: u64) -> bool {
+        address.wrapping_sub(self.base) < self.size
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Memory {
+    slots: Vec<Option<(Allocation, Buffer)>>,
+    free_slots: Vec<AllocationId>,
+    by_base: BTreeMap<u64, AllocationId>,
+    freed: VecDeque<Allocation>,
+    /// Where the search for the next device address starts.
+    cursor: u64,
+}
+
+impl Memory {
+    pub fn allocate(&mut self, size: u64) -> Option<Allocation> {
+        let buffer = Buffer::zeroed(checked(size)?, false)?;
+        let gap = size.next_multiple_of(LEAST_GAP).max(LEAST_GAP);
+        let base = self.vacant(3 * gap)? + gap;
+        Some(self.insert(base, size, buffer, false))
+    }
+
+    pub fn allocate_mapped(&mut self, size: u64) -> Option<Allocation> {
+        let buffer = Buffer::zeroed(checked(size)?, true)?;
+        Some(self.insert(buffer.address(), size, buffer, true))
+    }
+
+    /// Lets kernels use memory of the host's. Fails if some of it is mapped already.
+    ///
+    /// # Safety
+    /// The bytes must stay readable and writable until they are freed here.
+    #[allow(unsafe_code, reason = "the program's own memory")]
+    pub unsafe fn map(&mut self, start: NonNull<u8>, size: u64) -> Option<Allocation> {
+        // SAFETY: the caller's promise.
+        let buffer = unsafe { Buffer::borrowed(start, checked(size)?) };
+        let base = buffer.address();
+        let is_vacant = self.overlapping(base..base.checked_add(size)?).next().is_none();
+        is_vacant.then(|| self.insert(base, size, buffer, true))
+    }
+
+    pub fn free(&mut self, base: u64) -> Option<Allocation> {
+        let id = self.by_base.remove(&base)?;
+        let (allocation, _) = self.slots[id.0 as usize].take()?;
+        self.free_slots.push(id);
+        self.freed.truncate(FREED_TO_REMEMBER);
+        self.freed.push_front(allocation);
+        Some(allocation)
+    }
+
+    pub fn containing(&self, address: u64) -> Option<Allocation> {
+        self.overlapping(address..address.checked_add(1)?).next()
+    }
+
+    /// From the highest address down.
+    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = Allocation> {
+        let before_end = self.by_base.range(..range.end).rev().filter_map(|(_, id)| self.get(*id));
+        before_end.take_while(move |allocation| allocation.base + allocation.size > range.start)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, id: AllocationId) -> Option<Allocation> {
+        Some(self.slots.get(id.0 as usize)?.as_ref()?.0)
+    }
+
+    /// Empty if the allocation is gone.
+    #[inline(always)]
+    pub fn bytes(&mut self, id: AllocationId) -> &mut [u8] {
+        match self.slots.get_mut(id.0 as usize) {
+            Some(Some((_, buffer))) => buffer.bytes(),
+            _ => &mut [],
+        }
+    }
+
+    /// The allocation, live or lately freed, that a bad `address` most likely meant.
+    pub(crate) fn nearest(&self, address: u64) -> Option<Nearest> {
+        let neighbours =
+            self.by_base.range(..=address).next_back().into_iter().chain(self.by_base.range(address..).next());
+        let live = neighbours.filter_map(|(_, id)| Some((self.get(*id)?, false)));
+        let distance = |allocation: &Allocation| {
+            address.abs_diff(address.clamp(allocation.base, allocation.base + allocation.size))
+        };
+        let (Allocation { id, base, size, .. }, freed) = live
+            .chain(self.freed.iter().map(|allocation| (*allocation, true)))
+            .filter(|(allocation, _)| distance(allocation) <= allocation.size.max(LEAST_GAP))
+            .min_by_key(|(allocation, _)| distance(allocation))?;
+        Some(Nearest { place: Place::Global(id), base, size: size as u32, freed })
+    }
+
+    /// The start of `size` device addresses that hold nothing.
+    fn vacant(&mut self, size: u64) -> Option<u64> {
+        for _ in 0..(DEVICE_ADDRESSES.end - DEVICE_ADDRESSES.start) / size {
+            if !is_device_address(self.cursor) || !is_device_address(self.cursor + size) {
+                self.cursor = DEVICE_ADDRESSES.start;
+            }
+            let start = self.cursor;
+            self.cursor += size;
+            if self.overlapping(start..self.cursor).next().is_none() {
+                return Some(start);
+            }
+        }
+        None
+    }
+
+    fn insert(&mut self, base: u64, size: u64, buffer: Buffer, host_visible: bool) -> Allocation {
+        let id = self.free_slots.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            AllocationId(self.slots.len() as u32 - 1)
+        });
+        let allocation = Allocation { id, base, size, host_visible };
+        self.slots[id.0 as usize] = Some((allocation, buffer));
+        self.by_base.insert(base, id);
+        allocation
+    }
+}
+
+fn checked(size: u64) -> Option<usize> {
+    (size <= Allocation::MAX_SIZE).then_some(size as usize)
+}

@@ -1,0 +1,13 @@
+//! Memory of every state space. A kernel's address is only ever an index into one of these, checked for bounds.
+
+mod access;
+mod buffer;
+mod global;
+mod shared;
+mod stack;
+
+pub(crate) use access::Region;
+pub use access::{Access, Place, Shape, read_le};
+pub use global::{Allocation, AllocationId, Memory, is_device_address};
+pub(crate) use shared::SharedLayout;
+pub(crate) use stack::Stack;

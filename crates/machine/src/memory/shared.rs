@@ -1,0 +1,40 @@
+//! Where a block's shared variables are stored: back to back, although their addresses are far apart.
+
+use std::ops::Range;
+
+use ir::{Kernel, Space};
+
+use super::{Place, Region};
+
+pub(crate) struct SharedLayout {
+    /// For each of the kernel's variables, its addresses and its storage.
+    variables: Vec<(Region, Range<usize>)>,
+    pub bytes: usize,
+}
+
+impl SharedLayout {
+    pub fn new(kernel: &Kernel, dynamic_bytes: u32) -> SharedLayout {
+        let mut layout = SharedLayout { variables: Vec::new(), bytes: 0 };
+        for (index, variable) in (0..).zip(&kernel.shared) {
+            let size = variable.size.unwrap_or(dynamic_bytes);
+            let region = Region::in_window(Space::Shared, Place::Shared(index), variable.address, size);
+            layout.variables.push((region, layout.bytes..layout.bytes + size as usize));
+            layout.bytes += (size as usize).next_multiple_of(64);
+        }
+        layout
+    }
+
+    pub fn regions(&self) -> impl Iterator<Item = Region> {
+        self.variables.iter().map(|(region, _)| *region)
+    }
+
+    #[inline(always)]
+    pub fn region(&self, variable: u32) -> Option<Region> {
+        Some(self.variables.get(variable as usize)?.0)
+    }
+
+    #[inline(always)]
+    pub fn storage(&self, variable: u32) -> Range<usize> {
+        self.variables[variable as usize].1.clone()
+    }
+}

@@ -1,0 +1,99 @@
+//! The events of a launch. There is one for a whole warp's instruction, and dispatch is static,
+//! so a launch that nobody observes pays nothing.
+
+use std::ops::ControlFlow;
+
+use ir::{Barrier, CollectiveKind, Fence};
+
+use crate::{Access, AllocationId, BadAccess, Group, Mask, Position, Registers, Row, WARP_SIZE};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct BlockId {
+    /// Its linear index in the grid.
+    pub index: u32,
+    /// A small number that no other running block has, to index state by.
+    pub slot: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WarpId {
+    pub block: BlockId,
+    /// Its index in the block.
+    pub index: u32,
+}
+
+/// The lanes that execute an instruction, and their registers before it.
+#[derive(Clone, Copy)]
+pub struct Active<'a> {
+    pub warp: WarpId,
+    pub position: Position,
+    pub lanes: Mask,
+    pub registers: &'a Registers,
+}
+
+/// What an atomic did. Lanes take their turns in ascending order.
+pub struct AtomicEffect {
+    pub found: [u64; WARP_SIZE],
+    /// All the lanes but those whose compare-and-swap failed.
+    pub wrote: Mask,
+}
+
+/// Lanes that complete one kind of collective together, perhaps at several instructions and under several masks.
+pub struct Meeting<'a> {
+    pub warp: WarpId,
+    pub kind: CollectiveKind,
+    pub groups: &'a [Group],
+    /// For each lane that takes part, the lanes that it meets, itself included.
+    pub peers: &'a Row,
+    /// For a shuffle, the lane that each reads; it need not be a peer.
+    pub sources: &'a Row,
+    /// The lanes that exist and have not exited.
+    pub live: Mask,
+    /// As they were before the results.
+    pub registers: &'a Registers,
+}
+
+#[allow(unused_variables)]
+pub trait Observer {
+    fn block_started(&mut self, block: BlockId) {}
+
+    fn block_finished(&mut self, block: BlockId) {}
+
+    /// Comes before every instruction, with all the lanes that reach it, whatever its guard says.
+    #[inline(always)]
+    fn instruction(&mut self, active: &Active) {}
+
+    /// A load, or what `printf` reads. An instruction that reaches several places gives an event for each.
+    /// `memory` is the whole place; it is empty for local memory.
+    #[inline(always)]
+    fn load(&mut self, active: &Active, access: &Access, memory: &[u8]) {}
+
+    /// `memory` is the place as it was before.
+    #[inline(always)]
+    fn store(&mut self, active: &Active, access: &Access, memory: &[u8]) {}
+
+    fn atomic(&mut self, active: &Active, access: &Access, effect: &AtomicEffect) {}
+
+    /// To go on is to drop the access; a load gives 0 then.
+    fn bad_access(&mut self, access: &BadAccess) -> ControlFlow<()> {
+        ControlFlow::Break(())
+    }
+
+    /// The kernel freed an allocation, whose id may now be given to another.
+    fn freed(&mut self, allocation: AllocationId) {}
+
+    fn fence(&mut self, active: &Active, fence: Fence) {}
+
+    fn meeting(&mut self, meeting: &Meeting) {}
+
+    /// All live lanes of `warp` have reached barrier `id`, as `groups`.
+    #[inline(always)]
+    fn barrier_reached(&mut self, warp: WarpId, id: usize, barrier: &Barrier, groups: &[Group]) {}
+
+    /// `waiters` has a bit for each warp that waited. The barrier was for the whole block unless `counted`.
+    fn barrier_completed(&mut self, block: BlockId, id: usize, waiters: u32, counted: bool) {}
+}
+
+pub struct Unobserved;
+
+impl Observer for Unobserved {}

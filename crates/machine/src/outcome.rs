@@ -1,0 +1,111 @@
+//! How a launch ends. A fault of the program is a value; a gap of ours is an error.
+
+use crate::{Group, Mask, WarpId};
+
+#[derive(Debug)]
+pub struct Outcome {
+    /// What stopped the launch, if it did not run to its end.
+    pub end: Result<Option<Fault>, Gap>,
+    pub warp_instructions: u64,
+    /// What the kernel printed.
+    pub output: Vec<u8>,
+}
+
+#[derive(Debug)]
+pub enum Fault {
+    BadAccess(BadAccess),
+    Deadlock(Deadlock),
+    Assertion {
+        warp: WarpId,
+        group: Group,
+        condition: String,
+        file: String,
+        line: u32,
+        function: String,
+    },
+    /// `trap`, or something else that makes hardware abort the kernel.
+    Trap {
+        warp: WarpId,
+        group: Group,
+        reason: String,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct BadAccess {
+    pub warp: WarpId,
+    /// The lanes whose address is bad.
+    pub group: Group,
+    /// The first of those lanes' generic address.
+    pub address: u64,
+    pub size: u32,
+    /// The address is within bounds, and not a multiple of the size.
+    pub misaligned: bool,
+    /// The closest thing that the instruction could have meant.
+    pub nearest: Option<Nearest>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Nearest {
+    pub place: crate::Place,
+    pub base: u64,
+    pub size: u32,
+    pub freed: bool,
+}
+
+#[derive(Debug)]
+pub struct Deadlock {
+    pub waiters: Vec<Waiter>,
+    /// Blocks that cannot start until one of the running ones ends.
+    pub unstarted_blocks: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Waiter {
+    pub warp: WarpId,
+    pub group: Group,
+    pub wait: Wait,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// At a collective with this mask, which lacks these lanes.
+    Lanes {
+        mask: Mask,
+        missing: Mask,
+    },
+    Barrier {
+        id: usize,
+        count: Option<u32>,
+    },
+    /// In a loop that changes nothing. The position is the last thing it polled, if it polls.
+    Spin {
+        polls: bool,
+    },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Gap {
+    pub message: String,
+    pub position: Option<crate::Position>,
+}
+
+/// Either reason for a launch to stop early; boxed, so that results on the hot path stay small.
+#[derive(Debug)]
+pub(crate) enum Stop {
+    Fault(Box<Fault>),
+    Gap(Box<Gap>),
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Stop {
+        Stop::Fault(fault.into())
+    }
+}
+
+impl From<Gap> for Stop {
+    fn from(gap: Gap) -> Stop {
+        Stop::Gap(gap.into())
+    }
+}

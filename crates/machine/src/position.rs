@@ -1,0 +1,66 @@
+//! Where lanes are: an instruction, and the calls that led to it.
+
+use ir::Pc;
+use rustc_hash::FxHashMap;
+
+use crate::Mask;
+
+/// A call stack, interned, so that equal stacks have equal numbers. The default is the kernel's own body.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Path(u32);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position {
+    pub pc: Pc,
+    pub(crate) path: Path,
+}
+
+impl Position {
+    pub(crate) fn at(self, pc: Pc) -> Position {
+        Position { pc, ..self }
+    }
+
+    pub(crate) fn next(self) -> Position {
+        self.at(self.pc.next())
+    }
+}
+
+/// Lanes of one warp at one position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Group {
+    pub lanes: Mask,
+    pub position: Position,
+}
+
+impl Group {
+    pub(crate) fn next(self) -> Group {
+        Group { position: self.position.next(), ..self }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Paths {
+    /// For each path but the first: the call that made it, and how deep it is.
+    calls: Vec<(Position, u32)>,
+    by_call: FxHashMap<Position, Path>,
+}
+
+impl Paths {
+    /// The position of `entry` when it is called from `call`, and the depth of calls there.
+    pub fn enter(&mut self, call: Position, entry: Pc) -> (Position, u32) {
+        let depth = 1 + self.link(call.path).map_or(0, |(_, depth)| depth);
+        let path = *self.by_call.entry(call).or_insert_with(|| {
+            self.calls.push((call, depth));
+            Path(self.calls.len() as u32)
+        });
+        (Position { pc: entry, path }, depth)
+    }
+
+    pub fn caller(&self, position: Position) -> Option<Position> {
+        self.link(position.path).map(|(call, _)| call)
+    }
+
+    fn link(&self, path: Path) -> Option<(Position, u32)> {
+        Some(self.calls[path.0.checked_sub(1)? as usize])
+    }
+}

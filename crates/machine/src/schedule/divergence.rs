@@ -1,0 +1,136 @@
+//! Where the lanes of one warp are, and which of them run next.
+//!
+//! Lanes that part wait for each other where hardware would rejoin them. Since Volta that is a courtesy and no
+//! promise: they go on without the others when those spin, or wait for them.
+
+use ir::Pc;
+
+use crate::{Group, Mask, Position};
+
+/// Lanes that parted and mean to meet. Every group lies wholly inside a join, or wholly outside it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Join {
+    position: Position,
+    lanes: Mask,
+    arrived: Mask,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Divergence {
+    /// The lanes that exist and have not exited.
+    pub live: Mask,
+    /// The last runs first.
+    ready: Vec<Group>,
+    /// Have had their turn, and go on in the warp's next one.
+    pub resting: Vec<Group>,
+    pub at_collective: Vec<Group>,
+    pub at_barrier: Vec<Group>,
+    /// Inner joins come after outer ones.
+    joins: Vec<Join>,
+}
+
+impl Divergence {
+    pub fn start(&mut self, lanes: Mask) {
+        self.live = lanes;
+        self.ready.push(Group { lanes, position: Position::default() });
+    }
+
+    pub fn can_run(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    pub fn wake_resting(&mut self) {
+        while let Some(group) = self.resting.pop() {
+            self.resume(group);
+        }
+    }
+
+    #[inline]
+    pub fn next(&mut self) -> Option<Group> {
+        self.ready.pop()
+    }
+
+    /// Where `group` is to stop and wait for others, if that is in the function it is in.
+    #[inline]
+    pub fn stop_for(&self, group: &Group) -> Option<Pc> {
+        let position = self.joins[self.innermost_join(group.lanes)?].position;
+        (position.path == group.position.path).then_some(position.pc)
+    }
+
+    /// Lets `group` go on before any other.
+    #[inline]
+    pub fn proceed(&mut self, group: Group) {
+        self.ready.push(group);
+    }
+
+    /// Lets `group` go on, as one with any ready lanes that are at the same position.
+    #[inline]
+    pub fn resume(&mut self, group: Group) {
+        let Some(index) = self.ready.iter().position(|other| other.position == group.position) else {
+            return self.ready.push(group);
+        };
+        self.ready[index].lanes |= group.lanes;
+        let merged = self.ready[index].lanes;
+        for join in self.joins.iter_mut().filter(|join| join.lanes & merged != merged) {
+            join.lanes &= !merged;
+        }
+        self.complete_joins();
+    }
+
+    /// The parts run in the order given, and wait for each other at `rejoin`.
+    pub fn split(&mut self, parts: &[Group], rejoin: Option<Position>) {
+        let lanes = parts.iter().fold(0, |all, part| all | part.lanes);
+        // Lanes that leave a loop one after another all go to one join.
+        let enclosing = self.innermost_join(lanes).map(|index| self.joins[index].position);
+        if let Some(position) = rejoin.filter(|position| parts.len() > 1 && Some(*position) != enclosing) {
+            self.joins.push(Join { position, lanes, arrived: 0 });
+        }
+        self.ready.extend(parts.iter().rev());
+    }
+
+    pub fn arrive(&mut self, group: Group) {
+        if let Some(index) = self.innermost_join(group.lanes) {
+            self.joins[index].arrived |= group.lanes;
+        }
+        self.complete_joins();
+    }
+
+    pub fn exit(&mut self, lanes: Mask) {
+        self.live &= !lanes;
+        self.joins.iter_mut().for_each(|join| join.lanes &= !lanes);
+        self.complete_joins();
+    }
+
+    /// Lets go the innermost lanes among `wanted` that wait to rejoin any of `stalled`; says whether there were any.
+    pub fn let_go(&mut self, wanted: Mask, stalled: Mask) -> bool {
+        let Some(join) = self.joins.iter_mut().rfind(|join| join.arrived & wanted != 0 && join.lanes & stalled != 0)
+        else {
+            return false;
+        };
+        let group = Group { lanes: std::mem::take(&mut join.arrived), position: join.position };
+        join.lanes &= !group.lanes;
+        self.resume(group);
+        true
+    }
+
+    #[inline]
+    pub fn has_joins(&self) -> bool {
+        !self.joins.is_empty()
+    }
+
+    #[inline]
+    fn innermost_join(&self, lanes: Mask) -> Option<usize> {
+        self.joins.iter().rposition(|join| join.lanes & lanes != 0)
+    }
+
+    #[inline]
+    fn complete_joins(&mut self) {
+        self.joins.retain(|join| {
+            let is_complete = join.arrived == join.lanes;
+            if is_complete && join.lanes != 0 {
+                self.ready.push(Group { lanes: join.lanes, position: join.position });
+            }
+            !is_complete
+        });
+    }
+}

@@ -1,0 +1,155 @@
+//! From lanes' addresses to places. No access gets past here unless all of it lies inside one.
+
+use std::ops::ControlFlow;
+
+use ir::{Address, Space};
+
+use super::Core;
+use crate::memory::{Region, Stack};
+use crate::outcome::Stop;
+use crate::simd::Simd;
+use crate::{
+    Access, AllocationId, BadAccess, Fault, Group, Mask, Nearest, Observer, Place, Registers, Row, first_lane,
+};
+
+/// One instruction's demand on memory, served one place at a time.
+pub(super) struct Request {
+    pub group: Group,
+    pub space: Space,
+    pub size: u32,
+    pub writes: bool,
+    pub low: Row,
+    pub high: Row,
+    /// The lanes that have not been served.
+    pub pending: Mask,
+    /// The lanes whose address is bad.
+    pub refused: Mask,
+}
+
+impl Request {
+    #[inline(always)]
+    pub fn new(registers: &Registers, group: Group, address: &Address, size: u32, writes: bool) -> Request {
+        let (base, offset) = (&registers[address.base.reg], address.offset as u32);
+        let low = Row::from_fn(|lane| base[lane].wrapping_add(offset));
+        let high = match address.space.window() {
+            Some(window) => Row::splat(window),
+            None => {
+                let (base, sign) = (&registers[address.base.reg.high()], (address.offset >> 31) as u32);
+                Row::from_fn(|lane| base[lane].wrapping_add(sign).wrapping_add((low[lane] < offset).into()))
+            }
+        };
+        Request { group, space: address.space, size, writes, low, high, pending: group.lanes, refused: 0 }
+    }
+
+    #[inline(always)]
+    fn address(&self, lane: usize) -> u64 {
+        u64::from(self.high[lane]) << 32 | u64::from(self.low[lane])
+    }
+}
+
+impl<O: Observer> Core<'_, '_, O> {
+    /// The pending lanes that share a place with the first of them.
+    #[inline(always)]
+    pub(super) fn next_access(&mut self, simd: impl Simd, request: &mut Request) -> Option<Access> {
+        while request.pending != 0 {
+            let (first, size) = (first_lane(request.pending), request.size);
+            let address = request.address(first);
+            let is_aligned = address as u32 & (size - 1) == 0;
+            let Some(region) = self.region(request, first).filter(|region| region.holds(address, size) && is_aligned)
+            else {
+                request.pending ^= 1 << first;
+                request.refused |= 1 << first;
+                continue;
+            };
+            let (Request { low, high, .. }, base_low, base_high) =
+                (&*request, region.base as u32, (region.base >> 32) as u32);
+            let offsets = Row::from_fn(|lane| low[lane].wrapping_sub(base_low));
+            let inside = simd.lanes_where(|lane| {
+                (high[lane] == base_high.wrapping_add((low[lane] < base_low).into()))
+                    & (offsets[lane] <= region.size - size)
+                    & (low[lane] & (size - 1) == 0)
+            });
+            let lanes = request.pending & inside;
+            request.pending &= !lanes;
+            return Some(Access::new(simd, region, lanes, offsets, size));
+        }
+        None
+    }
+
+    /// The region in which `lane`'s address must lie, if the instruction may use that space.
+    #[inline(always)]
+    fn region(&mut self, request: &Request, lane: usize) -> Option<Region> {
+        let (address, space) = (request.address(lane), space_of(request.high[lane]));
+        if request.space != Space::Generic && request.space != space {
+            return None;
+        }
+        let hint = &mut self.grid.hints[request.group.position.pc.index()];
+        match space {
+            Space::Shared => {
+                let layout = &self.grid.shared_layout;
+                layout.region(*hint).filter(|region| region.holds(address, 1)).or_else(|| {
+                    *hint = layout.regions().position(|region| region.holds(address, 1))? as u32;
+                    layout.region(*hint)
+                })
+            }
+            Space::Local => Some(self.local_region(lane)),
+            Space::Param => Some(self.arguments_region()).filter(|_| !request.writes),
+            Space::Global | Space::Generic => {
+                let hinted =
+                    self.grid.memory.get(AllocationId(*hint)).filter(|allocation| allocation.contains(address));
+                let allocation = hinted.or_else(|| self.grid.memory.containing(address))?;
+                *hint = allocation.id.0;
+                Some(Region {
+                    place: Place::Global(allocation.id),
+                    base: allocation.base,
+                    size: allocation.size as u32,
+                })
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn local_region(&self, lane: usize) -> Region {
+        let end = self.warp.registers[self.kernel().stack_pointer][lane];
+        Region::in_window(Space::Local, Place::Local, 0, end.min(Stack::MAX_BYTES))
+    }
+
+    #[inline(always)]
+    fn arguments_region(&self) -> Region {
+        Region::in_window(Space::Param, Place::Arguments, 0, self.grid.launch.arguments.len() as u32)
+    }
+
+    /// Tells the observer of the refused lanes, and stops the launch unless it wants to go on.
+    #[cold]
+    pub(super) fn refuse(&mut self, request: &Request) -> Result<(), Stop> {
+        let lane = first_lane(request.refused);
+        let (address, size) = (request.address(lane), request.size);
+        let near = |region: Region| Nearest { place: region.place, base: region.base, size: region.size, freed: false };
+        let nearest = match space_of(request.high[lane]) {
+            Space::Shared => {
+                let distance =
+                    |region: &Region| (address as u32).wrapping_sub(region.base as u32 + region.size / 2) as i32;
+                self.grid.shared_layout.regions().min_by_key(|region| distance(region).unsigned_abs()).map(near)
+            }
+            Space::Local => Some(near(self.local_region(lane))),
+            Space::Param => Some(near(self.arguments_region())),
+            Space::Global | Space::Generic => self.grid.memory.nearest(address),
+        };
+        let in_bounds = self.region(request, lane).is_some_and(|region| region.holds(address, size));
+        let misaligned = in_bounds && !address.is_multiple_of(size.into());
+        let group = Group { lanes: request.refused, ..request.group };
+        let access = BadAccess { warp: self.warp.id, group, address, size, misaligned, nearest };
+        match self.grid.observer.bad_access(&access) {
+            ControlFlow::Continue(()) => Ok(()),
+            ControlFlow::Break(()) => Err(Fault::BadAccess(access).into()),
+        }
+    }
+}
+
+#[inline(always)]
+fn space_of(high: u32) -> Space {
+    [Space::Shared, Space::Local, Space::Param]
+        .into_iter()
+        .find(|space| space.window() == Some(high))
+        .unwrap_or(Space::Global)
+}

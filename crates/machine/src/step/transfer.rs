@@ -1,0 +1,102 @@
+//! Loads and stores.
+
+use ir::{Op, Type};
+
+use super::Core;
+use super::locate::Request;
+use crate::outcome::Stop;
+use crate::simd::Simd;
+use crate::{Access, Group, Observer, Place, Registers, Row, first_lane};
+
+impl<O: Observer> Core<'_, '_, O> {
+    #[inline(always)]
+    pub(super) fn load(&mut self, simd: impl Simd, group: Group) -> Result<(), Stop> {
+        let Op::Load(load) = &self.kernel()[group.position.pc].op else { unreachable!("decoded as a load") };
+        let part = load.part.bytes();
+        let mut request = Request::new(&self.warp.registers, group, &load.address, load.bytes(), false);
+        while let Some(access) = self.next_access(simd, &mut request) {
+            self.read(
+                group,
+                &access,
+                part,
+                #[inline(always)]
+                |registers, index, row| {
+                    let row = if part < 4 { &extend(row, load.part) } else { row };
+                    registers.write(load.registers[index], access.lanes, row);
+                },
+            );
+            if load.order.is_strong() {
+                let lane = first_lane(access.lanes);
+                let seen = [access.lanes, access.offsets[lane], self.warp.registers[load.registers[0]][lane]];
+                self.warp.spin.polled(group.position, seen);
+            }
+        }
+        if request.refused != 0 {
+            self.refuse(&request)?;
+            load.registers
+                .iter()
+                .for_each(|register| self.warp.registers.write(*register, request.refused, &Row::splat(0)));
+        }
+        Ok(())
+    }
+
+    /// Shows the observer a load, and gives `receive` the index and value of each part of `size` bytes.
+    /// The bits of a word beyond that size are unspecified.
+    #[inline(always)]
+    pub(super) fn read(
+        &mut self,
+        group: Group,
+        access: &Access,
+        size: u32,
+        mut receive: impl FnMut(&mut Registers, usize, &Row),
+    ) {
+        let memory: &[u8] = match access.place {
+            Place::Global(id) => self.grid.memory.bytes(id),
+            Place::Shared(variable) => &self.shared[self.grid.shared_layout.storage(variable)],
+            Place::Arguments => &self.grid.launch.arguments,
+            Place::Local => &[],
+        };
+        self.grid.observer.load(&self.warp.active(group), access, memory);
+        for index in 0..access.size >> size.trailing_zeros() {
+            let row = match access.place {
+                Place::Local => self.warp.stack.read(access, index * size),
+                _ => access.read(memory, index * size, size),
+            };
+            receive(&mut self.warp.registers, index as usize, &row);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn store(&mut self, simd: impl Simd, group: Group) -> Result<(), Stop> {
+        let Op::Store(store) = &self.kernel()[group.position.pc].op else { unreachable!("decoded as a store") };
+        let part = store.part.bytes();
+        let mut request = Request::new(&self.warp.registers, group, &store.address, store.bytes(), true);
+        while let Some(access) = self.next_access(simd, &mut request) {
+            let memory = match access.place {
+                Place::Global(id) => self.grid.memory.bytes(id),
+                Place::Shared(variable) => &mut self.shared[self.grid.shared_layout.storage(variable)],
+                Place::Local | Place::Arguments => &mut [],
+            };
+            self.grid.observer.store(&self.warp.active(group), &access, memory);
+            for (skip, &register) in (0..).map(|index| index * part).zip(&store.registers) {
+                let row = &self.warp.registers[register];
+                if access.place == Place::Local {
+                    self.warp.stack.write(&access, skip, part, row);
+                } else {
+                    self.grid.changes += u64::from(access.write(memory, skip, part, row));
+                }
+            }
+        }
+        if request.refused != 0 { self.refuse(&request) } else { Ok(()) }
+    }
+}
+
+#[inline(always)]
+fn extend(row: &Row, ty: Type) -> Row {
+    let spare = 32 - 8 * ty.bytes();
+    if ty.is_signed() {
+        Row::from_fn(|lane| ((row[lane] << spare) as i32 >> spare) as u32)
+    } else {
+        Row::from_fn(|lane| row[lane] << spare >> spare)
+    }
+}
