@@ -1,1 +1,50 @@
 //! A safe CUDA device: modules, allocations and launches.
+//!
+//! Work is done at once, in the order it is asked for. Findings go to a sink as they are made.
+
+mod launch;
+mod memory;
+mod module;
+
+use checks::Checker;
+pub use checks::{Sink, demangle};
+pub use ir::Parameter;
+pub use launch::{Launch, MAX_BLOCK, MAX_GRID, MAX_SHARED_BYTES, MAX_THREADS_PER_BLOCK};
+use machine::Memory;
+pub use machine::{Allocation, is_device_address};
+use module::Module;
+pub use module::{Attributes, Kernel, ModuleId, Source, Variable};
+use report::{Gap, Mode};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the address is not inside an allocation")]
+    InvalidAddress,
+    #[error("there is not enough memory")]
+    OutOfMemory,
+    #[error("{0}")]
+    InvalidConfiguration(String),
+    /// A kernel's `assert` failed. The finding has been sent, as for the next two.
+    #[error("an assertion failed")]
+    Assertion,
+    #[error("the kernel aborted")]
+    Trap,
+    /// The model cannot go on.
+    #[error("the kernel has a fault that stops it")]
+    Fault,
+    /// Not yet sent.
+    #[error("{}", .0.message)]
+    Gap(Gap),
+}
+
+pub struct Device {
+    memory: Memory,
+    modules: Vec<Module>,
+    checker: Checker,
+}
+
+impl Device {
+    pub fn new(mode: Mode, sink: Sink) -> Device {
+        Device { memory: Memory::default(), modules: Vec::new(), checker: Checker::new(mode, sink) }
+    }
+}

@@ -16,7 +16,8 @@ pub struct Position {
 }
 
 impl Position {
-    pub(crate) fn at(self, pc: Pc) -> Position {
+    /// Another instruction, reached by the same calls.
+    pub fn at(self, pc: Pc) -> Position {
         Position { pc, ..self }
     }
 

@@ -1,0 +1,57 @@
+//! `barrier-divergence`: threads that meet at different aligned barriers, the call stack counted.
+//!
+//! Warps may meet at different instructions if the barrier has a count, as producers and consumers do.
+//! Threads that exit instead of arriving are excused.
+
+use ir::Op;
+use machine::{BlockId, Group, WarpId};
+use report::{Kind, Severity};
+
+use crate::describe::{Scene, lanes_that};
+use crate::findings::{Cause, Draft, Findings};
+
+const BARRIERS: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Barriers {
+    /// For each block's slot and each of its barriers, who came first to an aligned one without a count.
+    first: Vec<[Option<(WarpId, Group)>; BARRIERS]>,
+}
+
+impl Barriers {
+    #[inline]
+    pub fn reached(&mut self, scene: Scene, findings: &mut Findings, warp: WarpId, id: usize, groups: &[Group]) {
+        let slot = warp.block.slot as usize;
+        if slot >= self.first.len() {
+            self.first.resize(slot + 1, Default::default());
+        }
+        for group in groups {
+            let Op::Barrier(barrier) = &scene.kernel()[group.position.pc].op else { continue };
+            if !barrier.aligned {
+                continue;
+            }
+            let first = match barrier.count {
+                None => *self.first[slot][id].get_or_insert((warp, *group)),
+                Some(_) => (warp, groups[0]),
+            };
+            if first.1.position != group.position {
+                let cause =
+                    Cause::new(scene, Kind::BarrierDivergence, Severity::Error, [first.1.position, group.position]);
+                findings.record(cause, || explain(scene, [first, (warp, *group)]));
+            }
+        }
+    }
+
+    pub fn completed(&mut self, block: BlockId, id: usize) {
+        self.first[block.slot as usize][id] = None;
+    }
+}
+
+fn explain(scene: Scene, sides: [(WarpId, Group); 2]) -> Draft {
+    let sites = sides.map(|(warp, group)| {
+        scene.site(group.position, format!("in {}, {} here", scene.warp(warp), lanes_that(group.lanes, "wait")))
+    });
+    Draft::new(Kind::BarrierDivergence, scene.kernel_name(), "threads of one block meet at different barriers", sites.into())
+        .note("every thread that has not exited must reach the same `__syncthreads` call; otherwise a GPU may hang, or let threads through early")
+        .help("move the barrier out of the branch, or give the loop the same number of turns in every thread")
+}

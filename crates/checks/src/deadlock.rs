@@ -1,0 +1,100 @@
+//! `deadlock`. The machine proves that no thread can move on; this says who waits for whom.
+//!
+//! Lanes that are stuck only because their masks disagree are an `invalid-mask`. A loop that keeps changing
+//! memory, its own stack included, is not recognised, and runs on.
+
+use machine::{Deadlock, Mask, Wait, Waiter, collective_at};
+use report::Kind;
+
+use crate::describe::{Scene, lane_list, lanes_that};
+use crate::findings::Draft;
+use crate::masks::intrinsic;
+
+const MAX_SITES: usize = 8;
+
+pub(crate) fn explain(scene: Scene, deadlock: &Deadlock) -> Draft {
+    let in_warp = |of: &Waiter| {
+        let warp = of.warp;
+        deadlock.waiters.iter().filter(move |other| other.warp == warp)
+    };
+    let at_collectives = |of: &Waiter| -> Mask {
+        in_warp(of)
+            .filter(|other| matches!(other.wait, Wait::Lanes { .. }))
+            .fold(0, |all, other| all | other.group.lanes)
+    };
+    let only_masks_disagree =
+        |waiter: &Waiter| matches!(waiter.wait, Wait::Lanes { missing, .. } if missing & !at_collectives(waiter) == 0);
+    let mismatch = deadlock.waiters.iter().find(|waiter| {
+        only_masks_disagree(waiter)
+            && in_warp(waiter).all(|other| !matches!(other.wait, Wait::Lanes { .. }) || only_masks_disagree(other))
+    });
+    if let Some(waiter) = mismatch {
+        return Draft::new(Kind::InvalidMask, scene.kernel_name(), "lanes wait on masks that can never agree", sites(scene, in_warp(waiter)))
+            .note("a lane waits until every lane of its mask that has not exited comes to the same kind of operation with the same mask")
+            .help("give all the lanes that are to meet one mask, which names just them: take it with `__ballot_sync` before the branch that parts them");
+    }
+
+    let any = |holds: fn(Wait) -> bool| deadlock.waiters.iter().any(|waiter| holds(waiter.wait));
+    let draft = Draft::new(
+        Kind::Deadlock,
+        scene.kernel_name(),
+        "no thread can ever move on",
+        sites(scene, deadlock.waiters.iter()),
+    );
+    let draft = if any(|wait| matches!(wait, Wait::Spin { .. })) {
+        draft
+            .note("the loop changes nothing in memory, and ends only if memory changes; no thread is left to change it")
+            .help(
+                "make sure that some thread writes the awaited value, and that it stays until every waiter has seen it",
+            )
+    } else if any(|wait| matches!(wait, Wait::Lanes { .. })) {
+        draft
+            .note("before Volta a mask waited for nobody; since Volta every lane that it names must arrive, or exit")
+            .help("name only the lanes that come here: take the mask with `__ballot_sync` before the branch that parts them")
+    } else {
+        draft.help("make every thread that a barrier counts reach that barrier")
+    };
+    match deadlock.unstarted_blocks {
+        0 => draft,
+        blocks => draft
+            .note(format!("{blocks} more blocks cannot start until one of these ends: no GPU holds them all at once")),
+    }
+}
+
+/// One site for each place and reason for waiting, the likeliest culprits first.
+fn sites<'w>(scene: Scene, waiters: impl Iterator<Item = &'w Waiter>) -> Vec<report::Site> {
+    let mut distinct: Vec<(&Waiter, usize)> = Vec::new();
+    for waiter in waiters {
+        match distinct
+            .iter_mut()
+            .find(|(known, _)| (known.group.position, known.wait) == (waiter.group.position, waiter.wait))
+        {
+            Some((_, others)) => *others += 1,
+            None => distinct.push((waiter, 0)),
+        }
+    }
+    distinct.sort_by_key(|(waiter, _)| match waiter.wait {
+        Wait::Spin { .. } => 0,
+        Wait::Lanes { .. } => 1,
+        Wait::Barrier { .. } => 2,
+    });
+    let site = |(waiter, others): (&Waiter, usize)| {
+        let (verb, rest) = match waiter.wait {
+            Wait::Lanes { mask, missing } => {
+                let name = intrinsic(collective_at(scene.kernel(), &waiter.group).kind);
+                ("wait", format!("in `{name}` with mask {mask:#010x} for {}", lane_list(missing)))
+            }
+            Wait::Barrier { id, count: Some(count) } => ("wait", format!("at barrier {id} for {count} threads")),
+            Wait::Barrier { id: 0, count: None } => ("wait", "for the rest of the block".into()),
+            Wait::Barrier { id, count: None } => ("wait", format!("at barrier {id} for the rest of the block")),
+            Wait::Spin { polls: true } => ("poll", "this for ever".into()),
+            Wait::Spin { polls: false } => ("loop", "here for ever".into()),
+        };
+        let more = if others == 0 { String::new() } else { format!(" (and {others} more like it)") };
+        scene.site(
+            waiter.group.position,
+            format!("in {}{more}, {} {rest}", scene.warp(waiter.warp), lanes_that(waiter.group.lanes, verb)),
+        )
+    };
+    distinct.into_iter().take(MAX_SITES).map(site).collect()
+}

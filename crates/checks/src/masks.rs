@@ -1,0 +1,103 @@
+//! `invalid-mask`, and `convergence-assumed` for the intrinsics that have no mask. Both show in a single meeting.
+//!
+//! Masks that disagree show as lanes that never meet, which the deadlock check explains.
+
+use ir::{AtomicOperation, Collective, CollectiveKind, ShuffleMode, VoteMode};
+use machine::{Group, Meeting, collective_at, first_lane, lanes};
+use report::Kind;
+
+use crate::describe::{Scene, lane_list, lanes_that};
+use crate::findings::{Cause, Draft, Findings};
+
+/// Says whether the masks were valid; if not, the meeting's results mean nothing.
+pub(crate) fn check(scene: Scene, findings: &mut Findings, meeting: &Meeting) -> bool {
+    let mut valid = true;
+    for group in meeting.groups {
+        let Collective { members, route, .. } = collective_at(scene.kernel(), group);
+        let offenders = |is_wrong: &dyn Fn(usize) -> bool| Group {
+            lanes: lanes(group.lanes).filter(|lane| is_wrong(*lane)).fold(0, |all, lane| all | 1 << lane),
+            ..*group
+        };
+        let invalid = Cause::error(scene, Kind::InvalidMask, group.position);
+        match members.map(|members| &meeting.registers[members]) {
+            None => {
+                let cause = Cause::error(scene, Kind::ConvergenceAssumed, group.position);
+                findings.record(cause, || explain_maskless(scene, meeting, group));
+            }
+            Some(masks) if lanes(group.lanes).any(|lane| masks[lane] & 1 << lane == 0) => {
+                let outsiders = offenders(&|lane| masks[lane] & 1 << lane == 0);
+                findings.record(invalid, || {
+                    explain_outsiders(scene, meeting, outsiders, masks[first_lane(outsiders.lanes)])
+                });
+                valid = false;
+            }
+            Some(_) => {}
+        }
+        if let Some(clamps) = route.map(|(_, clamp)| &meeting.registers[clamp]) {
+            let width = |lane: usize| 32 - (clamps[lane] >> 8 & 31);
+            if let Some(lane) = lanes(group.lanes).find(|lane| !width(*lane).is_power_of_two()) {
+                findings.record(invalid, || explain_width(scene, Group { lanes: 1 << lane, ..*group }, width(lane)));
+                valid = false;
+            }
+        }
+    }
+    valid
+}
+
+fn explain_maskless(scene: Scene, meeting: &Meeting, group: &Group) -> Draft {
+    let modern = intrinsic(meeting.kind);
+    let legacy = modern.trim_end_matches("_sync");
+    let site = scene.site(
+        group.position,
+        format!("takes whichever lanes happen to be here: in this run, {}", lane_list(group.lanes)),
+    );
+    let message = format!("`{legacy}` has no mask, and assumes that the warp is converged");
+    let draft = Draft::new(Kind::ConvergenceAssumed, scene.kernel_name(), message, vec![site])
+        .note("before Volta the lanes on one path always ran together; since Volta they may part at any instruction, even straight after `__syncwarp`")
+        .help(format!(
+            "name the lanes that must take part; unless that is the whole warp, find them before the branch that leads here:\n\
+             unsigned mask = __ballot_sync(0xffffffff, condition);\n\
+             if (condition) {{ ... {modern}(mask, ...) ... }}"
+        ));
+    Draft { joins_any: true, ..draft }
+}
+
+fn explain_outsiders(scene: Scene, meeting: &Meeting, outsiders: Group, mask: u32) -> Draft {
+    let named = if mask == 0 { "no lane".into() } else { lane_list(mask) };
+    let label = format!("{} it with mask {mask:#010x}, which names {named}", lanes_that(outsiders.lanes, "call"));
+    let message = format!("a lane calls `{}` without being in its own mask", intrinsic(meeting.kind));
+    Draft::new(Kind::InvalidMask, scene.kernel_name(), message, vec![scene.site(outsiders.position, label)])
+        .note(format!("first seen in {}; the result is undefined, although a GPU often ignores the mask while the warp is converged", scene.warp(meeting.warp)))
+        .help("set one bit for each lane that takes part: bit 0 is lane 0, and the whole warp is 0xffffffff")
+}
+
+fn explain_width(scene: Scene, group: Group, width: u32) -> Draft {
+    let site = scene.site(group.position, format!("{} a width of {width}", lanes_that(group.lanes, "give")));
+    Draft::new(Kind::InvalidMask, scene.kernel_name(), "a shuffle's width is not a power of two", vec![site])
+        .note("the width cuts the warp into equal segments; it does not count the lanes that take part")
+        .help("use a width of 1, 2, 4, 8, 16 or 32, and say who takes part with the mask")
+}
+
+/// What CUDA C++ calls a collective.
+pub(crate) fn intrinsic(kind: CollectiveKind) -> &'static str {
+    match kind {
+        CollectiveKind::Sync => "__syncwarp",
+        CollectiveKind::Shuffle(ShuffleMode::Index) => "__shfl_sync",
+        CollectiveKind::Shuffle(ShuffleMode::Up) => "__shfl_up_sync",
+        CollectiveKind::Shuffle(ShuffleMode::Down) => "__shfl_down_sync",
+        CollectiveKind::Shuffle(ShuffleMode::Butterfly) => "__shfl_xor_sync",
+        CollectiveKind::Vote(VoteMode::All) => "__all_sync",
+        CollectiveKind::Vote(VoteMode::Any) => "__any_sync",
+        CollectiveKind::Vote(VoteMode::Uniform) => "__uni_sync",
+        CollectiveKind::Vote(VoteMode::Ballot) => "__ballot_sync",
+        CollectiveKind::MatchAny(_) => "__match_any_sync",
+        CollectiveKind::MatchAll(_) => "__match_all_sync",
+        CollectiveKind::Reduce(AtomicOperation::Min, _) => "__reduce_min_sync",
+        CollectiveKind::Reduce(AtomicOperation::Max, _) => "__reduce_max_sync",
+        CollectiveKind::Reduce(AtomicOperation::And, _) => "__reduce_and_sync",
+        CollectiveKind::Reduce(AtomicOperation::Or, _) => "__reduce_or_sync",
+        CollectiveKind::Reduce(AtomicOperation::Xor, _) => "__reduce_xor_sync",
+        CollectiveKind::Reduce(..) => "__reduce_add_sync",
+        CollectiveKind::Elect => "elect.sync",
+    }
+}

@@ -1,0 +1,344 @@
+//! Happens-before.
+//!
+//! One counter gives the time, and moves on at whatever orders accesses. An access is ordered before a thread if the
+//! thread knows its author up to a later time. That knowledge costs only what a kernel uses: one time for a block's
+//! barriers, one for a warp's full `__syncwarp`s, a matrix after partial ones, and sparse clocks after fences.
+//!
+//! A barrier hands on its threads' fences and flag reads. So one thread may fence and another, after a barrier, raise
+//! the flag: every GPU orders that, although the PTX memory model asks one thread to do both.
+
+use std::rc::Rc;
+
+use ir::{Fence, Scope};
+use machine::{ALL_LANES, BlockId, Launch, Mask, Row, WARP_SIZE, WarpId, lanes};
+use rustc_hash::FxHashSet;
+
+use super::footprint::Footprint;
+use super::knowledge::Knowledge;
+use super::shadow::grown;
+
+/// What threads have from fences and flags. The pairs are by [`Scope`].
+#[derive(Clone, Default)]
+pub(super) struct Carried {
+    pub known: Knowledge,
+    /// What they knew at their last fence, which any strong write of theirs publishes.
+    pub released: [Knowledge; 2],
+    /// What their strong reads have found published, which a fence makes known.
+    pub pending: [Knowledge; 2],
+}
+
+impl Carried {
+    fn learn(&mut self, other: &Carried) {
+        self.known.learn(&other.known);
+        for scope in 0..2 {
+            self.released[scope].learn(&other.released[scope]);
+            self.pending[scope].learn(&other.pending[scope]);
+        }
+    }
+}
+
+/// What the lanes of a warp know. It is cheap to copy, so a fence keeps a copy in place of 32 clocks.
+#[derive(Clone, Default)]
+struct WarpClock {
+    synced: u32,
+    /// Row `a` has the time up to which lane `a` knows each other lane.
+    pairs: Option<Rc<[Row; WARP_SIZE]>>,
+    carried: Option<Rc<[Carried; WARP_SIZE]>>,
+}
+
+/// What some lanes knew at one time.
+#[derive(Clone)]
+struct Moment {
+    lanes: Mask,
+    time: u32,
+    barrier: u32,
+    known_to_block: Knowledge,
+    warp: WarpClock,
+}
+
+#[derive(Default)]
+struct Warp {
+    clock: WarpClock,
+    /// Each lane's last releasing fence of each scope, unless a barrier has handed it on.
+    fences: Vec<(Scope, Moment)>,
+    /// The lanes that have not touched memory since a fence.
+    just_fenced: Mask,
+}
+
+#[derive(Default)]
+pub(super) struct Block {
+    /// Its index in the grid, and the number of blocks there.
+    index: u32,
+    blocks: u32,
+    /// The time of its last barrier, or of its start.
+    pub barrier: u32,
+    /// Whether any of its threads has read a flag or an atomic.
+    pub has_observed: bool,
+    carried: Carried,
+    warps: Vec<Warp>,
+    /// What the warps that have arrived at each counted barrier brought.
+    arrivals: Vec<Carried>,
+}
+
+pub(super) struct Clocks {
+    now: u32,
+    blocks: u32,
+    warps_per_block: usize,
+    slots: Vec<Block>,
+    /// The blocks that run, or that have published something.
+    audible: FxHashSet<u32>,
+    publishers: FxHashSet<u32>,
+    any_fence: bool,
+}
+
+impl Clocks {
+    pub fn new(launch: &Launch) -> Clocks {
+        let (blocks, warps_per_block) = (launch.blocks() as u32, launch.warps_per_block() as usize);
+        let (audible, publishers) = Default::default();
+        Clocks { now: 0, blocks, warps_per_block, slots: Vec::new(), audible, publishers, any_fence: false }
+    }
+
+    #[inline(always)]
+    pub fn now(&self) -> u32 {
+        self.now
+    }
+
+    pub fn tick(&mut self) -> u32 {
+        self.now = self.now.saturating_add(1);
+        self.now
+    }
+
+    pub fn has_run_out(&self) -> bool {
+        self.now == u32::MAX
+    }
+
+    #[inline(always)]
+    pub fn block(&self, block: BlockId) -> &Block {
+        &self.slots[block.slot as usize]
+    }
+
+    pub fn block_mut(&mut self, block: BlockId) -> &mut Block {
+        &mut self.slots[block.slot as usize]
+    }
+
+    pub fn start(&mut self, id: BlockId) {
+        let (barrier, block) = (self.tick(), grown(&mut self.slots, id.slot as usize));
+        let mut warps = std::mem::take(&mut block.warps);
+        warps.clear();
+        warps.resize_with(self.warps_per_block, Warp::default);
+        *block = Block { index: id.index, blocks: self.blocks, barrier, warps, ..Block::default() };
+        self.audible.insert(id.index);
+    }
+
+    pub fn finish(&mut self, block: BlockId) {
+        if !self.publishers.remove(&block.index) {
+            self.audible.remove(&block.index);
+        }
+    }
+
+    pub fn published_by(&mut self, block: BlockId) {
+        self.publishers.insert(block.index);
+    }
+
+    /// Nothing that such a block did can ever be ordered before anything else.
+    pub fn ended_silently(&self, block: u32) -> bool {
+        !self.audible.contains(&block)
+    }
+
+    pub fn sync_lanes(&mut self, warp: WarpId, met: Mask) {
+        let (now, index) = (self.tick(), warp.index as usize);
+        let block = self.block_mut(warp.block);
+        if let Some(pooled) = block.pool(index, met) {
+            block.carried_mut(index, met).for_each(|carried| *carried = pooled.clone());
+        }
+        let clock = &mut block.warps[index].clock;
+        if met == ALL_LANES {
+            (clock.synced, clock.pairs) = (now, None);
+        } else {
+            let times = clock.times(met, now);
+            let pairs = Rc::make_mut(clock.pairs.get_or_insert_default());
+            lanes(met).for_each(|lane| pairs[lane] = times);
+        }
+    }
+
+    /// A warp arrives at a counted barrier.
+    pub fn arrive(&mut self, warp: WarpId, id: usize) {
+        self.sync_lanes(warp, ALL_LANES);
+        let (now, index) = (self.now, warp.index as usize);
+        let block = self.block_mut(warp.block);
+        let mut brought = block.pool(index, ALL_LANES).unwrap_or_default();
+        brought.known = block.knowledge_now(index, ALL_LANES, now);
+        grown(&mut block.arrivals, id).learn(&brought);
+    }
+
+    pub fn complete_barrier(&mut self, block: BlockId, id: usize, waiters: u32, counted: bool) {
+        let (now, is_for_all) = (self.tick(), !counted || waiters.count_ones() as usize == self.warps_per_block);
+        let block = self.block_mut(block);
+        let brought = block.arrivals.get_mut(id).map(std::mem::take).unwrap_or_default();
+        if !is_for_all {
+            return lanes(waiters)
+                .for_each(|warp| block.carried_mut(warp, ALL_LANES).for_each(|carried| carried.learn(&brought)));
+        }
+        block.barrier = now;
+        for index in 0..block.warps.len() {
+            if let Some(pooled) = block.pool(index, ALL_LANES) {
+                block.carried.learn(&pooled);
+                block.warps[index].clock.carried = None;
+            }
+        }
+    }
+
+    pub fn fence(&mut self, warp: WarpId, fenced: Mask, fence: Fence) {
+        self.any_fence = true;
+        let (now, index) = (self.tick(), warp.index as usize);
+        let block = self.block_mut(warp.block);
+        let scopes = ..=fence.scope as usize;
+        if fence.acquire
+            && (block.warps[index].clock.carried.is_some()
+                || block.carried.pending.iter().any(|pending| !pending.is_empty()))
+        {
+            let mut of_block = Knowledge::default();
+            block.carried.pending[scopes].iter().for_each(|pending| of_block.learn(pending));
+            for Carried { known, pending, .. } in block.carried_mut(index, fenced) {
+                known.learn(&of_block);
+                pending[scopes].iter_mut().for_each(|pending| known.learn(&std::mem::take(pending)));
+            }
+        }
+        if fence.release {
+            let moment = block.moment(index, fenced, now);
+            let warp = &mut block.warps[index];
+            warp.fences.retain_mut(|(scope, earlier)| {
+                earlier.lanes &= if *scope <= fence.scope { !fenced } else { ALL_LANES };
+                earlier.lanes != 0
+            });
+            warp.fences.push((fence.scope, moment));
+            warp.just_fenced |= fenced;
+        }
+    }
+
+    /// Notes an access by `lanes`, and says whether it is the first since a fence for all of them.
+    #[inline(always)]
+    pub fn follows_fence(&mut self, warp: WarpId, lanes: Mask) -> bool {
+        self.any_fence && {
+            let just_fenced = &mut self.block_mut(warp.block).warps[warp.index as usize].just_fenced;
+            std::mem::replace(just_fenced, *just_fenced & !lanes) & lanes == lanes
+        }
+    }
+}
+
+impl WarpClock {
+    /// For each lane, the time up to which one of `knowers` knows it, if they know themselves up to `now`.
+    fn times(&self, knowers: Mask, now: u32) -> Row {
+        let mut times = Row::splat(self.synced);
+        for row in self.pairs.iter().flat_map(|pairs| lanes(knowers).map(|lane| &pairs[lane])) {
+            times = Row::from_fn(|lane| times[lane].max(row[lane]));
+        }
+        times.blend(knowers, &Row::splat(now));
+        times
+    }
+}
+
+impl Block {
+    /// Whether `old` comes before every lane of `warp` by a barrier: the test that nearly always settles it.
+    #[inline(always)]
+    pub fn barrier_orders(&self, old: &Footprint, warp: usize) -> bool {
+        old.block == self.index
+            && (old.time < self.barrier || old.warp as usize == warp && old.time < self.warps[warp].clock.synced)
+    }
+
+    /// Those of `authors`, lanes of `old`, whose access is not ordered before `lane` of `warp`.
+    pub fn unordered(&self, old: &Footprint, mut authors: Mask, warp: usize, lane: usize) -> Mask {
+        if self.barrier_orders(old, warp) {
+            return 0;
+        }
+        let clock = &self.warps[warp].clock;
+        if (old.block, old.warp as usize) == (self.index, warp) {
+            authors &= !(1 << lane);
+            if let Some(pairs) = &clock.pairs {
+                authors = lanes(authors)
+                    .filter(|author| old.time >= pairs[lane][*author])
+                    .fold(0, |all, author| all | 1 << author);
+            }
+        }
+        self.carried_by(warp, lane).fold(authors, |authors, carried| {
+            authors & !carried.known.known(old.block, old.warp.into(), authors, old.time)
+        })
+    }
+
+    /// Whether a fence in `lane` of `warp` would have ordered `old`.
+    pub fn lacks_only_acquire(&self, old: &Footprint, warp: usize, lane: usize) -> bool {
+        let mut pending = self.carried_by(warp, lane).flat_map(|carried| &carried.pending);
+        pending.any(|pending| pending.known(old.block, old.warp.into(), old.lanes, old.time) != 0)
+    }
+
+    /// What a strong write by `lane` publishes by virtue of earlier fences, to each scope.
+    pub fn released(&self, warp: usize, lane: usize) -> [Knowledge; 2] {
+        let mut all = Carried::default();
+        for carried in self.carried_by(warp, lane) {
+            (0..2).for_each(|scope| all.released[scope].learn(&carried.released[scope]));
+        }
+        self.release_fences(warp, 1 << lane, &mut all);
+        all.released
+    }
+
+    pub fn knowledge_now(&self, warp: usize, lanes: Mask, now: u32) -> Knowledge {
+        self.knowledge(warp, &self.moment(warp, lanes, now), lanes)
+    }
+
+    pub fn carried_mut(&mut self, warp: usize, wanted: Mask) -> impl Iterator<Item = &mut Carried> {
+        let all = Rc::make_mut(self.warps[warp].clock.carried.get_or_insert_default());
+        all.iter_mut().enumerate().filter_map(move |(lane, carried)| (wanted & 1 << lane != 0).then_some(carried))
+    }
+
+    fn carried_by(&self, warp: usize, lane: usize) -> impl Iterator<Item = &Carried> {
+        std::iter::once(&self.carried).chain(self.warps[warp].clock.carried.as_ref().map(|all| &all[lane]))
+    }
+
+    /// All that `givers` carry, their fences included; `None` if the warp carries nothing.
+    #[inline]
+    fn pool(&mut self, warp: usize, givers: Mask) -> Option<Carried> {
+        let Warp { clock, fences, .. } = &self.warps[warp];
+        if clock.carried.is_none() && fences.is_empty() {
+            return None;
+        }
+        let mut pooled = Carried::default();
+        clock
+            .carried
+            .iter()
+            .flat_map(|all| lanes(givers).map(|lane| &all[lane]))
+            .for_each(|carried| pooled.learn(carried));
+        self.release_fences(warp, givers, &mut pooled);
+        self.warps[warp].fences.retain_mut(|(_, moment)| {
+            moment.lanes &= !givers;
+            moment.lanes != 0
+        });
+        Some(pooled)
+    }
+
+    fn release_fences(&self, warp: usize, lanes: Mask, into: &mut Carried) {
+        for (scope, moment) in self.warps[warp].fences.iter().filter(|(_, moment)| moment.lanes & lanes != 0) {
+            let knowledge = self.knowledge(warp, moment, moment.lanes & lanes);
+            into.released[..=*scope as usize].iter_mut().for_each(|released| released.learn(&knowledge));
+        }
+    }
+
+    fn moment(&self, warp: usize, lanes: Mask, time: u32) -> Moment {
+        Moment {
+            lanes,
+            time,
+            barrier: self.barrier,
+            known_to_block: self.carried.known.clone(),
+            warp: self.warps[warp].clock.clone(),
+        }
+    }
+
+    fn knowledge(&self, warp: usize, moment: &Moment, knowers: Mask) -> Knowledge {
+        let mut knowledge =
+            Knowledge::of_warp(self.blocks, self.index, moment.barrier, warp, &moment.warp.times(knowers, moment.time));
+        knowledge.learn(&moment.known_to_block);
+        if let Some(all) = &moment.warp.carried {
+            lanes(knowers).for_each(|lane| knowledge.learn(&all[lane].known));
+        }
+        knowledge
+    }
+}

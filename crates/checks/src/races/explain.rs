@@ -1,0 +1,165 @@
+//! Puts a race into words: both sides, why it may have worked, and what to change.
+
+use ir::{CollectiveKind, Fence, Op, Scope, Strength};
+use machine::{BlockId, WarpId};
+use report::{Kind, Severity, Site};
+
+use super::conflict::{Harm, Race, Side, Signal};
+use super::footprint::Role;
+use crate::describe::{Scene, lanes_that};
+use crate::findings::{Cause, Draft, Findings};
+
+/// Reports the races of one instruction, and leaves `races` empty.
+#[cold]
+pub(crate) fn report(scene: Scene, findings: &mut Findings, races: &mut Vec<Race>) {
+    let cause = |race: &Race| Cause::new(scene, kind(race), severity(race), race.sides.map(|side| side.position));
+    while !races.is_empty() {
+        let mut race = races[0].clone();
+        let its_cause = cause(&race);
+        for alike in races.extract_if(.., |other| cause(other) == its_cause) {
+            if alike.sides.map(warp_of) == race.sides.map(warp_of) {
+                race.sides.iter_mut().zip(alike.sides).for_each(|(side, more)| side.lanes |= more.lanes);
+            }
+        }
+        findings.record(its_cause, || explain(scene, &race));
+    }
+}
+
+fn warp_of(side: Side) -> WarpId {
+    WarpId { block: BlockId { index: side.block, slot: 0 }, index: side.warp }
+}
+
+fn kind(race: &Race) -> Kind {
+    if warp_of(race.sides[0]) == warp_of(race.sides[1]) { Kind::LockstepRace } else { Kind::DataRace }
+}
+
+fn severity(race: &Race) -> Severity {
+    match race.harm {
+        Harm::Race => Severity::Error,
+        Harm::VolatileBetweenWarps => Severity::Warning,
+        Harm::SameValue | Harm::OnlyAGuess => Severity::Note,
+    }
+}
+
+fn explain(scene: Scene, race: &Race) -> Draft {
+    let ([first, second], subject) = (race.sides, scene.place(race.place, race.base));
+    let verb = |side: Side| match scene.kernel()[side.position.pc].op {
+        Op::Atomic(_) => "atomically update",
+        Op::Store(_) => "write",
+        _ => "read",
+    };
+    let (who, actors) = match kind(race) {
+        Kind::LockstepRace => ("lanes of one warp", race.sides.map(|side| lanes_that(side.lanes, verb(side)))),
+        _ => (
+            if first.block == second.block { "warps of one block" } else { "threads of different blocks" },
+            race.sides.map(|side| format!("{} {}s", scene.thread(warp_of(side), side.lane), verb(side))),
+        ),
+    };
+    let sites = vec![
+        scene.site(first.position, format!("{} here", actors[0])),
+        scene.site(second.position, format!("{} the same bytes, and nothing orders the two", actors[1])),
+    ];
+    let example = match kind(race) {
+        Kind::LockstepRace => format!(
+            "for example, in {}, lane {} {}s byte {} of {subject}, and lane {} {}s it",
+            scene.warp(warp_of(first)),
+            first.lane,
+            verb(first),
+            race.offset,
+            second.lane,
+            verb(second)
+        ),
+        _ => format!("both touch byte {} of {subject}", race.offset),
+    };
+    let mut draft =
+        Draft::new(kind(race), scene.kernel_name(), format!("{who} race on {subject}"), sites).note(example);
+    (draft.finding.severity, draft.subject) = (severity(race), subject);
+    match race.harm {
+        Harm::SameValue => draft.note("both write the same value, so their order cannot change the result"),
+        Harm::OnlyAGuess => draft
+            .note("the value read is only a guess that a compare-and-swap then checks, so a stale one does no harm"),
+        Harm::VolatileBetweenWarps => draft
+            .note(
+                "the accesses are volatile, which the memory model allows, but which comes first is up to the schedule",
+            )
+            .help("put `__syncthreads()` between the two accesses"),
+        Harm::Race if kind(race) == Kind::LockstepRace => within_a_warp(scene, race, draft),
+        Harm::Race => between_warps(scene, race, draft),
+    }
+}
+
+fn within_a_warp(scene: Scene, race: &Race, mut draft: Draft) -> Draft {
+    let [first, second] = race.sides;
+    if first.position == second.position && first.role.contains(Role::WRITES) {
+        return draft
+            .note("which lane's value stays has never been defined; since Volta the lanes need not even write at the same time")
+            .help("let one lane write each address, or use an atomic; between turns of a loop, put `__syncwarp()`");
+    }
+    draft = draft.note(
+        "before Volta the lanes of a warp ran in lockstep, so each finished the first access before any began the second; \
+         since Volta every lane has its own program counter, and may run ahead",
+    );
+    let between = scene.kernel().code.get(first.position.pc.index()..second.position.pc.index()).unwrap_or_default();
+    let has_between = |is_it: fn(&Op) -> bool| between.iter().any(|instruction| is_it(&instruction.op));
+    let is_volatile = |side: &Side| matches!(&scene.kernel()[side.position.pc].op, Op::Load(t) | Op::Store(t) if t.order.strength == Strength::Volatile);
+    if race.sides.iter().any(is_volatile) {
+        draft = draft.note("`volatile` keeps the compiler from caching a value, but makes no lane wait for another");
+    }
+    if has_between(|op| matches!(op, Op::Collective(collective) if collective.kind != CollectiveKind::Sync)) {
+        draft = draft.note("a shuffle or a vote makes lanes meet, but promises no order for their memory accesses");
+    }
+    if has_between(|op| matches!(op, Op::Fence(_))) {
+        draft = draft.note("a fence orders one thread's own accesses, but makes no lane wait for another");
+    }
+    let is_one_statement = Site::same_line(&draft.finding.sites[0], &draft.finding.sites[1])
+        && first.role.contains(Role::WRITES) != second.role.contains(Role::WRITES);
+    draft.help(match () {
+        () if race.signal == Signal::NotAcquired => {
+            "put `__threadfence_block()` after the flag or the lock is read, before the second access"
+        }
+        () if is_one_statement => {
+            "let all lanes read, then all write, with a `__syncwarp()` after each that every lane reaches:\n\
+             auto value = ...;  // the reads\n\
+             __syncwarp();\n\
+             ... = value;       // the write\n\
+             __syncwarp();"
+        }
+        () if has_between(|op| matches!(op, Op::Collective(collective) if collective.kind == CollectiveKind::Sync)) => {
+            "make both lanes reach the `__syncwarp` between the two accesses, with a mask that names them both"
+        }
+        () => "put `__syncwarp()` between the two accesses, where both lanes reach it",
+    })
+}
+
+fn between_warps(scene: Scene, race: &Race, draft: Draft) -> Draft {
+    let [first, second] = race.sides;
+    let same_block = first.block == second.block;
+    let has_block_scope = scene.kernel().code.iter().any(|instruction| match &instruction.op {
+        Op::Fence(Fence { scope, .. }) => *scope == Scope::Block,
+        Op::Atomic(ir::Atomic { order, .. })
+        | Op::Load(ir::Transfer { order, .. })
+        | Op::Store(ir::Transfer { order, .. }) => order.strength == Strength::Atomic(Scope::Block),
+        _ => false,
+    });
+    let fence = if same_block { "`__threadfence_block()`" } else { "`__threadfence()`" };
+    match race.signal {
+        _ if (first.role & second.role).contains(Role::STRONG) => draft
+            .note("an atomic of block scope is atomic only towards threads of its own block")
+            .help("use device scope, such as `atomicAdd` in place of `atomicAdd_block`"),
+        Signal::NotAcquired => draft
+            .note("the first thread fences and then signals, and the second sees the signal, but has no fence of that scope after it")
+            .help(format!("put {fence} after the flag or the counter is read, before the second access")),
+        _ if same_block => draft
+            .note("warps run in any order, on every GPU")
+            .help("put `__syncthreads()` between the two accesses; if a flag or a lock is to order them, put `__threadfence_block()` before it is raised and after it is read"),
+        Signal::NotReleased if has_block_scope => draft
+            .note("the kernel fences or signals with block scope, which promises nothing to another block")
+            .help("use device scope: `__threadfence()` before the flag or the counter is written, and again after it is read"),
+        Signal::NotReleased => draft
+            .note("an atomic or a flag orders no other access by itself: the first thread has no fence between its access and a signal that the second saw")
+            .help("put `__threadfence()` before the flag or the counter is written, and again after it is read"),
+        Signal::None => draft
+            .note("blocks run in any order, and `__syncthreads()` does not reach beyond its own")
+            .help("give each block its own part of the buffer, use atomics, or do the second access in a later launch"),
+    }
+}

@@ -1,0 +1,139 @@
+//! What one warp instruction did to one line of memory.
+
+use ir::{Order, Scope, Strength};
+use machine::{Active, Mask, Place, Position, Shape, first_lane, lanes};
+
+pub(super) const LINE_BYTES: u64 = 64;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    pub(crate) struct Role: u8 {
+        const WRITES = 1;
+        /// Atomic, relaxed or volatile.
+        const STRONG = 1 << 1;
+        /// Volatile, and neither a flag's read nor the write after a fence.
+        const VOLATILE = 1 << 2;
+        /// Strong only towards its own block.
+        const BLOCK_SCOPE = 1 << 3;
+        /// A strong read whose value its thread gets.
+        const OBSERVES = 1 << 4;
+        const READS_FLAG = 1 << 5;
+        /// A read that a compare-and-swap may yet show to be a guess.
+        const OPEN_GUESS = 1 << 6;
+        const GUESS = 1 << 7;
+    }
+}
+
+impl Role {
+    #[inline(always)]
+    pub fn of(order: Order, place: Place, writes: bool, returns_value: bool) -> Role {
+        let mut role = if writes { Role::WRITES } else { Role::empty() };
+        if order.is_strong() {
+            role |= Role::STRONG;
+            role.set(Role::VOLATILE, order.strength == Strength::Volatile && !order.reads_flag);
+            role.set(
+                Role::BLOCK_SCOPE,
+                order.strength == Strength::Atomic(Scope::Block) && matches!(place, Place::Global(_)),
+            );
+            role.set(Role::OBSERVES, returns_value);
+            role.set(Role::READS_FLAG, order.reads_flag);
+        }
+        role
+    }
+
+    /// Two such accesses never race, wherever their threads are.
+    #[inline(always)]
+    pub fn is_atomic(self) -> bool {
+        self & (Role::STRONG | Role::VOLATILE | Role::BLOCK_SCOPE) == Role::STRONG
+    }
+}
+
+/// Which lane touched which bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Spread {
+    /// Each lane touched `1 << shift` bytes; or, if that is the whole line, all lanes touched the same ones.
+    shift: u8,
+    /// The lane that would touch the line's first byte.
+    origin: i8,
+}
+
+impl Spread {
+    const TOGETHER: Spread = Spread { shift: LINE_BYTES.ilog2() as u8, origin: 0 };
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Footprint {
+    /// One bit for each byte of the line.
+    pub bytes: u64,
+    pub time: u32,
+    pub block: u32,
+    pub position: Position,
+    pub lanes: Mask,
+    pub warp: u8,
+    pub spread: Spread,
+    pub role: Role,
+}
+
+impl Footprint {
+    /// The footprint of as many of `wanted` as lie in the line of the first, which is at `offset`.
+    #[inline(always)]
+    pub fn new(
+        active: &Active,
+        wanted: Mask,
+        shape: Shape,
+        offset: u64,
+        size: u32,
+        role: Role,
+        time: u32,
+    ) -> Footprint {
+        let (start, element) = ((offset % LINE_BYTES) as u32, u64::MAX >> (64 - size));
+        let (mut lanes, mut bytes, mut spread) = (wanted, element << start, Spread::TOGETHER);
+        if shape == Shape::Contiguous {
+            let (first, shift) = (first_lane(wanted) as u32, size.trailing_zeros());
+            let room = (LINE_BYTES as u32 - start) >> shift;
+            let run = (wanted >> first) & !Mask::MAX.unbounded_shl(room);
+            lanes = run << first;
+            bytes = if run & run.wrapping_add(1) == 0 {
+                u64::MAX >> (64 - (run.trailing_ones() << shift)) << start
+            } else {
+                self::lanes(run).fold(0, |bytes, lane| bytes | element << (start + ((lane as u32) << shift)))
+            };
+            spread = Spread { shift: shift as u8, origin: first as i8 - (start >> shift) as i8 };
+        }
+        let (block, warp) = (active.warp.block.index, active.warp.index as u8);
+        Footprint { bytes, time, block, position: active.position, lanes, warp, spread, role }
+    }
+
+    #[inline(always)]
+    pub fn same_warp(&self, other: &Footprint) -> bool {
+        (self.block, self.warp) == (other.block, other.warp)
+    }
+
+    /// Whether every byte that both touch is touched by one and the same thread.
+    #[inline(always)]
+    pub fn same_threads(&self, other: &Footprint) -> bool {
+        self.same_warp(other)
+            && self.spread == other.spread
+            && (!self.is_together() || (self.lanes | other.lanes).is_power_of_two())
+    }
+
+    #[inline(always)]
+    pub fn is_together(&self) -> bool {
+        self.spread == Spread::TOGETHER
+    }
+
+    /// The lanes that touch `byte`, which must be one of the footprint's.
+    pub fn lanes_at(&self, byte: u32) -> Mask {
+        if self.is_together() {
+            self.lanes
+        } else {
+            1 << (i32::from(self.spread.origin) + (byte >> self.spread.shift) as i32)
+        }
+    }
+
+    /// The bytes that the same lanes touch as touch `byte`.
+    pub fn element_at(&self, byte: u32) -> u64 {
+        let size = 1 << self.spread.shift;
+        (u64::MAX >> (64 - size) << (byte & !(size - 1))) & self.bytes
+    }
+}

@@ -1,0 +1,252 @@
+//! `lockstep-race` and `data-race`: two accesses to one byte, one a write, that nothing orders.
+//!
+//! **Method.** Lanes run together, and happens-before is tracked for each lane, so one run shows races that no run
+//! in lockstep would. Every access leaves [`Footprint`]s in the history of the 64-byte lines it touches: one for
+//! a broadcast or a contiguous half warp, otherwise one for each lane. A new footprint is held against those it
+//! overlaps. `clocks` says what is ordered, and `footprint` which unordered pairs are faults.
+//!
+//! **Shortcuts.** Memory that no store of the kernel can reach has no history. A footprint is dropped only when one
+//! that is kept would show the same later races, so a race is never lost, although its first site may be a later one.
+//!
+//! **What it can miss.** Races in code that this schedule does not run, or that the order in which this schedule
+//! took a lock or a ticket happens to hide; races with the host or another stream; and strong accesses of
+//! different sizes, which it takes to be atomic towards each other.
+
+mod clocks;
+mod conflict;
+mod explain;
+mod footprint;
+mod guesses;
+mod history;
+mod knowledge;
+mod shadow;
+mod signals;
+
+use clocks::Clocks;
+use conflict::Harm;
+pub(crate) use conflict::Race;
+use conflict::Search;
+pub(crate) use explain::report;
+use footprint::{Footprint, Role};
+use guesses::Guesses;
+use ir::{Barrier, Fence, Kernel, Op, Order, Transfer};
+use machine::{
+    Access, Active, AllocationId, AtomicEffect, BlockId, Group, Launch, Mask, Meeting, Memory, Observer, Place, Shape,
+    WarpId, first_lane, lanes, read_le,
+};
+use shadow::Shadow;
+use signals::Signals;
+
+pub(crate) struct Detector<'a> {
+    kernel: &'a Kernel,
+    clocks: Clocks,
+    signals: Signals,
+    shadow: Shadow,
+    guesses: Guesses,
+    /// Races that the owner has yet to take.
+    pub found: Vec<Race>,
+}
+
+/// What a store writes, and what it overwrites.
+#[derive(Clone, Copy)]
+struct Stored<'s> {
+    store: &'s Transfer,
+    memory: &'s [u8],
+}
+
+impl<'a> Detector<'a> {
+    pub fn new(kernel: &'a Kernel, launch: &Launch, memory: &Memory) -> Detector<'a> {
+        let (clocks, shadow) = (Clocks::new(launch), Shadow::new(kernel, launch, memory));
+        Detector { kernel, clocks, signals: Signals::default(), shadow, guesses: Guesses::default(), found: Vec::new() }
+    }
+
+    /// Why races may have been missed, if they may.
+    pub fn gap(&self) -> Option<&'static str> {
+        self.clocks.has_run_out().then_some("the launch is past the limit of 2^32 barriers and atomics")
+    }
+
+    #[inline(never)]
+    fn read(&mut self, active: &Active, access: &Access, memory: &[u8]) {
+        let order = if let Op::Load(load) = &self.kernel[active.position.pc].op { load.order } else { Order::PLAIN };
+        self.begin(active, access, None);
+        let role = Role::of(order, access.place, false, true);
+        if order.is_strong() {
+            self.clocks.tick();
+            lanes(access.lanes).for_each(|lane| self.signals.read(&mut self.clocks, active.warp, lane, access, order));
+        }
+        if order.may_be_guess && !role.is_atomic() {
+            for lane in lanes(access.lanes) {
+                let value = read_le(memory, access.offsets[lane] as usize, access.size);
+                self.guesses.open(active.warp, lane, access, value, self.clocks.tick());
+                self.leave(active, access, 1 << lane, Shape::Broadcast, role | Role::OPEN_GUESS, None);
+            }
+        } else {
+            self.leave_all(active, access, role, None);
+        }
+    }
+
+    #[inline(never)]
+    fn write(&mut self, active: &Active, access: &Access, memory: &[u8]) {
+        let Op::Store(store) = &self.kernel[active.position.pc].op else { unreachable!("only a store stores") };
+        let mut role = Role::of(store.order, access.place, true, false);
+        if self.begin(active, access, None) {
+            role -= Role::VOLATILE;
+        }
+        self.leave_all(active, access, role, Some(Stored { store, memory }));
+        if store.order.is_strong() {
+            lanes(access.lanes)
+                .for_each(|lane| self.signals.write(&mut self.clocks, active.warp, lane, access, store.order, false));
+        }
+    }
+
+    /// What every access does first. Says whether, for all its lanes, it comes straight after a fence.
+    #[inline(always)]
+    fn begin(&mut self, active: &Active, access: &Access, expected: Option<ir::Value>) -> bool {
+        if self.guesses.any_open() {
+            for guess in self.guesses.close(active, access, expected) {
+                self.conclude(guess);
+            }
+        }
+        self.clocks.follows_fence(active.warp, access.lanes)
+    }
+
+    fn conclude(&mut self, guess: guesses::Closed) {
+        self.shadow.line(guess.warp.block, guess.place, guess.line).close_guess(guess.time, guess.confirmed);
+        let harm = |race: &Race| if guess.confirmed { Harm::OnlyAGuess } else { race.harm };
+        self.found.extend(guess.race.map(|race| Race { harm: harm(&race), ..race }));
+    }
+
+    #[inline(always)]
+    fn leave_all(&mut self, active: &Active, access: &Access, role: Role, stored: Option<Stored>) {
+        if access.uniform_offset().is_some() {
+            return self.leave(active, access, access.lanes, Shape::Broadcast, role, stored);
+        }
+        for (half, shape) in access.halves() {
+            match shape {
+                Shape::Scattered => lanes(half).for_each(|lane| self.leave_alone(active, access, lane, role, stored)),
+                _ => self.leave(active, access, half, shape, role, stored),
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn leave_alone(&mut self, active: &Active, access: &Access, lane: usize, role: Role, stored: Option<Stored>) {
+        self.leave(active, access, 1 << lane, Shape::Broadcast, role, stored);
+    }
+
+    /// Checks and records the footprints of `lanes`, which are a broadcast or contiguous.
+    #[inline(always)]
+    fn leave(
+        &mut self,
+        active: &Active,
+        access: &Access,
+        mut lanes: Mask,
+        shape: Shape,
+        role: Role,
+        stored: Option<Stored>,
+    ) {
+        let block = self.clocks.block(active.warp.block);
+        while lanes != 0 {
+            let offset = shadow::aligned_offset(access, first_lane(lanes));
+            let new = Footprint::new(active, lanes, shape, offset, access.size, role, self.clocks.now());
+            lanes &= !new.lanes;
+            let line = self.shadow.line(active.warp.block, access.place, offset / footprint::LINE_BYTES);
+            if matches!(access.place, Place::Shared(_)) {
+                line.forget_before(block.barrier);
+            }
+            let mut same_values = false;
+            let search = Search { block, active, access, new: &new, stored };
+            if search.is_needed(line) {
+                for race in search.races(line) {
+                    same_values |= race.harm == Harm::SameValue;
+                    self.guesses.hold_or_pass(race, &mut self.found);
+                }
+            }
+            line.record(new, same_values, &self.clocks);
+        }
+    }
+}
+
+impl Observer for Detector<'_> {
+    fn block_started(&mut self, block: BlockId) {
+        self.clocks.start(block);
+    }
+
+    fn block_finished(&mut self, block: BlockId) {
+        for guess in self.guesses.close_all(block) {
+            self.conclude(guess);
+        }
+        self.clocks.finish(block);
+        self.signals.forget_shared(block);
+    }
+
+    #[inline(always)]
+    fn load(&mut self, active: &Active, access: &Access, memory: &[u8]) {
+        if self.shadow.covers(access.place) {
+            self.read(active, access, memory);
+        }
+    }
+
+    #[inline(always)]
+    fn store(&mut self, active: &Active, access: &Access, memory: &[u8]) {
+        if self.shadow.cover(access.place) {
+            self.write(active, access, memory);
+        }
+    }
+
+    fn atomic(&mut self, active: &Active, access: &Access, effect: &AtomicEffect) {
+        let Op::Atomic(atomic) = &self.kernel[active.position.pc].op else { unreachable!("only an atomic updates") };
+        self.shadow.cover(access.place);
+        self.begin(active, access, atomic.expected);
+        let (order, observes) = (atomic.order, atomic.result.is_some());
+        if !observes && atomic.expected.is_none() {
+            self.leave_all(active, access, Role::of(order, access.place, true, false), None);
+            return lanes(access.lanes)
+                .for_each(|lane| self.signals.write(&mut self.clocks, active.warp, lane, access, order, true));
+        }
+        // Each lane sees what those before it did, so each gets a moment of its own.
+        for lane in lanes(access.lanes) {
+            let writes = effect.wrote & 1 << lane != 0;
+            self.clocks.tick();
+            if observes {
+                self.signals.read(&mut self.clocks, active.warp, lane, access, order);
+            }
+            self.leave_alone(active, access, lane, Role::of(order, access.place, writes, observes), None);
+            if writes {
+                self.signals.write(&mut self.clocks, active.warp, lane, access, order, true);
+            }
+        }
+    }
+
+    fn freed(&mut self, allocation: AllocationId) {
+        self.shadow.forget(allocation);
+    }
+
+    fn fence(&mut self, active: &Active, fence: Fence) {
+        self.clocks.fence(active.warp, active.lanes, fence);
+    }
+
+    fn meeting(&mut self, meeting: &Meeting) {
+        let mut rest = meeting.groups.iter().fold(0, |all, group| all | group.lanes);
+        while rest != 0 {
+            let (lane, exited) = (first_lane(rest), !meeting.live);
+            let group = meeting.groups.iter().find(|group| group.lanes & 1 << lane != 0);
+            let members = group.and_then(|group| machine::collective_at(self.kernel, group).members);
+            // Waiting for a lane to exit orders what it did as surely as waiting for it to arrive.
+            let named = members.map_or(0, |members| meeting.registers[members][lane]);
+            self.clocks.sync_lanes(meeting.warp, meeting.peers[lane] | named & exited);
+            rest &= !meeting.peers[lane];
+        }
+    }
+
+    #[inline]
+    fn barrier_reached(&mut self, warp: WarpId, id: usize, barrier: &Barrier, _: &[Group]) {
+        if barrier.count.is_some() {
+            self.clocks.arrive(warp, id);
+        }
+    }
+
+    fn barrier_completed(&mut self, block: BlockId, id: usize, waiters: u32, counted: bool) {
+        self.clocks.complete_barrier(block, id, waiters, counted);
+    }
+}

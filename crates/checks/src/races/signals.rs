@@ -1,0 +1,93 @@
+//! Release and acquire: how knowledge travels from thread to thread through a flag or a counter.
+//!
+//! A strong write publishes at its address what its thread had released. Read-modify-writes carry that on, and
+//! another thread's store replaces it. A strong read finds it, and an acquire of enough scope makes it known.
+
+use ir::{Order, Scope, Strength};
+use machine::{Access, BlockId, Place, WarpId};
+use rustc_hash::FxHashMap;
+
+use super::clocks::Clocks;
+use super::knowledge::Knowledge;
+
+#[derive(Default)]
+struct Published {
+    to_device: Knowledge,
+    to_own_block: FxHashMap<u32, Knowledge>,
+    last_writer: Option<(WarpId, usize)>,
+}
+
+/// By address, in a table for global memory and one for each block's shared memory.
+#[derive(Default)]
+pub(super) struct Signals(FxHashMap<Option<u32>, FxHashMap<u64, Published>>);
+
+impl Signals {
+    pub fn read(&mut self, clocks: &mut Clocks, warp: WarpId, lane: usize, access: &Access, order: Order) {
+        let block = clocks.block_mut(warp.block);
+        block.has_observed = true;
+        let Some(table) = self.0.get(&owner(warp, access)) else { return };
+        for published in words(access, lane).filter_map(|address| table.get(&address)) {
+            let found = [published.to_own_block.get(&warp.block.index), Some(&published.to_device)];
+            for carried in block.carried_mut(warp.index as usize, 1 << lane) {
+                for (scope, found) in found[..=scope(order) as usize].iter().enumerate() {
+                    let into = if order.acquire { &mut carried.known } else { &mut carried.pending[scope] };
+                    found.iter().for_each(|found| into.learn(found));
+                }
+            }
+        }
+    }
+
+    pub fn write(
+        &mut self,
+        clocks: &mut Clocks,
+        warp: WarpId,
+        lane: usize,
+        access: &Access,
+        order: Order,
+        modifies: bool,
+    ) {
+        let [to_block, to_device] = if order.release {
+            let now = clocks.tick();
+            let knowledge = clocks.block(warp.block).knowledge_now(warp.index as usize, 1 << lane, now);
+            [knowledge.clone(), knowledge]
+        } else {
+            clocks.block(warp.block).released(warp.index as usize, lane)
+        };
+        if to_block.is_empty() && (modifies || self.0.is_empty()) {
+            return;
+        }
+        let table = self.0.entry(owner(warp, access)).or_default();
+        for address in words(access, lane) {
+            if !modifies && table.get(&address).is_some_and(|published| published.last_writer != Some((warp, lane))) {
+                table.remove(&address);
+            }
+            if !to_block.is_empty() {
+                let published = table.entry(address).or_default();
+                published.last_writer = Some((warp, lane));
+                published.to_own_block.entry(warp.block.index).or_default().learn(&to_block);
+                if scope(order) == Scope::Device && !to_device.is_empty() {
+                    published.to_device.learn(&to_device);
+                    clocks.published_by(warp.block);
+                }
+            }
+        }
+    }
+
+    pub fn forget_shared(&mut self, block: BlockId) {
+        self.0.remove(&Some(block.index));
+    }
+}
+
+fn owner(warp: WarpId, access: &Access) -> Option<u32> {
+    matches!(access.place, Place::Shared(_)).then_some(warp.block.index)
+}
+
+/// A wide access signals with each of its words.
+fn words(access: &Access, lane: usize) -> impl Iterator<Item = u64> + use<> {
+    let start = access.address(lane);
+    (start..start + u64::from(access.size)).step_by(4)
+}
+
+fn scope(order: Order) -> Scope {
+    if let Strength::Atomic(scope) = order.strength { scope } else { Scope::Device }
+}
