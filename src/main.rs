@@ -71,7 +71,7 @@ fn execute(job: &Job, report: &mut Report) -> Result<u8> {
     match Target::of(job)? {
         Target::Sources(request) => program::run(compile::build(&request)?.as_os_str(), &job.program_arguments, report),
         Target::Command { program, arguments } => program::run(program, arguments, report),
-        Target::Ptx(path) => kernel::run(path, &job.kernel, report),
+        Target::Ptx(path) => kernel::run(path, &job.kernel, report).map(|()| 0),
     }
 }
 

@@ -1,12 +1,184 @@
-//! Launches one kernel of a `.ptx` file.
+//! Launches one kernel of a `.ptx` file, on a device in this process.
 
+mod argument;
+mod element;
+
+use std::io::{self, Write};
 use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fs, mem};
 
-use report::{Gap, Report};
+use clap::Args;
+use device::{Device, Error, Kernel, Launch, Source};
+use report::{Event, Gap, Report, Transcript};
+use serde_json::Value;
 
-#[derive(clap::Args, Default, PartialEq)]
-pub struct Options {}
+use crate::error::{Context, Result};
+use crate::interrupt::Watch;
+use argument::Argument;
+use element::Element;
 
-pub fn run(path: &Path, _: &Options, _: &mut Report) -> crate::error::Result<u8> {
-    Err(Gap::new(format!("`{}`: .ptx targets are not supported yet", path.display())))
+#[derive(Args, Clone, Default, PartialEq)]
+pub struct Options {
+    /// The kernel to launch, by its name in the PTX or in the source; needed if there are several
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// Blocks in the grid [default: 1]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = dimensions)]
+    grid: Option<[u32; 3]>,
+    /// Threads in a block [default: 32]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = dimensions)]
+    block: Option<[u32; 3]>,
+    /// Bytes of dynamic shared memory [default: 0]
+    #[arg(long, value_name = "N")]
+    shared_bytes: Option<u32>,
+    /// The next argument: a value `i32=4`, an array of zeros `i32[32]`, or an array in a file `@in.npy`.
+    /// The types are i8 to i64, u8 to u64, f32 and f64
+    #[arg(long = "arg", value_name = "ARG")]
+    arguments: Vec<Argument>,
+    /// Print the arrays after the launch, and add them to the JSON
+    #[arg(long)]
+    print_buffers: bool,
+}
+
+/// An array argument, in device memory.
+struct Buffer {
+    element: Element,
+    address: u64,
+    bytes: Vec<u8>,
+}
+
+pub fn run(path: &Path, options: &Options, report: &mut Report) -> Result<()> {
+    let text = fs::read(path).context(|| format!("cannot read `{}`", path.display()))?;
+    let source = Source { name: path.display().to_string(), text: String::from_utf8_lossy(&text).into_owned() };
+
+    let transcript = Arc::new(Mutex::new(Transcript::default()));
+    let (mode, recording, wanted) = (report.mode, Arc::clone(&transcript), options.clone());
+    let outcome = Watch::new()?.attend(move || {
+        let record = move |event| recording.lock().unwrap_or_else(PoisonError::into_inner).record(event);
+        launch(&mut Device::new(mode, Box::new(record)), source, &wanted)
+    });
+    let mut transcript = mem::take(&mut *transcript.lock().unwrap_or_else(PoisonError::into_inner));
+    match &outcome {
+        Ok(Some(_)) => {}
+        Ok(None) => transcript.record(Event::Halted),
+        Err(gap) => transcript.record(Event::Gap(gap.clone())),
+    }
+    report.add_transcript(transcript);
+    if let (Ok(Some(buffers)), true) = (outcome, options.print_buffers) {
+        print(&buffers, report).context(|| "cannot print the buffers".into())?;
+    }
+    Ok(())
+}
+
+/// Returns no buffers if a fault stopped the kernel.
+fn launch(device: &mut Device, source: Source, options: &Options) -> Result<Option<Vec<Buffer>>> {
+    let module = device.load(&[source])?;
+    let name = choose(&device.kernel_names(module), options.kernel.as_deref())?;
+    let kernel = device.kernel(module, &name)?;
+    let (arguments, mut buffers) = pass_arguments(device, &kernel, &options.arguments)?;
+    let launch = Launch {
+        grid: options.grid.unwrap_or([1, 1, 1]),
+        block: options.block.unwrap_or([32, 1, 1]),
+        shared_bytes: options.shared_bytes.unwrap_or(0),
+        cooperative: false,
+        arguments,
+    };
+    // The buffers are read even if nobody prints them: that is where an undefined value is seen to reach the host.
+    let outcome = device
+        .launch(&kernel, &launch)
+        .and_then(|()| buffers.iter_mut().try_for_each(|buffer| device.read(buffer.address, &mut buffer.bytes)));
+    match outcome {
+        Ok(()) => Ok(Some(buffers)),
+        Err(Error::Assertion | Error::Trap | Error::Fault) => Ok(None),
+        Err(Error::Gap(gap)) => Err(gap),
+        Err(error) => Err(Gap::new(format!("cannot launch the kernel: {error}"))),
+    }
+}
+
+fn choose(names: &[String], wanted: Option<&str>) -> Result<String> {
+    let answers_to = |name: &str, wanted: &str| {
+        let demangled = device::demangle(name);
+        name == wanted || demangled == wanted || demangled.split(['(', '<']).next() == Some(wanted)
+    };
+    let matching: Vec<&String> =
+        names.iter().filter(|name| wanted.is_none_or(|wanted| answers_to(name, wanted))).collect();
+    let problem = match (matching.as_slice(), wanted) {
+        ([name], _) => return Ok(name.to_string()),
+        _ if names.is_empty() => return Err(Gap::new("the file holds no kernel")),
+        ([], Some(wanted)) => format!("the file holds no kernel named `{wanted}`"),
+        (_, Some(wanted)) => format!("the file holds {} kernels named `{wanted}`", matching.len()),
+        (_, None) => format!("the file holds {} kernels", names.len()),
+    };
+    let choices: String = names.iter().map(|name| format!("\n--kernel {name}  # {}", device::demangle(name))).collect();
+    Err(Gap::new(problem).with_help(format!("choose one:{choices}")))
+}
+
+/// Lays the arguments out as the kernel's parameters, and puts the arrays on the device.
+fn pass_arguments(device: &mut Device, kernel: &Kernel, arguments: &[Argument]) -> Result<(Vec<u8>, Vec<Buffer>)> {
+    let parameters = kernel.parameters();
+    let mismatch = |problem: String| {
+        let sizes: Vec<u32> = parameters.iter().map(|parameter| parameter.size).collect();
+        Gap::new(problem).with_help(format!(
+            "give one `--arg` for each parameter, such as `i32=4` or, for a pointer, `'f32[32]'`; \
+             their sizes in bytes are {sizes:?}"
+        ))
+    };
+    if parameters.len() != arguments.len() {
+        return Err(mismatch(format!(
+            "wrong number of arguments: the kernel takes {}, not {}",
+            parameters.len(),
+            arguments.len()
+        )));
+    }
+
+    let (mut packed, mut buffers) = (Vec::new(), Vec::new());
+    for (index, (parameter, argument)) in parameters.iter().zip(arguments).enumerate() {
+        let number = index + 1;
+        let mut upload = |element: Element, size: u64, contents: &[u8]| -> Result<Vec<u8>> {
+            let no_room = || format!("cannot put argument {number}, of {size} bytes, on the device");
+            let address = device.allocate(size).context(no_room)?;
+            let mut bytes = contents.to_vec();
+            bytes.resize(size as usize, 0);
+            device.write(address, &bytes).context(no_room)?;
+            buffers.push(Buffer { element, address, bytes });
+            Ok(address.to_le_bytes().to_vec())
+        };
+        let value = match argument {
+            Argument::Value(bytes) => bytes.clone(),
+            Argument::Zeros { element, bytes } => upload(*element, *bytes, &[])?,
+            Argument::File(path) => {
+                let (element, bytes) = argument::read_npy(path)?;
+                upload(element, bytes.len() as u64, &bytes)?
+            }
+        };
+        if value.len() != parameter.size as usize {
+            let (given, wanted) = (value.len(), parameter.size);
+            return Err(mismatch(format!("argument {number} has {given} bytes, but its parameter has {wanted}")));
+        }
+        packed.resize(parameter.offset as usize, 0);
+        packed.extend(value);
+    }
+    Ok((packed, buffers))
+}
+
+/// One line for each array.
+fn print(buffers: &[Buffer], report: &mut Report) -> io::Result<()> {
+    let arrays = report.buffers.insert(buffers.iter().map(|buffer| buffer.element.decode(&buffer.bytes)).collect());
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    for array in arrays {
+        writeln!(io::stdout(), "[{}]", array.iter().map(text).collect::<Vec<_>>().join(", "))?;
+    }
+    Ok(())
+}
+
+fn dimensions(text: &str) -> std::result::Result<[u32; 3], &'static str> {
+    let sizes: Option<Vec<u32>> =
+        text.split(',').map(|size| size.trim().parse().ok().filter(|&size| size > 0)).collect();
+    match sizes.as_deref() {
+        Some(&[x]) => Ok([x, 1, 1]),
+        Some(&[x, y]) => Ok([x, y, 1]),
+        Some(&[x, y, z]) => Ok([x, y, z]),
+        _ => Err("expected one to three positive numbers, such as 32 or 16,16"),
+    }
 }
