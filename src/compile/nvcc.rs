@@ -2,10 +2,11 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::mem;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, mem};
 
 use report::Gap;
 
@@ -69,6 +70,13 @@ impl Nvcc<'_> {
     }
 
     fn run(&self, mut command: Command) -> Result<Option<Failure>> {
+        // nvcc finds its helpers by putting its own folder on PATH, which fails if the folder's path has a colon.
+        let helpers =
+            tempfile::Builder::new().make_in(self.scratch, |link| symlink(self.path.with_file_name(""), link));
+        let helpers = helpers.context(|| "cannot write to a temporary folder".into())?;
+        let search_path = env::var_os("PATH").into_iter().chain([helpers.path().into()]);
+        command.env("PATH", search_path.collect::<Vec<_>>().join(":".as_ref()));
+
         let log = self.scratch.join("log");
         let watch = Watch::new()?;
         let child = File::create(&log).and_then(|file| command.stdout(file.try_clone()?).stderr(file).spawn());
