@@ -1,0 +1,200 @@
+//! Execution control and occupancy. The handle of a kernel is the address of its host-side twin.
+
+use std::ffi::c_char;
+
+use super::{require_device, require_flags};
+use crate::channel;
+use crate::foreign::Ptr;
+use crate::runtime::{AttributeValue, Configuration, Handle, StreamName, Work, issue, runtime, runtime_even_if_failed};
+use crate::status::{Result, Status, require};
+use crate::thread::CONFIGURATIONS;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Dim3([u32; 3]);
+
+/// `cudaLaunchConfig_t`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct ExtendedConfiguration {
+    configuration: Configuration,
+    attributes: Ptr<LaunchAttribute>,
+    attribute_count: u32,
+}
+
+/// `cudaLaunchAttribute`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct LaunchAttribute {
+    id: u32,
+    padding: u32,
+    value: AttributeValue,
+}
+
+const COOPERATIVE: u32 = 2;
+const CLUSTER_DIMENSION: u32 = 4;
+const PROGRAMMATIC_EVENT: u32 = 7;
+const COMPLETION_EVENT: u32 = 12;
+const DEVICE_UPDATABLE: u32 = 13;
+
+/// `cudaFuncAttributes`.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct FunctionAttributes {
+    shared_bytes: u64,
+    constant_bytes: u64,
+    local_bytes: u64,
+    max_threads: u32,
+    registers: u32,
+    ptx_version: u32,
+    binary_version: u32,
+    cache_mode: u32,
+    max_dynamic_shared_bytes: u32,
+    shared_carveout: i32,
+    clusters: [u32; 6],
+    reserved: [u32; 16],
+}
+
+/// The most registers that leave room for a multiprocessor's full count of threads.
+const REGISTERS_PER_THREAD: u32 = crate::properties::REGISTERS / crate::properties::THREADS_PER_MULTIPROCESSOR;
+
+fn launch(function: u64, configuration: Configuration, cooperative: bool, arguments: Ptr<Ptr<u8>>) -> Result {
+    let call = runtime()?.prepare_call(function, &configuration, cooperative, arguments)?;
+    issue(configuration.stream, Work::Kernel(call))
+}
+
+fn refuse_clusters() -> ! {
+    channel::refuse("thread block clusters are not supported".into(), "check a path of the program that uses none")
+}
+
+fn set_attribute(function: u64, attribute: u32, value: i32) -> Result {
+    let mut runtime = runtime()?;
+    let function = runtime.function(function)?;
+    match (attribute, value) {
+        (8, 0..) => function.allow_dynamic_shared(value.cast_unsigned())?,
+        (9, -1..=100) => function.shared_carveout = value,
+        (10, 1..) | (11..=13, 2..) => refuse_clusters(),
+        (10..=15, 0..) => {}
+        _ => return Err(Status::INVALID_VALUE),
+    }
+    Ok(())
+}
+
+fn occupancy(blocks: Ptr<u32>, function: u64, threads: i32, shared_bytes: u64) -> Result {
+    require(threads > 0, Status::INVALID_VALUE)?;
+    blocks.set(runtime()?.function(function)?.occupancy(threads.cast_unsigned(), shared_bytes))
+}
+
+export! {
+    fn __cudaPushCallConfiguration(grid: Dim3, block: Dim3, shared_bytes: u64, stream: StreamName) {
+        let configuration = Configuration { grid: grid.0, block: block.0, shared_bytes, stream };
+        CONFIGURATIONS.with_borrow_mut(|stack| stack.push(configuration));
+        Ok(())
+    }
+
+    fn __cudaPopCallConfiguration(grid: Ptr<Dim3>, block: Ptr<Dim3>, shared_bytes: Ptr<u64>, stream: Ptr<StreamName>) {
+        let top = CONFIGURATIONS.with_borrow_mut(|stack| stack.pop()).ok_or(Status::MISSING_CONFIGURATION)?;
+        grid.set(Dim3(top.grid))?;
+        block.set(Dim3(top.block))?;
+        shared_bytes.set(top.shared_bytes)?;
+        stream.set(top.stream)
+    }
+
+    fn __cudaGetKernel | cudaGetKernel | cudaGetFuncBySymbol(handle: Ptr<u64>, function: u64) {
+        runtime_even_if_failed().kernel_name(function).ok_or(Status::INVALID_DEVICE_FUNCTION)?;
+        handle.set(function)
+    }
+
+    fn cudaLaunchKernel | cudaLaunchKernel_ptsz | __cudaLaunchKernel | __cudaLaunchKernel_ptsz(
+        function: u64, grid: Dim3, block: Dim3, arguments: Ptr<Ptr<u8>>, shared_bytes: u64, stream: StreamName
+    ) {
+        launch(function, Configuration { grid: grid.0, block: block.0, shared_bytes, stream }, false, arguments)
+    }
+
+    fn cudaLaunchCooperativeKernel | cudaLaunchCooperativeKernel_ptsz(
+        function: u64, grid: Dim3, block: Dim3, arguments: Ptr<Ptr<u8>>, shared_bytes: u64, stream: StreamName
+    ) {
+        launch(function, Configuration { grid: grid.0, block: block.0, shared_bytes, stream }, true, arguments)
+    }
+
+    fn cudaLaunchKernelExC | cudaLaunchKernelExC_ptsz(
+        extended: Ptr<ExtendedConfiguration>, function: u64, arguments: Ptr<Ptr<u8>>
+    ) {
+        let ExtendedConfiguration { configuration, attributes, attribute_count } = extended.get()?;
+        let mut cooperative = false;
+        let mut events = Vec::new();
+        for LaunchAttribute { id, value, .. } in attributes.get_all(attribute_count as usize)? {
+            match id {
+                COOPERATIVE => cooperative = value[0] != 0,
+                CLUSTER_DIMENSION if value[..3].iter().any(|&size| size > 1) => refuse_clusters(),
+                PROGRAMMATIC_EVENT | COMPLETION_EVENT => events.push(u64::from(value[1]) << 32 | u64::from(value[0])),
+                DEVICE_UPDATABLE if value[0] != 0 => channel::refuse(
+                    "graph nodes that kernels update are not supported".into(),
+                    "update the node from the host",
+                ),
+                // The rest are hints, or allow kernels to overlap.
+                _ => {}
+            }
+        }
+        launch(function, configuration, cooperative, arguments)?;
+        events.into_iter().try_for_each(|event| runtime_even_if_failed().record_event(Handle(event), configuration.stream, false))
+    }
+
+    fn cudaFuncGetAttributes(attributes: Ptr<FunctionAttributes>, function: u64) {
+        let mut runtime = runtime()?;
+        let capability = runtime.capability();
+        let function = runtime.function(function)?;
+        let kernel = function.kernel.attributes();
+        attributes.set(FunctionAttributes {
+            shared_bytes: kernel.shared_bytes.into(),
+            local_bytes: kernel.local_bytes.into(),
+            max_threads: function.max_threads(),
+            registers: REGISTERS_PER_THREAD,
+            ptx_version: kernel.target,
+            binary_version: capability,
+            max_dynamic_shared_bytes: function.max_dynamic_shared_bytes,
+            shared_carveout: function.shared_carveout,
+            ..Default::default()
+        })
+    }
+
+    fn cudaFuncSetAttribute(function: u64, attribute: u32, value: i32) {
+        set_attribute(function, attribute, value)
+    }
+
+    fn cudaKernelSetAttributeForDevice(function: u64, attribute: u32, value: i32, device: i32) {
+        require_device(device)?;
+        set_attribute(function, attribute, value)
+    }
+
+    fn cudaFuncSetCacheConfig | cudaFuncSetSharedMemConfig(function: u64, preference: u32) {
+        runtime()?.kernel_name(function).ok_or(Status::INVALID_DEVICE_FUNCTION)?;
+        require(preference <= 3, Status::INVALID_VALUE)
+    }
+
+    fn cudaFuncGetName(name: Ptr<Ptr<c_char>>, function: u64) {
+        name.set(runtime()?.kernel_name(function).ok_or(Status::INVALID_DEVICE_FUNCTION)?)
+    }
+
+    fn cudaFuncGetParamInfo(function: u64, index: usize, offset: Ptr<u64>, size: Ptr<u64>) {
+        let mut runtime = runtime()?;
+        let parameter = runtime.function(function)?.kernel.parameters().get(index).ok_or(Status::INVALID_VALUE)?;
+        offset.set(parameter.offset.into())?;
+        size.offer(parameter.size.into())
+    }
+
+    fn cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks: Ptr<u32>, function: u64, threads: i32, shared_bytes: u64) {
+        occupancy(blocks, function, threads, shared_bytes)
+    }
+
+    fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+        blocks: Ptr<u32>, function: u64, threads: i32, shared_bytes: u64, flags: u32
+    ) {
+        require_flags(flags, 1)?;
+        occupancy(blocks, function, threads, shared_bytes)
+    }
+
+    fn cudaOccupancyAvailableDynamicSMemPerBlock(bytes: Ptr<u64>, function: u64, blocks: u32, threads: u32) {
+        bytes.set(runtime()?.function(function)?.available_shared_bytes(blocks, threads)?)
+    }
+}

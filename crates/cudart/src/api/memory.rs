@@ -1,0 +1,187 @@
+//! Allocating and freeing memory, and asking about it.
+
+use super::{require_device, require_flags};
+use crate::foreign::Ptr;
+use crate::properties::{MEMORY_BYTES, PITCH_ALIGNMENT};
+use crate::runtime::{Extent, MemoryKind, Pitched, StreamName, runtime};
+use crate::status::{Result, Status, require};
+use crate::version::Version;
+
+/// The fields of `cudaPointerAttributes` that both runtimes have.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct PointerAttributes {
+    memory_type: u32,
+    device: i32,
+    device_address: u64,
+    host_address: u64,
+}
+
+/// `cudaMemLocation`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Location {
+    kind: u32,
+    id: i32,
+}
+
+impl Location {
+    pub fn is_device(self) -> Result<bool> {
+        match self.kind {
+            1 => require_device(self.id).and(Ok(true)),
+            2..=4 => Ok(false),
+            _ => Err(Status::INVALID_VALUE),
+        }
+    }
+}
+
+const CPU_DEVICE: i32 = -1;
+const HOST_MAPPED: u32 = 2;
+
+fn allocate(address: Ptr<u64>, kind: MemoryKind, bytes: u64) -> Result {
+    address.set(0)?;
+    let mut runtime = runtime()?;
+    runtime.forbid_during_capture()?;
+    address.set(runtime.allocate(kind, bytes)?)
+}
+
+/// Returns the pitch.
+fn allocate_rows(address: Ptr<u64>, extent: Extent) -> Result<u64> {
+    let pitch = extent.width.checked_next_multiple_of(PITCH_ALIGNMENT).ok_or(Status::MEMORY_ALLOCATION)?;
+    allocate(address, MemoryKind::Device, pitch.saturating_mul(extent.height).saturating_mul(extent.depth))?;
+    Ok(pitch)
+}
+
+fn free(address: u64, frees: fn(MemoryKind) -> bool) -> Result {
+    let mut runtime = runtime()?;
+    runtime.forbid_during_capture()?;
+    runtime.free(address, frees)
+}
+
+/// Managed memory never moves here, so all that a hint needs is checking.
+fn hint(address: u64, bytes: u64) -> Result {
+    let runtime = runtime()?;
+    require(bytes > 0 && runtime.memory_kind(address) == Some(MemoryKind::Managed), Status::INVALID_VALUE)?;
+    runtime.is_allocated(address, bytes).map(drop)
+}
+
+fn prefetch(address: u64, bytes: u64, stream: StreamName) -> Result {
+    runtime()?.stream(stream)?;
+    hint(address, bytes)
+}
+
+export! {
+    fn cudaMalloc(address: Ptr<u64>, bytes: u64) {
+        allocate(address, MemoryKind::Device, bytes)
+    }
+
+    fn cudaMallocPitch(address: Ptr<u64>, pitch: Ptr<u64>, width: u64, height: u64) {
+        pitch.set(allocate_rows(address, Extent::flat(width, height))?)
+    }
+
+    fn cudaMalloc3D(memory: Ptr<Pitched>, extent: Extent) {
+        let pitch = allocate_rows(memory.cast(), extent)?;
+        memory.set(Pitched { address: memory.cast().get()?, pitch, width: extent.width, height: extent.height })
+    }
+
+    fn cudaMallocManaged(address: Ptr<u64>, bytes: u64, attachment: u32) {
+        require(matches!(attachment, 1 | 2), Status::INVALID_VALUE)?;
+        allocate(address, MemoryKind::Managed, bytes)
+    }
+
+    fn cudaMallocHost(address: Ptr<u64>, bytes: u64) {
+        allocate(address, MemoryKind::Pinned { flags: 0 }, bytes)
+    }
+
+    fn cudaHostAlloc(address: Ptr<u64>, bytes: u64, flags: u32) {
+        require_flags(flags, 0b111)?;
+        allocate(address, MemoryKind::Pinned { flags }, bytes)
+    }
+
+    fn cudaHostRegister(start: Ptr<u8>, bytes: u64, flags: u32) {
+        require_flags(flags, 0b1111)?;
+        runtime()?.register_memory(start, bytes, flags)
+    }
+
+    fn cudaFree(address: u64) {
+        free(address, |kind| !matches!(kind, MemoryKind::Pinned { .. } | MemoryKind::Registered { .. }))
+    }
+
+    fn cudaFreeHost(address: u64) {
+        free(address, |kind| matches!(kind, MemoryKind::Pinned { .. }))
+    }
+
+    fn cudaHostUnregister(address: u64) {
+        require(address != 0, Status::INVALID_VALUE)?;
+        runtime()?.memory_kind(address).ok_or(Status::NOT_REGISTERED)?;
+        free(address, |kind| matches!(kind, MemoryKind::Registered { .. }))
+    }
+
+    fn cudaHostGetDevicePointer(device_address: Ptr<u64>, address: u64, flags: u32) {
+        require_flags(flags, 0)?;
+        match runtime()?.memory_kind(address) {
+            Some(MemoryKind::Pinned { .. } | MemoryKind::Registered { .. } | MemoryKind::Managed) => device_address.set(address),
+            _ => Err(Status::INVALID_VALUE),
+        }
+    }
+
+    fn cudaHostGetFlags(result: Ptr<u32>, address: u64) {
+        match runtime()?.memory_kind(address) {
+            Some(MemoryKind::Pinned { flags } | MemoryKind::Registered { flags }) => result.set(flags | HOST_MAPPED),
+            _ => Err(Status::INVALID_VALUE),
+        }
+    }
+
+    fn cudaMemGetInfo(free: Ptr<u64>, total: Ptr<u64>) {
+        free.offer(runtime()?.free_bytes())?;
+        total.offer(MEMORY_BYTES)
+    }
+
+    fn cudaPointerGetAttributes(attributes: Ptr<PointerAttributes>, address: u64) {
+        let (memory_type, device, device_address, host_address) = match runtime()?.memory_kind(address) {
+            None => (0, -2, 0, address),
+            Some(MemoryKind::Pinned { .. } | MemoryKind::Registered { .. }) => (1, 0, address, address),
+            Some(MemoryKind::Device | MemoryKind::Pooled(_) | MemoryKind::Graph) => (2, 0, address, 0),
+            Some(MemoryKind::Managed) => (3, 0, address, address),
+        };
+        attributes.set(PointerAttributes { memory_type, device, device_address, host_address })
+    }
+
+    fn cudaGetSymbolAddress(address: Ptr<u64>, symbol: u64) {
+        address.set(runtime()?.symbol(symbol)?.address)
+    }
+
+    fn cudaGetSymbolSize(bytes: Ptr<u64>, symbol: u64) {
+        bytes.set(runtime()?.symbol(symbol)?.size)
+    }
+
+    fn cudaMemAdvise | cudaMemAdvise_v2(address: u64, bytes: u64, advice: u32) {
+        require((1..=6).contains(&advice), Status::INVALID_VALUE)?;
+        hint(address, bytes)
+    }
+
+    /// CUDA 12 passes a device and a stream where 13 passes a location, flags and a stream.
+    fn cudaMemPrefetchAsync | cudaMemPrefetchAsync_ptsz(
+        address: u64, bytes: u64, location: Location, stream_in_12: StreamName, stream_in_13: StreamName
+    ) {
+        if Version::of_program() == Version::Cuda12 {
+            let device = location.kind.cast_signed();
+            require(device == 0 || device == CPU_DEVICE, Status::INVALID_DEVICE)?;
+            return prefetch(address, bytes, stream_in_12);
+        }
+        location.is_device()?;
+        prefetch(address, bytes, stream_in_13)
+    }
+
+    fn cudaMemPrefetchAsync_v2 | cudaMemPrefetchAsync_v2_ptsz(
+        address: u64, bytes: u64, location: Location, _flags: u32, stream: StreamName
+    ) {
+        location.is_device()?;
+        prefetch(address, bytes, stream)
+    }
+
+    /// No bytes stand for the whole allocation.
+    fn cudaStreamAttachMemAsync | cudaStreamAttachMemAsync_ptsz(stream: StreamName, address: u64, bytes: u64) {
+        prefetch(address, bytes.max(1), stream)
+    }
+}

@@ -1,0 +1,92 @@
+//! The connection to warpcheck, and the ways in which the runtime ends the process.
+#![allow(unsafe_code)]
+
+use std::io::{self, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::{Mutex, PoisonError};
+
+use report::{EVENTS_VARIABLE, Event, Gap, MODE_VARIABLE, Mode};
+
+use crate::{caller, thread};
+
+/// With the process that made it, since a forked child needs its own.
+static CONNECTION: Mutex<Option<(u32, UnixStream)>> = Mutex::new(None);
+
+const NO_VERDICT: i32 = 2;
+
+/// Connects, and makes every panic in this library end the process as a gap, so that none unwinds into C.
+pub fn open() {
+    std::panic::set_hook(Box::new(|panic| {
+        stop(Gap {
+            message: format!("warpcheck {}", panic.to_string().replace('\n', " ")),
+            site: None,
+            help: Some("this is a bug in warpcheck; please report it with the program that shows it".into()),
+        })
+    }));
+    write(b"");
+}
+
+pub fn mode() -> Mode {
+    if std::env::var_os(MODE_VARIABLE).is_some_and(|mode| mode == "run") { Mode::Run } else { Mode::Check }
+}
+
+pub fn send(event: Event) {
+    let mut line = serde_json::to_vec(&event).expect("events are plain data");
+    line.push(b'\n');
+    write(&line);
+}
+
+fn write(bytes: &[u8]) {
+    if let Err(error) = try_write(bytes) {
+        let _ = writeln!(io::stderr(), "error: this program's CUDA runtime cannot reach warpcheck: {error}");
+        exit();
+    }
+}
+
+fn try_write(bytes: &[u8]) -> io::Result<()> {
+    let process = std::process::id();
+    let mut connection = CONNECTION.lock().unwrap_or_else(PoisonError::into_inner);
+    let stream = match connection.take() {
+        Some((owner, stream)) if owner == process => stream,
+        _ => {
+            let unset = || io::Error::other(format!("{EVENTS_VARIABLE} is not set"));
+            UnixStream::connect(std::env::var_os(EVENTS_VARIABLE).ok_or_else(unset)?)?
+        }
+    };
+    connection.insert((process, stream)).1.write_all(bytes)
+}
+
+/// Ends the process because the current call asks for something that we do not model.
+pub fn refuse(message: String, help: &str) -> ! {
+    let (site, whereabouts) = caller::locate(format!("`{}` is called here", thread::call_name()));
+    stop(Gap { message: message + &whereabouts, site: site.map(Box::new), help: Some(help.into()) })
+}
+
+pub fn stop(gap: Gap) -> ! {
+    send(Event::Gap(gap));
+    halt()
+}
+
+/// Ends the process once the reason has been sent.
+pub fn halt() -> ! {
+    send(Event::Halted);
+    exit()
+}
+
+/// Kernels print straight to the descriptor, so what the host has printed must go first.
+pub fn flush_stdout() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: the C library keeps `stdout` valid, even once it is closed.
+    unsafe { libc::fflush(stdout) };
+}
+
+/// The program's exit handlers are skipped: they would call the runtime, whose lock may be held.
+fn exit() -> ! {
+    // SAFETY: a null stream stands for all of them.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(NO_VERDICT)
+    }
+}
