@@ -43,7 +43,8 @@ pub fn outcome<S: AsRef<OsStr>>(mut command: Command, verb: &str, arguments: imp
     Outcome {
         status: output.status.code().unwrap_or_else(|| panic!("warpcheck ended with {}:\n{stderr}", output.status)),
         stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-        json: serde_json::from_slice(&fs::read(report.path()).unwrap()).unwrap_or_else(|_| panic!("no report:\n{stderr}")),
+        json: serde_json::from_slice(&fs::read(report.path()).unwrap())
+            .unwrap_or_else(|_| panic!("no report:\n{stderr}")),
         stderr,
     }
 }
@@ -60,7 +61,8 @@ pub fn command() -> Command {
 /// The nvcc that warpcheck uses. On a machine with none, the pinned toolchain is first installed in the user's cache.
 pub fn nvcc() -> &'static Path {
     static NVCC: LazyLock<PathBuf> = LazyLock::new(|| {
-        let toolchain = |verb| Command::new(env!("CARGO_BIN_EXE_warpcheck")).args(["toolchain", verb]).output().unwrap();
+        let toolchain =
+            |verb| Command::new(env!("CARGO_BIN_EXE_warpcheck")).args(["toolchain", verb]).output().unwrap();
         if !toolchain("path").status.success() {
             let install = toolchain("install");
             assert!(install.status.success(), "{}", String::from_utf8_lossy(&install.stderr));
