@@ -16,7 +16,7 @@ impl Stack {
     /// Each lane's bytes from `skip` past its offset, to the end of that word.
     #[inline(always)]
     pub fn read(&self, access: &Access, skip: u32) -> Row {
-        if let Some(offset) = access.uniform_offset().filter(|offset| (offset + skip) % 4 == 0) {
+        if let Some(offset) = access.uniform_offset().filter(|offset| (offset + skip).is_multiple_of(4)) {
             return self.0.get((offset + skip) as usize / 4).copied().unwrap_or_default();
         }
         let mut row = Row::default();

@@ -1,0 +1,178 @@
+//! The plain race detector: a full vector clock for each thread, and every access kept for each byte.
+
+use std::collections::HashMap;
+
+use ir::{Barrier, Fence, Kernel, Op, Order, Scope, Strength};
+use machine::{Access, Active, AtomicEffect, BlockId, Group, Launch, Meeting, Observer, Place, WarpId, lanes};
+
+#[derive(Clone, Default)]
+struct Clock(Vec<u32>);
+
+impl Clock {
+    fn join(&mut self, other: &Clock) {
+        self.0.resize(self.0.len().max(other.0.len()), 0);
+        self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours = (*ours).max(*theirs));
+    }
+}
+
+/// The pairs are by scope: block, then device.
+#[derive(Clone, Default)]
+struct Thread {
+    clock: Clock,
+    released: [Clock; 2],
+    pending: [Clock; 2],
+}
+
+impl Thread {
+    fn join(&mut self, other: &Thread) {
+        self.clock.join(&other.clock);
+        for scope in 0..2 {
+            self.released[scope].join(&other.released[scope]);
+            self.pending[scope].join(&other.pending[scope]);
+        }
+    }
+}
+
+struct Past {
+    thread: usize,
+    time: u32,
+    writes: bool,
+    strength: Strength,
+}
+
+/// An address, and the block whose shared memory it is in.
+type Location = (u64, Option<u32>);
+
+pub struct Reference<'a> {
+    kernel: &'a Kernel,
+    /// Rounded up to whole warps.
+    per_block: usize,
+    threads: Vec<Thread>,
+    barriers: HashMap<(u32, usize), Thread>,
+    history: HashMap<Location, Vec<Past>>,
+    /// By location, and by the block that it is published to, if not to the device.
+    published: HashMap<(Location, Option<u32>), Clock>,
+    pub found_race: bool,
+}
+
+impl<'a> Reference<'a> {
+    pub fn new(kernel: &'a Kernel, launch: &Launch) -> Reference<'a> {
+        let per_block = 32 * launch.warps_per_block() as usize;
+        let count = per_block * launch.blocks() as usize;
+        let thread = |own| Thread {
+            clock: Clock((0..count).map(|other| u32::from(other == own)).collect()),
+            ..Thread::default()
+        };
+        let (barriers, history, published) = Default::default();
+        Reference {
+            kernel,
+            per_block,
+            threads: (0..count).map(thread).collect(),
+            barriers,
+            history,
+            published,
+            found_race: false,
+        }
+    }
+
+    fn thread(&self, warp: WarpId, lane: usize) -> usize {
+        warp.block.index as usize * self.per_block + 32 * warp.index as usize + lane
+    }
+
+    fn tick(&mut self, thread: usize) {
+        self.threads[thread].clock.0[thread] += 1;
+    }
+
+    /// Lets `members` learn all that any of them knows, and returns that.
+    fn meet(&mut self, members: Vec<usize>) -> Thread {
+        let mut all = Thread::default();
+        members.iter().for_each(|member| all.join(&self.threads[*member]));
+        for member in members {
+            self.threads[member].join(&all);
+            self.tick(member);
+        }
+        all
+    }
+
+    fn access(&mut self, active: &Active, access: &Access, order: Order, reads: bool, writes: bool) {
+        let block = active.warp.block.index;
+        for lane in lanes(access.lanes) {
+            let thread = self.thread(active.warp, lane);
+            let location = (access.address(lane), matches!(access.place, Place::Shared(_)).then_some(block));
+            let scopes = match order.strength {
+                Strength::Atomic(scope) => &[Some(block), None][..=scope as usize],
+                _ => &[],
+            };
+            for (scope, audience) in scopes.iter().enumerate().filter(|_| reads) {
+                let (found, state) =
+                    (self.published.entry((location, *audience)).or_default(), &mut self.threads[thread]);
+                if order.acquire { state.clock.join(found) } else { state.pending[scope].join(found) }
+            }
+            for byte in 0..access.size {
+                self.touch(thread, (location.0 + u64::from(byte), location.1), writes, order.strength);
+            }
+            for (scope, audience) in scopes.iter().enumerate().filter(|_| writes) {
+                let state = &self.threads[thread];
+                let released = if order.release { &state.clock } else { &state.released[scope] };
+                self.published.entry((location, *audience)).or_default().join(released);
+            }
+            self.tick(thread);
+        }
+    }
+
+    fn touch(&mut self, thread: usize, location: Location, writes: bool, strength: Strength) {
+        let (clock, history) = (&self.threads[thread].clock.0, self.history.entry(location).or_default());
+        self.found_race |= history.iter().any(|past| {
+            let same_block = past.thread / self.per_block == thread / self.per_block;
+            let covers = |strength| {
+                strength == Strength::Atomic(Scope::Device) || strength == Strength::Atomic(Scope::Block) && same_block
+            };
+            (writes || past.writes) && past.time > clock[past.thread] && !(covers(strength) && covers(past.strength))
+        });
+        history.push(Past { thread, time: clock[thread], writes, strength });
+    }
+}
+
+impl Observer for Reference<'_> {
+    fn load(&mut self, active: &Active, access: &Access, _: &[u8]) {
+        let Op::Load(load) = &self.kernel[active.position.pc].op else { unreachable!() };
+        self.access(active, access, load.order, true, false);
+    }
+
+    fn store(&mut self, active: &Active, access: &Access, _: &[u8]) {
+        self.access(active, access, Order::PLAIN, false, true);
+    }
+
+    fn atomic(&mut self, active: &Active, access: &Access, _: &AtomicEffect) {
+        let Op::Atomic(atomic) = &self.kernel[active.position.pc].op else { unreachable!() };
+        self.access(active, access, atomic.order, atomic.result.is_some(), true);
+    }
+
+    fn fence(&mut self, active: &Active, fence: Fence) {
+        for lane in lanes(active.lanes) {
+            let thread = self.thread(active.warp, lane);
+            let Thread { clock, released, pending } = &mut self.threads[thread];
+            pending[..=fence.scope as usize].iter().for_each(|pending| clock.join(pending));
+            released[..=fence.scope as usize].iter_mut().for_each(|released| released.join(clock));
+            self.tick(thread);
+        }
+    }
+
+    fn meeting(&mut self, meeting: &Meeting) {
+        let members = meeting.groups.iter().flat_map(|group| lanes(group.lanes));
+        self.meet(members.map(|lane| self.thread(meeting.warp, lane)).collect());
+    }
+
+    fn barrier_reached(&mut self, warp: WarpId, id: usize, _: &Barrier, _: &[Group]) {
+        let brought = self.meet((0..32).map(|lane| self.thread(warp, lane)).collect());
+        self.barriers.entry((warp.block.index, id)).or_default().join(&brought);
+    }
+
+    fn barrier_completed(&mut self, block: BlockId, id: usize, waiters: u32, _: bool) {
+        let brought = self.barriers.remove(&(block.index, id)).unwrap();
+        for index in lanes(waiters) {
+            let first = self.thread(WarpId { block, index: index as u32 }, 0);
+            self.threads[first..first + 32].iter_mut().for_each(|thread| thread.join(&brought));
+        }
+    }
+}

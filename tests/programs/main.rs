@@ -1,0 +1,73 @@
+//! Checks every labelled program in this folder. The README here explains the labels.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use libtest_mimic::{Arguments, Trial};
+
+const MOST_ERRORS: usize = 8;
+
+fn main() {
+    let mut trials = Vec::new();
+    for path in programs(Path::new("tests/programs")) {
+        let name = path.strip_prefix("tests/programs").unwrap().with_extension("").display().to_string();
+        // Unoptimised code is so different that it is a second test, for the folders that are quick to build.
+        let builds: &[&[&str]] =
+            if name.starts_with("correct") || name.starts_with("field") { &[&[]] } else { &[&[], &["-G"]] };
+        for &flags in builds {
+            let path = path.clone();
+            trials.push(Trial::test(format!("{name}{}", flags.concat()), move || {
+                check(&path, flags);
+                Ok(())
+            }));
+        }
+    }
+    assert!(!trials.is_empty());
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
+
+fn programs(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    let expand = |path: PathBuf| if path.is_dir() { programs(&path) } else { vec![path] };
+    paths
+        .into_iter()
+        .flat_map(expand)
+        .filter(|path| path.extension().is_some_and(|extension| extension == "cu"))
+        .collect()
+}
+
+fn check(path: &Path, flags: &[&str]) {
+    let text = fs::read_to_string(path).unwrap();
+    let labels = |name: &str| -> Vec<&str> {
+        text.lines().filter_map(|line| line.strip_prefix(&format!("// {name}: "))).collect()
+    };
+    let arch = labels("arch").into_iter().flat_map(|arch| ["--arch", arch]);
+    let outcome =
+        common::warpcheck("check", [path.to_str().unwrap()].into_iter().chain(arch).chain(flags.iter().copied()));
+    let said = format!("{}{}", outcome.stdout, outcome.stderr);
+    for line in labels("prints") {
+        assert!(outcome.stdout.lines().any(|printed| printed == line), "`{line}` was not printed:\n{said}");
+    }
+
+    let kinds: Vec<&str> = labels("expect")[0].split(" | ").collect();
+    if kinds == ["clean"] {
+        return assert!(
+            outcome.status == 0 && outcome.json["verdict"] == "clean" && outcome.stdout.contains("PASS"),
+            "{said}"
+        );
+    }
+    assert!(outcome.status == 1 && outcome.errors().len() <= MOST_ERRORS, "{said}");
+    let marked: Vec<usize> =
+        (1..).zip(text.lines()).filter(|(_, line)| line.contains("// <- here")).map(|(number, _)| number).collect();
+    let expected = outcome.errors().into_iter().filter(|error| kinds.iter().any(|kind| error["kind"] == *kind));
+    let mut sites = expected.flat_map(|error| error["sites"].as_array().unwrap());
+    let is_marked = |site: &serde_json::Value| {
+        site["file"].as_str().unwrap().ends_with(path.to_str().unwrap())
+            && marked.iter().any(|line| site["line"] == *line)
+    };
+    assert!(sites.any(is_marked), "no {kinds:?} on lines {marked:?}:\n{said}");
+}
