@@ -1,13 +1,13 @@
 //! `barrier-divergence`: threads that meet at different aligned barriers, the call stack counted.
 //!
 //! Warps may meet at different instructions if the barrier has a count, as producers and consumers do.
-//! Threads that exit instead of arriving are excused.
+//! Threads that exit instead of arriving are excused, except from a matrix instruction, which needs all 32 lanes.
 
 use ir::Op;
-use machine::{BlockId, Group, WarpId};
-use report::{Kind, Severity};
+use machine::{ALL_LANES, BlockId, Group, Meeting, WarpId};
+use report::{Kind, Severity, Site};
 
-use crate::describe::{Scene, lanes_that};
+use crate::describe::{Scene, lane_list, lanes_that};
 use crate::findings::{Cause, Draft, Findings};
 
 const BARRIERS: usize = 16;
@@ -45,6 +45,34 @@ impl Barriers {
     pub fn completed(&mut self, block: BlockId, id: usize) {
         self.first[block.slot as usize][id] = None;
     }
+}
+
+pub(crate) fn check_whole_warp(scene: Scene, findings: &mut Findings, meeting: &Meeting) {
+    let first = meeting.groups[0];
+    let stray = meeting.groups.iter().find(|group| group.position != first.position);
+    if stray.is_none() && meeting.live == ALL_LANES {
+        return;
+    }
+    let positions = [first.position, stray.unwrap_or(&first).position];
+    findings.record(Cause::new(scene, Kind::BarrierDivergence, Severity::Error, positions), || {
+        let site = |group: &Group| {
+            scene.site(
+                group.position,
+                format!("in {}, {} here", scene.warp(meeting.warp), lanes_that(group.lanes, "wait")),
+            )
+        };
+        let message = match stray {
+            Some(_) => "lanes of one warp meet at different matrix instructions".into(),
+            None => format!("a matrix instruction runs without {}", lane_list(!meeting.live)),
+        };
+        explain_matrix(scene, message, [&first].into_iter().chain(stray).map(site).collect())
+    });
+}
+
+pub(crate) fn explain_matrix(scene: Scene, message: String, sites: Vec<Site>) -> Draft {
+    Draft::new(Kind::BarrierDivergence, scene.kernel_name(), message, sites)
+        .note("each lane holds a part of every matrix, so all 32 must run the same instruction; otherwise a GPU may hang, or compute anything")
+        .help("launch whole warps, and before this branch or return only on what is the same in every lane of a warp")
 }
 
 fn explain(scene: Scene, sides: [(WarpId, Group); 2]) -> Draft {

@@ -3,9 +3,11 @@
 //! Lanes that are stuck only because their masks disagree are an `invalid-mask`. A loop that keeps changing
 //! memory, its own stack included, is not recognised, and runs on.
 
+use ir::CollectiveKind;
 use machine::{Deadlock, Mask, Wait, Waiter, collective_at};
 use report::Kind;
 
+use crate::barriers;
 use crate::describe::{Scene, lane_list, lanes_that};
 use crate::findings::Draft;
 use crate::masks::intrinsic;
@@ -13,10 +15,21 @@ use crate::masks::intrinsic;
 const MAX_SITES: usize = 8;
 
 pub(crate) fn explain(scene: Scene, deadlock: &Deadlock) -> Draft {
+    let is_at_matrix = |waiter: &&Waiter| {
+        matches!(waiter.wait, Wait::Lanes { .. })
+            && collective_at(scene.kernel(), &waiter.group).kind == CollectiveKind::Matrix
+    };
     let in_warp = |of: &Waiter| {
         let warp = of.warp;
         deadlock.waiters.iter().filter(move |other| other.warp == warp)
     };
+    if let Some(waiter) = deadlock.waiters.iter().find(is_at_matrix) {
+        return barriers::explain_matrix(
+            scene,
+            "only part of a warp reaches a matrix instruction".into(),
+            sites(scene, in_warp(waiter)),
+        );
+    }
     let at_collectives = |of: &Waiter| -> Mask {
         in_warp(of)
             .filter(|other| matches!(other.wait, Wait::Lanes { .. }))

@@ -99,5 +99,6 @@ pub(crate) fn intrinsic(kind: CollectiveKind) -> &'static str {
         CollectiveKind::Reduce(AtomicOperation::Xor, _) => "__reduce_xor_sync",
         CollectiveKind::Reduce(..) => "__reduce_add_sync",
         CollectiveKind::Elect => "elect.sync",
+        CollectiveKind::Matrix => "mma",
     }
 }

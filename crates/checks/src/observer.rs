@@ -12,7 +12,7 @@ use crate::describe::Scene;
 use crate::findings::Findings;
 use crate::races::{self, Detector};
 use crate::taint::{GlobalTaint, Taint};
-use crate::{bounds, masks};
+use crate::{barriers, bounds, masks};
 
 /// A loop that looks for something out of bounds may never find it, so a launch goes on only so often.
 const BAD_ACCESSES_TO_TOLERATE: u32 = 100_000;
@@ -117,6 +117,9 @@ impl Observer for AllChecks<'_> {
         let masks_are_valid = masks::check(self.scene, self.findings, meeting);
         if meeting.kind == CollectiveKind::Sync {
             self.races.meeting(meeting);
+        }
+        if meeting.kind == CollectiveKind::Matrix {
+            barriers::check_whole_warp(self.scene, self.findings, meeting);
         }
         self.taint.meeting(meeting, masks_are_valid);
     }

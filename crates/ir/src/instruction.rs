@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::source::Origin;
-use crate::{Address, Atomic, Barrier, Collective, Compute, Fence, Reg, Transfer, Value};
+use crate::{Address, Atomic, Barrier, Collective, Compute, Fence, Fragment, Reg, Transfer, Value};
 
 /// An index into a kernel's code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -100,7 +100,8 @@ impl Op {
             Op::Atomic(atomic) => regs_of([atomic.address.base, atomic.operand].into_iter().chain(atomic.expected)),
             Op::Collective(collective) => {
                 let route = collective.route.into_iter().flat_map(<[Reg; 2]>::from);
-                regs_of(collective.value).into_iter().chain(collective.members).chain(route).collect()
+                let matrices = collective.matrix.iter().flat_map(|matrix| &matrix.inputs).flat_map(Fragment::regs);
+                regs_of(collective.value).into_iter().chain(collective.members).chain(route).chain(matrices).collect()
             }
             Op::Barrier(barrier) => {
                 let predicate = barrier.reduction.map(|reduction| reduction.predicate);
@@ -123,7 +124,10 @@ impl Op {
             Op::Compute(compute) => regs_of(compute.outputs.iter().copied()),
             Op::Load(load) => load.registers[..].into(),
             Op::Atomic(atomic) => regs_of(atomic.result),
-            Op::Collective(collective) => collective.result.into_iter().chain(collective.predicate).collect(),
+            Op::Collective(collective) => {
+                let matrix = collective.matrix.iter().flat_map(|matrix| matrix.result.regs());
+                collective.result.into_iter().chain(collective.predicate).chain(matrix).collect()
+            }
             Op::Barrier(barrier) => barrier.reduction.iter().map(|reduction| reduction.result).collect(),
             Op::ActiveMask(result) | Op::Print { result, .. } => [*result][..].into(),
             Op::Clock(result) | Op::Malloc { result, .. } => regs_of([*result]),

@@ -62,11 +62,19 @@ pub struct Order {
     pub reads_flag: bool,
     /// What it reads may become the value that a compare-and-swap expects.
     pub may_be_guess: bool,
+    /// The warp as a whole moves a matrix, so such accesses of one warp keep their order.
+    pub by_warp: bool,
 }
 
 impl Order {
-    pub const PLAIN: Order =
-        Order { strength: Strength::Plain, acquire: false, release: false, reads_flag: false, may_be_guess: false };
+    pub const PLAIN: Order = Order {
+        strength: Strength::Plain,
+        acquire: false,
+        release: false,
+        reads_flag: false,
+        may_be_guess: false,
+        by_warp: false,
+    };
 
     pub fn is_strong(self) -> bool {
         self.strength != Strength::Plain

@@ -27,6 +27,7 @@ pub struct Global {
     pub name: String,
     pub size: u64,
     pub managed: bool,
+    pub constant: bool,
     /// 0 until the program is placed.
     pub address: u64,
     definition: Item,
@@ -104,6 +105,7 @@ impl Program {
                 name,
                 size: size.into(),
                 managed: variable.managed,
+                constant: variable.space == StateSpace::Const,
                 address: 0,
                 definition: item,
             });

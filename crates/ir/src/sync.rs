@@ -1,6 +1,6 @@
 //! Instructions at which threads meet.
 
-use crate::{AtomicOperation, Reg, Type, Value};
+use crate::{AtomicOperation, Matrix, Reg, Type, Value};
 
 /// An operation among the lanes of a warp.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +14,7 @@ pub struct Collective {
     pub route: Option<(Reg, Reg)>,
     pub result: Option<Reg>,
     pub predicate: Option<Reg>,
+    pub matrix: Option<Box<Matrix>>,
 }
 
 /// Lanes at different instructions meet if this and their masks agree.
@@ -27,6 +28,8 @@ pub enum CollectiveKind {
     MatchAll(Type),
     Reduce(AtomicOperation, Type),
     Elect,
+    /// All 32 lanes promise to be at this very instruction.
+    Matrix,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -31,8 +31,8 @@ use footprint::{Footprint, Role};
 use guesses::Guesses;
 use ir::{Barrier, Fence, Kernel, Op, Order, Transfer};
 use machine::{
-    Access, Active, AllocationId, AtomicEffect, BlockId, Group, Launch, Mask, Meeting, Memory, Observer, Place, Shape,
-    WarpId, first_lane, lanes, read_le,
+    Access, Active, AllocationId, AtomicEffect, BlockId, Group, Launch, Mask, Meeting, Memory, Observer, Place,
+    Position, Shape, WarpId, first_lane, lanes, read_le,
 };
 use shadow::Shadow;
 use signals::Signals;
@@ -157,7 +157,7 @@ impl<'a> Detector<'a> {
             let mut same_values = false;
             let search = Search { block, active, access, new: &new, stored };
             if search.is_needed(line) {
-                for race in search.races(line) {
+                for race in search.races(line).into_iter().filter(|race| !is_one_warps_work(self.kernel, race)) {
                     same_values |= race.harm == Harm::SameValue;
                     self.guesses.hold_or_pass(race, &mut self.found);
                 }
@@ -165,6 +165,12 @@ impl<'a> Detector<'a> {
             line.record(new, same_values, &self.clocks);
         }
     }
+}
+
+/// Whether both sides are moves of matrices by one warp. Which of its lanes moves which bytes is our choice.
+fn is_one_warps_work(kernel: &Kernel, Race { sides: [first, second], .. }: &Race) -> bool {
+    let by_warp = |position: Position| matches!(&kernel[position.pc].op, Op::Load(t) | Op::Store(t) if t.order.by_warp);
+    (first.block, first.warp) == (second.block, second.warp) && by_warp(first.position) && by_warp(second.position)
 }
 
 impl Observer for Detector<'_> {

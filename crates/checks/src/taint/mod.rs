@@ -10,6 +10,7 @@
 mod explain;
 mod global;
 mod marks;
+mod matrix;
 mod registers;
 mod rules;
 
@@ -177,6 +178,10 @@ impl<'a> Taint<'a> {
         }
 
         let taints = self.registers(meeting.warp);
+        if meeting.kind == CollectiveKind::Matrix {
+            let matrices = collectives().filter_map(|(group, collective)| Some((group, collective.matrix.as_ref()?)));
+            return matrices.for_each(|(group, matrix)| matrix::propagate(matrix, taints, group.lanes));
+        }
         let gather = |regs: fn(&Collective) -> Vec<Reg>| {
             let all = collectives()
                 .flat_map(|(group, collective)| regs(collective).into_iter().map(|reg| taints.get(reg, group.lanes)));

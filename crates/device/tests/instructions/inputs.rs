@@ -89,7 +89,7 @@ impl Kind {
         }
     }
 
-    fn draw(self, random: &mut Random) -> u64 {
+    pub fn draw(self, random: &mut Random) -> u64 {
         let nudge = random.pick(&[0, 0, 1, u64::MAX]);
         match (self, random.below(8)) {
             (_, 0) => self.edge(random.below(EDGES as u64) as usize).wrapping_add(nudge),
@@ -120,19 +120,19 @@ pub fn scramble(value: u64) -> u64 {
 }
 
 /// Ours, because a library's sequence may change between its versions.
-struct Random(u64);
+pub struct Random(pub u64);
 
 impl Random {
-    fn next(&mut self) -> u64 {
+    pub fn next(&mut self) -> u64 {
         self.0 += 1;
         scramble(self.0).rotate_left(32)
     }
 
-    fn below(&mut self, limit: u64) -> u64 {
+    pub fn below(&mut self, limit: u64) -> u64 {
         self.next() % limit
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len() as u64) as usize]
     }
 

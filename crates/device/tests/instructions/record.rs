@@ -1,12 +1,13 @@
 //! Runs every form of `forms.txt` on a GPU of compute capability 9.0 and prints the recording. Needs `ptxas` on PATH.
 //!
 //! A line is a form, a tab, and either the digest of its results or all of them. With `--all` it is always all of
-//! them, which lets the replay name the case that differs.
+//! them, which lets the replay name the case that differs. With `--kernels` it records the whole kernels instead.
 
 #![allow(unsafe_code)]
 
 mod form;
 mod inputs;
+mod kernels;
 
 use std::collections::HashSet;
 use std::error::Error;
@@ -15,31 +16,67 @@ use std::process::Command;
 use std::ptr::null_mut;
 
 use form::{BLOCK, Form, digest};
+use kernels::{Kernel, RANDOM, digest_of};
 use rayon::prelude::*;
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
+const RANDOM_KERNELS: u32 = 400;
+
 fn main() -> Result<()> {
-    let all = std::env::args().any(|argument| argument == "--all");
+    let has = |flag: &str| std::env::args().any(|argument| argument == flag);
     let gpu = Gpu::open()?;
     let assembler = String::from_utf8(Command::new("ptxas").arg("--version").output()?.stdout)?;
     println!("# {}; {}", gpu.name()?, assembler.lines().find(|line| line.contains("release")).unwrap_or("ptxas"));
+    if has("--kernels") { record_kernels(&gpu) } else { record_forms(&gpu, has("--all")) }
+}
+
+fn record_forms(gpu: &Gpu, all: bool) -> Result<()> {
     let mut seen = HashSet::new();
-    for pattern in include_str!("forms.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+    for pattern in patterns(include_str!("forms.txt")) {
         let texts: Vec<String> = expand(pattern).into_iter().filter(|text| seen.insert(text.clone())).collect();
         let forms: Vec<Form> = texts.iter().map(|text| Form::new(text)).collect();
-        let cubins: Vec<Option<Vec<u8>>> = forms.par_iter().map(assemble).collect::<Result<_>>()?;
+        let cubins: Vec<Option<Vec<u8>>> = forms.par_iter().map(|form| assemble(&form.ptx())).collect::<Result<_>>()?;
         eprintln!("{:4} of {:4}  {pattern}", cubins.iter().flatten().count(), forms.len());
         for (form, cubin) in forms.iter().zip(cubins) {
             let Some(cubin) = cubin else { continue };
             let mut cases = form.inputs();
-            gpu.run(&cubin, &mut cases)?;
+            gpu.run(&cubin, cases.len() as u32 / BLOCK, BLOCK, &mut cases)?;
             let results = form.results(&cases);
             let kept = if all || form.is_approximate() { results } else { vec![digest(&results)] };
             println!("{}\t{}", form.text, kept.iter().map(|value| format!("{value:x}")).collect::<Vec<_>>().join(" "));
         }
     }
     Ok(())
+}
+
+fn record_kernels(gpu: &Gpu) -> Result<()> {
+    let random = (0..RANDOM_KERNELS).map(|seed| vec![format!("{RANDOM}{seed}")]);
+    let groups: Vec<Vec<String>> = patterns(include_str!("kernels/forms.txt")).map(expand).chain(random).collect();
+    let build = |name: &String| {
+        let kernel = Kernel::named(name);
+        Ok(assemble(&kernel.ptx)?.map(|cubin| (name.clone(), kernel, cubin)))
+    };
+    let built: Vec<Vec<_>> =
+        groups.par_iter().map(|names| names.par_iter().map(build).collect()).collect::<Result<_>>()?;
+    for (names, built) in groups.iter().zip(built) {
+        if built.iter().all(Option::is_none) {
+            return Err(format!("ptxas rejects `{}`, and every form like it", names[0]).into());
+        }
+        for (name, kernel, cubin) in built.into_iter().flatten() {
+            let mut runs = [(); 3].map(|()| kernel.memory.clone());
+            runs.iter_mut().try_for_each(|memory| gpu.run(&cubin, kernel.blocks, kernel.threads, memory))?;
+            if runs.iter().any(|memory| *memory != runs[0]) {
+                return Err(format!("`{name}` gives different results from run to run").into());
+            }
+            println!("{name}\t{:x}", digest_of(&runs[0]));
+        }
+    }
+    Ok(())
+}
+
+fn patterns(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
 /// Every way of choosing among a pattern's alternatives.
@@ -52,9 +89,9 @@ fn expand(pattern: &str) -> Vec<String> {
 }
 
 /// `None` where the modifiers make no instruction: ptxas decides which of a pattern's combinations exist.
-fn assemble(form: &Form) -> Result<Option<Vec<u8>>> {
+fn assemble(ptx: &str) -> Result<Option<Vec<u8>>> {
     let folder = tempfile::tempdir()?;
-    std::fs::write(folder.path().join("form.ptx"), form.ptx())?;
+    std::fs::write(folder.path().join("form.ptx"), ptx)?;
     let ptxas =
         Command::new("ptxas").args(["-arch=sm_90", "form.ptx", "-o", "form.cubin"]).current_dir(&folder).output()?;
     Ok(ptxas.status.success().then(|| std::fs::read(folder.path().join("form.cubin"))).transpose()?)
@@ -92,19 +129,19 @@ impl Gpu {
         Ok(CStr::from_bytes_until_nul(&name)?.to_str()?.to_owned())
     }
 
-    fn run(&self, cubin: &[u8], cases: &mut [[u64; 4]]) -> Result<()> {
+    fn run<T>(&self, cubin: &[u8], blocks: u32, threads: u32, cases: &mut [T]) -> Result<()> {
         let (mut module, mut kernel, mut array) = (null_mut(), null_mut(), 0u64);
-        let (bytes, blocks) = (size_of_val(cases), cases.len() as u32 / BLOCK);
+        let bytes = size_of_val(cases);
         call!(self, cuModuleLoadData(&mut module => *mut Handle, cubin.as_ptr() => *const u8));
         call!(self, cuModuleGetFunction(&mut kernel => *mut Handle, module => Handle, c"form".as_ptr() => *const c_char));
         call!(self, cuMemAlloc_v2(&mut array => *mut u64, bytes => usize));
-        call!(self, cuMemcpyHtoD_v2(array => u64, cases.as_ptr() => *const [u64; 4], bytes => usize));
+        call!(self, cuMemcpyHtoD_v2(array => u64, cases.as_ptr() => *const T, bytes => usize));
         let arguments = [&raw const array];
         call!(self, cuLaunchKernel(
-            kernel => Handle, blocks => u32, 1 => u32, 1 => u32, BLOCK => u32, 1 => u32, 1 => u32,
+            kernel => Handle, blocks => u32, 1 => u32, 1 => u32, threads => u32, 1 => u32, 1 => u32,
             0 => u32, null_mut() => Handle, arguments.as_ptr() => *const *const u64, null_mut() => Handle
         ));
-        call!(self, cuMemcpyDtoH_v2(cases.as_mut_ptr() => *mut [u64; 4], array => u64, bytes => usize));
+        call!(self, cuMemcpyDtoH_v2(cases.as_mut_ptr() => *mut T, array => u64, bytes => usize));
         call!(self, cuMemFree_v2(array => u64));
         call!(self, cuModuleUnload(module => Handle));
         Ok(())

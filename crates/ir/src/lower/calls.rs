@@ -1,6 +1,6 @@
 //! Lowers calls. Arguments and saved registers move by ordinary loads and stores, so checks need no rule for them.
 
-use ptx::Operand;
+use ptx::{Literal, Operand};
 
 use super::emitter::Emitter;
 use super::function::argument_offsets;
@@ -30,11 +30,24 @@ impl CallSite<'_> {
     }
 }
 
-/// A `.param` variable in the caller's frame.
+/// Where the caller has an argument, or wants a result.
 #[derive(Clone, Copy)]
-struct Slot {
-    offset: i32,
-    size: u32,
+enum Slot {
+    /// A `.param` variable in its frame.
+    Stack {
+        offset: i32,
+        size: u32,
+    },
+    Register(Value),
+}
+
+impl Slot {
+    fn size(self) -> u32 {
+        match self {
+            Slot::Stack { size, .. } => size,
+            Slot::Register(value) => 4 << u32::from(value.wide),
+        }
+    }
 }
 
 pub(super) fn call(code: &mut Emitter, instruction: &ptx::Instruction) -> Result<(), Refusal> {
@@ -62,7 +75,7 @@ pub(super) fn call(code: &mut Emitter, instruction: &ptx::Instruction) -> Result
         saved.extend(code.body.scopes.iter().flat_map(Scope::registers));
         saved.sort();
     }
-    let sizes: Vec<u32> = results.iter().chain(&arguments).map(|slot| slot.size).collect();
+    let sizes: Vec<u32> = results.iter().chain(&arguments).map(|slot| slot.size()).collect();
     let offsets: Vec<i32> = argument_offsets(&sizes).collect();
     let save_area = code.body.stack_depth as i32;
     let pushed =
@@ -78,14 +91,20 @@ pub(super) fn call(code: &mut Emitter, instruction: &ptx::Instruction) -> Result
         move_words(code, Op::Store, save_area + 16 * chunk, registers);
     }
     for (argument, offset) in arguments.iter().zip(&offsets[results.len()..]) {
-        copy(code, callee_frame + offset, argument.offset, argument.size);
+        match *argument {
+            Slot::Stack { offset: from, size } => copy(code, callee_frame + offset, from, size),
+            Slot::Register(value) => code.move_value(Op::Store, callee_frame + offset, value),
+        }
     }
     code.emit(op);
-    for (result, offset) in results.iter().zip(&offsets) {
-        copy(code, result.offset, callee_frame + offset, result.size);
-    }
     for (chunk, registers) in (0..).zip(saved.chunks(4)) {
         move_words(code, Op::Load, save_area + 16 * chunk, registers);
+    }
+    for (result, offset) in results.iter().zip(&offsets) {
+        match *result {
+            Slot::Stack { offset: to, size } => copy(code, to, callee_frame + offset, size),
+            Slot::Register(value) => code.move_value(Op::Load, callee_frame + offset, value),
+        }
     }
     code.body.stack_depth -= pushed;
     code.move_stack_pointer(-(pushed as i32));
@@ -95,7 +114,7 @@ pub(super) fn call(code: &mut Emitter, instruction: &ptx::Instruction) -> Result
 /// Functions that the driver supplies.
 fn system_call(code: &mut Emitter, name: &str, results: &[Slot], arguments: &[Slot]) -> Result<(), Refusal> {
     let arguments: Vec<Value> = arguments.iter().map(|slot| read_slot(code, *slot)).collect();
-    let result = results.first().map(|slot| code.allocate(slot.size == 8));
+    let result = results.first().map(|slot| slot_value(code, *slot));
     let is_pointer = |index: usize| arguments[index].wide;
     code.emit(match (name, &arguments[..], result) {
         ("vprintf", &[format, arguments], Some(result)) if is_pointer(0) && is_pointer(1) => {
@@ -108,8 +127,8 @@ fn system_call(code: &mut Emitter, name: &str, results: &[Slot], arguments: &[Sl
         ("free", &[pointer], _) if pointer.wide => Op::Free(pointer),
         _ => return Err(Refusal::Undefined(name.into())),
     });
-    if let (Some(slot), Some(result)) = (results.first(), result) {
-        move_words(code, Op::Store, slot.offset, &result.regs().collect::<Vec<_>>());
+    if let (Some(Slot::Stack { offset, .. }), Some(result)) = (results.first(), result) {
+        code.move_value(Op::Store, *offset, result);
     }
     Ok(())
 }
@@ -117,9 +136,12 @@ fn system_call(code: &mut Emitter, name: &str, results: &[Slot], arguments: &[Sl
 fn slots(code: &mut Emitter, operands: &[Operand]) -> Result<Vec<Slot>, Refusal> {
     let slot = |operand: &Operand| match operand {
         Operand::Name(name) => match code.binding(name)? {
-            Binding::Stack { offset, size } => Ok(Slot { offset, size }),
+            Binding::Stack { offset, size } => Ok(Slot::Stack { offset, size }),
+            Binding::Register(value) => Ok(Slot::Register(value)),
             _ => Err(Refusal::Unsupported),
         },
+        // The callee reads as many of the low bytes as it declares.
+        Operand::Literal(Literal::Integer(_)) => Ok(Slot::Register(code.input(operand, Type::U64)?)),
         _ => Err(Refusal::Unsupported),
     };
     operands.iter().map(slot).collect()
@@ -132,10 +154,25 @@ fn function_index(code: &mut Emitter, function: Item) -> usize {
     })
 }
 
+fn slot_value(code: &mut Emitter, slot: Slot) -> Value {
+    match slot {
+        Slot::Stack { size, .. } => code.allocate(size == 8),
+        Slot::Register(value) => value,
+    }
+}
+
 fn read_slot(code: &mut Emitter, slot: Slot) -> Value {
-    let value = code.allocate(slot.size == 8);
-    move_words(code, Op::Load, slot.offset, &value.regs().collect::<Vec<_>>());
+    let value = slot_value(code, slot);
+    if let Slot::Stack { offset, .. } = slot {
+        code.move_value(Op::Load, offset, value);
+    }
     value
+}
+
+impl Emitter<'_> {
+    pub(super) fn move_value(&mut self, op: fn(Transfer) -> Op, offset: i32, value: Value) {
+        move_words(self, op, offset, &value.regs().collect::<Vec<_>>());
+    }
 }
 
 /// Loads or stores consecutive words of the frame, in one instruction where their alignment allows.

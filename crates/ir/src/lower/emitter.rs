@@ -46,6 +46,10 @@ pub(super) struct Body {
     pub frame: Layout,
     /// How far the stack pointer is past the start of the frame.
     pub stack_depth: u32,
+    /// In a function that uses `alloca`, the register that keeps the end of the frame, and the frame's size.
+    pub frame_end: Option<(Value, u32)>,
+    /// Results declared as registers, with where on the stack each must be left.
+    pub register_results: Vec<(Value, i32)>,
 }
 
 impl<'a> Emitter<'a> {
@@ -89,6 +93,18 @@ impl<'a> Emitter<'a> {
         let ty = if to.wide { Type::U64 } else { Type::U32 };
         let amount = self.constant(amount as u64, ty);
         self.compute(Compute::new(Operation::Add, ty, to, &[from, amount]));
+    }
+
+    /// Computes into a new temporary.
+    pub(super) fn computed(&mut self, operation: Operation, ty: Type, inputs: &[Value]) -> Value {
+        let result = self.temporary(if matches!(operation, Operation::Compare(_)) { Type::Pred } else { ty });
+        self.compute(Compute::new(operation, ty, result, inputs));
+        result
+    }
+
+    pub(super) fn with_constant(&mut self, operation: Operation, word: Value, constant: u32) -> Value {
+        let constant = self.constant(constant.into(), Type::U32);
+        self.computed(operation, Type::U32, &[word, constant])
     }
 
     pub fn temporary(&mut self, ty: Type) -> Value {

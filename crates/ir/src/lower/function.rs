@@ -4,10 +4,10 @@
 
 use ptx::{StateSpace, Statement, Variable};
 
-use super::MAX_REGISTERS;
 use super::emitter::{Body, Emitter};
 use super::scope::{Binding, Declaration, Scope};
 use super::variables::{Layout, STACK_ALIGNMENT, is_on_stack, size_of};
+use super::{MAX_REGISTERS, stack};
 use crate::program::{Item, function_address};
 use crate::source::Origin;
 use crate::{Error, Function, Op, Parameter, Pc, Type};
@@ -32,12 +32,25 @@ impl Emitter<'_> {
 
         let mut parameters = Vec::new();
         if syntax.is_kernel {
+            let is_cluster = |(name, sizes): &(ptx::Name, Vec<u32>)| {
+                name == "reqnctapercluster" && sizes.iter().any(|size| *size > 1)
+            };
+            if syntax.directives.iter().any(is_cluster) {
+                self.emit(Op::Unsupported("a cluster of several blocks".into()));
+            }
             parameters = self.bind_kernel_parameters(&syntax.params)?;
             let frame_end = self.constant(frame_bytes.into(), Type::U32);
             self.copy(self.stack_pointer.reg, frame_end.reg);
         } else {
-            self.bind_function_parameters(syntax)?;
             self.move_stack_pointer(frame_bytes as i32);
+            self.bind_function_parameters(syntax)?;
+        }
+        if stack::is_dynamic(statements) {
+            let end = self.temporary(Type::U32);
+            self.copy(end.reg, self.stack_pointer.reg);
+            self.body.frame_end = Some((end, frame_bytes));
+            // Calls save the registers that have a name.
+            self.scope().bindings.insert("the end of the frame".into(), Binding::Register(end));
         }
         self.block(statements)?;
         self.guard = None;
@@ -58,6 +71,12 @@ impl Emitter<'_> {
         if self.body.is_kernel {
             self.emit(Op::Exit);
         } else {
+            for (result, offset) in self.body.register_results.clone() {
+                self.move_value(Op::Store, offset, result);
+            }
+            if let Some((end, _)) = self.body.frame_end {
+                self.copy(self.stack_pointer.reg, end.reg);
+            }
             self.move_stack_pointer(-(self.body.stack_depth as i32));
             self.emit(Op::Return);
         }
@@ -82,9 +101,18 @@ impl Emitter<'_> {
                 Layout::default().place(variable).map_err(|message| self.error(variable.position, message))?;
             sizes.push(size);
         }
-        for ((variable, &size), offset) in variables().zip(&sizes).zip(argument_offsets(&sizes)) {
-            match variable.space {
-                StateSpace::Param => self.bind(variable, Binding::Stack { offset, size }),
+        for (index, ((variable, &size), offset)) in variables().zip(&sizes).zip(argument_offsets(&sizes)).enumerate() {
+            match (variable.space, Type::named(&variable.ty)) {
+                (StateSpace::Param, _) => self.bind(variable, Binding::Stack { offset, size }),
+                (StateSpace::Reg, Some(ty)) if variable.vector == 1 => {
+                    let register = self.temporary(ty);
+                    self.bind(variable, Binding::Register(register));
+                    if index < function.returns.len() {
+                        self.body.register_results.push((register, offset));
+                    } else {
+                        self.move_value(Op::Load, offset, register);
+                    }
+                }
                 _ => self.scope().unsupported.push(variable.name.clone()),
             }
         }
@@ -135,6 +163,7 @@ impl Emitter<'_> {
 
     fn declare(&mut self, variable: &Variable) -> Result<(), String> {
         match variable.space {
+            StateSpace::Reg if self.declare_vector(variable) => {}
             StateSpace::Reg => self.declare_registers(variable),
             StateSpace::Shared => {
                 let address = self.place_shared(&variable.name, Some(size_of(variable)?));
@@ -175,7 +204,7 @@ impl Emitter<'_> {
         self.scope().bindings.insert(variable.name.clone(), binding);
     }
 
-    fn scope(&mut self) -> &mut Scope {
+    pub(super) fn scope(&mut self) -> &mut Scope {
         self.body.scopes.last_mut().expect("a function has a scope")
     }
 

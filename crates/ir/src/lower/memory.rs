@@ -164,28 +164,27 @@ pub(super) fn test_space(
     instruction: &ptx::Instruction,
     modifiers: &mut Modifiers,
 ) -> Result<(), Refusal> {
-    // Constant memory has no window of its own to test for.
-    if modifiers.take("const") {
-        return Err(Refusal::Unsupported);
-    }
     let [result, address] = operands(instruction)?;
     let (address, result) = (code.input(address, Type::U64)?, code.output(result, Type::Pred)?);
-    let high = Value::word(address.reg.high());
-    let not_local = code.temporary(Type::Pred);
-    let mut compare = |result, space: Space, equal: bool| {
-        let window = code.constant(space.window().unwrap_or(0).into(), Type::U32);
-        let comparison = Comparison { less: !equal, equal, greater: !equal, unordered: false };
-        code.compute(Compute::new(Operation::Compare(comparison), Type::U32, result, &[high, window]));
+    // The generic addresses in question, as starts and sizes. Constant memory has no window: it is its variables.
+    let window = |space: Space| (u64::from(space.window().unwrap_or(0)) << 32, 1 << 32);
+    let constants =
+        code.program.globals().iter().filter(|global| global.constant).map(|global| (global.address, global.size));
+    let (ranges, inside): (Vec<(u64, u64)>, bool) = match (modifiers.take("const"), space(modifiers)) {
+        (true, _) => (constants.collect(), true),
+        (_, Space::Generic) => return malformed("`isspacep` needs a state space"),
+        (_, Space::Global) => (constants.chain([Space::Shared, Space::Local].map(window)).collect(), false),
+        (_, space) => (vec![window(space)], true),
     };
-    match space(modifiers) {
-        Space::Generic => return malformed("`isspacep` needs a state space"),
-        Space::Global => {
-            compare(result, Space::Shared, false);
-            compare(not_local, Space::Local, false);
-            code.compute(Compute::new(Operation::And, Type::Pred, result, &[result, not_local]));
-        }
-        space => compare(result, space, true),
+    let less = Operation::Compare(Comparison { less: true, equal: false, greater: false, unordered: false });
+    let mut found = code.constant(0, Type::Pred);
+    for (start, size) in ranges {
+        let [start, size] = [start, size].map(|bits| code.constant(bits, Type::U64));
+        let offset = code.computed(Operation::Sub, Type::U64, &[address, start]);
+        let is_within = code.computed(less, Type::U64, &[offset, size]);
+        found = code.computed(Operation::Or, Type::Pred, &[found, is_within]);
     }
+    code.compute(Compute::new(if inside { Operation::Move } else { Operation::Not }, Type::Pred, result, &[found]));
     Ok(())
 }
 
@@ -204,7 +203,7 @@ fn elements<'o>(modifiers: &mut Modifiers, data: &'o Operand) -> Result<&'o [Ope
 pub(super) fn space(modifiers: &mut Modifiers) -> Space {
     let named = modifiers.take_map(|name| match name {
         "global" | "const" => Some(Space::Global),
-        "shared" | "shared::cta" => Some(Space::Shared),
+        "shared" | "shared::cta" | "shared::cluster" => Some(Space::Shared),
         "local" => Some(Space::Local),
         "param" | "param::entry" | "param::func" => Some(Space::Param),
         _ => None,

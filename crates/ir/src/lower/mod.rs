@@ -5,14 +5,17 @@ mod call_graph;
 mod calls;
 mod emitter;
 mod function;
+mod matrix;
 mod memory;
 mod modifiers;
 mod operands;
 mod scope;
 mod special;
+mod stack;
 mod statement;
 mod sync;
 mod variables;
+mod vectors;
 
 pub(crate) use call_graph::CallGraph;
 use emitter::Emitter;

@@ -67,7 +67,8 @@ impl Emitter<'_> {
             None => match self.binding(name)? {
                 Binding::Register(value) => (value, offset),
                 Binding::Stack { offset: slot, .. } => {
-                    (self.stack_pointer, offset.wrapping_add(self.stack_offset(slot).into()))
+                    let address = self.stack_address(slot);
+                    (address.base, offset.wrapping_add(address.offset.into()))
                 }
                 Binding::Argument(address) | Binding::Shared(address) => {
                     return Ok(self.constant(u64::from(address).wrapping_add_signed(offset), ty));
@@ -88,13 +89,11 @@ impl Emitter<'_> {
         Ok(Value { reg: value.reg, wide: ty.is_wide() })
     }
 
-    /// From an offset in the frame to one from the stack pointer.
-    pub(super) fn stack_offset(&self, slot: i32) -> i32 {
-        slot - self.body.stack_depth as i32
-    }
-
+    /// `slot` counts from the start of the frame. What a call pushes comes after any memory from `alloca`.
     pub(super) fn stack_address(&self, slot: i32) -> Address {
-        Address { space: Space::Local, base: self.stack_pointer, offset: self.stack_offset(slot) }
+        let in_frame = self.body.frame_end.filter(|(_, bytes)| slot < *bytes as i32);
+        let (base, depth) = in_frame.unwrap_or((self.stack_pointer, self.body.stack_depth));
+        Address { space: Space::Local, base, offset: slot - depth as i32 }
     }
 
     /// The address in `[...]`, for an instruction that names `space`.
@@ -145,7 +144,9 @@ impl Emitter<'_> {
                 self.body.scopes[depth].bindings.insert(name.into(), binding);
                 return Ok(binding);
             }
-            if scope.unsupported.iter().any(|start| name.starts_with(start.as_str())) {
+            if scope.vectors.contains_key(name)
+                || scope.unsupported.iter().any(|start| name.starts_with(start.as_str()))
+            {
                 return Err(Refusal::Unsupported);
             }
         }

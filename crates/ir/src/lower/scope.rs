@@ -34,7 +34,9 @@ pub(super) struct Scope {
     /// Indices into the function's label table, which stand in for addresses until the function is complete.
     pub labels: FxHashMap<Name, Pc>,
     pub branch_targets: FxHashMap<Name, Vec<Name>>,
-    /// Names of a kind that we do not model, such as 128-bit registers.
+    /// Registers of several elements, with how many.
+    pub vectors: FxHashMap<Name, usize>,
+    /// Names of a kind that we do not model.
     pub unsupported: Vec<Name>,
 }
 

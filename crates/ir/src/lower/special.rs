@@ -5,17 +5,8 @@ use super::emitter::Emitter;
 use crate::{Op, Preset, Special, Type, Value};
 
 /// Special registers that exist and are not modelled, by the start of their names.
-const UNMODELLED: [&str; 9] = [
-    "%cluster",
-    "%ncluster",
-    "%is_explicit_cluster",
-    "%pm",
-    "%envreg",
-    "%total_smem_size",
-    "%aggr_smem_size",
-    "%current_graph_exec",
-    "%reserved_smem",
-];
+const UNMODELLED: [&str; 6] =
+    ["%pm", "%envreg", "%total_smem_size", "%aggr_smem_size", "%current_graph_exec", "%reserved_smem"];
 
 impl Emitter<'_> {
     /// Reads the special register called `name`, if that is one.
@@ -32,6 +23,10 @@ impl Emitter<'_> {
             "%nwarpid" => Preset::Word(64),
             "%smid" | "%gridid" => Preset::Word(0),
             "%nsmid" => Preset::Word(1),
+            // Clusters of more than one block are refused.
+            "%cluster_ctaid.x" | "%cluster_ctaid.y" | "%cluster_ctaid.z" | "%cluster_ctarank" => Preset::Word(0),
+            "%cluster_nctaid.x" | "%cluster_nctaid.y" | "%cluster_nctaid.z" | "%cluster_nctarank" => Preset::Word(1),
+            "%is_explicit_cluster" => Preset::Word(0),
             "%lanemask_eq" => lane_mask(false, true, false),
             "%lanemask_lt" => lane_mask(true, false, false),
             "%lanemask_le" => lane_mask(true, true, false),
@@ -57,8 +52,8 @@ fn dimension(name: &str) -> Option<Special> {
     match vector {
         "%tid" => Some(Special::ThreadIndex(axis)),
         "%ntid" => Some(Special::BlockSize(axis)),
-        "%ctaid" => Some(Special::BlockIndex(axis)),
-        "%nctaid" => Some(Special::GridSize(axis)),
+        "%ctaid" | "%clusterid" => Some(Special::BlockIndex(axis)),
+        "%nctaid" | "%nclusterid" => Some(Special::GridSize(axis)),
         _ => None,
     }
 }

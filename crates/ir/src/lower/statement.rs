@@ -4,8 +4,8 @@ use ptx::Operand;
 
 use super::emitter::Emitter;
 use super::modifiers::Modifiers;
-use super::{Refusal, arithmetic, calls, malformed, memory, operands, sync};
-use crate::{Error, Guard, Op, Pc, Type};
+use super::{Refusal, arithmetic, calls, malformed, matrix, memory, operands, stack, sync};
+use crate::{Compute, Error, Guard, Op, Operation, Pc, Type};
 
 /// Opcodes that wait, call or leave. A guard on one becomes a branch around it.
 const BRANCHED_AROUND: [&str; 13] =
@@ -14,7 +14,7 @@ const BRANCHED_AROUND: [&str; 13] =
 impl Emitter<'_> {
     pub(super) fn statement(&mut self, instruction: &ptx::Instruction) -> Result<(), Error> {
         self.locate(instruction);
-        self.guarded(instruction).map_err(|message| self.error(instruction.position, message))
+        self.guarded(&self.spell_out_vectors(instruction)).map_err(|message| self.error(instruction.position, message))
     }
 
     /// Line 0 says that the compiler merged code; the last real line is the best guess then.
@@ -32,7 +32,10 @@ impl Emitter<'_> {
             Err(refusal) => return self.refuse(instruction, refusal),
         };
         let mut skip = None;
-        if let Some(guard) = self.guard.filter(|_| BRANCHED_AROUND.contains(&instruction.opcode.as_str())) {
+        let opcode = instruction.opcode.as_str();
+        if let Some(guard) =
+            self.guard.filter(|_| BRANCHED_AROUND.contains(&opcode) || matrix::OPCODES.contains(&opcode))
+        {
             let label = *skip.insert(self.new_label());
             self.guard = Some(Guard { negated: !guard.negated, ..guard });
             self.emit(Op::Branch(label));
@@ -93,6 +96,8 @@ impl Emitter<'_> {
             "ld" | "ldu" => memory::load(self, instruction, &mut modifiers)?,
             "st" => memory::store(self, instruction, &mut modifiers)?,
             "atom" | "red" => memory::atomic(self, instruction, &mut modifiers)?,
+            // There is one proxy here, so there is nothing to order between them.
+            "membar" | "fence" if modifiers.take("proxy") => return Ok(()),
             "membar" | "fence" => memory::fence(self, &mut modifiers)?,
             "cvta" => memory::convert_address(self, instruction, &mut modifiers)?,
             "isspacep" => memory::test_space(self, instruction, &mut modifiers)?,
@@ -100,6 +105,10 @@ impl Emitter<'_> {
             "bar" | "shfl" | "vote" | "match" | "redux" | "elect" => {
                 sync::collective(self, instruction, &mut modifiers)?
             }
+            opcode if matrix::OPCODES.contains(&opcode) => matrix::lower(self, instruction, &mut modifiers)?,
+            "alloca" | "stacksave" | "stackrestore" => stack::lower(self, instruction, &mut modifiers)?,
+            // A cache policy is a hint, and a block is the only one of its cluster.
+            "createpolicy" | "getctarank" | "mapa" => return self.trivial(instruction, &mut modifiers),
             "activemask" => {
                 let [result] = operands(instruction)?;
                 let result = self.output(result, modifiers.ty()?)?;
@@ -115,13 +124,27 @@ impl Emitter<'_> {
             "exit" => self.emit(Op::Exit),
             "trap" | "brkpt" => self.emit(Op::Trap),
             // Hints, which no thread can observe. A sleep may last no time at all.
-            "nanosleep" | "prefetch" | "prefetchu" | "applypriority" | "pmevent" | "setmaxnreg" | "griddepcontrol" => {
+            "nanosleep" | "discard" | "prefetch" | "prefetchu" | "applypriority" | "pmevent" | "setmaxnreg"
+            | "griddepcontrol" => {
                 return Ok(());
             }
             _ => return arithmetic::lower(self, instruction),
         }
         modifiers.take("uni");
         modifiers.finish()
+    }
+
+    /// `mapa` gives the address that it is given, and the others give zero.
+    fn trivial(&mut self, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Result<(), Refusal> {
+        let ty = if instruction.opcode == "getctarank" { Type::U32 } else { modifiers.ty()? };
+        let (result, value) = match &instruction.operands[..] {
+            [result, address, _] if instruction.opcode == "mapa" => (result, self.input(address, ty)?),
+            [result, ..] => (result, self.constant(0, ty)),
+            [] => return malformed("expected a register for the result"),
+        };
+        let result = self.output(result, ty)?;
+        self.compute(Compute::new(Operation::Move, ty, result, &[value]));
+        Ok(())
     }
 
     fn branch_indexed(&mut self, instruction: &ptx::Instruction) -> Result<(), Refusal> {

@@ -35,7 +35,7 @@ pub(super) fn collective(
     let mut output =
         |operand: Option<&Operand>| operand.map(|operand| Ok(code.output(operand, Type::U32)?.reg)).transpose();
     let (result, predicate) = (output(result)?, output(predicate)?);
-    code.emit(Op::Collective(Collective { kind, members, value, route, result, predicate }));
+    code.emit(Op::Collective(Collective { kind, members, value, route, result, predicate, matrix: None }));
     Ok(())
 }
 

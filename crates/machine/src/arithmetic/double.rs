@@ -24,9 +24,7 @@ pub(super) fn decode(compute: &Compute) -> Option<Lanewise> {
         Operation::Add => native(compute, |[a, b]| a + b),
         Operation::Sub => native(compute, |[a, b]| a - b),
         Operation::Mul => native(compute, |[a, b]| a * b),
-        Operation::MulAdd => wide(compute, |[a, b, c]| {
-            with_nan_of([a, c, b], f64::from_bits(a).mul_add(f64::from_bits(b), f64::from_bits(c)))
-        }),
+        Operation::MulAdd => wide(compute, |inputs| fused_multiply_add(inputs, Rounding::NearestEven)),
         Operation::Div => wide(compute, |[a, b]| with_nan_of([b, a], f64::from_bits(a) / f64::from_bits(b))),
         Operation::Sqrt => native(compute, |[a]| a.sqrt()),
         Operation::Abs => native(compute, |[a]| a.abs()),
@@ -76,24 +74,41 @@ fn of_high_word(compute: &Compute, function: impl Fn(f64) -> f64 + Copy + Send +
 /// Rust has no way to set the host's rounding, so these run in software.
 fn directed(compute: &Compute) -> Option<Lanewise> {
     let rounding = compute.mode.rounding;
-    let round = match rounding {
-        Rounding::Down => Round::TowardNegative,
-        Rounding::Up => Round::TowardPositive,
-        _ => Round::TowardZero,
-    };
-    let soft = |bits: u64| Double::from_bits(bits.into());
-    let hard = |result: StatusAnd<Double>| f64::from_bits(result.value.to_bits() as u64);
+    let round = direction(rounding);
     match compute.operation {
         Operation::Add => one_by_one(compute, move |[a, b]| with_nan_of([a, b], hard(soft(a).add_r(soft(b), round)))),
         Operation::Sub => one_by_one(compute, move |[a, b]| with_nan_of([a, b], hard(soft(a).sub_r(soft(b), round)))),
         Operation::Mul => one_by_one(compute, move |[a, b]| with_nan_of([a, b], hard(soft(a).mul_r(soft(b), round)))),
         Operation::Div => one_by_one(compute, move |[a, b]| with_nan_of([b, a], hard(soft(a).div_r(soft(b), round)))),
-        Operation::MulAdd => one_by_one(compute, move |[a, b, c]| {
-            with_nan_of([a, c, b], hard(soft(a).mul_add_r(soft(b), soft(c), round)))
-        }),
+        Operation::MulAdd => one_by_one(compute, move |inputs| fused_multiply_add(inputs, rounding)),
         Operation::Sqrt => one_by_one(compute, move |[a]| with_nan_of([a], sqrt(f64::from_bits(a), rounding))),
         _ => None,
     }
+}
+
+#[inline(always)]
+pub(super) fn fused_multiply_add([a, b, c]: [u64; 3], rounding: Rounding) -> u64 {
+    let result = match rounding {
+        Rounding::NearestEven => f64::from_bits(a).mul_add(f64::from_bits(b), f64::from_bits(c)),
+        _ => hard(soft(a).mul_add_r(soft(b), soft(c), direction(rounding))),
+    };
+    with_nan_of([a, c, b], result)
+}
+
+fn direction(rounding: Rounding) -> Round {
+    match rounding {
+        Rounding::Down => Round::TowardNegative,
+        Rounding::Up => Round::TowardPositive,
+        _ => Round::TowardZero,
+    }
+}
+
+fn soft(bits: u64) -> Double {
+    Double::from_bits(bits.into())
+}
+
+fn hard(result: StatusAnd<Double>) -> f64 {
+    f64::from_bits(result.value.to_bits() as u64)
 }
 
 fn sqrt(value: f64, rounding: Rounding) -> f64 {

@@ -10,6 +10,7 @@ mod float;
 mod format;
 mod integer;
 mod lanewise;
+mod product;
 mod single;
 mod video;
 
@@ -17,6 +18,7 @@ pub(crate) use atomic::combine_floats;
 use ir::{Compute, Operation, Type};
 pub(crate) use lanewise::Lanewise;
 use lanewise::{wide, words};
+pub(crate) use product::multiply;
 
 /// `None` where the operation does not exist for the type.
 pub(crate) fn decode(compute: &Compute) -> Option<Lanewise> {

@@ -42,7 +42,7 @@ pub(crate) fn meet(
 
     let mut sources = Row::default();
     let (result, predicate) = match kind {
-        CollectiveKind::Sync => Default::default(),
+        CollectiveKind::Sync | CollectiveKind::Matrix => Default::default(),
         CollectiveKind::Shuffle(mode) => {
             let in_range;
             (sources, in_range) = route(mode, &operand, &clamp);
@@ -82,6 +82,9 @@ pub(crate) fn meet(
     for (lanes, collective) in collectives() {
         for (reg, row) in [(collective.result, &result), (collective.predicate, &predicate)] {
             reg.into_iter().for_each(|reg| registers.write(reg, lanes, row));
+        }
+        if let Some(matrix) = &collective.matrix {
+            super::matrix::execute(matrix, registers, lanes);
         }
     }
 }

@@ -4,6 +4,7 @@ mod atomic;
 mod collective;
 mod common;
 mod locate;
+mod matrix;
 mod printf;
 mod spin;
 mod system;

@@ -1,0 +1,57 @@
+//! Registers of several elements. `v` is declared as `v.x`, `v.y` and so on, and a use of the whole becomes
+//! `{v.x, v.y}`. A 128-bit register is a pair of 64-bit ones, which only moves, loads and stores can use.
+
+use std::borrow::Cow;
+
+use ptx::{Name, Operand, Variable};
+
+use super::emitter::Emitter;
+use super::scope::Binding;
+use crate::Type;
+
+/// Each element has two names.
+const SELECTORS: [[&str; 2]; 4] = [["x", "r"], ["y", "g"], ["z", "b"], ["w", "a"]];
+
+impl Emitter<'_> {
+    /// Says whether `variable` is such a register.
+    pub(super) fn declare_vector(&mut self, variable: &Variable) -> bool {
+        let (ty, length) = match (Type::named(&variable.ty), variable.vector) {
+            (None, 1) if variable.ty == "b128" => (Type::U64, 2),
+            (Some(ty), length @ (2 | 4)) => (ty, length as usize),
+            _ => return false,
+        };
+        let names: Vec<Name> = match variable.range {
+            Some(count) => {
+                (0..count.min(super::MAX_REGISTERS)).map(|n| format!("{}{n}", variable.name).into()).collect()
+            }
+            None => vec![variable.name.clone()],
+        };
+        for name in names {
+            for selectors in &SELECTORS[..length] {
+                let register = Binding::Register(self.temporary(ty));
+                self.scope().bindings.extend(selectors.map(|selector| (format!("{name}.{selector}").into(), register)));
+            }
+            self.scope().vectors.insert(name, length);
+        }
+        true
+    }
+
+    pub(super) fn spell_out_vectors<'i>(&self, instruction: &'i ptx::Instruction) -> Cow<'i, ptx::Instruction> {
+        let mut spelled = Cow::Borrowed(instruction);
+        if !matches!(instruction.opcode.as_str(), "mov" | "ld" | "ldu" | "st" | "tex") {
+            return spelled;
+        }
+        for (index, operand) in instruction.operands.iter().enumerate() {
+            let Operand::Name(name) = operand else { continue };
+            let mut scopes = self.body.scopes.iter().rev().take_while(|scope| !scope.bindings.contains_key(name));
+            if let Some(&length) = scopes.find_map(|scope| scope.vectors.get(name)) {
+                let element = |[selector, _]: &[&str; 2]| Operand::Name(format!("{name}.{selector}").into());
+                spelled.to_mut().operands[index] = Operand::Vector(SELECTORS[..length].iter().map(element).collect());
+            }
+        }
+        if let Some(index) = instruction.modifiers.iter().position(|modifier| modifier == "b128") {
+            spelled.to_mut().modifiers.splice(index..=index, ["v2".into(), "b64".into()]);
+        }
+        spelled
+    }
+}
