@@ -21,6 +21,8 @@ pub const SHARED_PER_MULTIPROCESSOR: u32 = 228 << 10;
 pub const SHARED_RESERVED_PER_BLOCK: u32 = 1024;
 pub const PITCH_ALIGNMENT: u64 = 512;
 pub const MAX_PITCH: u64 = i32::MAX as u64;
+pub const TEXTURE_ALIGNMENT: u32 = 512;
+pub const MAX_TEXTURE_WIDTH: u32 = 1 << 28;
 
 /// A `cudaDeviceAttr` and its value.
 type Attribute = (u32, u32);
@@ -51,14 +53,14 @@ const FIELDS: &[Fields] = &[
     Removed((13, 1_000_000)),                                 // clockRate
     Size(&[(9, 65536)]),                                      // totalConstMem
     Int(&[(MAJOR, 0), (MINOR, 0)]),                           // known only when asked
-    Size(&[(14, 512), (51, 32)]),                             // textureAlignment, texturePitchAlignment
+    Size(&[(14, TEXTURE_ALIGNMENT), (51, 32)]),               // textureAlignment, texturePitchAlignment
     Removed((15, 1)),                                         // deviceOverlap
     Int(&[(16, MULTIPROCESSORS)]),
     Removed((17, 0)),                                         // kernelExecTimeoutEnabled
     Int(&[(18, 0), (19, 1)]),                                 // integrated, canMapHostMemory
     Removed((20, 0)),                                         // computeMode
     Int(&[(21, 131072), (77, 32768)]),                        // maxTexture1D, 1DMipmap
-    Removed((69, 1 << 28)),                                   // maxTexture1DLinear
+    Removed((69, MAX_TEXTURE_WIDTH)),                         // maxTexture1DLinear
     Int(&[(22, 131072), (23, 65536), (73, 32768), (74, 32768)]), // maxTexture2D, 2DMipmap
     Int(&[(70, 131072), (71, 65000), (72, 2097120)]),         // maxTexture2DLinear
     Int(&[(45, 32768), (46, 32768)]),                         // maxTexture2DGather

@@ -29,7 +29,9 @@ statuses! {
     INVALID_CONFIGURATION = 9, c"cudaErrorInvalidConfiguration", c"invalid configuration argument";
     INVALID_PITCH_VALUE = 12, c"cudaErrorInvalidPitchValue", c"invalid pitch argument";
     INVALID_SYMBOL = 13, c"cudaErrorInvalidSymbol", c"invalid device symbol";
+    INVALID_CHANNEL_DESCRIPTOR = 20, c"cudaErrorInvalidChannelDescriptor", c"invalid channel descriptor";
     INVALID_MEMCPY_DIRECTION = 21, c"cudaErrorInvalidMemcpyDirection", c"invalid copy direction for memcpy";
+    INVALID_NORM_SETTING = 27, c"cudaErrorInvalidNormSetting", c"this format cannot be read as a normalized float";
     DEVICES_UNAVAILABLE = 46, c"cudaErrorDevicesUnavailable", c"the device is unavailable";
     MISSING_CONFIGURATION = 52, c"cudaErrorMissingConfiguration", c"the launch is not configured";
     INVALID_DEVICE_FUNCTION = 98, c"cudaErrorInvalidDeviceFunction", c"invalid device function";
@@ -37,7 +39,6 @@ statuses! {
     UNSUPPORTED_LIMIT = 215, c"cudaErrorUnsupportedLimit", c"the limit is not supported";
     INVALID_RESOURCE_HANDLE = 400, c"cudaErrorInvalidResourceHandle", c"invalid resource handle";
     ILLEGAL_STATE = 401, c"cudaErrorIllegalState", c"not possible in the present state";
-    NOT_READY = 600, c"cudaErrorNotReady", c"device not ready";
     PEER_ACCESS_NOT_ENABLED = 705, c"cudaErrorPeerAccessNotEnabled", c"peer access has not been enabled";
     ASSERT = 710, c"cudaErrorAssert", c"device-side assert triggered";
     ALREADY_REGISTERED = 712, c"cudaErrorHostMemoryAlreadyRegistered", c"the memory range is already registered";
@@ -64,9 +65,9 @@ const OTHERS: &[(u32, &CStr)] = &[
     (6, c"cudaErrorProfilerNotInitialized"), (7, c"cudaErrorProfilerAlreadyStarted"),
     (8, c"cudaErrorProfilerAlreadyStopped"), (16, c"cudaErrorInvalidHostPointer"),
     (17, c"cudaErrorInvalidDevicePointer"), (18, c"cudaErrorInvalidTexture"), (19, c"cudaErrorInvalidTextureBinding"),
-    (20, c"cudaErrorInvalidChannelDescriptor"), (22, c"cudaErrorAddressOfConstant"),
+    (22, c"cudaErrorAddressOfConstant"),
     (23, c"cudaErrorTextureFetchFailed"), (24, c"cudaErrorTextureNotBound"), (25, c"cudaErrorSynchronizationError"),
-    (26, c"cudaErrorInvalidFilterSetting"), (27, c"cudaErrorInvalidNormSetting"),
+    (26, c"cudaErrorInvalidFilterSetting"),
     (28, c"cudaErrorMixedDeviceExecution"), (31, c"cudaErrorNotYetImplemented"), (32, c"cudaErrorMemoryValueTooLarge"),
     (34, c"cudaErrorStubLibrary"), (35, c"cudaErrorInsufficientDriver"), (36, c"cudaErrorCallRequiresNewerDriver"),
     (37, c"cudaErrorInvalidSurface"), (43, c"cudaErrorDuplicateVariableName"), (44, c"cudaErrorDuplicateTextureName"),
@@ -86,7 +87,7 @@ const OTHERS: &[(u32, &CStr)] = &[
     (224, c"cudaErrorUnsupportedExecAffinity"), (225, c"cudaErrorUnsupportedDevSideSync"),
     (226, c"cudaErrorContained"), (300, c"cudaErrorInvalidSource"), (301, c"cudaErrorFileNotFound"),
     (302, c"cudaErrorSharedObjectSymbolNotFound"), (303, c"cudaErrorSharedObjectInitFailed"),
-    (304, c"cudaErrorOperatingSystem"), (402, c"cudaErrorLossyQuery"), (500, c"cudaErrorSymbolNotFound"),
+    (304, c"cudaErrorOperatingSystem"), (402, c"cudaErrorLossyQuery"), (500, c"cudaErrorSymbolNotFound"), (600, c"cudaErrorNotReady"),
     (700, c"cudaErrorIllegalAddress"), (701, c"cudaErrorLaunchOutOfResources"), (702, c"cudaErrorLaunchTimeout"),
     (703, c"cudaErrorLaunchIncompatibleTexturing"), (704, c"cudaErrorPeerAccessAlreadyEnabled"),
     (708, c"cudaErrorSetOnActiveProcess"), (709, c"cudaErrorContextIsDestroyed"), (711, c"cudaErrorTooManyPeers"),

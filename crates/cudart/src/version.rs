@@ -33,6 +33,26 @@ impl Version {
     }
 }
 
+/// Older runtimes have the same names for other structures.
+pub fn refuse_old_runtimes() {
+    const OLD: [&CStr; 8] = [
+        c"libcudart.so.11.0",
+        c"libcudart.so.10.2",
+        c"libcudart.so.10.1",
+        c"libcudart.so.10.0",
+        c"libcudart.so.9.2",
+        c"libcudart.so.9.1",
+        c"libcudart.so.9.0",
+        c"libcudart.so.8.0",
+    ];
+    if let Some(soname) = OLD.into_iter().find(|soname| is_needed(soname)) {
+        channel::refuse(
+            format!("the program uses `{}`, a runtime older than CUDA 12", soname.to_string_lossy()),
+            "clean its build, and run that again as `warpcheck build -- COMMAND`",
+        );
+    }
+}
+
 /// Whether the program or one of its libraries was linked against `soname`. Being loaded says nothing, since
 /// warpcheck preloads a library under each name.
 fn is_needed(soname: &CStr) -> bool {

@@ -8,7 +8,7 @@ mod module;
 
 use checks::Checker;
 pub use checks::{Sink, demangle};
-pub use ir::Parameter;
+pub use ir::{Channel, Parameter, TexelFormat, Texture, Type};
 pub use launch::{Launch, MAX_BLOCK, MAX_GRID, MAX_SHARED_BYTES, MAX_THREADS_PER_BLOCK};
 use machine::Memory;
 pub use machine::{Allocation, is_device_address};

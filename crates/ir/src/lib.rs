@@ -13,6 +13,7 @@ mod memory;
 mod program;
 mod source;
 mod sync;
+mod texture;
 mod value;
 
 pub use analysis::{Pointer, Select};
@@ -24,4 +25,5 @@ pub use memory::*;
 pub use program::{Error, Global, Program};
 pub use source::{SourceFrame, Unit};
 pub use sync::*;
+pub use texture::{Channel, TexelFormat, Texture};
 pub use value::{Reg, Type, Value};

@@ -211,5 +211,5 @@ fn key(unit: usize, linkage: Linkage, name: &Name) -> (Option<usize>, Name) {
 }
 
 fn is_opaque(variable: &ptx::Variable) -> bool {
-    matches!(variable.ty.as_str(), "texref" | "surfref" | "samplerref")
+    matches!(variable.ty.as_str(), "surfref" | "samplerref")
 }

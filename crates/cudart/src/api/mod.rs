@@ -26,17 +26,21 @@ mod pools;
 mod refused;
 mod registration;
 mod streams;
+mod textures;
 mod transfers;
 
 use std::sync::Once;
 
 use crate::status::{Result, Status, require};
-use crate::{channel, thread};
+use crate::{channel, thread, version};
 
 /// Every exported function starts here.
 fn enter(name: &'static str) {
     static OPEN: Once = Once::new();
-    OPEN.call_once(channel::open);
+    OPEN.call_once(|| {
+        channel::open();
+        version::refuse_old_runtimes();
+    });
     thread::CALL.set(name);
 }
 

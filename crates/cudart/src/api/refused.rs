@@ -1,6 +1,9 @@
 //! The rest of the runtime, and the ways into the driver and NVIDIA's libraries. Each ends the run, by name.
 
+use std::ffi::c_char;
+
 use super::enter;
+use crate::foreign::Ptr;
 use crate::{channel, thread};
 
 /// Each group is what is not modelled, the next step, and the functions.
@@ -16,6 +19,13 @@ macro_rules! refuse {
 fn refuse(name: &'static str, what: &str, help: &str) -> ! {
     enter(name);
     channel::refuse(format!("`{}` is not supported: warpcheck does not model {what}", thread::call_name()), help)
+}
+
+/// The stubs that warpcheck supplies for NVIDIA's libraries end here.
+#[unsafe(no_mangle)]
+extern "C" fn warpcheckRefuse(name: Ptr<c_char>, library: Ptr<c_char>) -> ! {
+    let [name, library] = [name, library].map(|text| text.text().unwrap_or_default());
+    refuse(name.leak(), &library, "check a test that launches your own kernels without it")
 }
 
 refuse! {
@@ -43,13 +53,13 @@ refuse! {
         cudaWaitExternalSemaphoresAsync cudaWaitExternalSemaphoresAsync_ptsz cudaWaitExternalSemaphoresAsync_v2
         cudaWaitExternalSemaphoresAsync_v2_ptsz;
 
-    "textures, surfaces or CUDA arrays",
+    "CUDA arrays or surfaces",
     "read the data through a pointer, or check a test that uses none":
         cudaArrayGetInfo cudaArrayGetMemoryRequirements cudaArrayGetPlane cudaArrayGetSparseProperties
-        cudaCreateChannelDesc cudaCreateSurfaceObject cudaCreateTextureObject cudaDestroySurfaceObject
-        cudaDestroyTextureObject cudaDeviceGetTexture1DLinearMaxWidth cudaFreeArray cudaFreeMipmappedArray
+        cudaCreateSurfaceObject cudaDestroySurfaceObject
+        cudaFreeArray cudaFreeMipmappedArray
         cudaGetChannelDesc cudaGetMipmappedArrayLevel cudaGetSurfaceObjectResourceDesc
-        cudaGetTextureObjectResourceDesc cudaGetTextureObjectResourceViewDesc cudaGetTextureObjectTextureDesc
+        cudaGetTextureObjectResourceViewDesc
         cudaMalloc3DArray cudaMallocArray cudaMallocMipmappedArray cudaMemcpy2DArrayToArray
         cudaMemcpy2DArrayToArray_ptds cudaMemcpy2DFromArray cudaMemcpy2DFromArrayAsync cudaMemcpy2DFromArrayAsync_ptsz
         cudaMemcpy2DFromArray_ptds cudaMemcpy2DToArray cudaMemcpy2DToArrayAsync cudaMemcpy2DToArrayAsync_ptsz

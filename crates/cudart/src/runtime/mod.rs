@@ -9,6 +9,7 @@ mod kernels;
 mod memory;
 mod modules;
 mod streams;
+mod textures;
 mod transfers;
 mod work;
 
@@ -25,6 +26,7 @@ pub use kernels::{Configuration, Function, KernelCall};
 pub use memory::{MemoryKind, Pool};
 pub use modules::Container;
 pub use streams::{AttributeValue, StreamName};
+pub use textures::{ChannelFormat, Resource, Sampling};
 pub use transfers::{Direction, Extent, Fill, Pitched, Place, Transfer};
 pub use work::{HostCall, Work, issue, launch_graph, run_now};
 
@@ -69,6 +71,7 @@ pub struct Runtime {
     captures: FxHashMap<Handle, capture::Capture>,
     graphs: graphs::Graphs,
     instances: FxHashMap<Handle, instances::Instance>,
+    textures: FxHashMap<u64, (Resource, Sampling)>,
     pub settings: Settings,
     /// A kernel has failed, and so does all later work.
     sticky_error: Option<Status>,
@@ -84,6 +87,7 @@ static RUNTIME: LazyLock<Mutex<Runtime>> = LazyLock::new(|| {
         captures: Default::default(),
         graphs: Default::default(),
         instances: Default::default(),
+        textures: Default::default(),
         settings: Default::default(),
         sticky_error: None,
         rejected_launches: Vec::new(),
@@ -107,6 +111,7 @@ impl Runtime {
         self.streams = Default::default();
         self.captures.clear();
         self.instances.clear();
+        self.textures.clear();
         self.settings = Default::default();
         // After a failed kernel, CUDA needs a new process.
         self.sticky_error = self.sticky_error.and(Some(Status::DEVICES_UNAVAILABLE));

@@ -14,6 +14,7 @@ mod special;
 mod stack;
 mod statement;
 mod sync;
+mod texture;
 mod variables;
 mod vectors;
 

@@ -4,12 +4,12 @@ use ptx::Operand;
 
 use super::emitter::Emitter;
 use super::modifiers::Modifiers;
-use super::{Refusal, arithmetic, calls, malformed, matrix, memory, operands, stack, sync};
+use super::{Refusal, arithmetic, calls, malformed, matrix, memory, operands, stack, sync, texture};
 use crate::{Compute, Error, Guard, Op, Operation, Pc, Type};
 
-/// Opcodes that wait, call or leave. A guard on one becomes a branch around it.
-const BRANCHED_AROUND: [&str; 13] =
-    ["call", "ret", "exit", "trap", "brkpt", "brx", "bar", "barrier", "shfl", "vote", "match", "redux", "elect"];
+/// Opcodes that wait, call, leave or branch inside. A guard on one becomes a branch around it.
+const BRANCHED_AROUND: [&str; 14] =
+    ["call", "ret", "exit", "trap", "brkpt", "brx", "bar", "barrier", "shfl", "vote", "match", "redux", "elect", "tex"];
 
 impl Emitter<'_> {
     pub(super) fn statement(&mut self, instruction: &ptx::Instruction) -> Result<(), Error> {
@@ -96,6 +96,7 @@ impl Emitter<'_> {
             "ld" | "ldu" => memory::load(self, instruction, &mut modifiers)?,
             "st" => memory::store(self, instruction, &mut modifiers)?,
             "atom" | "red" => memory::atomic(self, instruction, &mut modifiers)?,
+            "tex" => texture::fetch(self, instruction, &mut modifiers)?,
             // There is one proxy here, so there is nothing to order between them.
             "membar" | "fence" if modifiers.take("proxy") => return Ok(()),
             "membar" | "fence" => memory::fence(self, &mut modifiers)?,

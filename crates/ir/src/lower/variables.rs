@@ -2,7 +2,7 @@
 
 use ptx::{Literal, StateSpace, Statement, Variable};
 
-use crate::Type;
+use crate::{Texture, Type};
 
 /// Frames and argument areas are multiples of this.
 pub(super) const STACK_ALIGNMENT: u32 = 16;
@@ -12,6 +12,7 @@ const MAX_VARIABLE_BYTES: u64 = 1 << 31;
 fn element_bytes(variable: &Variable) -> Result<u32, String> {
     let scalar = match variable.ty.as_str() {
         "b128" => 16,
+        "texref" => Texture::DESCRIPTOR_BYTES,
         name => Type::named(name).ok_or_else(|| format!("`.{name}` is not a type for a variable in memory"))?.bytes(),
     };
     Ok(scalar * variable.vector)
