@@ -6,12 +6,16 @@ use object::read::elf::{Dyn, ElfFile64, FileHeader};
 use object::{Object, ObjectSection, ObjectSymbol};
 
 use crate::Error;
-use crate::container::{Entry, Kind, container_len, entries};
+use crate::choice::choose_ptx;
+use crate::container::{Kind, container_len, entries};
 
 type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
 /// Ordinary device code, and the unlinked device code of `-rdc=true`.
 const CONTAINER_SECTIONS: [&str; 2] = [".nv_fatbin", "__nv_relfatbin"];
+
+/// Any that is older than the PTX of NVIDIA's device runtime.
+const CAPABILITY: u32 = 90;
 
 /// The section of the records that a file hands to [`REGISTER_FUNCTION`] when it is loaded.
 const REGISTRATION_SECTION: &str = ".nvFatBinSegment";
@@ -48,23 +52,26 @@ pub fn inspect(file: &[u8]) -> Result<Binary, Error> {
         return Err(Error::NotElf);
     }
     let elf = Elf::parse(file)?;
-    let mut code = Vec::new();
-    for section in CONTAINER_SECTIONS.iter().filter_map(|name| elf.section_by_name(name)) {
-        code.extend(section_entries(section.data()?)?);
-    }
+    let [whole, unlinked] = CONTAINER_SECTIONS.map(|name| match elf.section_by_name(name) {
+        Some(section) => containers(section.data()?),
+        None => Ok(Vec::new()),
+    });
+    let (whole, unlinked) = (whole?, unlinked?);
+    let code = whole.iter().map(|container| entries(container)).collect::<Result<Vec<_>, _>>()?.concat();
     Ok(Binary {
         runtime: runtime(&elf)?,
-        has_device_code: !code.is_empty(),
-        has_ptx: code.iter().any(|entry| entry.kind == Kind::Ptx),
+        has_device_code: !code.is_empty() || !unlinked.is_empty(),
+        has_ptx: code.iter().any(|entry| entry.kind == Kind::Ptx) || !choose_ptx(&unlinked, CAPABILITY)?.is_empty(),
     })
 }
 
 /// The linker lays containers end to end, with zeros between them where their alignment asks for it.
-fn section_entries(mut section: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
+fn containers(mut section: &[u8]) -> Result<Vec<&[u8]>, Error> {
     let mut all = Vec::new();
     while let Some(start) = section.iter().position(|&byte| byte != 0) {
         let container = &section[start..];
-        all.extend(entries(container)?);
+        entries(container)?;
+        all.push(container);
         section = &container[container_len(container)?..];
     }
     Ok(all)
@@ -77,7 +84,7 @@ fn runtime(elf: &Elf) -> Result<Runtime, Error> {
     if holds_runtime(elf) {
         return Ok(Runtime::Static);
     }
-    Ok(needed_runtime(elf)?.map_or(Runtime::None, |major| Runtime::Shared { major }))
+    Ok(needed(elf)?.into_iter().find_map(runtime_major).map_or(Runtime::None, |major| Runtime::Shared { major }))
 }
 
 /// A stripped file no longer names the runtime's functions, but gives itself away: it has device code to register,
@@ -90,15 +97,20 @@ fn holds_runtime(elf: &Elf) -> bool {
     }
 }
 
-fn needed_runtime(elf: &Elf) -> Result<Option<u32>, Error> {
+/// The sonames of the libraries that a file asks the loader for.
+pub fn needed_libraries(file: &[u8]) -> Result<Vec<&str>, Error> {
+    needed(&Elf::parse(file)?)
+}
+
+fn needed<'a>(elf: &Elf<'a>) -> Result<Vec<&'a str>, Error> {
     let sections = elf.elf_section_table();
-    let Some((dynamic, names)) = sections.dynamic(LittleEndian, elf.data())? else { return Ok(None) };
+    let Some((dynamic, names)) = sections.dynamic(LittleEndian, elf.data())? else { return Ok(Vec::new()) };
     let names = sections.strings(LittleEndian, elf.data(), names)?;
     let needed = dynamic.iter().filter(|entry| entry.d_tag(LittleEndian) == DT_NEEDED);
-    Ok(needed.filter_map(|entry| entry.string(LittleEndian, names).ok()).find_map(runtime_major))
+    Ok(needed.filter_map(|entry| str::from_utf8(entry.string(LittleEndian, names).ok()?).ok()).collect())
 }
 
 /// 12 for `libcudart.so.12`, 11 for `libcudart.so.11.0`.
-fn runtime_major(library: &[u8]) -> Option<u32> {
-    str::from_utf8(library.strip_prefix(b"libcudart.so.")?).ok()?.split('.').next()?.parse().ok()
+fn runtime_major(library: &str) -> Option<u32> {
+    library.strip_prefix("libcudart.so.")?.split('.').next()?.parse().ok()
 }

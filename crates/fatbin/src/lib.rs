@@ -4,9 +4,11 @@
 //! form of code. [`entries`] reads a container, and [`inspect`] says what the containers in an ELF file amount to.
 
 mod binary;
+mod choice;
 mod container;
 
-pub use binary::{Binary, Runtime, inspect};
+pub use binary::{Binary, Runtime, inspect, needed_libraries};
+pub use choice::choose_ptx;
 pub use container::{Entry, HEADER_BYTES, Kind, container_len, entries};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

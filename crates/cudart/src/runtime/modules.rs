@@ -35,18 +35,8 @@ pub struct Module {
 }
 
 impl Module {
-    /// The PTX that the device runs. NVIDIA's device runtime, which `-rdc` may link in, is left out by having PTX
-    /// only for a newer device than the rest needs.
     fn ptx(&self) -> std::result::Result<Vec<Entry<'static>>, fatbin::Error> {
-        let mut chosen = Vec::new();
-        for container in &self.containers {
-            let entries = fatbin::entries(container)?.into_iter().filter(|entry| entry.kind == fatbin::Kind::Ptx);
-            // The newest that the device can run, or else the oldest.
-            chosen.extend(entries.min_by_key(|entry| (entry.arch > CAPABILITY, entry.arch.abs_diff(CAPABILITY))));
-        }
-        let needed = chosen.iter().map(|entry| entry.arch).min().unwrap_or(0).max(CAPABILITY);
-        chosen.retain(|entry| entry.arch <= needed);
-        Ok(chosen)
+        fatbin::choose_ptx(&self.containers, CAPABILITY)
     }
 
     fn sources(&self) -> std::result::Result<Vec<Source>, fatbin::Error> {

@@ -112,6 +112,16 @@ fn ptx_is_found_in_any_container_of_either_section() {
 }
 
 #[test]
+fn the_device_runtimes_ptx_is_not_the_programs() {
+    let device_runtime = container(&[entry(CUBIN, 75, b"code"), entry(PTX, 121, b"code")]);
+    let has_ptx = |kind, architecture| {
+        let own = container(&[entry(kind, architecture, b"code")]);
+        diagnose(&[("__nv_relfatbin", [own, device_runtime.clone()].concat())]).has_ptx
+    };
+    assert!(!has_ptx(CUBIN, 75) && has_ptx(PTX, 75) && has_ptx(PTX, 120));
+}
+
+#[test]
 fn a_real_program_without_cuda_has_nothing() {
     let this_test = std::fs::read(std::env::current_exe().unwrap()).unwrap();
     assert_eq!(inspect(&this_test), Ok(Binary { runtime: Runtime::None, has_device_code: false, has_ptx: false }));

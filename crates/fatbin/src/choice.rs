@@ -1,0 +1,23 @@
+//! Which of a module's entries a device runs.
+
+use crate::Error;
+use crate::container::{Entry, Kind, entries};
+
+/// The PTX for a device of this `capability`, from a module's containers: one, or with `-rdc` one for each file.
+///
+/// NVIDIA's device runtime, which `-rdc` may link in, has PTX only for the newest GPU. It is left out by needing a
+/// newer device than the rest does, or by being all the PTX there is.
+pub fn choose_ptx<'a>(containers: &[&'a [u8]], capability: u32) -> Result<Vec<Entry<'a>>, Error> {
+    let (mut chosen, mut is_complete) = (Vec::new(), true);
+    for container in containers {
+        let entries = entries(container)?;
+        let ptx = entries.iter().filter(|entry| entry.kind == Kind::Ptx);
+        // The newest that the device can run, or else the oldest.
+        let nearest = ptx.min_by_key(|entry| (entry.arch > capability, entry.arch.abs_diff(capability)));
+        is_complete &= nearest.is_some() || entries.is_empty();
+        chosen.extend(nearest.copied());
+    }
+    let oldest = chosen.iter().map(|entry| entry.arch).min().filter(|_| is_complete);
+    chosen.retain(|entry| entry.arch <= capability || Some(entry.arch) == oldest);
+    Ok(chosen)
+}
