@@ -7,13 +7,14 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use report::Mode;
 
 use crate::compile::Architecture;
-use crate::kernel;
+use crate::{build, kernel};
 
 const EXAMPLES: &str = "\
 Examples:
   warpcheck check reduce.cu                      build a program with nvcc, and check it
   warpcheck check a.cu b.cpp -Iinc -DN=4 -- 100  with nvcc's flags, and arguments for the program
   warpcheck check ./tests                        an executable built with `-cudart shared -lineinfo`
+  warpcheck build -- make                        run your own build so that its output can be checked
   warpcheck check -- ctest -R reduce             any command; all its processes go into one report
   warpcheck check k.ptx --block 32 --arg 'i32[32]' --print-buffers
 
@@ -29,6 +30,12 @@ pub enum Command {
     /// Only run; the exit status is the program's
     #[command(after_help = EXAMPLES, override_usage = "warpcheck run [OPTIONS] [TARGET]... [-- ARGS...]")]
     Run(Job),
+    /// Run a Make, CMake or autoconf build so that its output can be checked
+    #[command(override_usage = "warpcheck build [OPTIONS] -- COMMAND...")]
+    Build(build::Options),
+    /// What such a build runs as nvcc
+    #[command(hide = true)]
+    Nvcc(build::wrapper::Call),
     /// Install or find the CUDA compiler
     #[command(subcommand)]
     Toolchain(ToolchainCommand),

@@ -1,12 +1,14 @@
 //! The `warpcheck` executable: from a command line to a report and an exit status.
 
 mod arguments;
+mod build;
 mod cache;
 mod compile;
 mod error;
 mod interrupt;
 mod kernel;
 mod program;
+mod stubs;
 mod target;
 mod toolchain;
 
@@ -30,6 +32,8 @@ fn main() -> ExitCode {
     let status = match arguments::parse(env::args_os()) {
         Ok(Command::Check(job)) => perform(Mode::Check, &job),
         Ok(Command::Run(job)) => perform(Mode::Run, &job),
+        Ok(Command::Build(options)) => build::run(&options).inspect(|summary| say(summary)).and(Ok(CLEAN)),
+        Ok(Command::Nvcc(call)) => build::wrapper::run(call),
         Ok(Command::Toolchain(command)) => manage_toolchain(command),
         Err(usage) => refuse(usage),
     };

@@ -1,5 +1,7 @@
 //! Turns source files into an executable that holds PTX and line tables, and loads the shared runtime.
 
+mod architecture;
+mod dialect;
 mod nvcc;
 mod request;
 mod store;
@@ -14,7 +16,9 @@ use crate::{cache, toolchain};
 use nvcc::{Built, Failure, Nvcc};
 use store::Entry;
 
-pub use request::{Architecture, Request};
+pub use architecture::Architecture;
+pub use dialect::{Dialect, HEADERS};
+pub use request::Request;
 
 /// Returns the executable's path in the cache.
 pub fn build(request: &Request) -> Result<PathBuf> {
@@ -30,22 +34,26 @@ pub fn build(request: &Request) -> Result<PathBuf> {
 
 /// The maskless shuffles exist only below compute_70, and CUDA 13 compiles for nothing below compute_75.
 fn compile(nvcc: &Path, request: &Request, scratch: &Path) -> Result<Built> {
-    let attempt = |path: &Path, architecture: &Architecture| Nvcc { path, request, scratch }.build(architecture);
-    let mut architecture = request.architecture.clone().unwrap_or(Architecture::numbered(75));
-    let mut outcome = attempt(nvcc, &architecture)?;
-
-    let maskless = request.architecture.is_none() && outcome.as_ref().is_err_and(Failure::names_maskless_shuffle);
-    if maskless {
-        architecture = Architecture::numbered(60);
-        outcome = attempt(nvcc, &architecture)?;
-    }
-    if architecture.predates_cuda_13() && outcome.as_ref().is_err_and(Failure::is_unsupported_architecture) {
-        let reason = format!("this program needs {architecture}, which `{}` does not support", nvcc.display());
-        outcome = attempt(&toolchain::require_pinned(request.may_install, &reason)?, &architecture)?;
+    let attempt = |path: &Path, dialect: &Dialect| Nvcc { path, request, dialect, scratch }.build();
+    let mut dialect = Dialect::new(request.architecture.clone(), Architecture::DEFAULT);
+    let mut nvcc = nvcc.to_owned();
+    let mut outcome = attempt(&nvcc, &dialect)?;
+    while let Err(failure) = &outcome {
+        let architecture = &dialect.architecture;
+        if architecture.predates_cuda_13()
+            && failure.is_unsupported_architecture()
+            && toolchain::pinned()?.as_ref() != Some(&nvcc)
+        {
+            let reason = format!("this program needs {architecture}, which `{}` does not support", nvcc.display());
+            nvcc = toolchain::require_pinned(request.may_install, &reason)?;
+        } else if !dialect.adapt(&failure.log) {
+            break;
+        }
+        outcome = attempt(&nvcc, &dialect)?;
     }
 
     outcome.map_err(|Failure { log }| {
-        let why = if maskless { " for compute_60, which its maskless shuffles need" } else { "" };
+        let why = if dialect.maskless_shuffles { " for compute_60, which its maskless shuffles need" } else { "" };
         let gap = Gap::new(format!("nvcc could not build the program{why}\n{log}"));
         match which::which("g++") {
             Ok(_) => gap,

@@ -6,17 +6,18 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, mem};
+use std::{env, io, mem};
 
 use report::Gap;
 
-use super::{Architecture, Request};
+use super::{Dialect, HEADERS, Request};
 use crate::error::{Context, Result};
 use crate::interrupt::Watch;
 
 pub struct Nvcc<'a> {
     pub path: &'a Path,
     pub request: &'a Request,
+    pub dialect: &'a Dialect,
     pub scratch: &'a Path,
 }
 
@@ -33,14 +34,15 @@ pub struct Failure {
 
 impl Nvcc<'_> {
     /// Sources are compiled one by one, because a call with several lists the headers of the last alone.
-    pub fn build(&self, architecture: &Architecture) -> Result<std::result::Result<Built, Failure>> {
+    pub fn build(&self) -> Result<std::result::Result<Built, Failure>> {
         self.refuse_shell_syntax()?;
+        self.write_headers().context(|| "cannot write to a temporary folder".into())?;
         let Request { sources, objects, language, .. } = self.request;
         let mut inputs = objects.clone();
-        let mut link = self.command(architecture);
+        let mut link = self.command();
         for (index, source) in sources.iter().enumerate() {
             let (object, depfile) = (self.scratch.join(format!("{index}.o")), self.scratch.join("depfile"));
-            let mut compile = self.command(architecture);
+            let mut compile = self.command();
             compile.args(language.iter().flat_map(|language| [OsStr::new("-x"), language]));
             compile.arg("-c").arg(source).arg("-o").arg(&object).args(["-MD", "-MF"]).arg(&depfile);
             if let Some(failure) = self.run(compile)? {
@@ -49,6 +51,7 @@ impl Nvcc<'_> {
             inputs.extend(prerequisites(&fs::read(depfile).context(|| "nvcc listed no headers".into())?));
             link.arg(object);
         }
+        inputs.retain(|input| !input.starts_with(self.scratch));
         inputs.sort();
         inputs.dedup();
 
@@ -60,11 +63,21 @@ impl Nvcc<'_> {
         Ok(self.run(link)?.map_or(Ok(Built { executable, inputs }), Err))
     }
 
-    /// Asking for PTX alone spares running ptxas. Warnings are off so that a failed build shows only its errors.
-    fn command(&self, architecture: &Architecture) -> Command {
+    /// Reports take files in such a folder for the toolkit's, and point past them to the user's code.
+    fn headers(&self) -> PathBuf {
+        self.scratch.join("nvidia/warpcheck/include")
+    }
+
+    fn write_headers(&self) -> io::Result<()> {
+        fs::create_dir_all(self.headers())?;
+        HEADERS.iter().try_for_each(|(name, text)| fs::write(self.headers().join(name), text))
+    }
+
+    /// Warnings are off so that a failed build shows only its errors.
+    fn command(&self) -> Command {
         let mut command = Command::new(self.path);
-        command.args(["-cudart", "shared", "-lineinfo", "--no-compress", "-w", "-Wno-deprecated-gpu-targets"]);
-        command.arg(format!("-gencode=arch={architecture},code={architecture}")).args(&self.request.flags);
+        command.args(self.dialect.flags(&self.headers())).args(["-lineinfo", "-w"]).args(&self.request.flags);
+        command.arg("-isystem").arg(self.headers());
         command.env("TMPDIR", self.scratch).stdin(Stdio::null());
         command
     }
@@ -105,12 +118,6 @@ impl Nvcc<'_> {
 }
 
 impl Failure {
-    /// The maskless votes, and shuffles in inline assembly, need no second attempt: only ptxas would refuse them.
-    pub fn names_maskless_shuffle(&self) -> bool {
-        let mut words = self.log.split(|c: char| !c.is_alphanumeric() && c != '_');
-        words.any(|word| matches!(word, "__shfl" | "__shfl_up" | "__shfl_down" | "__shfl_xor"))
-    }
-
     pub fn is_unsupported_architecture(&self) -> bool {
         self.log.contains("Unsupported gpu architecture")
     }

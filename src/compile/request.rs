@@ -1,12 +1,11 @@
 //! What the user asked to have built: their words, sorted into files, flags and an architecture.
 
 use std::ffi::{OsStr, OsString};
-use std::fmt;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use report::Gap;
 
+use super::Architecture;
 use crate::error::{Context, Result};
 
 const SOURCE_EXTENSIONS: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
@@ -102,42 +101,5 @@ fn existing(word: &OsStr) -> Result<PathBuf> {
     match path.metadata().context(|| format!("cannot read `{}`", path.display()))?.is_file() {
         true => Ok(path),
         false => Err(Gap::new(format!("`{}` is not a file", path.display()))),
-    }
-}
-
-/// A virtual architecture. `sm_80` means `compute_80`, since only PTX is run.
-#[derive(Clone, Debug, Hash, PartialEq)]
-pub struct Architecture {
-    number: u32,
-    /// The `a` of `compute_90a`.
-    suffix: String,
-}
-
-impl Architecture {
-    pub fn numbered(number: u32) -> Architecture {
-        Architecture { number, suffix: String::new() }
-    }
-
-    pub fn predates_cuda_13(&self) -> bool {
-        (50..75).contains(&self.number)
-    }
-}
-
-impl FromStr for Architecture {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> std::result::Result<Self, Self::Err> {
-        let parse = || {
-            let version = name.strip_prefix("compute_").or(name.strip_prefix("sm_"))?;
-            let number = version.strip_suffix(['a', 'f']).unwrap_or(version);
-            Some(Architecture { number: number.parse().ok()?, suffix: version[number.len()..].to_owned() })
-        };
-        parse().ok_or("expected a name such as compute_75 or sm_80")
-    }
-}
-
-impl fmt::Display for Architecture {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "compute_{}{}", self.number, self.suffix)
     }
 }

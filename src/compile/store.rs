@@ -13,8 +13,8 @@ use std::{env, io};
 
 use sha2::{Digest, Sha256};
 
-use super::Request;
 use super::nvcc::Built;
+use super::{HEADERS, Request};
 use crate::cache;
 use crate::error::{Context, Result};
 
@@ -38,7 +38,7 @@ impl Entry {
     pub fn open(nvcc: &Path, request: &Request) -> Result<Entry> {
         let Request { sources, objects, language, flags, architecture, may_install: _ } = request;
         let mut key = DefaultHasher::new();
-        (env!("CARGO_PKG_VERSION"), env::current_dir().ok(), VARIABLES.map(env::var_os)).hash(&mut key);
+        (env!("CARGO_PKG_VERSION"), HEADERS, env::current_dir().ok(), VARIABLES.map(env::var_os)).hash(&mut key);
         (sources, objects, language, flags, architecture).hash(&mut key);
         for compiler in [Some(nvcc.to_owned()), which::which("gcc").ok()].into_iter().flatten() {
             (&compiler, modified(&compiler).ok()).hash(&mut key);

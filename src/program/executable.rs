@@ -11,6 +11,7 @@ use crate::error::{Context, Result};
 
 const OLDEST_RUNTIME: u32 = 12;
 const NEWEST_RUNTIME: u32 = 13;
+const REBUILD: &str = "clean its build, and run that again as `warpcheck build -- COMMAND`";
 
 /// Looks on PATH as a shell does, and then in the current folder, where a user who names a file expects it.
 pub fn locate(program: &OsStr) -> Result<PathBuf> {
@@ -32,15 +33,15 @@ pub fn vet(path: &Path) -> Result<()> {
     let Binary { runtime, has_device_code, has_ptx } =
         fatbin::inspect(&bytes).context(|| format!("`{name}` is damaged"))?;
     match runtime {
-        Runtime::Static => Err(Gap::new(format!("`{name}` links the CUDA runtime statically")).with_help(
-            "rebuild it with nvcc's `-cudart shared -lineinfo`; under CMake, set `CMAKE_CUDA_RUNTIME_LIBRARY=Shared`",
-        )),
+        Runtime::Static => Err(Gap::new(format!("`{name}` links the CUDA runtime statically")).with_help(format!(
+            "{REBUILD},\nor add nvcc's `-cudart shared -lineinfo`; under CMake, set `CMAKE_CUDA_RUNTIME_LIBRARY=Shared`"
+        ))),
         Runtime::Shared { major } if !(OLDEST_RUNTIME..=NEWEST_RUNTIME).contains(&major) => {
             Err(Gap::new(format!("`{name}` uses version {major} of the CUDA runtime"))
-                .with_help("rebuild it with CUDA 12 or 13 and `-cudart shared -lineinfo`"))
+                .with_help(format!("{REBUILD},\nor rebuild it with CUDA 12 or 13 and `-cudart shared -lineinfo`")))
         }
         _ if has_device_code && !has_ptx => Err(Gap::new(format!("`{name}` holds machine code for GPUs, but no PTX"))
-            .with_help("rebuild it with nvcc's `-gencode arch=compute_75,code=compute_75` added")),
+            .with_help(format!("{REBUILD},\nor add nvcc's `-gencode arch=compute_75,code=compute_75`"))),
         _ => Ok(()),
     }
 }

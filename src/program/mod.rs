@@ -1,7 +1,8 @@
 //! Runs a command with the stand-in in place of the CUDA runtime, and gathers what its processes report.
 
+mod absent;
 mod events;
-mod executable;
+pub mod executable;
 mod stand_in;
 
 use std::ffi::{OsStr, OsString};
@@ -23,8 +24,11 @@ pub fn run(program: &OsStr, arguments: &[OsString], report: &mut Report) -> Resu
 
     let scratch = cache::scratch()?;
     let socket = scratch.path().join("events");
-    let mut command = Command::new(path);
-    command.args(arguments).env("LD_PRELOAD", stand_in::preload_list(scratch.path())?).env(EVENTS_VARIABLE, &socket);
+    let mut command = Command::new(&path);
+    command
+        .args(arguments)
+        .env("LD_PRELOAD", stand_in::preload_list(&path, scratch.path())?)
+        .env(EVENTS_VARIABLE, &socket);
     command.env(MODE_VARIABLE, if report.mode == Mode::Check { "check" } else { "run" });
 
     let listener = Listener::bind(&socket).context(|| "cannot listen for the program's reports".into())?;

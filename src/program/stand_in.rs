@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use super::absent;
 use crate::cache;
 use crate::error::{Context, Result};
 
@@ -19,10 +20,11 @@ static LIBRARIES: [(&str, &[u8]); 3] = embedded!("libwarpcheck_cudart.so", "libc
 
 /// The value for `LD_PRELOAD`. The loader splits it at spaces and colons, which the cache's path may hold, so the
 /// libraries are named through a link in `scratch`.
-pub fn preload_list(scratch: &Path) -> Result<OsString> {
+pub fn preload_list(executable: &Path, scratch: &Path) -> Result<OsString> {
     let link = scratch.join("runtime");
     symlink(unpack()?, &link).context(|| format!("cannot create `{}`", link.display()))?;
-    let ours = LIBRARIES.iter().map(|(name, _)| link.join(name).into_os_string());
+    let ours = LIBRARIES.iter().map(|(name, _)| link.join(name));
+    let ours = ours.chain(absent::stub_libraries(executable, scratch)?).map(PathBuf::into_os_string);
     Ok(ours.chain(env::var_os("LD_PRELOAD")).collect::<Vec<_>>().join(":".as_ref()))
 }
 

@@ -8,6 +8,7 @@ mod builds;
 mod lone_kernel;
 mod processes;
 mod toolchain;
+mod whole_builds;
 
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};

@@ -1,0 +1,93 @@
+//! `warpcheck build`, and programs that need libraries which are not here.
+
+use std::process::Command;
+
+use crate::{Project, STORE, assert_clean, assert_no_verdict, assert_says, common};
+
+/// Returns the exit status and all that was printed.
+fn build(project: &Project, script: &str) -> (i32, String) {
+    let output = project.command().args(["build", "--", "sh", "-c", script]).output().unwrap();
+    (output.status.code().unwrap(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
+}
+
+#[track_caller]
+fn assert_builds(project: &Project, script: &str, status: i32, words: &[&str]) {
+    let outcome = build(project, script);
+    assert_eq!(outcome.0, status, "{}", outcome.1);
+    assert_says(&outcome.1, words);
+}
+
+#[test]
+fn both_of_cmakes_ways_with_cuda_work_and_ctest_is_checked() {
+    Command::new("cmake").arg("--version").output().expect("this test needs CMake");
+    let project = Project::new();
+    project.write("a.cu", STORE).write("b.cu", STORE).write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.18)
+         project(both CXX CUDA)
+         find_package(CUDAToolkit REQUIRED)
+         add_executable(new a.cu)
+         set_target_properties(new PROPERTIES CUDA_ARCHITECTURES 35-real COMPILE_DEFINITIONS VALUE=1)
+         target_link_libraries(new CUDA::cudart_static CUDA::cuda_driver)
+         find_package(CUDA REQUIRED)
+         cuda_add_executable(old b.cu OPTIONS -arch sm_20 -DVALUE=2)
+         enable_testing()
+         add_test(new new)
+         add_test(old old)",
+    );
+    assert_builds(&project, "cmake -B out", 0, &["configured"]);
+    assert_builds(&project, "cmake --build out", 0, &["built: 2 CUDA files"]);
+    let outcome = project.check(["--", "sh", "-c", "cd out && ctest --quiet"]);
+    assert_clean(&outcome, "");
+    assert_says(&outcome.stderr, &["2 launches"]);
+    assert_builds(&project, "cmake --build out", 2, &["no CUDA was compiled", "clean it"]);
+}
+
+#[test]
+fn a_configure_script_finds_what_it_probes_for_and_old_source_compiles() {
+    let project = Project::new();
+    project.write("probe.c", "char cublasInit(), cufftPlan1d(); int main() { return cublasInit() + cufftPlan1d(); }");
+    project
+        .write("a.cu", format!("texture<int> unbound;\n#define VALUE __shfl(7, 0) + tex1Dfetch(unbound, 0)\n{STORE}"));
+    project.script(
+        "configure",
+        r#"set -e
+        cc probe.c -o probe -lcublas -lcufft
+        libraries=$(nvcc -dryrun a.cu 2>&1 | tail -1 | sed 's/.*-o "a.out"//; s/"[^"]*\.o"//g')
+        printf 'a:\n\t%s -arch=sm_13 -c a.cu\n\tc++ -o a a.o %s\n' "$(command -v nvcc)" "$libraries" > Makefile"#,
+    );
+    assert_builds(&project, "./configure", 0, &["configured"]);
+    assert_builds(&project, "make", 0, &["built: 1 CUDA file"]);
+    let outcome = project.check(["./a"]);
+    assert_eq!((outcome.stdout.as_str(), outcome.error_kinds()), ("7\n", vec!["convergence-assumed"]));
+    assert_says(&outcome.stderr, &["--> a.cu:5:"]);
+    assert_no_verdict(&project.check(["./probe"]), &["`cublasInit` is not supported", "cuBLAS"]);
+}
+
+#[test]
+fn a_path_that_leads_past_the_toolkit_is_named() {
+    let project = Project::new();
+    project.write("a.cu", "").write("Makefile", "\nNVCC := /opt/cuda-4.2/bin/nvcc\na.o:\n\t$(NVCC) -c a.cu");
+    assert_builds(&project, "make", 2, &["the build failed", "Makefile:2 names `/opt/cuda-4.2/bin/nvcc`"]);
+    let real = common::nvcc().display().to_string();
+    project.write("Makefile", format!("a.o:\n\t{real} -c a.cu"));
+    assert_builds(&project, "make", 2, &["`a.cu` was compiled by an nvcc that is not warpcheck's", &real]);
+}
+
+#[test]
+fn a_prebuilt_program_loads_without_its_libraries_until_it_calls_one() {
+    let project = Project::new();
+    project.write("library.c", "void cufftExecC2C() {} int cudaFree() {}").write("versions", "libcufft.so.99 { *; };");
+    project.write("a.c", "int puts(), cufftExecC2C(); int main() { puts(\"loaded\"); cufftExecC2C(); }");
+    project.build("cc", "-w -shared library.c -o cufft -Wl,-soname,libcufft.so.99,--version-script,versions");
+    project.build("cc", "-w a.c ./cufft -o a -Wl,-z,now");
+    let outcome = project.check(["./a"]);
+    assert_no_verdict(&outcome, &["`cufftExecC2C` is not supported", "cuFFT"]);
+    assert_eq!(outcome.stdout, "loaded\n");
+
+    project.write("old.c", "int cudaFree(); int main() { cudaFree(0); }");
+    project.build("cc", "-w -shared library.c -o libcudart.so.11.0 -Wl,-soname,libcudart.so.11.0");
+    project.build("cc", "-w old.c libcudart.so.11.0 -o old -Wl,-rpath,$ORIGIN");
+    assert_no_verdict(&project.check(["./old"]), &["version 11", "warpcheck build"]);
+    assert_no_verdict(&project.check(["--", "env", "./old"]), &["libcudart.so.11.0", "warpcheck build"]);
+}
