@@ -1,0 +1,75 @@
+//! The runtime's stand-in, through programs that check their own results.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+use std::fs;
+use std::path::Path;
+
+use common::Outcome;
+
+fn check(words: &str) -> Outcome {
+    common::warpcheck("check", format!("tests/runtime/{words}").split(' '))
+}
+
+#[track_caller]
+fn assert_passes(outcome: &Outcome) {
+    assert_eq!((outcome.stdout.as_str(), outcome.status), ("PASS\n", 0), "{}", outcome.stderr);
+}
+
+#[track_caller]
+fn assert_refused(outcome: &Outcome, reason: &str) {
+    assert!(outcome.status == 2 && outcome.stderr.contains(reason), "{}", outcome.stderr);
+}
+
+#[test]
+fn memory_of_every_kind() {
+    assert_passes(&check("memory.cu"));
+}
+
+#[test]
+fn streams_and_graphs_with_either_default_stream() {
+    assert_passes(&check("streams.cu"));
+    assert_passes(&check("streams.cu --default-stream=per-thread"));
+}
+
+#[test]
+fn launches_and_their_errors() {
+    let outcome = check("launches.cu");
+    assert_passes(&outcome);
+    assert!(outcome.stderr.contains("a block has 129 threads, and may have 128"), "{}", outcome.stderr);
+    let trapped = check("launches.cu -- trap");
+    assert_eq!((trapped.stdout.as_str(), trapped.status), ("PASS\n", 1), "{}", trapped.stderr);
+}
+
+#[test]
+fn textures_on_linear_memory_and_no_others() {
+    assert_passes(&check("textures.cu"));
+    assert_refused(&check("textures.cu -- pitched"), "pitched memory are not supported");
+}
+
+#[test]
+fn texture_references() {
+    assert_passes(&check("texture_references.cu"));
+}
+
+#[test]
+fn cub_and_atomics_from_the_toolkit() {
+    assert_passes(&check("libraries.cu"));
+}
+
+#[test]
+fn separate_compilation_and_libraries_from_an_old_makefile() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir(folder.path().join("linking")).unwrap();
+    for name in ["expect.h", "linking/Makefile", "linking/main.cu", "linking/part.cu", "linking/library.cu"] {
+        fs::copy(Path::new("tests/runtime").join(name), folder.path().join(name)).unwrap();
+    }
+    let built = common::command().current_dir(&folder).args(["build", "--", "make", "-C", "linking"]).output().unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+
+    let program = folder.path().join("linking/program").display().to_string();
+    assert_passes(&common::warpcheck("check", [&program]));
+    let called_driver = common::warpcheck("check", ["--", "env", &program, "driver"]);
+    assert_refused(&called_driver, "`cuMemsetD16` is not supported: warpcheck does not model the driver API");
+}
