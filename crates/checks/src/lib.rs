@@ -70,7 +70,7 @@ impl Checker {
             Ok(None) | Err(_) => {}
         }
         self.findings.flush();
-        if matches!(end, Ok(None)) {
+        if matches!(end, Ok(None | Some(Fault::Assertion { .. } | Fault::Trap { .. }))) {
             self.findings.send(Event::LaunchEnded { warp_instructions });
         }
         Checked { end: end.map_err(|gap| scene.gap(gap)), output }
