@@ -18,7 +18,10 @@ pub(super) fn execute(matrix: &Matrix, registers: &mut Registers, lanes: Mask) {
 fn collect(fragment: &Fragment, registers: &Registers) -> Vec<u64> {
     let (mut elements, mask) = (vec![0; fragment.size()], u64::MAX >> (64 - fragment.bits));
     for slots in fragment.by_register() {
-        let words: [u64; WARP_SIZE] = std::array::from_fn(|lane| registers.get(slots[0].value, lane));
+        let mut words = [0; WARP_SIZE];
+        for (reg, shift) in slots[0].value.regs().zip([0, 32]) {
+            words.iter_mut().zip(&registers[reg].0).for_each(|(word, half)| *word |= u64::from(*half) << shift);
+        }
         for slot in slots {
             let elements = &mut elements[slot.offset.into()..];
             for (offset, word) in fragment.lanes.iter().zip(&words) {
