@@ -5,6 +5,7 @@
 
 // The digits of the result show the order in which the launches ran.
 __global__ void append(int *number, int digit) { *number = *number * 10 + digit; }
+__global__ void gate(volatile int *is_open) { while (!*is_open) {} }
 void append_nine(void *number) { *(int *)number = *(int *)number * 10 + 9; }
 
 cudaStream_t first, second;
@@ -36,6 +37,20 @@ void events_and_callbacks() {
   OK(cudaStreamGetPriority(urgent, &priority));
   EXPECT(greatest < least && priority == greatest);
   OK(cudaStreamDestroy(urgent));
+}
+
+void work_behind_a_gate() {
+  int *is_open, *number;
+  OK(cudaMallocHost(&is_open, 4));
+  OK(cudaMallocHost(&number, 4));
+  *is_open = 0;
+  gate<<<1, 1, 0, first>>>(is_open);
+  append<<<1, 1, 0, first>>>(number, 2);
+  OK(cudaEventRecord(middle, first));
+  *number = 1;
+  __atomic_store_n(is_open, 1, __ATOMIC_SEQ_CST);
+  OK(cudaEventSynchronize(middle));
+  EXPECT(*number == 12);
 }
 
 void built_graph() {
@@ -137,6 +152,7 @@ int main() {
   OK(cudaEventCreate(&start));
   OK(cudaEventCreate(&middle));
   events_and_callbacks();
+  work_behind_a_gate();
   built_graph();
   captured_graph();
   host_threads();

@@ -12,6 +12,8 @@ pub const PCI_BUS_ID: &str = "0000:01:00.0";
 pub const CAPABILITY: u32 = 90;
 pub const MULTIPROCESSORS: u32 = 4;
 pub const MEMORY_BYTES: u64 = 4 << 30;
+/// A tick is a warp instruction, so a kernel that waits for the clock takes about as long as it means to.
+const CLOCK_KHZ: u32 = 20_000;
 pub const WARP_SIZE: u32 = 32;
 pub const THREADS_PER_MULTIPROCESSOR: u32 = 2048;
 pub const BLOCKS_PER_MULTIPROCESSOR: u32 = 32;
@@ -50,7 +52,7 @@ const FIELDS: &[Fields] = &[
     Size(&[(11, MAX_PITCH as u32)]),
     Int(&[(1, MAX_THREADS_PER_BLOCK), (2, MAX_BLOCK[0]), (3, MAX_BLOCK[1]), (4, MAX_BLOCK[2])]),
     Int(&[(5, MAX_GRID[0]), (6, MAX_GRID[1]), (7, MAX_GRID[2])]),
-    Removed((13, 1_000_000)),                                 // clockRate
+    Removed((13, CLOCK_KHZ)),                                 // clockRate
     Size(&[(9, 65536)]),                                      // totalConstMem
     Int(&[(MAJOR, 0), (MINOR, 0)]),                           // known only when asked
     Size(&[(14, TEXTURE_ALIGNMENT), (51, 32)]),               // textureAlignment, texturePitchAlignment

@@ -2,6 +2,7 @@
 //!
 //! Work is done at once, in the order it is asked for. Findings go to a sink as they are made.
 
+mod gate;
 mod launch;
 mod memory;
 mod module;

@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use super::{require_device, require_flags};
 use crate::foreign::Ptr;
 use crate::properties::{self, PCI_BUS_ID};
-use crate::runtime::{runtime, runtime_even_if_failed};
+use crate::runtime::{idle_runtime, runtime, runtime_even_if_failed};
 use crate::status::{Result, Status, require};
 use crate::version::Version;
 
@@ -73,10 +73,11 @@ export! {
     }
 
     fn cudaDeviceSynchronize | cudaThreadSynchronize() {
-        runtime()?.synchronize_device()
+        idle_runtime()?.synchronize_device()
     }
 
     fn cudaDeviceReset | cudaThreadExit() {
+        drop(idle_runtime());
         runtime_even_if_failed().reset();
         Ok(())
     }

@@ -3,7 +3,7 @@
 use super::{require_device, require_flags};
 use crate::foreign::Ptr;
 use crate::properties::{MEMORY_BYTES, PITCH_ALIGNMENT};
-use crate::runtime::{Extent, MemoryKind, Pitched, StreamName, runtime};
+use crate::runtime::{Extent, MemoryKind, Pitched, StreamName, idle_runtime, runtime};
 use crate::status::{Result, Status, require};
 use crate::version::Version;
 
@@ -53,7 +53,7 @@ fn allocate_rows(address: Ptr<u64>, extent: Extent) -> Result<u64> {
 }
 
 fn free(address: u64, frees: fn(MemoryKind) -> bool) -> Result {
-    let mut runtime = runtime()?;
+    let mut runtime = idle_runtime()?;
     runtime.forbid_during_capture()?;
     runtime.free(address, frees)
 }

@@ -4,7 +4,7 @@ use super::memory::Location;
 use super::require_device;
 use crate::channel;
 use crate::foreign::Ptr;
-use crate::runtime::{Handle, MemoryKind, Pool, StreamName, Work, runtime};
+use crate::runtime::{Handle, MemoryKind, Pool, StreamName, Work, idle_runtime, runtime};
 use crate::status::{Result, Status, require};
 
 /// The start of `cudaMemPoolProps`.
@@ -60,7 +60,7 @@ export! {
     }
 
     fn cudaFreeAsync | cudaFreeAsync_ptsz(address: u64, stream: StreamName) {
-        let mut runtime = runtime()?;
+        let mut runtime = idle_runtime()?;
         if address == 0 || runtime.capture(stream, &Work::Free(address))? {
             return Ok(());
         }

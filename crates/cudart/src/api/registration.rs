@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use super::enter;
 use crate::channel;
 use crate::foreign::Ptr;
-use crate::runtime::{Container, Handle, runtime_even_if_failed};
+use crate::runtime::{Container, Handle, idle_runtime, runtime_even_if_failed};
 
 /// `__fatBinC_Wrapper_t`.
 #[repr(C)]
@@ -68,6 +68,7 @@ export! {
     }
 
     fn __cudaUnregisterFatBinary(module: Handle) {
+        drop(idle_runtime());
         runtime_even_if_failed().unregister_module(module);
         Ok(())
     }

@@ -4,7 +4,7 @@ use super::device::PRIORITIES;
 use super::graphs::{EdgeData, refuse_special_edges, takes_edge_data};
 use super::require_flags;
 use crate::foreign::Ptr;
-use crate::runtime::{AttributeValue, CaptureMode, Handle, HostCall, StreamName, Work, issue, runtime};
+use crate::runtime::{AttributeValue, CaptureMode, Handle, HostCall, StreamName, Work, idle_runtime, issue, runtime};
 use crate::status::{Result, Status};
 use crate::thread::CAPTURE_MODE;
 
@@ -63,7 +63,7 @@ export! {
     }
 
     fn cudaStreamSynchronize | cudaStreamSynchronize_ptsz | cudaStreamQuery | cudaStreamQuery_ptsz(stream: StreamName) {
-        runtime()?.synchronize_stream(stream)
+        idle_runtime()?.synchronize_stream(stream)
     }
 
     fn cudaStreamGetFlags | cudaStreamGetFlags_ptsz(stream: StreamName, flags: Ptr<u32>) {
@@ -113,7 +113,7 @@ export! {
         stream: StreamName, callback: Option<extern "C" fn(StreamName, Status, usize)>, data: usize, flags: u32
     ) {
         require_flags(flags, 0)?;
-        runtime()?.synchronize_stream(stream)?;
+        idle_runtime()?.synchronize_stream(stream)?;
         callback.ok_or(Status::INVALID_VALUE)?(stream, Status::SUCCESS, data);
         Ok(())
     }
@@ -141,11 +141,11 @@ export! {
     }
 
     fn cudaEventSynchronize | cudaEventQuery(event: Handle) {
-        runtime()?.synchronize_event(event).map(drop)
+        idle_runtime()?.synchronize_event(event).map(drop)
     }
 
     fn cudaEventElapsedTime | cudaEventElapsedTime_v2(milliseconds: Ptr<f32>, start: Handle, end: Handle) {
-        milliseconds.set(runtime()?.milliseconds_between(start, end)?)
+        milliseconds.set(idle_runtime()?.milliseconds_between(start, end)?)
     }
 
     fn cudaStreamBeginCapture | cudaStreamBeginCapture_ptsz(stream: StreamName, mode: CaptureMode) {

@@ -3,7 +3,7 @@
 use super::require_device;
 use crate::foreign::Ptr;
 use crate::properties::MAX_TEXTURE_WIDTH;
-use crate::runtime::{ChannelFormat, Resource, Sampling, runtime};
+use crate::runtime::{ChannelFormat, Resource, Sampling, idle_runtime, runtime};
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaCreateChannelDesc(x: u32, y: u32, z: u32, w: u32, kind: u32) -> ChannelFormat {
@@ -17,7 +17,7 @@ export! {
     }
 
     fn cudaDestroyTextureObject(object: u64) {
-        runtime()?.destroy_texture(object)
+        idle_runtime()?.destroy_texture(object)
     }
 
     fn cudaGetTextureObjectResourceDesc(resource: Ptr<Resource>, object: u64) {

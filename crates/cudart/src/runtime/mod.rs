@@ -1,6 +1,6 @@
 //! The state behind the API: one device, and what the program has registered and created on it.
 //!
-//! Work runs as soon as it is issued, on the thread that issues it. That is one of the orders that streams allow.
+//! Work runs in the order of issue, and at once unless a gate holds it. That is one of the orders that streams allow.
 
 mod capture;
 mod graphs;
@@ -13,6 +13,7 @@ mod textures;
 mod transfers;
 mod work;
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -28,7 +29,7 @@ pub use modules::Container;
 pub use streams::{AttributeValue, StreamName};
 pub use textures::{ChannelFormat, Resource, Sampling};
 pub use transfers::{Direction, Extent, Fill, Pitched, Place, Transfer};
-pub use work::{HostCall, Work, issue, launch_graph, run_now};
+pub use work::{HostCall, Work, idle_runtime, issue, launch_graph, run_now};
 
 use crate::channel;
 use crate::status::{Result, Status};
@@ -72,6 +73,8 @@ pub struct Runtime {
     graphs: graphs::Graphs,
     instances: FxHashMap<Handle, instances::Instance>,
     textures: FxHashMap<u64, (Resource, Sampling)>,
+    /// Work behind a gate, which comes first.
+    held: VecDeque<Work>,
     pub settings: Settings,
     /// A kernel has failed, and so does all later work.
     sticky_error: Option<Status>,
@@ -88,6 +91,7 @@ static RUNTIME: LazyLock<Mutex<Runtime>> = LazyLock::new(|| {
         graphs: Default::default(),
         instances: Default::default(),
         textures: Default::default(),
+        held: VecDeque::new(),
         settings: Default::default(),
         sticky_error: None,
         rejected_launches: Vec::new(),

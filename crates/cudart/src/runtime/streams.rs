@@ -1,4 +1,4 @@
-//! Streams and events. As all work is done when it is issued, there is never anything to wait for.
+//! Streams and events. All work is done by the time that one is waited for.
 
 use std::time::Instant;
 
@@ -119,7 +119,8 @@ impl Runtime {
             Some(_) if external => self.capture(stream, &Work::Record(event)).map(drop),
             Some(frontier) => self.event(event).map(|event| event.record = Record::Captured(frontier)),
             None if external => Err(Status::ILLEGAL_STATE),
-            None => self.stamp(event),
+            None if self.held.is_empty() => self.stamp(event),
+            None => self.check(&Work::Record(event)).map(|()| self.held.push_back(Work::Record(event))),
         }
     }
 
