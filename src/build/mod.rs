@@ -34,7 +34,6 @@ pub struct Options {
 
 /// Returns what to tell the user.
 pub fn run(options: &Options) -> Result<String> {
-    program::executable::locate(&options.command[0])?;
     let home = Home::prepare(&choose_nvcc(options)?)?;
     let scratch = cache::scratch()?;
     let (compiled, bypassed) = (scratch.path().join("compiled"), scratch.path().join("bypassed"));

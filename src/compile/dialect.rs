@@ -37,13 +37,14 @@ impl Dialect {
 
     /// Learns from the messages of a failed compilation, and says whether another attempt is worth making.
     ///
-    /// The maskless votes, and shuffles in inline assembly, need none: only ptxas would refuse them.
+    /// Only ptxas refuses the maskless votes, and shuffles in inline assembly. It runs when `-rdc` code is linked.
     pub fn adapt(&mut self, log: &str) -> bool {
         let errors = log.lines().filter(|line| line.contains("error"));
         let words: Vec<&str> = errors.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_')).collect();
         let names = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
-        let shuffles =
-            !self.is_fixed && !self.maskless_shuffles && names(&["__shfl", "__shfl_up", "__shfl_down", "__shfl_xor"]);
+        let maskless = names(&["__shfl", "__shfl_up", "__shfl_down", "__shfl_xor"])
+            || log.contains("without '.sync' is not supported");
+        let shuffles = maskless && !self.is_fixed && !self.maskless_shuffles;
         if shuffles {
             (self.architecture, self.maskless_shuffles) = (Architecture::numbered(60), true);
         }

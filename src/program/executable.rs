@@ -34,14 +34,14 @@ pub fn vet(path: &Path) -> Result<()> {
         fatbin::inspect(&bytes).context(|| format!("`{name}` is damaged"))?;
     match runtime {
         Runtime::Static => Err(Gap::new(format!("`{name}` links the CUDA runtime statically")).with_help(format!(
-            "{REBUILD},\nor add nvcc's `-cudart shared -lineinfo`; under CMake, set `CMAKE_CUDA_RUNTIME_LIBRARY=Shared`"
+            "{REBUILD}, or add nvcc's `-cudart shared -lineinfo`; under CMake, set `CMAKE_CUDA_RUNTIME_LIBRARY=Shared`"
         ))),
         Runtime::Shared { major } if !(OLDEST_RUNTIME..=NEWEST_RUNTIME).contains(&major) => {
             Err(Gap::new(format!("`{name}` uses version {major} of the CUDA runtime"))
-                .with_help(format!("{REBUILD},\nor rebuild it with CUDA 12 or 13 and `-cudart shared -lineinfo`")))
+                .with_help(format!("{REBUILD}, or rebuild it with CUDA 12 or 13 and `-cudart shared -lineinfo`")))
         }
         _ if has_device_code && !has_ptx => Err(Gap::new(format!("`{name}` holds machine code for GPUs, but no PTX"))
-            .with_help(format!("{REBUILD},\nor add nvcc's `-gencode arch=compute_75,code=compute_75`"))),
+            .with_help(format!("{REBUILD}, or add nvcc's `-gencode arch=compute_75,code=compute_75`"))),
         _ => Ok(()),
     }
 }

@@ -65,6 +65,14 @@ fn a_configure_script_finds_what_it_probes_for_and_old_source_compiles() {
 }
 
 #[test]
+fn a_maskless_vote_gets_past_the_device_linker() {
+    let project = Project::new();
+    project.write("a.cu", STORE);
+    assert_builds(&project, "nvcc -dc '-DVALUE=__any(1)' a.cu && nvcc a.o", 0, &["built: 1 CUDA file"]);
+    assert_eq!(project.run(["./a.out"]).stdout, "1\n");
+}
+
+#[test]
 fn a_path_that_leads_past_the_toolkit_is_named() {
     let project = Project::new();
     project.write("a.cu", "").write("Makefile", "\nNVCC := /opt/cuda-4.2/bin/nvcc\na.o:\n\t$(NVCC) -c a.cu");
