@@ -7,7 +7,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use report::Mode;
 
 use crate::compile::Architecture;
-use crate::{build, kernel};
+use crate::{build, kernel, merge, options};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -16,6 +16,7 @@ Examples:
   warpcheck check ./tests                        an executable built with `-cudart shared -lineinfo`
   warpcheck build -- make                        run your own build so that its output can be checked
   warpcheck check -- ctest -R reduce             any command; all its processes go into one report
+  warpcheck compare reduce.cu                    run it as every generation of GPUs would
   warpcheck check k.ptx --block 32 --arg 'i32[32]' --print-buffers
 
 Exit status of `check`: 0 clean, 1 faulty, 2 no verdict.
@@ -30,6 +31,19 @@ pub enum Command {
     /// Only run; the exit status is the program's
     #[command(after_help = EXAMPLES, override_usage = "warpcheck run [OPTIONS] [TARGET]... [-- ARGS...]")]
     Run(Job),
+    /// Run under every model; show what differs, and where it first does
+    #[command(override_usage = "warpcheck compare [OPTIONS] [TARGET]... [-- ARGS...]")]
+    Compare(Job),
+    /// Check, and search schedules in depth; for a small launch, all of them
+    #[command(override_usage = "warpcheck explore [OPTIONS] [TARGET]... [-- ARGS...]")]
+    Explore {
+        #[command(flatten, next_help_heading = "Search")]
+        options: options::Exploration,
+        #[command(flatten, next_help_heading = "Options")]
+        job: Job,
+    },
+    /// Make one report of several
+    Merge(merge::Options),
     /// Run a Make, CMake or autoconf build so that its output can be checked
     #[command(override_usage = "warpcheck build [OPTIONS] -- COMMAND...")]
     Build(build::Options),
@@ -58,15 +72,12 @@ pub struct Job {
     #[arg(skip)]
     pub program_arguments: Vec<OsString>,
 
-    /// Also write the report to FILE, as JSON
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
-    /// Show at most N findings; 0 shows all
-    #[arg(long, value_name = "N", default_value_t = 100)]
-    pub print_limit: usize,
-    /// How warps are scheduled; `volta` covers Volta to Blackwell
-    #[arg(long, default_value = "volta", value_parser = ["volta"])]
-    model: String,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten, next_help_heading = "Scheduling")]
+    pub schedule: options::Schedule,
+    #[command(flatten, next_help_heading = "Judging")]
+    pub judging: options::Judging,
 
     /// The architecture to compile for [default: compute_75, or compute_60 if maskless shuffles need it]
     #[arg(long, help_heading = "Source files")]
@@ -79,6 +90,16 @@ pub struct Job {
     pub kernel: kernel::Options,
 }
 
+#[derive(Args)]
+pub struct Output {
+    /// Also write the report to FILE, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Show at most N findings; 0 shows all
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    pub print_limit: usize,
+}
+
 /// A command line that was refused, or that asked for help.
 pub struct Usage {
     pub error: clap::Error,
@@ -89,13 +110,13 @@ pub struct Usage {
 pub fn parse(mut line: impl Iterator<Item = OsString>) -> Result<Command, Usage> {
     let mut ours: Vec<OsString> = line.by_ref().take(2).collect();
     let mode = match ours.get(1).and_then(|verb| verb.to_str()) {
-        Some("check") => Mode::Check,
-        Some("run") => Mode::Run,
+        Some("check" | "explore") => Mode::Check,
+        Some("run" | "compare") => Mode::Run,
         _ => return Command::try_parse_from(ours.into_iter().chain(line)).map_err(|error| Usage { error, json: None }),
     };
 
     let definition = Command::command();
-    let options = definition.find_subcommand("check").expect("`check` is a command");
+    let options = definition.find_subcommand(&ours[1]).expect("it is a command");
     let mut words = Vec::new();
     let mut before_program = line.by_ref().take_while(|word| word != "--");
     while let Some(word) = before_program.next() {
@@ -114,7 +135,8 @@ pub fn parse(mut line: impl Iterator<Item = OsString>) -> Result<Command, Usage>
 
     let mut command = Command::try_parse_from(ours.iter().chain([&"--".into()]).chain(&words))
         .map_err(|error| Usage { error, json: json_path(&ours).map(|path| (mode, path)) })?;
-    if let Command::Check(job) | Command::Run(job) = &mut command {
+    if let Command::Check(job) | Command::Run(job) | Command::Compare(job) | Command::Explore { job, .. } = &mut command
+    {
         job.program_arguments = line.collect();
     }
     Ok(command)

@@ -1,7 +1,9 @@
 //! Ctrl-C and SIGTERM end the work in hand but not warpcheck, which still has a report to give.
 
 use std::process::{Child, ExitStatus};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use report::Gap;
 use rustix::process::{Pid, Signal, kill_process};
@@ -19,9 +21,19 @@ impl Watch {
     }
 
     /// Waits for `child`. It gets the first signal that we get, and is killed at the second.
-    pub fn wait(mut self, mut child: Child) -> Result<ExitStatus> {
-        let pid = Pid::from_child(&child);
-        let waiter = self.start(move || child.wait());
+    pub fn wait(self, child: Child) -> Result<ExitStatus> {
+        self.wait_within(child, None)
+    }
+
+    /// The same, and it is killed once `patience` is over.
+    pub fn wait_within(mut self, mut child: Child, patience: Option<Duration>) -> Result<ExitStatus> {
+        let (pid, (is_running, end)) = (Pid::from_child(&child), mpsc::channel::<()>());
+        if let Some(patience) = patience {
+            thread::spawn(move || {
+                (end.recv_timeout(patience) == Err(RecvTimeoutError::Timeout)).then(|| kill_process(pid, Signal::KILL))
+            });
+        }
+        let waiter = self.start(move || (child.wait(), drop(is_running)).0);
         let mut interrupted = false;
         for number in self.0.forever() {
             let signal = Signal::from_named_raw(number).filter(|_| !interrupted).unwrap_or(Signal::KILL);

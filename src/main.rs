@@ -3,12 +3,17 @@
 mod arguments;
 mod build;
 mod cache;
+mod check;
+mod compare;
 mod compile;
 mod error;
 mod interrupt;
 mod kernel;
+mod merge;
+mod options;
 mod program;
 mod stubs;
+mod subject;
 mod target;
 mod toolchain;
 
@@ -18,11 +23,11 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::{env, fs};
 
+use device::Search;
 use report::{Mode, Report, Terminal, Verdict};
 
-use arguments::{Command, Job, ToolchainCommand};
+use arguments::{Command, Job, Output, ToolchainCommand};
 use error::{Context, Result};
-use target::Target;
 
 const CLEAN: u8 = 0;
 const FAULTY: u8 = 1;
@@ -30,8 +35,15 @@ const NO_VERDICT: u8 = 2;
 
 fn main() -> ExitCode {
     let status = match arguments::parse(env::args_os()) {
-        Ok(Command::Check(job)) => perform(Mode::Check, &job),
-        Ok(Command::Run(job)) => perform(Mode::Run, &job),
+        Ok(Command::Check(job)) => perform(Mode::Check, &job, Search::Hostile),
+        Ok(Command::Run(job)) => perform(Mode::Run, &job, Search::None),
+        Ok(Command::Explore { job, options }) => perform(Mode::Check, &job, Search::Explore(options.exploring())),
+        Ok(Command::Compare(job)) => {
+            reported(&job.output, Report::new(Mode::Run), |report| compare::perform(&job, report).and(Ok(CLEAN)))
+        }
+        Ok(Command::Merge(options)) => {
+            merge::read(&options).and_then(|report| reported(&options.output, report, |_| Ok(CLEAN)))
+        }
         Ok(Command::Build(options)) => build::run(&options).inspect(|summary| say(summary)).and(Ok(CLEAN)),
         Ok(Command::Nvcc(call)) => build::wrapper::run(call),
         Ok(Command::Toolchain(command)) => manage_toolchain(command),
@@ -43,40 +55,35 @@ fn main() -> ExitCode {
     }))
 }
 
-fn perform(mode: Mode, job: &Job) -> Result<u8> {
+/// Lets `work` fill the report, and gives it out. `work` returns the exit status of the program under test.
+fn reported(output: &Output, mut report: Report, work: impl FnOnce(&mut Report) -> Result<u8>) -> Result<u8> {
     // Made first, so that a bad path costs no run, and an older report is never taken for this one.
     let json =
-        job.json.as_deref().map(|path| File::create(path).context(|| cannot_write(path)).map(|file| (path, file)));
+        output.json.as_deref().map(|path| File::create(path).context(|| cannot_write(path)).map(|file| (path, file)));
     let json = json.transpose()?;
 
-    let mut report = Report::new(mode);
-    let program_status = execute(job, &mut report).unwrap_or_else(|gap| {
+    let program_status = work(&mut report).unwrap_or_else(|gap| {
         report.add_gap(gap);
         NO_VERDICT
     });
 
-    let print_limit = if job.print_limit == 0 { usize::MAX } else { job.print_limit };
+    let print_limit = if output.print_limit == 0 { usize::MAX } else { output.print_limit };
     say(&Terminal { print_limit, ..terminal() }.render(&report));
     if let Some((path, mut file)) = json {
         file.write_all(report.to_json().as_bytes()).context(|| cannot_write(path))?;
     }
-    Ok(match (mode, report.verdict()) {
-        (Mode::Check, Verdict::Clean) => CLEAN,
-        (Mode::Check, Verdict::Faulty) => FAULTY,
-        (Mode::Check, Verdict::Incomplete) => NO_VERDICT,
-        (Mode::Run, Verdict::Faulty) if report.halted => FAULTY,
-        (Mode::Run, _) if !report.gaps.is_empty() => NO_VERDICT,
-        (Mode::Run, _) => program_status,
+    Ok(match (report.is_judged(), report.verdict()) {
+        (true, Verdict::Clean) => CLEAN,
+        (true, Verdict::Faulty) => FAULTY,
+        (true, Verdict::Incomplete) => NO_VERDICT,
+        (false, Verdict::Faulty) if report.halted => FAULTY,
+        (false, _) if !report.gaps.is_empty() => NO_VERDICT,
+        (false, _) => program_status,
     })
 }
 
-/// Returns the exit status of the program under test.
-fn execute(job: &Job, report: &mut Report) -> Result<u8> {
-    match Target::of(job)? {
-        Target::Sources(request) => program::run(compile::build(&request)?.as_os_str(), &job.program_arguments, report),
-        Target::Command { program, arguments } => program::run(program, arguments, report),
-        Target::Ptx(path) => kernel::run(path, &job.kernel, report).map(|()| 0),
-    }
+fn perform(mode: Mode, job: &Job, search: Search) -> Result<u8> {
+    reported(&job.output, Report::new(mode), |report| check::perform(job, search, report))
 }
 
 fn manage_toolchain(command: ToolchainCommand) -> Result<u8> {

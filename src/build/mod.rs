@@ -8,13 +8,16 @@ pub mod wrapper;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{env, fs};
 
 use clap::Args;
+use device::Settings;
 use report::{Gap, Mode, Report};
 
 use crate::compile::Architecture;
 use crate::error::{Context, Result};
+use crate::program::Program;
 use crate::{cache, program, toolchain};
 use home::Home;
 use survey::Survey;
@@ -47,7 +50,8 @@ pub fn run(options: &Options) -> Result<String> {
     let line: Vec<OsString> = assignments.chain(options.command.iter().cloned()).collect();
     // Builds run programs of their own, to detect the GPU or to list tests. Those see the simulated device.
     let mut report = Report::new(Mode::Run);
-    let status = program::run("env".as_ref(), &line, &mut report)?;
+    let mut build = Program::new("env".into(), &line, None, false)?;
+    let status = build.run(&Settings::new(Mode::Run), Arc::new(|_| ()), &mut report)?.code();
 
     let folders = options.command.iter().map(PathBuf::from).filter(|word| word.is_dir()).chain([".".into()]);
     let survey = Survey::new(folders, &home.path, started);

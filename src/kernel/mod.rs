@@ -9,12 +9,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, mem};
 
 use clap::Args;
-use device::{Device, Error, Kernel, Launch, Source};
+use device::{Device, Error, Kernel, Launch, Settings, Source};
 use report::{Event, Gap, Report, Transcript};
 use serde_json::Value;
 
 use crate::error::{Context, Result};
 use crate::interrupt::Watch;
+use crate::subject::Announcer;
 use argument::Argument;
 use element::Element;
 
@@ -48,15 +49,24 @@ struct Buffer {
     bytes: Vec<u8>,
 }
 
-pub fn run(path: &Path, options: &Options, report: &mut Report) -> Result<()> {
+pub fn run(
+    path: &Path,
+    options: &Options,
+    settings: &Settings,
+    announce: Announcer,
+    report: &mut Report,
+) -> Result<()> {
     let text = fs::read(path).context(|| format!("cannot read `{}`", path.display()))?;
     let source = Source { name: path.display().to_string(), text: String::from_utf8_lossy(&text).into_owned() };
 
     let transcript = Arc::new(Mutex::new(Transcript::default()));
-    let (mode, recording, wanted) = (report.mode, Arc::clone(&transcript), options.clone());
+    let (own, recording, wanted) = (settings.clone(), Arc::clone(&transcript), options.clone());
     let outcome = Watch::new()?.attend(move || {
-        let record = move |event| recording.lock().unwrap_or_else(PoisonError::into_inner).record(event);
-        launch(&mut Device::new(mode, Box::new(record)), source, &wanted)
+        let record = move |event| {
+            announce(&event);
+            recording.lock().unwrap_or_else(PoisonError::into_inner).record(event);
+        };
+        launch(&mut Device::new(own, Arc::new(record)), source, &wanted)
     });
     let mut transcript = mem::take(&mut *transcript.lock().unwrap_or_else(PoisonError::into_inner));
     match &outcome {
@@ -65,7 +75,7 @@ pub fn run(path: &Path, options: &Options, report: &mut Report) -> Result<()> {
         Err(gap) => transcript.record(Event::Gap(gap.clone())),
     }
     report.add_transcript(transcript);
-    if let (Ok(Some(buffers)), true) = (outcome, options.print_buffers) {
+    if let (Ok(Some(buffers)), true) = (outcome, options.print_buffers && !settings.quiet) {
         print(&buffers, report).context(|| "cannot print the buffers".into())?;
     }
     Ok(())
@@ -97,10 +107,7 @@ fn launch(device: &mut Device, source: Source, options: &Options) -> Result<Opti
 }
 
 fn choose(names: &[String], wanted: Option<&str>) -> Result<String> {
-    let answers_to = |name: &str, wanted: &str| {
-        let demangled = device::demangle(name);
-        name == wanted || demangled == wanted || demangled.split(['(', '<']).next() == Some(wanted)
-    };
+    let answers_to = |name: &str, wanted: &str| name == wanted || device::answers_to(&device::demangle(name), wanted);
     let matching: Vec<&String> =
         names.iter().filter(|name| wanted.is_none_or(|wanted| answers_to(name, wanted))).collect();
     let problem = match (matching.as_slice(), wanted) {

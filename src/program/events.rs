@@ -11,6 +11,7 @@ use report::{Event, Gap, Transcript};
 
 use crate::error::{Context, Result};
 use crate::interrupt::join;
+use crate::subject::Announcer;
 
 pub struct Listener {
     path: PathBuf,
@@ -25,10 +26,14 @@ struct Connection {
 }
 
 impl Listener {
-    pub fn bind(path: &Path) -> io::Result<Listener> {
+    pub fn bind(path: &Path, announce: Announcer) -> io::Result<Listener> {
         let socket = UnixListener::bind(path)?;
         let accepting = socket.try_clone()?;
-        Ok(Listener { path: path.to_owned(), socket, acceptor: thread::spawn(move || accept_all(&accepting)) })
+        Ok(Listener {
+            path: path.to_owned(),
+            socket,
+            acceptor: thread::spawn(move || accept_all(&accepting, &announce)),
+        })
     }
 
     /// Takes all that has been sent until now, in the order that the processes connected. It does not wait for those
@@ -47,7 +52,7 @@ impl Listener {
     }
 }
 
-fn accept_all(socket: &UnixListener) -> io::Result<Vec<Connection>> {
+fn accept_all(socket: &UnixListener, announce: &Announcer) -> io::Result<Vec<Connection>> {
     let mut connections = Vec::new();
     loop {
         let stream = match socket.accept() {
@@ -55,15 +60,21 @@ fn accept_all(socket: &UnixListener) -> io::Result<Vec<Connection>> {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(connections),
             Err(error) => return Err(error),
         };
-        connections.push(Connection { stream: Arc::downgrade(&stream), reader: thread::spawn(move || read(&stream)) });
+        let announce = announce.clone();
+        connections.push(Connection {
+            stream: Arc::downgrade(&stream),
+            reader: thread::spawn(move || read(&stream, &announce)),
+        });
     }
 }
 
-fn read(stream: &UnixStream) -> Transcript {
+fn read(stream: &UnixStream, announce: &Announcer) -> Transcript {
     let mut transcript = Transcript::default();
     for event in serde_json::Deserializer::from_reader(BufReader::new(stream)).into_iter() {
         let garbled = |error| Event::Gap(Gap::new(format!("a process's report broke off: {error}")));
-        transcript.record(event.unwrap_or_else(garbled));
+        let event = event.unwrap_or_else(garbled);
+        announce(&event);
+        transcript.record(event);
     }
     transcript
 }

@@ -4,70 +4,133 @@ mod absent;
 mod events;
 pub mod executable;
 mod stand_in;
+mod streams;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
+use std::fmt::{self, Display, Formatter};
+use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 
-use report::{EVENTS_VARIABLE, Finding, Gap, Kind, MODE_VARIABLE, Mode, Report, Severity, Verdict};
+use device::Settings;
+use regex_lite::Regex;
+use report::{EVENTS_VARIABLE, Gap, Report, SETTINGS_VARIABLE};
 use signal_hook::low_level::signal_name;
 
 use crate::cache;
 use crate::error::{Context, Result};
-use crate::interrupt::Watch;
+use crate::interrupt::{Watch, join};
+use crate::subject::Announcer;
 use events::Listener;
+use streams::Input;
 
-/// Returns the program's exit status, as a shell would give it.
-pub fn run(program: &OsStr, arguments: &[OsString], report: &mut Report) -> Result<u8> {
-    let path = executable::locate(program)?;
-    executable::vet(&path)?;
+/// Wrong results can send host code into an endless loop, so a later run gets this much time, and so many first runs'.
+const PATIENCE: (Duration, u32) = (Duration::from_secs(30), 50);
 
-    let scratch = cache::scratch()?;
-    let socket = scratch.path().join("events");
-    let mut command = Command::new(&path);
-    command
-        .args(arguments)
-        .env("LD_PRELOAD", stand_in::preload_list(&path, scratch.path())?)
-        .env(EVENTS_VARIABLE, &socket);
-    command.env(MODE_VARIABLE, if report.mode == Mode::Check { "check" } else { "run" });
-
-    let listener = Listener::bind(&socket).context(|| "cannot listen for the program's reports".into())?;
-    let watch = Watch::new()?;
-    let status =
-        command.spawn().context(|| format!("cannot start `{}`", program.display())).and_then(|c| watch.wait(c));
-    listener.finish()?.into_iter().for_each(|transcript| report.add_transcript(transcript));
-
-    let status = status?;
-    if report.mode == Mode::Check {
-        judge(status, report);
-    }
-    Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or_default() as u8)
+pub struct Program {
+    path: PathBuf,
+    arguments: Vec<OsString>,
+    fail_regex: Option<Regex>,
+    keeps_input: bool,
+    /// Once it has run: what it read, and how long it took.
+    first_run: Option<(Input, Duration)>,
 }
 
-/// A failure counts against the program only when nothing else explains it.
-fn judge(status: ExitStatus, report: &mut Report) {
-    if report.verdict() == Verdict::Faulty || !report.gaps.is_empty() {
-        return;
+#[derive(Default)]
+pub struct Ending {
+    status: ExitStatus,
+    /// A line of output that says it failed.
+    complaint: Option<String>,
+}
+
+impl Program {
+    pub fn new(
+        name: OsString,
+        arguments: &[OsString],
+        fail_regex: Option<Regex>,
+        keeps_input: bool,
+    ) -> Result<Program> {
+        let path = executable::locate(&name)?;
+        executable::vet(&path)?;
+        Ok(Program { path, arguments: arguments.into(), fail_regex, keeps_input, first_run: None })
     }
-    let ending = match status.signal() {
-        Some(signal) => format!("was killed by {}", signal_name(signal).unwrap_or("a signal")),
-        None => format!("exited with status {}", status.code().unwrap_or_default()),
-    };
-    if report.launches.is_empty() {
-        report.add_gap(Gap::new(format!("no kernel was launched before the program {ending}")).with_help(
-            "if it should have launched one, see that it has the input it needs, and that it is built with \
-             `-cudart shared`: warpcheck cannot see into a statically linked runtime",
-        ));
-    } else if !status.success() {
-        report.add_finding(Finding {
-            kind: Kind::ProgramFailed,
-            severity: Severity::Error,
-            kernel: String::new(),
-            message: format!("the program {ending}"),
-            sites: Vec::new(),
-            notes: vec!["no fault was found in its kernels; its own output may say what went wrong".into()],
-            help: None,
-            count: 1,
-        });
+
+    /// Its output is hidden if the settings are quiet.
+    pub fn run(&mut self, settings: &Settings, announce: Announcer, report: &mut Report) -> Result<Ending> {
+        let scratch = cache::scratch()?;
+        let socket = scratch.path().join("events");
+        let (input, stdin) = match &self.first_run {
+            Some((input, _)) => input.again().map(|stdin| (Input::Unkept, stdin)),
+            None if self.keeps_input => Input::keep(),
+            None => Ok((Input::Unkept, Stdio::inherit())),
+        }
+        .context(|| "cannot keep the program's input for another run".into())?;
+        let output = || match (&self.fail_regex, settings.quiet) {
+            (Some(_), _) => Stdio::piped(),
+            (None, true) => Stdio::null(),
+            (None, false) => Stdio::inherit(),
+        };
+        let mut command = Command::new(&self.path);
+        command.args(&self.arguments).stdin(stdin).stdout(output()).stderr(output());
+        command.env("LD_PRELOAD", stand_in::preload_list(&self.path, scratch.path())?).env(EVENTS_VARIABLE, &socket);
+        // What kernels print is hidden with the rest, and may be what says that the program failed.
+        let theirs = Settings { quiet: false, ..settings.clone() };
+        command.env(SETTINGS_VARIABLE, serde_json::to_string(&theirs).expect("settings are plain data"));
+
+        let listener =
+            Listener::bind(&socket, announce).context(|| "cannot listen for the program's reports".into())?;
+        let (watch, start) = (Watch::new()?, Instant::now());
+        let patience = self.first_run.as_ref().map(|(_, time)| PATIENCE.0 + PATIENCE.1 * *time);
+        let ending = self.attend(command, watch, patience, settings.quiet);
+        listener.finish()?.into_iter().for_each(|transcript| report.add_transcript(transcript));
+        if patience.is_some_and(|patience| start.elapsed() >= patience) {
+            report.add_gap(Gap::new("the program ran for far longer than at first, and was stopped"));
+        }
+        self.first_run.get_or_insert((input, start.elapsed()));
+        ending
+    }
+
+    fn attend(
+        &self,
+        mut command: Command,
+        watch: Watch,
+        patience: Option<Duration>,
+        is_hidden: bool,
+    ) -> Result<Ending> {
+        let mut child = command.spawn().context(|| format!("cannot start `{}`", self.path.display()))?;
+        drop(command);
+        let shown = |stream: Box<dyn Write + Send>| if is_hidden { Box::new(io::sink()) } else { stream };
+        let mut searches = Vec::new();
+        if let (Some(regex), Some(stdout), Some(stderr)) = (&self.fail_regex, child.stdout.take(), child.stderr.take())
+        {
+            searches.push(streams::search(stdout, shown(Box::new(io::stdout())), regex.clone()));
+            searches.push(streams::search(stderr, shown(Box::new(io::stderr())), regex.clone()));
+        }
+        let status = watch.wait_within(child, patience)?;
+        let complaints: Vec<Option<String>> = searches.into_iter().map(join).collect::<Result<_>>()?;
+        Ok(Ending { status, complaint: complaints.into_iter().flatten().next() })
+    }
+}
+
+impl Ending {
+    pub fn has_failed(&self) -> bool {
+        !self.status.success() || self.complaint.is_some()
+    }
+
+    /// The exit status, as a shell would give it.
+    pub fn code(&self) -> u8 {
+        self.status.code().or(self.status.signal().map(|signal| 128 + signal)).unwrap_or_default() as u8
+    }
+}
+
+impl Display for Ending {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        match (self.status.signal(), &self.complaint) {
+            (Some(signal), _) => write!(out, "was killed by {}", signal_name(signal).unwrap_or("a signal")),
+            (None, Some(line)) if self.status.success() => write!(out, "printed `{line}`"),
+            (None, _) => write!(out, "exited with status {}", self.code()),
+        }
     }
 }

@@ -35,8 +35,12 @@ impl Barriers {
                 Some(_) => (warp, groups[0]),
             };
             if first.1.position != group.position {
-                let cause =
-                    Cause::new(scene, Kind::BarrierDivergence, Severity::Error, [first.1.position, group.position]);
+                let cause = Cause::new(
+                    scene.executable,
+                    Kind::BarrierDivergence,
+                    Severity::Error,
+                    [first.1.position, group.position],
+                );
                 findings.record(cause, || explain(scene, [first, (warp, *group)]));
             }
         }
@@ -54,7 +58,7 @@ pub(crate) fn check_whole_warp(scene: Scene, findings: &mut Findings, meeting: &
         return;
     }
     let positions = [first.position, stray.unwrap_or(&first).position];
-    findings.record(Cause::new(scene, Kind::BarrierDivergence, Severity::Error, positions), || {
+    findings.record(Cause::new(scene.executable, Kind::BarrierDivergence, Severity::Error, positions), || {
         let site = |group: &Group| {
             scene.site(
                 group.position,

@@ -11,11 +11,14 @@ use crate::describe::{Scene, lane_list};
 use crate::findings::{Cause, Draft, Findings};
 
 pub(crate) fn report(scene: Scene, findings: &mut Findings, access: &BadAccess) {
-    let kind = if access.misaligned { Kind::Misaligned } else { Kind::OutOfBounds };
-    findings.record(Cause::error(scene, kind, access.group.position), || explain(scene, kind, access));
+    findings.record(Cause::error(scene, kind(access), access.group.position), || explain(scene, access));
 }
 
-fn explain(scene: Scene, kind: Kind, access: &BadAccess) -> Draft {
+fn kind(access: &BadAccess) -> Kind {
+    if access.misaligned { Kind::Misaligned } else { Kind::OutOfBounds }
+}
+
+pub(crate) fn explain(scene: Scene, access: &BadAccess) -> Draft {
     let &BadAccess { warp, group, address, size, .. } = access;
     let (noun, verb) = match scene.kernel()[group.position.pc].op {
         Op::Store(_) => ("write", "writes"),
@@ -66,7 +69,7 @@ fn explain(scene: Scene, kind: Kind, access: &BadAccess) -> Draft {
     };
     let thread = scene.thread(warp, first_lane(group.lanes));
     let site = scene.site(group.position, format!("{thread} {verb} {size} bytes at {whereabouts}"));
-    let draft = Draft::new(kind, scene.kernel_name(), message, vec![site]).help(help);
+    let draft = Draft::new(kind(access), scene.kernel_name(), message, vec![site]).help(help);
     if group.lanes.is_power_of_two() {
         return draft;
     }

@@ -5,7 +5,7 @@
 
 use ir::CollectiveKind;
 use machine::{Deadlock, Mask, Wait, Waiter, collective_at};
-use report::Kind;
+use report::{DEADLOCK_OF_LANES, Kind};
 
 use crate::barriers;
 use crate::describe::{Scene, lane_list, lanes_that};
@@ -51,10 +51,18 @@ pub(crate) fn explain(scene: Scene, deadlock: &Deadlock) -> Draft {
     let draft = Draft::new(
         Kind::Deadlock,
         scene.kernel_name(),
-        "no thread can ever move on",
+        if any(|wait| matches!(wait, Wait::Lanes { .. })) && !any(|wait| matches!(wait, Wait::Spin { .. })) {
+            DEADLOCK_OF_LANES
+        } else {
+            "no thread can ever move on"
+        },
         sites(scene, deadlock.waiters.iter()),
     );
-    let draft = if any(|wait| matches!(wait, Wait::Spin { .. })) {
+    let draft = if any(|wait| wait == Wait::Turn) {
+        draft
+            .note("under this model lanes in a loop never yield to the rest of their warp, which alone could end it")
+            .help("do the guarded work and the release inside the loop, or let one lane of each warp take the lock")
+    } else if any(|wait| matches!(wait, Wait::Spin { .. })) {
         draft
             .note("the loop changes nothing in memory, and ends only if memory changes; no thread is left to change it")
             .help(
@@ -90,6 +98,7 @@ fn sites<'w>(scene: Scene, waiters: impl Iterator<Item = &'w Waiter>) -> Vec<rep
         Wait::Spin { .. } => 0,
         Wait::Lanes { .. } => 1,
         Wait::Barrier { .. } => 2,
+        Wait::Turn => 3,
     });
     let site = |(waiter, others): (&Waiter, usize)| {
         let (verb, rest) = match waiter.wait {
@@ -100,6 +109,7 @@ fn sites<'w>(scene: Scene, waiters: impl Iterator<Item = &'w Waiter>) -> Vec<rep
             Wait::Barrier { id, count: Some(count) } => ("wait", format!("at barrier {id} for {count} threads")),
             Wait::Barrier { id: 0, count: None } => ("wait", "for the rest of the block".into()),
             Wait::Barrier { id, count: None } => ("wait", format!("at barrier {id} for the rest of the block")),
+            Wait::Turn => ("wait", "here for the rest of the warp".into()),
             Wait::Spin { polls: true } => ("poll", "this for ever".into()),
             Wait::Spin { polls: false } => ("loop", "here for ever".into()),
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ir::Kernel;
-use machine::{Executable, Launch, Mask, Place, Position, WARP_SIZE, WarpId, lanes};
+use machine::{Executable, Launch, Mask, Model, Place, Position, WARP_SIZE, WarpId, lanes};
 use report::{Frame, Gap, Site};
 use rustc_hash::FxHashMap;
 
@@ -34,6 +34,7 @@ fn without_file_prefix(name: &str) -> Option<&str> {
 pub(crate) struct Scene<'a> {
     pub executable: &'a Arc<Executable>,
     pub launch: &'a Launch,
+    pub model: Model,
     pub names: &'a FxHashMap<u64, String>,
 }
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use machine::Position;
-use report::{Event, Finding, Kind, Severity, Site};
-use rustc_hash::FxHashMap;
+use machine::{Executable, Mask, Position};
+use report::{Event, Finding, Kind, Severity, Site, Witness};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::describe::Scene;
 
-pub type Sink = Box<dyn FnMut(Event) + Send>;
+pub type Sink = Arc<dyn Fn(Event) + Send + Sync>;
 
 /// Tells repeats apart cheaply, before any words are spent on them.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -21,17 +21,27 @@ pub(crate) struct Cause {
 }
 
 impl Cause {
-    pub fn new(scene: Scene, kind: Kind, severity: Severity, positions: [Position; 2]) -> Cause {
-        Cause { kind, severity, kernel: Arc::as_ptr(scene.executable) as usize, positions }
+    pub fn new(executable: &Arc<Executable>, kind: Kind, severity: Severity, positions: [Position; 2]) -> Cause {
+        Cause { kind, severity, kernel: Arc::as_ptr(executable) as usize, positions }
     }
 
     pub fn error(scene: Scene, kind: Kind, position: Position) -> Cause {
-        Cause::new(scene, kind, Severity::Error, [position; 2])
+        Cause::new(scene.executable, kind, Severity::Error, [position; 2])
     }
+}
+
+/// Lanes whose delay may show a finding's harm.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Lead {
+    /// A block and a warp in it, or `None` for any.
+    pub warp: Option<(u32, u32)>,
+    pub position: Position,
+    pub lanes: Mask,
 }
 
 /// A finding of one kind and severity joins another in its kernel that is about the same subject and shares
 /// a line with it. So an unrolled reduction is one finding with all its lines.
+#[derive(Clone)]
 pub(crate) struct Draft {
     pub finding: Finding,
     pub subject: String,
@@ -50,6 +60,7 @@ impl Draft {
             notes: Vec::new(),
             help: None,
             count: 1,
+            witness: None,
         };
         Draft { finding, subject: String::new(), joins_any: false }
     }
@@ -64,7 +75,7 @@ impl Draft {
         self
     }
 
-    fn joins(&self, other: &Draft) -> bool {
+    pub fn joins(&self, other: &Draft) -> bool {
         let (ours, theirs) = (&self.finding, &other.finding);
         let is_known = |site: &Site| theirs.sites.iter().any(|known| known.same_line(site));
         (ours.kind, ours.severity, &ours.kernel) == (theirs.kind, theirs.severity, &theirs.kernel)
@@ -78,20 +89,52 @@ pub(crate) struct Findings {
     by_cause: FxHashMap<Cause, usize>,
     /// Those whose count has grown since they were sent.
     recounted: Vec<usize>,
+    /// The accesses, by kernel, that are one side of a race.
+    raced: FxHashSet<(usize, Position)>,
+    /// Those that a race found later in the launch may yet explain, in the order they were seen.
+    withheld: Vec<(Cause, Draft)>,
+    /// Whether an error has shown since this was last cleared, and whether a race has, however harmless.
+    pub saw_error: bool,
+    pub saw_race: bool,
+    /// The new leads of errors, by the id of the finding.
+    pub leads: Vec<(usize, Lead)>,
     sink: Sink,
 }
 
 impl Findings {
     pub fn new(sink: Sink) -> Findings {
-        Findings { drafts: Vec::new(), by_cause: FxHashMap::default(), recounted: Vec::new(), sink }
+        let (drafts, by_cause, recounted, raced, withheld, leads) = Default::default();
+        Findings { drafts, by_cause, recounted, raced, withheld, saw_error: false, saw_race: false, leads, sink }
     }
 
-    pub fn send(&mut self, event: Event) {
+    pub fn into_errors(self) -> Vec<Draft> {
+        self.drafts.into_iter().filter(|draft| draft.finding.severity == Severity::Error).collect()
+    }
+
+    pub fn has_witness(&self, id: usize) -> bool {
+        self.drafts[id].finding.witness.is_some()
+    }
+
+    /// The first witness stands, and later ones are its alternatives.
+    pub fn prove(&mut self, id: usize, witness: Witness) {
+        match &mut self.drafts[id].finding.witness {
+            Some(first) => first.alternatives.push(witness),
+            none => *none = Some(witness),
+        }
+        self.publish(id);
+    }
+
+    pub fn sink(&self) -> Sink {
+        self.sink.clone()
+    }
+
+    pub fn send(&self, event: Event) {
         (self.sink)(event);
     }
 
     /// Counts one more showing of `cause`, and asks for its explanation if it is new.
     pub fn record(&mut self, cause: Cause, explain: impl FnOnce() -> Draft) {
+        self.saw_error |= cause.severity == Severity::Error;
         match self.by_cause.get(&cause) {
             Some(&id) => {
                 self.drafts[id].finding.count += 1;
@@ -106,11 +149,38 @@ impl Findings {
         }
     }
 
-    pub fn add(&mut self, draft: Draft) {
-        self.merge(draft);
+    pub fn record_with_lead(&mut self, cause: Cause, lead: Lead, explain: impl FnOnce() -> Draft) {
+        let is_new = !self.by_cause.contains_key(&cause);
+        self.record(cause, explain);
+        if is_new && cause.severity == Severity::Error {
+            self.raced.extend(cause.positions.map(|position| (cause.kernel, position)));
+            self.leads.push((self.by_cause[&cause], lead));
+        }
+    }
+
+    /// For a cause whose first position may have read too early. Then the race is the fault, and this follows from it.
+    pub fn record_unless_raced(&mut self, cause: Cause, explain: impl FnOnce() -> Draft) {
+        if cause.kind != Kind::UninitializedRead || self.by_cause.contains_key(&cause) {
+            return self.record(cause, explain);
+        }
+        match self.withheld.iter_mut().find(|(known, _)| *known == cause) {
+            Some((_, draft)) => draft.finding.count += 1,
+            None => self.withheld.push((cause, explain())),
+        }
+    }
+
+    /// Returns the id of the finding.
+    pub fn add(&mut self, draft: Draft) -> usize {
+        self.saw_error |= draft.finding.severity == Severity::Error;
+        self.merge(draft)
     }
 
     pub fn flush(&mut self) {
+        for (cause, draft) in std::mem::take(&mut self.withheld) {
+            if !self.raced.contains(&(cause.kernel, cause.positions[0])) {
+                self.record(cause, || draft);
+            }
+        }
         for id in std::mem::take(&mut self.recounted) {
             self.publish(id);
         }
@@ -120,7 +190,7 @@ impl Findings {
         let id = self.drafts.iter().position(|known| draft.joins(known)).unwrap_or(self.drafts.len());
         match self.drafts.get_mut(id) {
             Some(Draft { finding, .. }) => {
-                finding.count += 1;
+                finding.count += draft.finding.count;
                 for site in draft.finding.sites {
                     if !finding.sites.iter().any(|known| known.same_line(&site)) {
                         finding.sites.push(Site { label: "the same here".into(), ..site });

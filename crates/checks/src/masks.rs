@@ -3,11 +3,11 @@
 //! Masks that disagree show as lanes that never meet, which the deadlock check explains.
 
 use ir::{AtomicOperation, Collective, CollectiveKind, ShuffleMode, VoteMode};
-use machine::{Group, Meeting, collective_at, first_lane, lanes};
+use machine::{ALL_LANES, Group, Mask, Meeting, WarpId, collective_at, first_lane, lanes};
 use report::Kind;
 
 use crate::describe::{Scene, lane_list, lanes_that};
-use crate::findings::{Cause, Draft, Findings};
+use crate::findings::{Cause, Draft, Findings, Lead};
 
 /// Says whether the masks were valid; if not, the meeting's results mean nothing.
 pub(crate) fn check(scene: Scene, findings: &mut Findings, meeting: &Meeting) -> bool {
@@ -20,9 +20,11 @@ pub(crate) fn check(scene: Scene, findings: &mut Findings, meeting: &Meeting) ->
         };
         let invalid = Cause::error(scene, Kind::InvalidMask, group.position);
         match members.map(|members| &meeting.registers[members]) {
+            None if scene.model.has_stack() => {}
             None => {
                 let cause = Cause::error(scene, Kind::ConvergenceAssumed, group.position);
-                findings.record(cause, || explain_maskless(scene, meeting, group));
+                let lead = Lead { warp: None, position: group.position, lanes: ALL_LANES };
+                findings.record_with_lead(cause, lead, || explain_maskless(scene, meeting, group));
             }
             Some(masks) if lanes(group.lanes).any(|lane| masks[lane] & 1 << lane == 0) => {
                 let outsiders = offenders(&|lane| masks[lane] & 1 << lane == 0);
@@ -69,6 +71,19 @@ fn explain_outsiders(scene: Scene, meeting: &Meeting, outsiders: Group, mask: u3
     Draft::new(Kind::InvalidMask, scene.kernel_name(), message, vec![scene.site(outsiders.position, label)])
         .note(format!("first seen in {}; the result is undefined, although a GPU often ignores the mask while the warp is converged", scene.warp(meeting.warp)))
         .help("set one bit for each lane that takes part: bit 0 is lane 0, and the whole warp is 0xffffffff")
+}
+
+pub(crate) fn explain_apart(scene: Scene, warp: WarpId, group: Group, mask: Mask, missing: Mask) -> Draft {
+    let name = intrinsic(collective_at(scene.kernel(), &group).kind);
+    let label =
+        format!("{} it with mask {mask:#010x}, without {}", lanes_that(group.lanes, "call"), lane_list(missing));
+    let message = format!("the lanes of a mask are not at one `{name}` together");
+    Draft::new(Kind::InvalidMask, scene.kernel_name(), message, vec![scene.site(group.position, label)])
+        .note(format!(
+            "seen in {}; before Volta a warp has one program counter, so no lane can wait for another",
+            scene.warp(warp)
+        ))
+        .help("move the call out of the branch, or name only the lanes that come here")
 }
 
 fn explain_width(scene: Scene, group: Group, width: u32) -> Draft {

@@ -2,15 +2,17 @@
 
 use std::ops::ControlFlow;
 
-use ir::{Barrier, CollectiveKind, Fence};
+use ir::{Barrier, CollectiveKind, Copies, Fence};
 use machine::{
-    Access, Active, AllocationId, AtomicEffect, BadAccess, BlockId, Gap, Group, Meeting, Memory, Observer, WarpId,
+    Access, Active, AllocationId, AtomicEffect, BadAccess, BlockId, Gap, Group, Meeting, Memory, Observer, Outcome,
+    Plan, WarpId,
 };
 
 use crate::barriers::Barriers;
 use crate::describe::Scene;
 use crate::findings::Findings;
 use crate::races::{self, Detector};
+use crate::search::Journal;
 use crate::taint::{GlobalTaint, Taint};
 use crate::{barriers, bounds, masks};
 
@@ -23,7 +25,11 @@ pub(crate) struct AllChecks<'a> {
     races: Detector<'a>,
     taint: Taint<'a>,
     barriers: Barriers,
+    journal: Journal,
     bad_accesses: u32,
+    in_lockstep: bool,
+    /// The size of the place that the current atomic is in.
+    place_size: usize,
 }
 
 impl<'a> AllChecks<'a> {
@@ -35,13 +41,20 @@ impl<'a> AllChecks<'a> {
             races,
             taint: Taint::new(scene, taint),
             barriers: Barriers::default(),
+            journal: Journal::default(),
             bad_accesses: 0,
+            in_lockstep: scene.model.has_stack(),
+            place_size: 0,
         }
     }
 
-    /// Says what kept the checks from seeing all of the launch, if anything did.
-    pub fn finish(self) -> Option<Gap> {
-        self.races.gap().map(|message| Gap { message: message.into(), position: None })
+    /// Runs the launch. The journal can undo it.
+    pub fn run(mut self, plan: Plan, memory: &mut Memory) -> (Outcome, Journal) {
+        let mut outcome = machine::launch(self.scene.executable, self.scene.launch, plan, memory, &mut self);
+        if let (Ok(None), Some(message)) = (&outcome.end, self.races.gap()) {
+            outcome.end = Err(Gap { message: message.into(), position: None });
+        }
+        (outcome, self.journal)
     }
 
     #[inline(always)]
@@ -55,6 +68,7 @@ impl<'a> AllChecks<'a> {
 impl Observer for AllChecks<'_> {
     fn block_started(&mut self, block: BlockId) {
         self.races.block_started(block);
+        self.taint.block_started(block);
     }
 
     fn block_finished(&mut self, block: BlockId) {
@@ -65,6 +79,9 @@ impl Observer for AllChecks<'_> {
 
     #[inline(always)]
     fn instruction(&mut self, active: &Active) {
+        if self.in_lockstep {
+            self.races.in_lockstep(active);
+        }
         if self.taint.is_in_play() {
             self.taint.instruction(active, self.findings);
         }
@@ -74,26 +91,26 @@ impl Observer for AllChecks<'_> {
     fn load(&mut self, active: &Active, access: &Access, memory: &[u8]) {
         self.races.load(active, access, memory);
         self.report_races();
-        if self.taint.is_in_play() {
-            self.taint.load(active, access, self.findings);
-        }
+        self.taint.load(active, access, memory.len(), self.findings);
     }
 
     #[inline(always)]
     fn store(&mut self, active: &Active, access: &Access, memory: &[u8]) {
         self.races.store(active, access, memory);
         self.report_races();
-        if self.taint.is_in_play() {
-            self.taint.store(active, access);
-        }
+        self.journal.before_write(active.position.pc, access, memory, self.taint.global);
+        self.taint.store(active, access, memory.len());
+    }
+
+    fn before_atomic(&mut self, active: &Active, access: &Access, memory: &[u8]) {
+        self.journal.before_write(active.position.pc, access, memory, self.taint.global);
+        self.place_size = memory.len();
     }
 
     fn atomic(&mut self, active: &Active, access: &Access, effect: &AtomicEffect) {
         self.races.atomic(active, access, effect);
         self.report_races();
-        if self.taint.is_in_play() {
-            self.taint.atomic(active, access, self.findings);
-        }
+        self.taint.atomic(active, access, self.place_size, self.findings);
     }
 
     fn bad_access(&mut self, access: &BadAccess) -> ControlFlow<()> {
@@ -107,10 +124,15 @@ impl Observer for AllChecks<'_> {
 
     fn freed(&mut self, allocation: AllocationId) {
         self.races.freed(allocation);
+        self.taint.global.forget(allocation);
     }
 
     fn fence(&mut self, active: &Active, fence: Fence) {
         self.races.fence(active, fence);
+    }
+
+    fn copies(&mut self, active: &Active, copies: Copies) {
+        self.races.copies(active, copies);
     }
 
     fn meeting(&mut self, meeting: &Meeting) {

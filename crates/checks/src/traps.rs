@@ -12,7 +12,9 @@ pub(crate) fn explain(scene: Scene, fault: &Fault) -> Draft {
             (warp, group, format!("assertion `{condition}` failed"), "fails")
         }
         Fault::Trap { warp, group, reason } => (warp, group, format!("the kernel aborts at {reason}"), "aborts"),
-        Fault::BadAccess(_) | Fault::Deadlock(_) => unreachable!("these have checks of their own"),
+        Fault::BadAccess(_) | Fault::Deadlock(_) | Fault::Apart { .. } => {
+            unreachable!("these have checks of their own")
+        }
     };
     let site = scene.site(group.position, format!("{} {label} here", scene.thread(*warp, first_lane(group.lanes))));
     Draft::new(Kind::Assertion, scene.kernel_name(), message, vec![site])

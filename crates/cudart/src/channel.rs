@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, PoisonError};
 
-use report::{EVENTS_VARIABLE, Event, Gap, MODE_VARIABLE, Mode};
+use device::Settings;
+use report::{EVENTS_VARIABLE, Event, Gap, SETTINGS_VARIABLE};
 
 use crate::{caller, thread};
 
@@ -26,8 +27,10 @@ pub fn open() {
     write(b"");
 }
 
-pub fn mode() -> Mode {
-    if std::env::var_os(MODE_VARIABLE).is_some_and(|mode| mode == "run") { Mode::Run } else { Mode::Check }
+pub fn settings() -> Settings {
+    let text = std::env::var(SETTINGS_VARIABLE).unwrap_or_default();
+    serde_json::from_str(&text)
+        .unwrap_or_else(|_| stop(Gap::new(format!("the program has changed {SETTINGS_VARIABLE}"))))
 }
 
 pub fn send(event: Event) {

@@ -57,7 +57,7 @@ impl Device {
                 Err(Error::Assertion)
             }
             Some(Fault::Trap { .. }) => Err(Error::Trap),
-            Some(Fault::BadAccess(_) | Fault::Deadlock(_)) => Err(Error::Fault),
+            Some(Fault::BadAccess(_) | Fault::Deadlock(_) | Fault::Apart { .. }) => Err(Error::Fault),
         }
     }
 }

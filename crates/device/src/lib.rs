@@ -8,14 +8,14 @@ mod memory;
 mod module;
 
 use checks::Checker;
-pub use checks::{Sink, demangle};
+pub use checks::{Budget, Exploring, Scheduling, Search, Settings, Sink, Token, answers_to, demangle};
 pub use ir::{Channel, Parameter, TexelFormat, Texture, Type};
 pub use launch::{Launch, MAX_BLOCK, MAX_GRID, MAX_SHARED_BYTES, MAX_THREADS_PER_BLOCK};
 use machine::Memory;
-pub use machine::{Allocation, is_device_address};
+pub use machine::{Allocation, Model, is_device_address};
 use module::Module;
 pub use module::{Attributes, Kernel, ModuleId, Source, Variable};
-use report::{Gap, Mode};
+use report::Gap;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -45,7 +45,7 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn new(mode: Mode, sink: Sink) -> Device {
-        Device { memory: Memory::default(), modules: Vec::new(), checker: Checker::new(mode, sink) }
+    pub fn new(settings: Settings, sink: Sink) -> Device {
+        Device { memory: Memory::default(), modules: Vec::new(), checker: Checker::new(settings, sink) }
     }
 }

@@ -1,5 +1,6 @@
 //! The host's side of device memory. The checks hear of every transfer, to follow undefined values.
 
+use std::ops::Range;
 use std::ptr::NonNull;
 
 use machine::Allocation;
@@ -18,7 +19,9 @@ impl Device {
 
     /// Memory at an address that the host and kernels can both use.
     pub fn allocate_mapped(&mut self, bytes: u64) -> Result<u64, Error> {
-        Ok(self.memory.allocate_mapped(within_limit(bytes)?).ok_or(Error::OutOfMemory)?.base)
+        let allocation = self.memory.allocate_mapped(within_limit(bytes)?).ok_or(Error::OutOfMemory)?;
+        self.checker.written_by_host(allocation, 0..bytes as usize);
+        Ok(allocation.base)
     }
 
     /// Lets kernels use memory of the host's.
@@ -29,7 +32,9 @@ impl Device {
     pub unsafe fn map(&mut self, start: *mut u8, bytes: u64) -> Result<(), Error> {
         let (start, bytes) = (NonNull::new(start).ok_or(Error::InvalidAddress)?, within_limit(bytes)?);
         // SAFETY: the caller's promise.
-        unsafe { self.memory.map(start, bytes) }.map(drop).ok_or(Error::InvalidAddress)
+        let allocation = unsafe { self.memory.map(start, bytes) }.ok_or(Error::InvalidAddress)?;
+        self.checker.written_by_host(allocation, 0..bytes as usize);
+        Ok(())
     }
 
     pub fn free(&mut self, address: u64) -> Result<(), Error> {
@@ -42,40 +47,49 @@ impl Device {
     }
 
     pub fn write(&mut self, address: u64, data: &[u8]) -> Result<(), Error> {
-        self.bytes(address, data.len() as u64)?.copy_from_slice(data);
-        self.checker.written_by_host(address, data.len() as u64);
+        let Some((allocation, bytes)) = self.locate(address, data.len() as u64)? else { return Ok(()) };
+        self.memory.bytes(allocation.id)[bytes.clone()].copy_from_slice(data);
+        self.checker.written_by_host(allocation, bytes);
         Ok(())
     }
 
     pub fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), Error> {
-        data.copy_from_slice(self.bytes(address, data.len() as u64)?);
-        self.checker.read_by_host(address, data.len() as u64);
+        let Some((allocation, bytes)) = self.locate(address, data.len() as u64)? else { return Ok(()) };
+        data.copy_from_slice(&self.memory.bytes(allocation.id)[bytes.clone()]);
+        self.checker.read_by_host(allocation, bytes);
         Ok(())
     }
 
-    pub fn fill(&mut self, address: u64, byte: u8, bytes: u64) -> Result<(), Error> {
-        self.bytes(address, bytes)?.fill(byte);
-        self.checker.written_by_host(address, bytes);
+    pub fn fill(&mut self, address: u64, byte: u8, count: u64) -> Result<(), Error> {
+        let Some((allocation, bytes)) = self.locate(address, count)? else { return Ok(()) };
+        self.memory.bytes(allocation.id)[bytes.clone()].fill(byte);
+        self.checker.written_by_host(allocation, bytes);
         Ok(())
     }
 
-    pub fn copy(&mut self, to: u64, from: u64, bytes: u64) -> Result<(), Error> {
-        let data = self.bytes(from, bytes)?.to_vec();
-        self.bytes(to, bytes)?.copy_from_slice(&data);
-        self.checker.copied(to, from, bytes);
-        if self.allocation(to).is_some_and(|allocation| allocation.host_visible) {
-            self.checker.read_by_host(to, bytes);
+    pub fn copy(&mut self, to: u64, from: u64, count: u64) -> Result<(), Error> {
+        let Some(((to, room), (from, bytes))) = self.locate(to, count)?.zip(self.locate(from, count)?) else {
+            return Ok(());
+        };
+        let data = self.memory.bytes(from.id)[bytes.clone()].to_vec();
+        self.memory.bytes(to.id)[room.clone()].copy_from_slice(&data);
+        if to.host_visible {
+            self.checker.read_by_host(from, bytes);
+        } else {
+            self.checker.copied(to, room.start, from, bytes);
         }
         Ok(())
     }
 
-    fn bytes(&mut self, address: u64, count: u64) -> Result<&mut [u8], Error> {
+    /// The allocation that holds `count` bytes at `address`, and their offsets; `None` if there are no bytes.
+    fn locate(&self, address: u64, count: u64) -> Result<Option<(Allocation, Range<usize>)>, Error> {
         if count == 0 {
-            return Ok(&mut []);
+            return Ok(None);
         }
         let allocation = self.allocation(address).ok_or(Error::InvalidAddress)?;
-        let from_address = &mut self.memory.bytes(allocation.id)[(address - allocation.base) as usize..];
-        from_address.get_mut(..count as usize).ok_or(Error::InvalidAddress)
+        let start = address - allocation.base;
+        let end = start.checked_add(count).filter(|end| *end <= allocation.size).ok_or(Error::InvalidAddress)?;
+        Ok(Some((allocation, start as usize..end as usize)))
     }
 }
 

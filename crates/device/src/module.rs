@@ -85,6 +85,7 @@ impl Device {
             address.map_err(|_| no_room(&global.name))
         })?;
         for global in program.globals() {
+            self.fill(global.address, 0, global.size).map_err(|_| no_room(&global.name))?;
             self.write(global.address, &program.image(global).map_err(explain)?).map_err(|_| no_room(&global.name))?;
             self.checker.name(global.address, global.name.clone());
         }

@@ -146,6 +146,11 @@ pub struct Comparison {
     pub unordered: bool,
 }
 
+impl Comparison {
+    pub const LESS: Comparison = Comparison { less: true, equal: false, greater: false, unordered: false };
+    pub const EQUAL: Comparison = Comparison { less: false, equal: true, greater: false, unordered: false };
+}
+
 /// The default is what an instruction does with no modifier, or with `.rn`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Mode {

@@ -3,7 +3,9 @@
 use smallvec::SmallVec;
 
 use crate::source::Origin;
-use crate::{Address, Atomic, Barrier, Collective, Compute, Fence, Fragment, Reg, Transfer, Value};
+use crate::{
+    Address, Atomic, Barrier, Collective, Compute, Copies, Fence, Fragment, Order, Reg, Space, Transfer, Value,
+};
 
 /// An index into a kernel's code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,6 +42,7 @@ pub enum Op {
     Store(Transfer),
     Atomic(Atomic),
     Fence(Fence),
+    Copies(Copies),
     Collective(Collective),
     ActiveMask(Reg),
     Barrier(Barrier),
@@ -91,6 +94,29 @@ impl Op {
         }
     }
 
+    pub fn order(&self) -> Option<Order> {
+        match self {
+            Op::Load(transfer) | Op::Store(transfer) => Some(transfer.order),
+            Op::Atomic(atomic) => Some(atomic.order),
+            _ => None,
+        }
+    }
+
+    /// Whether it may touch memory that other threads can reach.
+    pub fn is_visible_to_others(&self) -> bool {
+        self.address().is_some_and(|address| !matches!(address.space, Space::Local | Space::Param))
+    }
+
+    /// Whether its result depends on which lanes happen to run it together.
+    pub fn sees_convergence(&self) -> bool {
+        matches!(self, Op::ActiveMask(_) | Op::Collective(Collective { members: None, .. }))
+    }
+
+    /// Whether its effect can depend on when it runs. Schedule tokens count these, so the set must not change.
+    pub fn depends_on_order(&self) -> bool {
+        self.is_visible_to_others() || self.sees_convergence()
+    }
+
     /// The registers it reads, its guard aside.
     pub fn inputs(&self) -> Regs {
         match self {
@@ -113,7 +139,10 @@ impl Op {
             Op::AssertionFailed { condition, file, line, function } => {
                 regs_of([*condition, *file, Value::word(*line), *function])
             }
-            Op::Fence(_) | Op::ActiveMask(_) | Op::Branch(_) | Op::Call(_) | Op::Clock(_) => Regs::new(),
+            Op::Copies(Copies::Track(barrier)) => barrier.base.regs().collect(),
+            Op::Fence(_) | Op::Copies(_) | Op::ActiveMask(_) | Op::Branch(_) | Op::Call(_) | Op::Clock(_) => {
+                Regs::new()
+            }
             Op::Return | Op::Exit | Op::Trap | Op::Unsupported(_) => Regs::new(),
         }
     }

@@ -27,6 +27,8 @@ pub struct Kernel {
     pub max_threads: Option<u32>,
     /// For each instruction, where lanes that part there come together; `None` if only after the function.
     pub rejoin: Vec<Option<Pc>>,
+    /// The same if a path that only exits the kernel keeps them apart.
+    pub strict_rejoin: Vec<Option<Pc>>,
     /// The pointers from which all addresses of written global memory derive; `None` if that is unknown.
     pub written_through: Option<Vec<Pointer>>,
     pub(crate) units: Arc<[Unit]>,

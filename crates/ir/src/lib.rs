@@ -9,6 +9,7 @@ mod instruction;
 mod kernel;
 mod lower;
 mod matrix;
+pub mod mbarrier;
 mod memory;
 mod program;
 mod source;

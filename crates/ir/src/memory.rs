@@ -62,6 +62,9 @@ pub struct Order {
     pub reads_flag: bool,
     /// What it reads may become the value that a compare-and-swap expects.
     pub may_be_guess: bool,
+    /// For a store, that it is a copy, which is not done until it is waited for.
+    /// For a load, that it sees a phase of an `mbarrier` complete, and with it the copies that the phase tracks.
+    pub asynchronous: bool,
     /// The warp as a whole moves a matrix, so such accesses of one warp keep their order.
     pub by_warp: bool,
 }
@@ -73,9 +76,11 @@ impl Order {
         release: false,
         reads_flag: false,
         may_be_guess: false,
+        asynchronous: false,
         by_warp: false,
     };
 
+    #[inline]
     pub fn is_strong(self) -> bool {
         self.strength != Strength::Plain
     }
@@ -93,6 +98,7 @@ pub struct Transfer {
 
 impl Transfer {
     /// What one lane moves, which is also the alignment it needs.
+    #[inline]
     pub fn bytes(&self) -> u32 {
         self.part.bytes() * self.registers.len() as u32
     }
@@ -123,6 +129,10 @@ pub enum AtomicOperation {
     Xor,
     Exchange,
     CompareAndSwap,
+    /// See [`crate::mbarrier::arrive`].
+    Arrive {
+        leaves: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,4 +140,15 @@ pub struct Fence {
     pub scope: Scope,
     pub acquire: bool,
     pub release: bool,
+}
+
+/// What a thread does about the asynchronous copies that it has begun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Copies {
+    /// Makes a group of those that are in none.
+    Commit,
+    /// Waits until only so many of its latest groups are left.
+    Wait(u32),
+    /// Lets the `mbarrier` at this address track them.
+    Track(Address),
 }

@@ -29,7 +29,7 @@ impl Value {
         Value { reg, wide: false }
     }
 
-    pub fn regs(self) -> impl Iterator<Item = Reg> {
+    pub fn regs(self) -> impl Iterator<Item = Reg> + Clone {
         (self.reg.0..=self.reg.0 + u32::from(self.wide)).map(Reg)
     }
 }
@@ -81,6 +81,7 @@ impl Type {
         })
     }
 
+    #[inline]
     pub fn bytes(self) -> u32 {
         match self {
             Type::U8 | Type::S8 | Type::E4m3 | Type::E5m2 => 1,

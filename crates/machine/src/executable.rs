@@ -4,10 +4,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ir::{Kernel, Pc};
 
-use crate::Position;
 use crate::position::Paths;
 use crate::simd::InstructionSet;
 use crate::step::Step;
+use crate::{Mask, Position, Registers};
 
 pub struct Executable {
     pub kernel: Kernel,
@@ -28,6 +28,11 @@ impl Executable {
     pub fn call_chain(&self, position: Position) -> Vec<Pc> {
         let paths = self.paths();
         std::iter::successors(Some(position), |inner| paths.caller(*inner)).map(|position| position.pc).collect()
+    }
+
+    /// Carries out the computation at `pc` on registers of the caller's, with no regard to its guard.
+    pub fn compute(&self, pc: Pc, registers: &mut Registers, lanes: Mask) {
+        self.steps[pc.index()].compute(registers, lanes);
     }
 
     pub(crate) fn paths(&self) -> MutexGuard<'_, Paths> {

@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod executable;
+mod launch;
 mod memory;
 mod observer;
 mod outcome;
@@ -15,10 +16,11 @@ mod simd;
 mod step;
 
 pub use executable::Executable;
-pub use memory::{Access, Allocation, AllocationId, Memory, Place, Shape, is_device_address, read_le};
+pub use launch::Launch;
+pub use memory::{Access, Allocation, AllocationId, Half, Memory, Place, Shape, is_device_address, read_le};
 pub use observer::{Active, AtomicEffect, BlockId, Meeting, Observer, Unobserved, WarpId};
 pub use outcome::{BadAccess, Deadlock, Fault, Gap, Nearest, Outcome, Wait, Waiter};
 pub use position::{Group, Position};
 pub use registers::*;
-pub use schedule::{Launch, launch};
+pub use schedule::{Held, Model, Plan, Point, Strategy, Switch, Traced, launch};
 pub use step::collective_at;

@@ -3,11 +3,11 @@
 
 use std::ops::ControlFlow;
 
-use ir::{Barrier, CollectiveKind, Fence};
+use ir::{Barrier, CollectiveKind, Copies, Fence};
 
 use crate::{Access, AllocationId, BadAccess, Group, Mask, Position, Registers, Row, WARP_SIZE};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct BlockId {
     /// Its linear index in the grid.
     pub index: u32,
@@ -15,7 +15,7 @@ pub struct BlockId {
     pub slot: u32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct WarpId {
     pub block: BlockId,
     /// Its index in the block.
@@ -72,6 +72,9 @@ pub trait Observer {
     #[inline(always)]
     fn store(&mut self, active: &Active, access: &Access, memory: &[u8]) {}
 
+    /// `memory` is the place as it was before.
+    fn before_atomic(&mut self, active: &Active, access: &Access, memory: &[u8]) {}
+
     fn atomic(&mut self, active: &Active, access: &Access, effect: &AtomicEffect) {}
 
     /// To go on is to drop the access; a load gives 0 then.
@@ -83,6 +86,9 @@ pub trait Observer {
     fn freed(&mut self, allocation: AllocationId) {}
 
     fn fence(&mut self, active: &Active, fence: Fence) {}
+
+    /// Copies are done at once, so only an observer can tell what waiting for them is good for.
+    fn copies(&mut self, active: &Active, copies: Copies) {}
 
     fn meeting(&mut self, meeting: &Meeting) {}
 

@@ -1,6 +1,6 @@
 //! How a launch ends. A fault of the program is a value; a gap of ours is an error.
 
-use crate::{Group, Mask, WarpId};
+use crate::{AllocationId, Group, Mask, Switch, WarpId};
 
 #[derive(Debug)]
 pub struct Outcome {
@@ -9,12 +9,25 @@ pub struct Outcome {
     pub warp_instructions: u64,
     /// What the kernel printed.
     pub output: Vec<u8>,
+    /// For each instruction, whether any lane came to it.
+    pub reached: Vec<bool>,
+    /// The allocations that were read or written.
+    pub touched: Vec<AllocationId>,
+    /// Every choice that was not the default, in the order that the held lanes were released.
+    pub switches: Vec<Switch>,
 }
 
 #[derive(Debug)]
 pub enum Fault {
     BadAccess(BadAccess),
     Deadlock(Deadlock),
+    /// Before Volta: the lanes of a mask are not at one instruction together.
+    Apart {
+        warp: WarpId,
+        group: Group,
+        mask: Mask,
+        missing: Mask,
+    },
     Assertion {
         warp: WarpId,
         group: Group,
@@ -78,6 +91,8 @@ pub enum Wait {
         id: usize,
         count: Option<u32>,
     },
+    /// For the rest of the warp, which does not yield.
+    Turn,
     /// In a loop that changes nothing. The position is the last thing it polled, if it polls.
     Spin {
         polls: bool,

@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use ir::{Reg, Value};
+use ir::{Address, Reg, Value};
 
 pub const WARP_SIZE: usize = 32;
 
@@ -74,7 +74,7 @@ impl Index<usize> for Row {
 pub struct Registers(Vec<Row>);
 
 impl Registers {
-    pub(crate) fn new(count: u32) -> Registers {
+    pub fn new(count: u32) -> Registers {
         Registers(vec![Row::splat(0); count as usize])
     }
 
@@ -89,6 +89,12 @@ impl Registers {
     pub fn get(&self, value: Value, lane: usize) -> u64 {
         let high = if value.wide { self[value.reg.high()][lane] } else { 0 };
         u64::from(high) << 32 | u64::from(self[value.reg][lane])
+    }
+
+    /// One lane's generic address.
+    pub fn address(&self, address: &Address, lane: usize) -> u64 {
+        let sum = self.get(address.base, lane).wrapping_add_signed(address.offset.into());
+        address.space.window().map_or(sum, |window| u64::from(window) << 32 | u64::from(sum as u32))
     }
 
     #[inline]

@@ -1,14 +1,22 @@
-//! The one vector primitive that compilers do not find in a plain loop, for each instruction set.
+//! The few vector primitives that compilers do not find in a plain loop, for each instruction set.
 //!
 //! Everything else is written as loops over a [`Row`], inlined into a function compiled for that set.
 #![allow(unsafe_code, reason = "vector primitives")]
 
 use crate::{Mask, Row};
 
+pub(crate) type HalfRow = [u32; 16];
+
 /// A value of such a type is proof that this processor has the instructions.
 pub(crate) trait Simd: Copy {
     /// The lanes whose word has its top bit set.
     fn mask(self, row: &Row) -> Mask;
+
+    /// A bit for each pair of words that are equal.
+    fn equal(self, a: &HalfRow, b: &HalfRow) -> Mask;
+
+    /// Keeps `work`, which must be `#[inline(always)]`, out of the caller's code and yet vectorised.
+    fn outlined<R>(self, work: impl FnOnce() -> R) -> R;
 
     #[inline(always)]
     fn lanes_where(self, holds: impl Fn(usize) -> bool) -> Mask {
@@ -46,13 +54,20 @@ impl InstructionSet {
     #[inline]
     pub fn run<W: Vectorized>(self, work: W) -> W::Output {
         match self {
-            InstructionSet::Portable => work.run(Portable),
+            InstructionSet::Portable => Portable.outlined(
+                #[inline(always)]
+                || work.run(Portable),
+            ),
             #[cfg(target_arch = "x86_64")]
-            // SAFETY: the token proves the features that the function is compiled for.
-            InstructionSet::Avx2(token) => unsafe { x86::with_avx2(work, token) },
+            InstructionSet::Avx2(simd) => simd.outlined(
+                #[inline(always)]
+                || work.run(simd),
+            ),
             #[cfg(target_arch = "x86_64")]
-            // SAFETY: as above.
-            InstructionSet::Avx512(token) => unsafe { x86::with_avx512(work, token) },
+            InstructionSet::Avx512(simd) => simd.outlined(
+                #[inline(always)]
+                || work.run(simd),
+            ),
         }
     }
 }
@@ -67,14 +82,24 @@ impl Simd for Portable {
         let bits = Row::from_fn(|lane| 1 << lane);
         row.0.iter().zip(bits.0).fold(0, |mask, (word, bit)| mask | (*word as i32 >> 31) as u32 & bit)
     }
+
+    #[inline(always)]
+    fn equal(self, a: &HalfRow, b: &HalfRow) -> Mask {
+        (0..a.len()).fold(0, |mask, lane| mask | u32::from(a[lane] == b[lane]) << lane)
+    }
+
+    #[inline(never)]
+    fn outlined<R>(self, work: impl FnOnce() -> R) -> R {
+        work()
+    }
 }
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{__m256, __m512i, _mm256_movemask_ps, _mm512_movepi32_mask};
+    use std::arch::x86_64::*;
     use std::mem::transmute;
 
-    use super::{Mask, Row, Simd, Vectorized};
+    use super::{HalfRow, Mask, Row, Simd};
 
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub(crate) struct Avx2(());
@@ -91,8 +116,9 @@ mod x86 {
             }
 
             $(#[target_feature(enable = $feature)])*
-            pub fn $with<W: Vectorized>(work: W, token: $token) -> W::Output {
-                work.run(token)
+            #[inline(never)]
+            fn $with<R>(work: impl FnOnce() -> R) -> R {
+                work()
             }
         };
     }
@@ -113,6 +139,23 @@ mod x86 {
                 low as Mask | (high as Mask) << 16
             }
         }
+
+        #[inline(always)]
+        fn equal(self, a: &HalfRow, b: &HalfRow) -> Mask {
+            // SAFETY: as above.
+            unsafe {
+                let (a, b) = (transmute::<HalfRow, [__m256i; 2]>(*a), transmute::<HalfRow, [__m256i; 2]>(*b));
+                let low = _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(a[0], b[0])));
+                let high = _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(a[1], b[1])));
+                (low | high << 8) as Mask
+            }
+        }
+
+        #[inline(always)]
+        fn outlined<R>(self, work: impl FnOnce() -> R) -> R {
+            // SAFETY: the token proves the features that the function is compiled for.
+            unsafe { with_avx2(work) }
+        }
     }
 
     impl Simd for Avx512 {
@@ -123,6 +166,20 @@ mod x86 {
                 let [low, high] = transmute::<Row, [__m512i; 2]>(*row);
                 Mask::from(_mm512_movepi32_mask(low)) | Mask::from(_mm512_movepi32_mask(high)) << 16
             }
+        }
+
+        #[inline(always)]
+        fn equal(self, a: &HalfRow, b: &HalfRow) -> Mask {
+            // SAFETY: as above.
+            unsafe {
+                _mm512_cmpeq_epi32_mask(transmute::<HalfRow, __m512i>(*a), transmute::<HalfRow, __m512i>(*b)).into()
+            }
+        }
+
+        #[inline(always)]
+        fn outlined<R>(self, work: impl FnOnce() -> R) -> R {
+            // SAFETY: the token proves the features that the function is compiled for.
+            unsafe { with_avx512(work) }
         }
     }
 }
@@ -137,6 +194,9 @@ mod tests {
         type Output = Mask;
 
         fn run(self, simd: impl Simd) -> Mask {
+            let (halves, lows) = (self.0.0.as_chunks().0, Row::from_fn(|lane| self.0[lane] << 1 >> 1));
+            let equal = |half: usize| simd.equal(&halves[half], &lows.0.as_chunks().0[half]);
+            assert_eq!(equal(0) | equal(1) << 16, !simd.mask(&self.0));
             simd.mask(&self.0)
         }
     }

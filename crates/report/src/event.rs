@@ -2,17 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Finding, Site};
+use crate::{Coverage, Exploration, Finding, Parting, Site, Snapshot};
 
 /// Whether kernels are checked, or only run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
+    #[default]
     Check,
     Run,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "events are sent, not stored")]
 pub enum Event {
     LaunchStarted {
         kernel: String,
@@ -26,6 +28,16 @@ pub enum Event {
         id: usize,
         finding: Finding,
     },
+    Coverage(Coverage),
+    /// One line of a trace.
+    Step(String),
+    Explored(Exploration),
+    Snapshot(Snapshot),
+    Parted(Parting),
+    /// The launch that a schedule's token names has come.
+    ScheduleApplied,
+    /// Something that the verdict says nothing about, although it would by default.
+    LeftOut(String),
     /// Something stands in the way of a verdict.
     Gap(Gap),
     /// The device cannot go on and ends the process, whose exit status then says nothing about the program.

@@ -15,6 +15,7 @@ pub enum Kind {
     ConvergenceAssumed,
     BarrierDivergence,
     Deadlock,
+    ScheduleDependent,
     OutOfBounds,
     Misaligned,
     Assertion,
@@ -46,4 +47,57 @@ pub struct Finding {
     pub help: Option<String>,
     /// How many warp instructions showed it, over all launches.
     pub count: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub witness: Option<Witness>,
+}
+
+/// The headline of a deadlock in which lanes wait for their mask.
+pub const DEADLOCK_OF_LANES: &str = "lanes wait for others of their mask that never come";
+
+/// A schedule that shows a fault.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Witness {
+    /// The token that replays it.
+    pub schedule: String,
+    /// Where it leaves the default schedule: the first few places at which lanes are held back.
+    pub switches: Vec<Site>,
+    pub switch_count: usize,
+    /// Whether the fault showed only once lanes on one path were parted, as Volta and later may do.
+    pub parts_lanes: bool,
+    /// The first value that is not as under the default schedule, or what happens instead.
+    pub difference: Option<String>,
+    /// How the whole program fared under it, if that was tried.
+    pub program: Option<String>,
+    /// Schedules with other outcomes, for the program's own check to choose from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub alternatives: Vec<Witness>,
+}
+
+impl Finding {
+    /// Says why it need not be mended, in place of how to.
+    pub fn excuse(&mut self, reason: &str) {
+        (self.notes, self.help) = (vec![reason.into()], None);
+    }
+
+    /// Whether it is of what Volta changes: the lanes of a warp may part, and masks make them wait.
+    pub fn is_about_migration(&self) -> bool {
+        matches!(self.kind, Kind::LockstepRace | Kind::ConvergenceAssumed | Kind::InvalidMask)
+            || self.witness.as_ref().is_some_and(|witness| witness.parts_lanes)
+            || self.kind == Kind::Deadlock && self.message == DEADLOCK_OF_LANES
+    }
+}
+
+impl Kind {
+    pub fn name(self) -> String {
+        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(String::from)).expect("a kind is a name")
+    }
+
+    pub fn named(name: &str) -> Option<Kind> {
+        serde_json::from_value(name.into()).ok()
+    }
+
+    /// Whether the default schedule can hide it, so that it takes a witness to show its harm.
+    pub fn needs_witness(self) -> bool {
+        matches!(self, Kind::LockstepRace | Kind::DataRace | Kind::ConvergenceAssumed | Kind::ScheduleDependent)
+    }
 }

@@ -2,37 +2,78 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::{Finding, Gap, Mode, Report, Verdict};
+use crate::{Comparison, Coverage, Exploration, Finding, Gap, Line, Mode, Report, Verdict};
 
-#[derive(Serialize)]
-struct Document<'a> {
+const SCHEMA: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Document {
     schema: u32,
     mode: Mode,
     verdict: Verdict,
-    findings: &'a [Finding],
-    gaps: &'a [Gap],
-    left_out: &'a [&'a str],
-    launches: &'a BTreeMap<String, u64>,
+    findings: Vec<Finding>,
+    gaps: Vec<Gap>,
+    left_out: Vec<String>,
+    launches: BTreeMap<String, u64>,
     warp_instructions: u64,
+    kernels_not_run: Vec<String>,
+    lines_reached: Vec<Line>,
+    lines_not_reached: Vec<Line>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    explorations: Vec<Exploration>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    buffers: Option<&'a [Vec<serde_json::Value>]>,
+    comparison: Option<Comparison>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    buffers: Option<Vec<Vec<serde_json::Value>>>,
 }
 
 impl Report {
     pub fn to_json(&self) -> String {
         let document = Document {
-            schema: 1,
+            schema: SCHEMA,
             mode: self.mode,
             verdict: self.verdict(),
-            findings: &self.findings,
-            gaps: &self.gaps,
+            findings: self.findings.clone(),
+            gaps: self.gaps.clone(),
             left_out: self.left_out(),
-            launches: &self.launches,
+            launches: self.launches.clone(),
             warp_instructions: self.warp_instructions,
-            buffers: self.buffers.as_deref(),
+            kernels_not_run: self.kernels_not_run().into_iter().cloned().collect(),
+            lines_reached: self.coverage.reached.iter().cloned().collect(),
+            lines_not_reached: self.coverage.lines_not_reached().into_iter().cloned().collect(),
+            explorations: self.explorations.clone(),
+            comparison: Some(self.comparison.clone()).filter(|comparison| !comparison.runs.is_empty()),
+            buffers: self.buffers.clone(),
         };
         serde_json::to_string_pretty(&document).expect("every key is a string") + "\n"
+    }
+
+    /// The error says why `text` is no report.
+    pub fn from_json(text: &str) -> Result<Report, String> {
+        let document: Document =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())?;
+        if document.schema != SCHEMA {
+            return Err(format!("it has schema {}, and this warpcheck knows only {SCHEMA}", document.schema));
+        }
+        let always = Report::new(document.mode).left_out();
+        Ok(Report {
+            mode: document.mode,
+            findings: document.findings,
+            gaps: document.gaps,
+            launches: document.launches,
+            warp_instructions: document.warp_instructions,
+            coverage: Coverage {
+                kernels: document.kernels_not_run.into_iter().collect(),
+                synchronising: document.lines_reached.iter().cloned().chain(document.lines_not_reached).collect(),
+                reached: document.lines_reached.into_iter().collect(),
+            },
+            also_left_out: document.left_out.into_iter().filter(|what| !always.contains(what)).collect(),
+            explorations: document.explorations,
+            comparison: document.comparison.unwrap_or_default(),
+            buffers: document.buffers,
+            ..Report::default()
+        })
     }
 }

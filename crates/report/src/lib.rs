@@ -1,6 +1,9 @@
 //! Findings as data, and their renderers.
 
+mod comparison;
+mod coverage;
 mod event;
+mod exploration;
 mod finding;
 mod json;
 mod report;
@@ -8,15 +11,18 @@ mod site;
 mod terminal;
 mod transcript;
 
+pub use comparison::{Comparison, Parting, Run, Snapshot};
+pub use coverage::{Coverage, Line};
 pub use event::{Event, Gap, Mode};
-pub use finding::{Finding, Kind, Severity};
+pub use exploration::{Exploration, Outcome};
+pub use finding::{DEADLOCK_OF_LANES, Finding, Kind, Severity, Witness};
 pub use report::{Report, Verdict};
 pub use site::{Frame, Site};
 pub use terminal::Terminal;
 pub use transcript::Transcript;
 
-/// The environment variable that gives a process its [`Mode`], as `check` or `run`.
-pub const MODE_VARIABLE: &str = "WARPCHECK_MODE";
+/// The environment variable that gives a process its device's settings, as JSON.
+pub const SETTINGS_VARIABLE: &str = "WARPCHECK_SETTINGS";
 /// The environment variable that names a Unix stream socket. A process that uses CUDA connects to it once, and writes
 /// one [`Event`] a line, as JSON.
 pub const EVENTS_VARIABLE: &str = "WARPCHECK_EVENTS";

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::{Finding, Gap, Mode, Severity, Transcript};
+use crate::{Comparison, Coverage, Exploration, Finding, Gap, Mode, Severity, Snapshot, Transcript};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Clean,
@@ -14,7 +14,7 @@ pub enum Verdict {
     Incomplete,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Report {
     pub mode: Mode,
     /// Errors first; within a severity, in the order they were found.
@@ -25,26 +25,28 @@ pub struct Report {
     pub warp_instructions: u64,
     /// Whether a device ended its process.
     pub halted: bool,
+    pub coverage: Coverage,
+    /// What this report says nothing about, beyond what none does.
+    pub also_left_out: BTreeSet<String>,
+    pub explorations: Vec<Exploration>,
+    /// Device memory after each launch, if that was asked for.
+    pub snapshots: Vec<Snapshot>,
+    /// Empty unless runs were compared.
+    pub comparison: Comparison,
+    /// Whether the launch came that a schedule's token names.
+    pub schedule_applied: bool,
     /// The array arguments of a lone kernel after its launch, if they were asked for.
     pub buffers: Option<Vec<Vec<serde_json::Value>>>,
 }
 
 impl Report {
     pub fn new(mode: Mode) -> Report {
-        Report {
-            mode,
-            findings: Vec::new(),
-            gaps: Vec::new(),
-            launches: BTreeMap::new(),
-            warp_instructions: 0,
-            halted: false,
-            buffers: None,
-        }
+        Report { mode, ..Report::default() }
     }
 
     /// Adds all that one process said, once it will say no more.
     pub fn add_transcript(&mut self, transcript: Transcript) {
-        let Transcript { findings, gaps, launches, running, warp_instructions, halted } = transcript;
+        let Transcript { findings, gaps, launches, running, warp_instructions, halted, .. } = transcript;
         let stop_is_explained = !gaps.is_empty() || (halted && findings.values().any(Finding::is_error));
         findings.into_values().for_each(|finding| self.add_finding(finding));
         gaps.into_iter().for_each(|gap| self.add_gap(gap));
@@ -60,12 +62,56 @@ impl Report {
         }
         self.warp_instructions += warp_instructions;
         self.halted |= halted;
+        self.coverage.add(transcript.coverage);
+        self.also_left_out.extend(transcript.left_out);
+        self.explorations.extend(transcript.explorations);
+        self.snapshots.extend(transcript.snapshots);
+        self.comparison.partings.extend(transcript.partings);
+        self.schedule_applied |= transcript.schedule_applied;
+    }
+
+    /// Adds another command's report. Shards of one search ran the same launches, which are counted once.
+    pub fn merge(&mut self, other: Report) {
+        let mut is_shard = false;
+        for exploration in other.explorations {
+            match self.explorations.iter_mut().find(|known| known.lacks(&exploration)) {
+                Some(known) => {
+                    known.add(exploration);
+                    is_shard = true;
+                }
+                None => self.explorations.push(exploration),
+            }
+        }
+        for mut finding in other.findings {
+            finding.count *= u64::from(!is_shard || !self.findings.iter().any(|known| known.has_same_cause(&finding)));
+            self.add_finding(finding);
+        }
+        other.gaps.into_iter().for_each(|gap| self.add_gap(gap));
+        if !is_shard {
+            other.launches.into_iter().for_each(|(kernel, count)| *self.launches.entry(kernel).or_default() += count);
+            self.warp_instructions += other.warp_instructions;
+        }
+        self.coverage.add(other.coverage);
+        self.also_left_out.extend(other.also_left_out);
+    }
+
+    /// Lets `revise` change or drop each finding.
+    pub fn revise_findings(&mut self, revise: impl FnMut(&mut Finding) -> bool) {
+        self.findings.retain_mut(revise);
+        self.findings.sort_by_key(|finding| finding.severity);
+    }
+
+    pub fn kernels_not_run(&self) -> Vec<&String> {
+        self.coverage.kernels.iter().filter(|kernel| !self.launches.contains_key(*kernel)).collect()
     }
 
     /// One cause gives one finding, however many processes and template instances show it.
     pub fn add_finding(&mut self, finding: Finding) {
         match self.findings.iter_mut().find(|known| known.has_same_cause(&finding)) {
-            Some(known) => known.count += finding.count,
+            Some(known) => {
+                known.count += finding.count;
+                known.witness = known.witness.take().or(finding.witness);
+            }
             None => {
                 let place = self.findings.partition_point(|known| known.severity <= finding.severity);
                 self.findings.insert(place, finding);
@@ -83,11 +129,16 @@ impl Report {
         self.findings.iter().filter(|finding| finding.severity == severity).count()
     }
 
+    /// Whether it can be clean at all.
+    pub fn is_judged(&self) -> bool {
+        self.mode == Mode::Check || !self.comparison.runs.is_empty()
+    }
+
     /// An error stands even if the run was cut short. What was not checked is never clean.
     pub fn verdict(&self) -> Verdict {
-        if self.count(Severity::Error) > 0 {
+        if self.count(Severity::Error) > 0 || self.comparison.differs() {
             Verdict::Faulty
-        } else if self.mode == Mode::Check && self.gaps.is_empty() && !self.launches.is_empty() {
+        } else if self.is_judged() && self.gaps.is_empty() && !self.launches.is_empty() {
             Verdict::Clean
         } else {
             Verdict::Incomplete
@@ -95,13 +146,16 @@ impl Report {
     }
 
     /// What the verdict says nothing about.
-    pub(crate) fn left_out(&self) -> &'static [&'static str] {
-        match self.mode {
-            Mode::Check => {
-                &["races between streams or with the host", "other schedules", "inputs and kernels that did not run"]
-            }
+    pub(crate) fn left_out(&self) -> Vec<String> {
+        let always: &[&str] = match self.mode {
+            Mode::Check => &[
+                "races between streams or with the host",
+                "schedules that were not tried",
+                "inputs and kernels that did not run",
+            ],
             Mode::Run => &["all checks"],
-        }
+        };
+        always.iter().map(|what| what.to_string()).chain(self.also_left_out.iter().cloned()).collect()
     }
 }
 

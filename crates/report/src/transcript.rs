@@ -1,8 +1,8 @@
 //! The events of one device, folded as they arrive.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Event, Finding, Gap};
+use crate::{Coverage, Event, Exploration, Finding, Gap, Parting, Snapshot};
 
 /// What one process has said so far. Its size follows the number of findings, not of events.
 #[derive(Debug, Default)]
@@ -14,6 +14,12 @@ pub struct Transcript {
     pub(crate) running: Vec<String>,
     pub(crate) warp_instructions: u64,
     pub(crate) halted: bool,
+    pub(crate) coverage: Coverage,
+    pub(crate) explorations: Vec<Exploration>,
+    pub(crate) snapshots: Vec<Snapshot>,
+    pub(crate) partings: Vec<Parting>,
+    pub(crate) schedule_applied: bool,
+    pub(crate) left_out: BTreeSet<String>,
 }
 
 impl Transcript {
@@ -32,6 +38,13 @@ impl Transcript {
             }
             Event::Gap(gap) if self.gaps.contains(&gap) => {}
             Event::Gap(gap) => self.gaps.push(gap),
+            Event::Coverage(coverage) => self.coverage.add(coverage),
+            Event::Step(_) => {}
+            Event::Explored(exploration) => self.explorations.push(exploration),
+            Event::Snapshot(snapshot) => self.snapshots.push(snapshot),
+            Event::Parted(parting) => self.partings.push(parting),
+            Event::ScheduleApplied => self.schedule_applied = true,
+            Event::LeftOut(what) => _ = self.left_out.insert(what),
             Event::Halted => self.halted = true,
         }
     }

@@ -22,6 +22,7 @@ fn found(id: usize, severity: Severity, lines: &[u32], count: u64) -> Event {
         notes: vec![],
         help: None,
         count,
+        witness: None,
     };
     Event::Finding { id, finding }
 }

@@ -15,7 +15,7 @@ use rustc_hash::FxHashSet;
 
 use super::footprint::Footprint;
 use super::knowledge::Knowledge;
-use super::shadow::grown;
+use crate::grown;
 
 /// What threads have from fences and flags. The pairs are by [`Scope`].
 #[derive(Clone, Default)]

@@ -38,6 +38,8 @@ pub(crate) enum Signal {
     NotReleased,
     /// It has read a flag that did, and has no fence after that.
     NotAcquired,
+    /// The earlier access is an asynchronous copy, and nobody has waited for it.
+    NotAwaited,
 }
 
 #[derive(Clone, Debug)]

@@ -7,12 +7,14 @@ use report::{Kind, Severity, Site};
 use super::conflict::{Harm, Race, Side, Signal};
 use super::footprint::Role;
 use crate::describe::{Scene, lanes_that};
-use crate::findings::{Cause, Draft, Findings};
+use crate::findings::{Cause, Draft, Findings, Lead};
 
 /// Reports the races of one instruction, and leaves `races` empty.
 #[cold]
 pub(crate) fn report(scene: Scene, findings: &mut Findings, races: &mut Vec<Race>) {
-    let cause = |race: &Race| Cause::new(scene, kind(race), severity(race), race.sides.map(|side| side.position));
+    let cause =
+        |race: &Race| Cause::new(scene.executable, kind(race), severity(race), race.sides.map(|side| side.position));
+    findings.saw_race = true;
     while !races.is_empty() {
         let mut race = races[0].clone();
         let its_cause = cause(&race);
@@ -21,7 +23,9 @@ pub(crate) fn report(scene: Scene, findings: &mut Findings, races: &mut Vec<Race
                 race.sides.iter_mut().zip(alike.sides).for_each(|(side, more)| side.lanes |= more.lanes);
             }
         }
-        findings.record(its_cause, || explain(scene, &race));
+        let first = race.sides[0];
+        let lead = Lead { warp: Some((first.block, first.warp)), position: first.position, lanes: first.lanes };
+        findings.record_with_lead(its_cause, lead, || explain(scene, &race));
     }
 }
 
@@ -30,7 +34,8 @@ fn warp_of(side: Side) -> WarpId {
 }
 
 fn kind(race: &Race) -> Kind {
-    if warp_of(race.sides[0]) == warp_of(race.sides[1]) { Kind::LockstepRace } else { Kind::DataRace }
+    let is_between_lanes = warp_of(race.sides[0]) == warp_of(race.sides[1]) && race.signal != Signal::NotAwaited;
+    if is_between_lanes { Kind::LockstepRace } else { Kind::DataRace }
 }
 
 fn severity(race: &Race) -> Severity {
@@ -51,7 +56,11 @@ fn explain(scene: Scene, race: &Race) -> Draft {
     let (who, actors) = match kind(race) {
         Kind::LockstepRace => ("lanes of one warp", race.sides.map(|side| lanes_that(side.lanes, verb(side)))),
         _ => (
-            if first.block == second.block { "warps of one block" } else { "threads of different blocks" },
+            match race.signal {
+                Signal::NotAwaited => "an asynchronous copy and a thread",
+                _ if first.block == second.block => "warps of one block",
+                _ => "threads of different blocks",
+            },
             race.sides.map(|side| format!("{} {}s", scene.thread(warp_of(side), side.lane), verb(side))),
         ),
     };
@@ -95,10 +104,13 @@ fn within_a_warp(scene: Scene, race: &Race, mut draft: Draft) -> Draft {
             .note("which lane's value stays has never been defined; since Volta the lanes need not even write at the same time")
             .help("let one lane write each address, or use an atomic; between turns of a loop, put `__syncwarp()`");
     }
-    draft = draft.note(
-        "before Volta the lanes of a warp ran in lockstep, so each finished the first access before any began the second; \
-         since Volta every lane has its own program counter, and may run ahead",
-    );
+    draft = draft.note(match scene.model.has_stack() {
+        true => "lockstep orders only lanes that run together, and these have parted; the compiler decides which side goes first",
+        false => {
+            "before Volta the lanes of a warp ran in lockstep, so each finished the first access before any began the \
+             second; since Volta every lane has its own program counter, and may run ahead"
+        }
+    });
     let between = scene.kernel().code.get(first.position.pc.index()..second.position.pc.index()).unwrap_or_default();
     let has_between = |is_it: fn(&Op) -> bool| between.iter().any(|instruction| is_it(&instruction.op));
     let is_volatile = |side: &Side| matches!(&scene.kernel()[side.position.pc].op, Op::Load(t) | Op::Store(t) if t.order.strength == Strength::Volatile);
@@ -143,6 +155,9 @@ fn between_warps(scene: Scene, race: &Race, draft: Draft) -> Draft {
     });
     let fence = if same_block { "`__threadfence_block()`" } else { "`__threadfence()`" };
     match race.signal {
+        Signal::NotAwaited => draft
+            .note("the copy may land at any time until it is waited for; a barrier does not wait for it")
+            .help("let the thread that began the copy commit it and wait for it, or wait on its `mbarrier`, before the second access"),
         _ if (first.role & second.role).contains(Role::STRONG) => draft
             .note("an atomic of block scope is atomic only towards threads of its own block")
             .help("use device scope, such as `atomicAdd` in place of `atomicAdd_block`"),

@@ -1,7 +1,7 @@
 //! What one warp instruction did to one line of memory.
 
 use ir::{Order, Scope, Strength};
-use machine::{Active, Mask, Place, Position, Shape, first_lane, lanes};
+use machine::{Mask, Place, Position, Shape, WarpId, first_lane, lanes};
 
 pub(super) const LINE_BYTES: u64 = 64;
 
@@ -78,7 +78,7 @@ impl Footprint {
     /// The footprint of as many of `wanted` as lie in the line of the first, which is at `offset`.
     #[inline(always)]
     pub fn new(
-        active: &Active,
+        (warp, position): (WarpId, Position),
         wanted: Mask,
         shape: Shape,
         offset: u64,
@@ -100,8 +100,8 @@ impl Footprint {
             };
             spread = Spread { shift: shift as u8, origin: first as i8 - (start >> shift) as i8 };
         }
-        let (block, warp) = (active.warp.block.index, active.warp.index as u8);
-        Footprint { bytes, time, block, position: active.position, lanes, warp, spread, role }
+        let (block, warp) = (warp.block.index, warp.index as u8);
+        Footprint { bytes, time, block, position, lanes, warp, spread, role }
     }
 
     #[inline(always)]

@@ -14,6 +14,8 @@
 
 mod clocks;
 mod conflict;
+mod copies;
+mod deferred;
 mod explain;
 mod footprint;
 mod guesses;
@@ -23,15 +25,17 @@ mod shadow;
 mod signals;
 
 use clocks::Clocks;
-use conflict::Harm;
 pub(crate) use conflict::Race;
 use conflict::Search;
+use conflict::{Harm, Side, Signal};
+use copies::InFlight;
+use deferred::Deferred;
 pub(crate) use explain::report;
 use footprint::{Footprint, Role};
 use guesses::Guesses;
-use ir::{Barrier, Fence, Kernel, Op, Order, Transfer};
+use ir::{Barrier, Copies, Fence, Kernel, Op, Order, Transfer};
 use machine::{
-    Access, Active, AllocationId, AtomicEffect, BlockId, Group, Launch, Mask, Meeting, Memory, Observer, Place,
+    Access, Active, AllocationId, AtomicEffect, BlockId, Group, Half, Launch, Mask, Meeting, Memory, Observer, Place,
     Position, Shape, WarpId, first_lane, lanes, read_le,
 };
 use shadow::Shadow;
@@ -43,6 +47,10 @@ pub(crate) struct Detector<'a> {
     signals: Signals,
     shadow: Shadow,
     guesses: Guesses,
+    deferred: Deferred,
+    in_flight: InFlight,
+    /// Under lockstep, the lanes that have been ordered with each other, and have not touched memory since.
+    abreast: Option<(WarpId, Mask)>,
     /// Races that the owner has yet to take.
     pub found: Vec<Race>,
 }
@@ -57,7 +65,16 @@ struct Stored<'s> {
 impl<'a> Detector<'a> {
     pub fn new(kernel: &'a Kernel, launch: &Launch, memory: &Memory) -> Detector<'a> {
         let (clocks, shadow) = (Clocks::new(launch), Shadow::new(kernel, launch, memory));
-        Detector { kernel, clocks, signals: Signals::default(), shadow, guesses: Guesses::default(), found: Vec::new() }
+        let (deferred, (signals, guesses, in_flight, found)) = (Deferred::new(kernel.shared.len()), Default::default());
+        Detector { kernel, clocks, signals, shadow, guesses, deferred, in_flight, abreast: None, found }
+    }
+
+    /// Before Volta, lanes that run an instruction together have all finished the one before.
+    #[inline(never)]
+    pub fn in_lockstep(&mut self, active: &Active) {
+        if self.abreast.replace((active.warp, active.lanes)) != Some((active.warp, active.lanes)) {
+            self.clocks.sync_lanes(active.warp, active.lanes);
+        }
     }
 
     /// Why races may have been missed, if they may.
@@ -68,7 +85,18 @@ impl<'a> Detector<'a> {
     #[inline(never)]
     fn read(&mut self, active: &Active, access: &Access, memory: &[u8]) {
         let order = if let Op::Load(load) = &self.kernel[active.position.pc].op { load.order } else { Order::PLAIN };
+        if order.asynchronous {
+            self.in_flight.phase_completed(active.warp.block, access.address(first_lane(access.lanes)));
+        }
         self.begin(active, access, None);
+        self.check_copies(active, access, Role::empty());
+        if let (Place::Shared(variable), false) = (access.place, order.is_strong() || order.may_be_guess) {
+            let (barrier, now) = (self.clocks.block(active.warp.block).barrier, self.clocks.now());
+            if self.deferred.since(barrier, active.warp.block, variable).defer(active, access, now) {
+                return;
+            }
+        }
+        self.catch_up(active, access);
         let role = Role::of(order, access.place, false, true);
         if order.is_strong() {
             self.clocks.tick();
@@ -92,6 +120,12 @@ impl<'a> Detector<'a> {
         if self.begin(active, access, None) {
             role -= Role::VOLATILE;
         }
+        if store.order.asynchronous {
+            self.in_flight.begin(active, access);
+        } else {
+            self.check_copies(active, access, role);
+        }
+        self.catch_up(active, access);
         self.leave_all(active, access, role, Some(Stored { store, memory }));
         if store.order.is_strong() {
             lanes(access.lanes)
@@ -102,12 +136,83 @@ impl<'a> Detector<'a> {
     /// What every access does first. Says whether, for all its lanes, it comes straight after a fence.
     #[inline(always)]
     fn begin(&mut self, active: &Active, access: &Access, expected: Option<ir::Value>) -> bool {
+        self.abreast = None;
         if self.guesses.any_open() {
             for guess in self.guesses.close(active, access, expected) {
                 self.conclude(guess);
             }
         }
         self.clocks.follows_fence(active.warp, access.lanes)
+    }
+
+    /// Comes before any footprint in the place of `access`.
+    #[inline(always)]
+    fn catch_up(&mut self, active: &Active, access: &Access) {
+        let (block, Place::Shared(variable)) = (active.warp.block, access.place) else { return };
+        if self.deferred.since(self.clocks.block(block).barrier, block, variable).close() {
+            self.leave_deferred(block, variable);
+        }
+    }
+
+    /// Shared variables start at the start of a line, so their offsets need no aligning.
+    #[inline(never)]
+    fn leave_deferred(&mut self, block: BlockId, variable: u32) {
+        let barrier = self.clocks.block(block).barrier;
+        let list = self.deferred.since(barrier, block, variable);
+        let mut rows = list.offsets.drain(..);
+        for read in list.reads.drain(..) {
+            let (author, offsets) = (
+                (WarpId { block, index: read.warp }, read.position),
+                read.is_scattered().then(|| rows.next()).flatten(),
+            );
+            for Half { lanes: all, shape, offset } in read.halves {
+                let mut rest = all;
+                while rest != 0 {
+                    let first = first_lane(rest);
+                    let (lanes, offset) = match (shape, &offsets) {
+                        (Shape::Scattered, Some(offsets)) => (1 << first, offsets[first]),
+                        _ => (rest, offset + (first - first_lane(all)) as u32 * read.size),
+                    };
+                    let old = Footprint::new(author, lanes, shape, offset.into(), read.size, Role::empty(), read.time);
+                    rest &= !old.lanes;
+                    let line =
+                        self.shadow.line(block, Place::Shared(variable), u64::from(offset) / footprint::LINE_BYTES);
+                    line.forget_before(barrier);
+                    line.record(old, false, &self.clocks);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn check_copies(&mut self, active: &Active, access: &Access, role: Role) {
+        if self.in_flight.is_unused() {
+            return;
+        }
+        if let Some((copy, lanes)) = self.in_flight.rival(active.warp.block, access) {
+            let side = |warp: WarpId, position, lane: usize, role| Side {
+                position,
+                block: warp.block.index,
+                warp: warp.index,
+                lanes: 1 << lane,
+                lane,
+                role,
+                time: 0,
+            };
+            let sides = [
+                side(copy.warp, copy.position, lanes[0], Role::WRITES),
+                side(active.warp, active.position, lanes[1], role),
+            ];
+            let offset = access.offsets[lanes[1]].max(copy.access.offsets[lanes[0]]).into();
+            self.found.push(Race {
+                sides,
+                harm: Harm::Race,
+                signal: Signal::NotAwaited,
+                place: access.place,
+                base: access.base,
+                offset,
+            });
+        }
     }
 
     fn conclude(&mut self, guess: guesses::Closed) {
@@ -121,7 +226,7 @@ impl<'a> Detector<'a> {
         if access.uniform_offset().is_some() {
             return self.leave(active, access, access.lanes, Shape::Broadcast, role, stored);
         }
-        for (half, shape) in access.halves() {
+        for Half { lanes: half, shape, .. } in access.halves {
             match shape {
                 Shape::Scattered => lanes(half).for_each(|lane| self.leave_alone(active, access, lane, role, stored)),
                 _ => self.leave(active, access, half, shape, role, stored),
@@ -148,7 +253,15 @@ impl<'a> Detector<'a> {
         let block = self.clocks.block(active.warp.block);
         while lanes != 0 {
             let offset = shadow::aligned_offset(access, first_lane(lanes));
-            let new = Footprint::new(active, lanes, shape, offset, access.size, role, self.clocks.now());
+            let new = Footprint::new(
+                (active.warp, active.position),
+                lanes,
+                shape,
+                offset,
+                access.size,
+                role,
+                self.clocks.now(),
+            );
             lanes &= !new.lanes;
             let line = self.shadow.line(active.warp.block, access.place, offset / footprint::LINE_BYTES);
             if matches!(access.place, Place::Shared(_)) {
@@ -184,6 +297,7 @@ impl Observer for Detector<'_> {
         }
         self.clocks.finish(block);
         self.signals.forget_shared(block);
+        self.in_flight.forget(block);
     }
 
     #[inline(always)]
@@ -204,6 +318,8 @@ impl Observer for Detector<'_> {
         let Op::Atomic(atomic) = &self.kernel[active.position.pc].op else { unreachable!("only an atomic updates") };
         self.shadow.cover(access.place);
         self.begin(active, access, atomic.expected);
+        self.check_copies(active, access, Role::WRITES);
+        self.catch_up(active, access);
         let (order, observes) = (atomic.order, atomic.result.is_some());
         if !observes && atomic.expected.is_none() {
             self.leave_all(active, access, Role::of(order, access.place, true, false), None);
@@ -230,6 +346,19 @@ impl Observer for Detector<'_> {
 
     fn fence(&mut self, active: &Active, fence: Fence) {
         self.clocks.fence(active.warp, active.lanes, fence);
+    }
+
+    /// A copy writes as late as it may: now, for those that are waited for.
+    fn copies(&mut self, active: &Active, copies: Copies) {
+        for copy in self.in_flight.step(active, copies) {
+            let author = Active { position: copy.position, ..*active };
+            self.catch_up(&author, &copy.access);
+            // Whatever this races with has been found, when the copy began or when the other access did.
+            let known = self.found.len();
+            self.leave_all(&author, &copy.access, Role::WRITES, None);
+            self.found.truncate(known);
+        }
+        self.abreast = None;
     }
 
     fn meeting(&mut self, meeting: &Meeting) {

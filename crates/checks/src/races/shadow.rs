@@ -5,6 +5,7 @@ use machine::{Access, AllocationId, BlockId, Launch, Memory, Place};
 
 use super::footprint::LINE_BYTES;
 use super::history::Line;
+use crate::grown;
 
 const PAGE_LINES: usize = 32;
 /// How far outside its allocation a pointer may start, as `array - 1` does.
@@ -76,18 +77,6 @@ impl Shadow {
 #[cold]
 fn new_page() -> Box<[Line; PAGE_LINES]> {
     Box::default()
-}
-
-#[inline(always)]
-pub(crate) fn grown<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
-    #[cold]
-    fn grow<T: Default>(items: &mut Vec<T>, len: usize) {
-        items.resize_with(len, T::default);
-    }
-    if index >= items.len() {
-        grow(items, index + 1);
-    }
-    &mut items[index]
 }
 
 fn writable(pointers: &[Pointer], launch: &Launch, memory: &Memory) -> Option<Vec<AllocationId>> {

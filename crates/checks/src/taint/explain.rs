@@ -1,18 +1,36 @@
-//! Puts a used taint into words: the shuffle that made it, then its use.
+//! Puts a used taint into words: the shuffle or the load that made it, then its use.
 
 use ir::Collective;
 use machine::{Executable, Launch, Meeting, Position, WARP_SIZE};
-use report::{Kind, Site};
+use report::{Kind, Severity, Site};
 
 use crate::describe::{demangle, site};
 use crate::findings::Draft;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Origin {
     pub position: Position,
-    pub lane: usize,
-    pub source: usize,
-    pub absence: Absence,
+    pub reason: Reason,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Reason {
+    Shuffle {
+        lane: usize,
+        source: usize,
+        absence: Absence,
+    },
+    /// A read of a place, by its name.
+    NeverWritten(String),
+}
+
+impl Origin {
+    pub fn kind(&self) -> Kind {
+        match self.reason {
+            Reason::Shuffle { .. } => Kind::InactiveLaneRead,
+            Reason::NeverWritten(_) => Kind::UninitializedRead,
+        }
+    }
 }
 
 /// Why a shuffle's source lane took no part.
@@ -60,8 +78,51 @@ impl Use {
     }
 }
 
-pub(super) fn draft(executable: &Executable, origin: &Origin, usage: Site) -> Draft {
-    let (why, help) = match origin.absence {
+pub(super) fn draft(executable: &Executable, origin: &Origin, usage: Site, severity: Severity) -> Draft {
+    match &origin.reason {
+        &Reason::Shuffle { lane, source, absence } => {
+            shuffled(executable, origin.position, [lane, source], absence, usage)
+        }
+        Reason::NeverWritten(place) => {
+            let made = site(executable, origin.position, "this reads bytes that nothing has written");
+            let sites = if made.instruction == usage.instruction && made.same_line(&usage) {
+                vec![usage]
+            } else {
+                vec![made, usage]
+            };
+            let (verb, note) = match severity {
+                Severity::Error => {
+                    ("used", "such memory holds whatever was left there: often zeros in a test, and anything later on")
+                }
+                _ => ("copied to the host", "that is harmless if it is padding, or if the host ignores it"),
+            };
+            let message = format!("a value from {place} that nothing wrote is {verb}");
+            let mut draft = Draft::new(Kind::UninitializedRead, demangle(&executable.kernel.name), message, sites)
+                .note(note)
+                .help("write these bytes first, or keep the read to the part that was written");
+            (draft.finding.severity, draft.subject) = (severity, place.clone());
+            draft
+        }
+    }
+}
+
+/// Memory that the host copies out, although nothing has written some of it.
+pub(super) fn copied_unwritten(offset: usize, size: u64) -> Draft {
+    let message = "device memory that nothing wrote is copied to the host";
+    let mut draft = Draft::new(Kind::UninitializedRead, String::new(), message, Vec::new())
+        .note(format!("first at byte {offset} of an allocation of {size} bytes; that is harmless if it is padding, or if the host ignores it"));
+    draft.finding.severity = Severity::Warning;
+    draft
+}
+
+fn shuffled(
+    executable: &Executable,
+    position: Position,
+    [lane, source]: [usize; 2],
+    absence: Absence,
+    usage: Site,
+) -> Draft {
+    let (why, help) = match absence {
         Absence::Missing => (
             "does not exist in this block",
             "round the block up to whole warps and give the extra lanes a neutral value",
@@ -75,11 +136,7 @@ pub(super) fn draft(executable: &Executable, origin: &Origin, usage: Site) -> Dr
             ("is not at this instruction", "use the `_sync` form, with a mask that names the source lane")
         }
     };
-    let made = site(
-        executable,
-        origin.position,
-        format!("lane {} reads from lane {}, which {why}", origin.lane, origin.source),
-    );
+    let made = site(executable, position, format!("lane {lane} reads from lane {source}, which {why}"));
     let message = "a value shuffled from a lane that took no part is used";
     Draft::new(Kind::InactiveLaneRead, demangle(&executable.kernel.name), message, vec![made, usage])
         .note("such a value is undefined; today's GPUs often give 0, which a sum hides")

@@ -1,18 +1,19 @@
-//! What outlasts a launch: the taints in global memory, and where they came from.
+//! What outlasts a launch: the undefined bytes of global memory, and where they came from.
 
 use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
-use machine::{Active, Executable, Memory, Position, lanes};
-use report::{Kind, Severity};
-use rustc_hash::FxHashMap;
+use machine::{Active, Allocation, AllocationId, Executable, Position, lanes};
+use report::Severity;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::explain::{self, Origin, Use};
-use super::marks::Marks;
-use super::registers::Tainted;
+use super::explain::{self, Origin, Reason, Use};
+use super::registers::{COMPUTED, Tainted};
+use super::shadow::{Mark, NEVER_WRITTEN, Shadow};
 use crate::describe::{Scene, site};
 use crate::findings::{Cause, Findings};
+use crate::grown;
 
 /// Numbers for things in kernels, which a taint can carry and a finding can explain after their launch.
 struct Numbered<T> {
@@ -26,9 +27,9 @@ impl<T> Default for Numbered<T> {
     }
 }
 
-impl<T: Copy + Eq + Hash> Numbered<T> {
+impl<T: Clone + Eq + Hash> Numbered<T> {
     fn number(&mut self, executable: &Arc<Executable>, item: T) -> u32 {
-        *self.numbers.entry((Arc::as_ptr(executable) as usize, item)).or_insert_with(|| {
+        *self.numbers.entry((Arc::as_ptr(executable) as usize, item.clone())).or_insert_with(|| {
             self.items.push((executable.clone(), item));
             self.items.len() as u32 - 1
         })
@@ -37,72 +38,87 @@ impl<T: Copy + Eq + Hash> Numbered<T> {
 
 #[derive(Default)]
 pub(crate) struct GlobalTaint {
-    pub(super) marks: Marks,
+    /// By allocation; `None` for one that nothing has touched.
+    shadows: Vec<Option<Shadow>>,
     origins: Numbered<Origin>,
-    stores: Numbered<Position>,
+    /// The stores of taints, each with the number of the origin. Marks count them from 1.
+    stores: Numbered<(Position, u32)>,
 }
 
 impl GlobalTaint {
+    #[inline(always)]
+    pub fn shadow(&mut self, id: AllocationId, size: usize) -> &mut Shadow {
+        grown(&mut self.shadows, id.0 as usize).get_or_insert_with(|| Shadow::unwritten(size))
+    }
+
+    pub fn shadow_of(&mut self, allocation: Allocation) -> &mut Shadow {
+        self.shadow(allocation.id, allocation.size as usize)
+    }
+
+    pub fn forget(&mut self, id: AllocationId) {
+        *grown(&mut self.shadows, id.0 as usize) = None;
+    }
+
     pub(super) fn origin(&mut self, scene: Scene, origin: Origin) -> u32 {
         self.origins.number(scene.executable, origin)
     }
 
-    pub(super) fn store_site(&mut self, scene: Scene, position: Position) -> u32 {
-        self.stores.number(scene.executable, position)
+    pub(super) fn mark(&mut self, scene: Scene, store: Position, origin: u32) -> Mark {
+        self.stores.number(scene.executable, (store, origin)) + 1
+    }
+
+    pub(super) fn origin_of(&self, mark: Mark) -> Option<u32> {
+        Some(self.stores.items[mark.checked_sub(1)? as usize].1.1)
     }
 
     /// Reports that `active` uses the values of the tainted lanes, if there are any.
-    pub(super) fn report(&self, scene: Scene, findings: &mut Findings, active: &Active, tainted: Tainted, usage: Use) {
+    pub(super) fn report(&self, scene: Scene, findings: &mut Findings, active: &Active, tainted: &Tainted, usage: Use) {
         let mut last = None;
-        for (lane, number) in lanes(tainted.lanes).filter_map(|lane| Some((lane, tainted.origin(lane)?))) {
-            let (executable, origin) = &self.origins.items[number as usize];
+        for lane in lanes(tainted.lanes) {
+            let (executable, origin) = &self.origins.items[(tainted.origins[lane] & !COMPUTED) as usize];
             if last.replace(origin.position) != Some(origin.position) {
-                let cause =
-                    Cause::new(scene, Kind::InactiveLaneRead, Severity::Error, [origin.position, active.position]);
+                let cause = Cause::new(executable, origin.kind(), Severity::Error, [origin.position, active.position]);
                 let usage = || {
                     scene.site(active.position, format!("in {}, {}", scene.thread(active.warp, lane), usage.words()))
                 };
-                findings.record(cause, || explain::draft(executable, origin, usage()));
+                findings.record_unless_raced(cause, || explain::draft(executable, origin, usage(), Severity::Error));
             }
         }
     }
 
-    pub fn reach_host(&mut self, addresses: Range<u64>, findings: &mut Findings) {
-        let mut distinct = FxHashMap::default();
-        for (address, mark) in self.marks.within(addresses.clone()) {
-            let (executable, origin) = &self.origins.items[mark.origin as usize];
-            distinct.entry((Arc::as_ptr(executable), origin.position, mark.stored_at)).or_insert((address, mark));
-        }
-        let mut firsts: Vec<_> = distinct.into_values().collect();
-        firsts.sort_by_key(|(address, _)| *address);
-        for (_, mark) in firsts {
-            let ((executable, origin), (storer, position)) =
-                (&self.origins.items[mark.origin as usize], &self.stores.items[mark.stored_at as usize]);
-            findings.add(explain::draft(executable, origin, site(storer, *position, Use::Host.words())));
-        }
-        self.clear(addresses);
-    }
-
-    /// The host reads pinned and managed memory unseen, so what a launch leaves there has reached it.
-    pub fn reach_host_directly(&mut self, memory: &Memory, findings: &mut Findings) {
-        let mut from = 0;
-        while let Some((address, _)) = self.marks.first_in(from..u64::MAX) {
-            let allocation = memory.containing(address);
-            from = allocation.map_or(address + 1, |allocation| allocation.base + allocation.size);
-            if allocation.is_some_and(|allocation| allocation.host_visible) {
-                self.reach_host(address..from, findings);
+    /// Each stored taint is reported once. What is merely unwritten stays so.
+    pub fn reach_host(&mut self, allocation: Allocation, bytes: Range<usize>, findings: &mut Findings) {
+        let mut seen = FxHashSet::default();
+        for (bytes, mark) in self.shadow_of(allocation).stretches(bytes) {
+            if mark != NEVER_WRITTEN {
+                self.define(allocation, bytes.clone());
             }
+            if !seen.insert(mark) {
+                continue;
+            }
+            let Some((storer, (store, number))) = mark.checked_sub(1).map(|index| &self.stores.items[index as usize])
+            else {
+                findings.add(explain::copied_unwritten(bytes.start, allocation.size));
+                continue;
+            };
+            let (executable, origin) = &self.origins.items[(number & !COMPUTED) as usize];
+            let may_be_padding = number & COMPUTED == 0 && matches!(origin.reason, Reason::NeverWritten(_));
+            let severity = if may_be_padding { Severity::Warning } else { Severity::Error };
+            let cause = Cause::new(executable, origin.kind(), severity, [origin.position, *store]);
+            findings.record_unless_raced(cause, || {
+                explain::draft(executable, origin, site(storer, *store, Use::Host.words()), severity)
+            });
         }
     }
 
-    pub fn clear(&mut self, addresses: Range<u64>) {
-        self.marks.set(addresses, None);
+    pub fn define(&mut self, allocation: Allocation, bytes: Range<usize>) {
+        self.shadow_of(allocation).set(bytes, None);
     }
 
-    pub fn copy(&mut self, to: u64, from: Range<u64>) {
-        let moved: Vec<_> =
-            self.marks.within(from.clone()).map(|(address, mark)| (address - from.start + to, mark)).collect();
-        self.clear(to..to + (from.end - from.start));
-        moved.into_iter().for_each(|(address, mark)| self.marks.set(address..address + 1, Some(mark)));
+    pub fn copy(&mut self, to: Allocation, start: usize, from: Allocation, bytes: Range<usize>) {
+        let stretches = self.shadow_of(from).stretches(bytes.clone());
+        let (shadow, moved) = (self.shadow_of(to), |offset: usize| offset - bytes.start + start);
+        shadow.set(start..moved(bytes.end), None);
+        stretches.into_iter().for_each(|(run, mark)| shadow.set(moved(run.start)..moved(run.end), Some(mark)));
     }
 }

@@ -7,8 +7,8 @@ use machine::{ALL_LANES, Mask, lanes};
 use super::registers::{Tainted, TaintedRegisters};
 
 pub(super) fn propagate(matrix: &Matrix, taints: &mut TaintedRegisters, written: Mask) {
-    if matrix.inputs.iter().flat_map(Fragment::regs).all(|reg| taints.get(reg, ALL_LANES).lanes == 0) {
-        return matrix.result.regs().for_each(|reg| taints.set(reg, written, &Tainted::default()));
+    if matrix.inputs.iter().flat_map(Fragment::regs).all(|reg| taints.lanes(reg) == 0) {
+        return matrix.result.regs().for_each(|reg| taints.clear(reg, written));
     }
     let mut inputs: Vec<Vec<Option<u32>>> = matrix.inputs.iter().map(|input| origins(input, taints)).collect();
     let mut result = inputs.pop().expect("there is an input");
@@ -24,8 +24,9 @@ pub(super) fn propagate(matrix: &Matrix, taints: &mut TaintedRegisters, written:
         let mut tainted = Tainted::default();
         for (lane, offset) in matrix.result.lanes.into_iter().enumerate() {
             let origin = slots.iter().find_map(|slot| *result.get(usize::from(offset + slot.offset))?);
-            origin.into_iter().for_each(|origin| tainted.add(lane, origin));
+            origin.into_iter().for_each(|origin| tainted.add(lane, origin, u32::MAX));
         }
+        let tainted = if matrix.product.is_some() { tainted.computed() } else { tainted };
         slots[0].value.regs().for_each(|reg| taints.set(reg, written, &tainted));
     }
 }
@@ -34,7 +35,7 @@ pub(super) fn propagate(matrix: &Matrix, taints: &mut TaintedRegisters, written:
 fn origins(fragment: &Fragment, taints: &TaintedRegisters) -> Vec<Option<u32>> {
     let mut origins = vec![None; fragment.size()];
     for slot in &fragment.slots {
-        let tainted = slot.value.regs().fold(Tainted::default(), |all, reg| all.or(taints.get(reg, ALL_LANES)));
+        let tainted = taints.any_of(slot.value.regs(), ALL_LANES);
         for lane in lanes(tainted.lanes) {
             origins[usize::from(fragment.lanes[lane] + slot.offset)] = tainted.origin(lane);
         }

@@ -4,29 +4,52 @@ use ir::{Reg, Select};
 use machine::{Mask, Position, Row};
 use rustc_hash::FxHashMap;
 
-/// Some lanes, each with the number of its taint's origin.
+/// Set in an origin's number once the value has been computed with, and is no longer a mere copy.
+pub(super) const COMPUTED: u32 = 1 << 31;
+
+/// Some lanes, each with the bits of its word that are undefined and the number of their origin.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tainted {
     pub lanes: Mask,
-    origins: Row,
+    pub origins: Row,
+    bits: Row,
 }
 
 impl Tainted {
-    pub fn add(&mut self, lane: usize, origin: u32) {
-        self.lanes |= 1 << lane;
-        self.origins.0[lane] = origin;
+    pub fn add(&mut self, lane: usize, origin: u32, bits: u32) {
+        self.lanes |= u32::from(bits != 0) << lane;
+        (self.origins.0[lane], self.bits.0[lane]) = (origin, bits);
     }
 
     pub fn origin(&self, lane: usize) -> Option<u32> {
         (self.lanes & 1 << lane != 0).then(|| self.origins[lane])
     }
 
+    #[inline(always)]
+    pub fn bits(&self, lane: usize) -> u32 {
+        self.bits[lane] & (self.lanes >> lane & 1).wrapping_neg()
+    }
+
     pub fn within(self, lanes: Mask) -> Tainted {
         Tainted { lanes: self.lanes & lanes, ..self }
     }
 
+    /// The same origins, with the undefined bits that `change` gives each lane.
+    pub fn with_bits(&self, change: impl Fn(usize, u32) -> u32) -> Tainted {
+        let mut changed = Tainted::default();
+        machine::lanes(self.lanes)
+            .for_each(|lane| changed.add(lane, self.origins[lane], change(lane, self.bits[lane])));
+        changed
+    }
+
+    /// Wholly undefined, and no longer a mere copy.
+    pub fn computed(self) -> Tainted {
+        Tainted { origins: Row::from_fn(|lane| self.origins[lane] | COMPUTED), bits: Row::splat(u32::MAX), ..self }
+    }
+
     pub fn or(mut self, other: Tainted) -> Tainted {
-        if other.lanes & !self.lanes != 0 {
+        if other.lanes != 0 {
+            self.bits = Row::from_fn(|lane| self.bits(lane) | other.bits(lane));
             self.origins.blend(!self.lanes, &other.origins);
             self.lanes |= other.lanes;
         }
@@ -36,6 +59,8 @@ impl Tainted {
 
 #[derive(Default)]
 pub(super) struct TaintedRegisters {
+    /// For each register, its tainted lanes.
+    lanes: Vec<Mask>,
     registers: FxHashMap<Reg, Tainted>,
     /// Lanes inside a select whose condition was tainted: where it ends, and the registers to taint there.
     selects: Vec<(Position, Vec<Reg>, Tainted)>,
@@ -46,16 +71,36 @@ impl TaintedRegisters {
         self.registers.is_empty() && self.selects.is_empty()
     }
 
+    #[inline(always)]
+    pub fn lanes(&self, reg: Reg) -> Mask {
+        self.lanes.get(reg.index()).copied().unwrap_or(0)
+    }
+
     pub fn get(&self, reg: Reg, lanes: Mask) -> Tainted {
-        self.registers.get(&reg).map(|tainted| tainted.within(lanes)).unwrap_or_default()
+        if self.lanes(reg) & lanes == 0 { Tainted::default() } else { self.registers[&reg].within(lanes) }
+    }
+
+    pub fn any_of(&self, regs: impl IntoIterator<Item = Reg>, lanes: Mask) -> Tainted {
+        let tainted = regs.into_iter().filter(|reg| self.lanes(*reg) & lanes != 0);
+        tainted.fold(Tainted::default(), |all, reg| all.or(self.get(reg, lanes)))
+    }
+
+    #[inline]
+    pub fn clear(&mut self, reg: Reg, written: Mask) {
+        if self.lanes(reg) & written != 0 {
+            self.set(reg, written, &Tainted::default());
+        }
     }
 
     /// Gives the lanes of `written` the taints that they have in `tainted`, or none.
     pub fn set(&mut self, reg: Reg, written: Mask, tainted: &Tainted) {
-        match tainted.within(written).or(self.get(reg, !written)) {
-            Tainted { lanes: 0, .. } => self.registers.remove(&reg),
-            both => self.registers.insert(reg, both),
-        };
+        let both = tainted.within(written).or(self.get(reg, !written));
+        *crate::grown(&mut self.lanes, reg.index()) = both.lanes;
+        if both.lanes == 0 {
+            self.registers.remove(&reg);
+        } else {
+            self.registers.insert(reg, both);
+        }
     }
 
     pub fn begin_select(&mut self, branch: Position, select: &Select, condition: Tainted) {
@@ -66,11 +111,15 @@ impl TaintedRegisters {
         }
     }
 
+    #[inline]
     pub fn end_selects(&mut self, position: Position, lanes: Mask) {
+        if self.selects.is_empty() {
+            return;
+        }
         let mut selects = std::mem::take(&mut self.selects);
         selects.retain_mut(|(end, results, condition)| {
             if *end == position {
-                results.iter().for_each(|reg| self.set(*reg, condition.lanes & lanes, condition));
+                results.iter().for_each(|reg| self.set(*reg, condition.lanes & lanes, &condition.computed()));
                 *condition = condition.within(!lanes);
             }
             condition.lanes != 0

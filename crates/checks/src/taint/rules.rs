@@ -1,36 +1,88 @@
-//! Which lanes of a computation's result depend on a tainted input.
+//! Which bits of a computation's result depend on the undefined bits of its inputs.
 
-use ir::{Compute, Operation, Value};
-use machine::{Mask, Registers, lanes};
+use ir::{Compute, Operation, Reg, Type, Value};
+use machine::{Active, Executable, Mask, Registers, Row, lanes};
+use smallvec::SmallVec;
 
 use super::registers::{Tainted, TaintedRegisters};
 
-pub(super) fn result(compute: &Compute, registers: &Registers, taints: &TaintedRegisters, active: Mask) -> Tainted {
-    let taint = |value: &Value| value.regs().fold(Tainted::default(), |all, reg| all.or(taints.get(reg, active)));
-    let any = |inputs: &[Value]| inputs.iter().map(taint).fold(Tainted::default(), Tainted::or);
-    let all_inputs = any(&compute.inputs);
-    if all_inputs.lanes == 0 {
-        return all_inputs;
+pub(super) struct Inputs<'a> {
+    pub compute: &'a Compute,
+    pub active: &'a Active<'a>,
+    /// The lanes that its guard lets through.
+    pub lanes: Mask,
+    pub taints: &'a TaintedRegisters,
+}
+
+impl Inputs<'_> {
+    /// A taint for each register that is written. `scratch` is as large as the kernel's registers.
+    pub fn results(&self, executable: &Executable, scratch: &mut Registers) -> SmallVec<[(Reg, Tainted); 2]> {
+        let outputs = self.compute.outputs.iter().flat_map(|value| value.regs());
+        let Some(data) = moved_inputs(self.compute) else {
+            let result = self.computed();
+            return outputs.map(|reg| (reg, result)).collect();
+        };
+        // Each bit of such a result follows single bits, so trying them as all zeros and as all ones finds which.
+        let (moved, controls) = self.compute.inputs.split_at(data);
+        let mut try_with = |fill: u32| -> SmallVec<[Row; 2]> {
+            for reg in self.compute.inputs.iter().flat_map(|value| value.regs()) {
+                let (row, taint) = (&self.active.registers[reg], self.taints.get(reg, self.lanes));
+                scratch[reg] = Row::from_fn(|lane| row[lane] & !taint.bits(lane) | fill & taint.bits(lane));
+            }
+            executable.compute(self.active.position.pc, scratch, self.lanes);
+            outputs.clone().map(|reg| scratch[reg]).collect()
+        };
+        let (zeros, ones) = (try_with(0), try_with(u32::MAX));
+        let (sources, control) = (self.any(moved), self.any(controls).computed());
+        let result = |index: usize| control.or(sources.with_bits(|lane, _| zeros[index][lane] ^ ones[index][lane]));
+        outputs.enumerate().map(|(index, reg)| (reg, result(index))).collect()
     }
-    let all_ones = u64::MAX >> (64 - 8 * compute.ty.bytes());
-    // The lanes in which `value` is known to be `bits`.
-    let surely = |value: &Value, bits: u64| -> Mask {
-        let equal = lanes(active).filter(|lane| registers.get(*value, *lane) & all_ones == bits);
-        equal.fold(0, |all, lane| all | 1 << lane) & !taint(value).lanes
-    };
-    let unless_either_is =
-        |bits| any(&compute.inputs[..2]).within(!(surely(&compute.inputs[0], bits) | surely(&compute.inputs[1], bits)));
-    match (compute.operation, &compute.inputs[..]) {
-        (Operation::Select, [yes, no, condition]) => {
-            let chose_no = surely(condition, 0);
-            taint(condition).or(taint(yes).within(!chose_no)).or(taint(no).within(chose_no))
-        }
-        (Operation::And, _) => unless_either_is(0),
-        (Operation::Or, _) => unless_either_is(all_ones),
-        // Not for floats: an undefined value may be a NaN or an infinity.
-        (Operation::Mul | Operation::MulWide | Operation::MulAdd, [_, _, addend @ ..]) if !compute.ty.is_float() => {
-            unless_either_is(0).or(any(addend))
-        }
-        _ => all_inputs,
+
+    fn computed(&self) -> Tainted {
+        let Compute { operation, ty, ref inputs, .. } = *self.compute;
+        let read = if let Operation::Convert { from } = operation { from } else { ty };
+        let significant = u32::MAX >> 32u32.saturating_sub(read.bits());
+        let taint = |inputs: &[Value]| self.any(inputs).with_bits(|_, bits| bits & significant);
+        let sources = match (operation, &inputs[..]) {
+            // Not for floats: an undefined value may be a NaN or an infinity.
+            (Operation::Mul | Operation::MulWide | Operation::MulAdd, [a, b, addend @ ..]) if !ty.is_float() => {
+                taint(&inputs[..2]).within(!(self.surely_zero(a) | self.surely_zero(b))).or(self.any(addend))
+            }
+            _ => taint(inputs),
+        };
+        let spread: fn(u32) -> u32 = match (operation, ty) {
+            (Operation::Xor | Operation::TruthTable(_), Type::U16 | Type::U32) => |bits| bits,
+            // Carries only go up.
+            (Operation::Add | Operation::Sub | Operation::Mul | Operation::MulAdd, Type::U32 | Type::S32) => {
+                |bits| bits | bits.wrapping_neg()
+            }
+            (Operation::Compare(_) | Operation::Convert { .. }, _) => |_| u32::MAX,
+            (_, Type::F16x2 | Type::Bf16x2) => {
+                |bits| [0xffff, 0xffff_0000].into_iter().filter(|half| bits & half != 0).sum()
+            }
+            _ => |_| u32::MAX,
+        };
+        sources.computed().with_bits(|lane, _| spread(sources.bits(lane)))
+    }
+
+    fn any(&self, values: &[Value]) -> Tainted {
+        self.taints.any_of(values.iter().flat_map(|value| value.regs()), self.lanes)
+    }
+
+    fn surely_zero(&self, value: &Value) -> Mask {
+        let spare = 64 - self.compute.ty.bits();
+        let zeros = lanes(self.lanes).filter(|lane| self.active.registers.get(*value, *lane) << spare == 0);
+        zeros.fold(0, |all, lane| all | 1 << lane) & !self.any(&[*value]).lanes
+    }
+}
+
+/// If it only moves and masks bits: how many of its first inputs they come from. The rest say how.
+fn moved_inputs(compute: &Compute) -> Option<usize> {
+    use Operation::*;
+    match compute.operation {
+        Move | Not | ReverseBits | ShiftLeft | ShiftRight | ExtractField => Some(1),
+        Select | And | Or | InsertField | FunnelShift { .. } | Permute => Some(2),
+        Convert { from } if !from.is_float() && !compute.ty.is_float() && !compute.mode.saturate => Some(1),
+        _ => None,
     }
 }

@@ -9,8 +9,8 @@ mod kernels;
 use std::sync::{Arc, mpsc};
 
 use machine::{Executable, Launch, Memory};
-use report::{Event, Kind, Mode};
-use warpcheck_checks::Checker;
+use report::{Event, Kind};
+use warpcheck_checks::{Checker, Search, Settings};
 
 const SEEDS: u64 = 60;
 const STATEMENTS: usize = 80;
@@ -28,13 +28,16 @@ fn verdicts(text: &str, blocks: u32) -> (bool, bool) {
 
     let (sender, events) = mpsc::channel();
     let (launch, mut memory) = fresh();
-    let mut checker = Checker::new(Mode::Check, Box::new(move |event| sender.send(event).unwrap()));
+    let mut checker = Checker::new(
+        Settings { search: Search::None, ..Settings::default() },
+        Arc::new(move |event| sender.send(event).unwrap()),
+    );
     assert!(matches!(checker.launch(&executable, &launch, &mut memory).end, Ok(None)), "{text}");
     let is_race = |event| matches!(event, Event::Finding { finding, .. } if matches!(finding.kind, Kind::LockstepRace | Kind::DataRace));
 
     let (launch, mut memory) = fresh();
     let mut reference = detector::Reference::new(&executable.kernel, &launch);
-    machine::launch(&executable, &launch, &mut memory, &mut reference);
+    machine::launch(&executable, &launch, Default::default(), &mut memory, &mut reference);
     (events.try_iter().any(is_race), reference.found_race)
 }
 

@@ -63,8 +63,8 @@ export! {
         runtime_even_if_failed().register_managed_variable(module, slot, name.text()?)
     }
 
-    fn __cudaRegisterFatBinaryEnd() {
-        Ok(())
+    fn __cudaRegisterFatBinaryEnd(module: Handle) {
+        runtime_even_if_failed().announce_kernels(module)
     }
 
     fn __cudaUnregisterFatBinary(module: Handle) {

@@ -175,6 +175,7 @@ impl Runtime {
                 )],
                 help: None,
                 count: 0,
+                witness: None,
             });
             findings.len() - 1
         });

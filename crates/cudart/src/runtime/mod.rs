@@ -15,7 +15,7 @@ mod work;
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use device::Device;
 use report::Finding;
@@ -83,7 +83,7 @@ pub struct Runtime {
 
 static RUNTIME: LazyLock<Mutex<Runtime>> = LazyLock::new(|| {
     Mutex::new(Runtime {
-        device: Device::new(channel::mode(), Box::new(channel::send)),
+        device: Device::new(channel::settings(), Arc::new(channel::send)),
         modules: Default::default(),
         memory: Default::default(),
         streams: Default::default(),

@@ -5,6 +5,7 @@ use std::ffi::c_char;
 
 use device::{ModuleId, Source, Variable};
 use fatbin::Entry;
+use report::{Coverage, Event};
 use rustc_hash::FxHashMap;
 
 use super::{Function, Handle, Runtime};
@@ -60,6 +61,13 @@ impl Runtime {
 
     pub fn register_kernel(&mut self, module: Handle, host: u64, name: Ptr<c_char>) -> Result {
         self.module(module)?.kernels.insert(host, name);
+        Ok(())
+    }
+
+    /// Tells warpcheck of a module's kernels, so that it can list those that never run.
+    pub fn announce_kernels(&mut self, module: Handle) -> Result {
+        let names = self.module(module)?.kernels.values().map(|name| Ok(device::demangle(&name.text()?)));
+        channel::send(Event::Coverage(Coverage { kernels: names.collect::<Result<_>>()?, ..Coverage::default() }));
         Ok(())
     }
 

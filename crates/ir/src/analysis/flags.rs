@@ -47,13 +47,9 @@ fn is_strong_read(op: &Op) -> bool {
     }
 }
 
-fn is_visible_to_others(op: &Op) -> bool {
-    op.address().is_some_and(|address| !matches!(address.space, Space::Local | Space::Param))
-}
-
 /// A loop that stores nothing reads one address here, and branches on what it finds.
 fn is_polled(kernel: &Kernel, read: Pc) -> bool {
-    let stores = |op: &Op| matches!(op, Op::Store(_)) && is_visible_to_others(op);
+    let stores = |op: &Op| matches!(op, Op::Store(_)) && op.is_visible_to_others();
     let Some(cycle) = shortest_path(kernel, read, |pc| pc == read, stores) else { return false };
     // A volatile store earlier in the loop's body means that lanes hand each other work, not that they wait.
     let start = cycle.iter().min().map_or(read.0, |pc| pc.0);
@@ -65,7 +61,7 @@ fn is_polled(kernel: &Kernel, read: Pc) -> bool {
 
 /// The next thing it does to memory is a fence, at once or after testing the value.
 fn precedes_fence(kernel: &Kernel, read: Pc) -> bool {
-    let path = shortest_path(kernel, read, |pc| matches!(kernel[pc].op, Op::Fence(_)), is_visible_to_others);
+    let path = shortest_path(kernel, read, |pc| matches!(kernel[pc].op, Op::Fence(_)), Op::is_visible_to_others);
     path.is_some_and(|path| path.len() == 1 || decides_a_branch(kernel, read, &path))
 }
 
@@ -119,7 +115,7 @@ fn keeps_its_address(kernel: &Kernel, read: Pc, cycle: &[Pc]) -> bool {
         for &pc in cycle.iter().rev().skip(1 - turn) {
             let op = &kernel[pc].op;
             if op.outputs().iter().filter(|reg| needed.remove(reg)).count() > 0 {
-                if turn == 1 || is_visible_to_others(op) {
+                if turn == 1 || op.is_visible_to_others() {
                     return false;
                 }
                 needed.extend(op.inputs().into_iter().filter(|reg| *reg != kernel.stack_pointer));

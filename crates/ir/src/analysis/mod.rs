@@ -15,7 +15,9 @@ pub(crate) fn annotate(kernel: &mut Kernel) {
     drop_unread_atomic_results(kernel);
     flags::mark(kernel);
     guesses::mark(kernel);
-    kernel.rejoin = kernel.functions.iter().flat_map(|function| rejoin::points(kernel, function)).collect();
+    let points =
+        |strict| kernel.functions.iter().flat_map(|function| rejoin::points(kernel, function, strict)).collect();
+    (kernel.rejoin, kernel.strict_rejoin) = (points(false), points(true));
     kernel.written_through = written::pointers(kernel);
 }
 

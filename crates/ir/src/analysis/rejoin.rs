@@ -7,8 +7,8 @@ use petgraph::visit::Dfs;
 
 use crate::{Function, Kernel, Op, Pc};
 
-/// One entry for each instruction of `function`.
-pub(super) fn points(kernel: &Kernel, function: &Function) -> Vec<Option<Pc>> {
+/// One entry for each instruction of `function`. If `strict`, no path is left out.
+pub(super) fn points(kernel: &Kernel, function: &Function, strict: bool) -> Vec<Option<Pc>> {
     let pcs = (function.code.start.0..function.code.end.0).map(Pc);
     let ends_block = |pc: Pc| kernel[pc].successors(pc)[..] != [pc.next()];
     let mut starts: Vec<Pc> = pcs
@@ -34,7 +34,7 @@ pub(super) fn points(kernel: &Kernel, function: &Function) -> Vec<Option<Pc>> {
             graph.add_edge(exit, block_of(last), ());
         }
         for &successor in &successors {
-            if successors.len() > 1 && only_exits(kernel, successor) {
+            if !strict && successors.len() > 1 && only_exits(kernel, successor) {
                 left_out.push((block_of(successor), block_of(last)));
             } else {
                 graph.add_edge(block_of(successor), block_of(last), ());

@@ -1,6 +1,6 @@
 //! The kernel under construction: its code, its registers and its constants.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::scope::Scope;
 use super::variables::Layout;
@@ -29,6 +29,8 @@ pub(crate) struct Emitter<'a> {
     pub(super) origin: Origin,
     /// Results to widen once the current instruction is complete, with whether they are signed.
     pub(super) to_extend: Vec<(Reg, bool)>,
+    /// The declared registers that are predicates.
+    pub(super) predicates: FxHashSet<Reg>,
     word_presets: FxHashMap<Preset, Reg>,
     wide_constants: FxHashMap<u64, Reg>,
     carry: Value,
@@ -67,6 +69,7 @@ impl<'a> Emitter<'a> {
             guard: None,
             origin: Origin::default(),
             to_extend: Vec::new(),
+            predicates: FxHashSet::default(),
             word_presets: FxHashMap::default(),
             wide_constants: FxHashMap::default(),
         }
@@ -82,6 +85,19 @@ impl<'a> Emitter<'a> {
 
     pub fn compute(&mut self, compute: Compute) {
         self.emit(Op::Compute(compute));
+    }
+
+    /// Emits `operation`, and returns the new register that gets its result.
+    pub(super) fn derive(&mut self, operation: Operation, ty: Type, inputs: &[Value]) -> Value {
+        let result = self.temporary(if matches!(operation, Operation::Compare(_)) { Type::Pred } else { ty });
+        self.compute(Compute::new(operation, ty, result, inputs));
+        result
+    }
+
+    /// Emits `op` for the lanes in which `predicate` is `wanted`.
+    pub(super) fn emit_if(&mut self, predicate: Value, wanted: bool, op: Op) {
+        let guard = Some(Guard { predicate: predicate.reg, negated: !wanted });
+        self.code.push(Instruction { op, guard, origin: self.origin });
     }
 
     pub(super) fn copy(&mut self, to: Reg, from: Reg) {

@@ -186,18 +186,22 @@ impl Emitter<'_> {
             // A call saves the registers known by then, so a function that is re-entered needs them all up front.
             Some(count) if self.body.reentrant => {
                 for number in 0..count.min(MAX_REGISTERS) {
-                    let register = Binding::Register(self.temporary(ty));
+                    let register = self.register(ty);
                     self.scope().bindings.insert(format!("{}{number}", variable.name).into(), register);
                 }
             }
-            Some(count) => {
-                _ = self.scope().ranges.insert(variable.name.clone(), Declaration { count, wide: ty.is_wide() })
-            }
+            Some(count) => _ = self.scope().ranges.insert(variable.name.clone(), Declaration { count, ty }),
             None => {
-                let register = Binding::Register(self.temporary(ty));
+                let register = self.register(ty);
                 self.bind(variable, register);
             }
         }
+    }
+
+    pub(super) fn register(&mut self, ty: Type) -> Binding {
+        let value = self.temporary(ty);
+        self.predicates.extend((ty == Type::Pred).then_some(value.reg));
+        Binding::Register(value)
     }
 
     fn bind(&mut self, variable: &Variable, binding: Binding) {

@@ -3,9 +3,11 @@
 mod arithmetic;
 mod call_graph;
 mod calls;
+mod copies;
 mod emitter;
 mod function;
 mod matrix;
+mod mbarrier;
 mod memory;
 mod modifiers;
 mod operands;
@@ -71,6 +73,7 @@ pub(crate) fn kernel(program: &Program, item: Item) -> Result<Kernel, Error> {
             .map(|(_, sizes)| sizes.iter().fold(1, |all: u32, size| all.saturating_mul(*size)))
             .min(),
         rejoin: Vec::new(),
+        strict_rejoin: Vec::new(),
         written_through: None,
         units: program.units.clone(),
     };

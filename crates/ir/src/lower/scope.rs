@@ -3,7 +3,7 @@
 use ptx::Name;
 use rustc_hash::FxHashMap;
 
-use crate::{Pc, Reg, Value};
+use crate::{Pc, Reg, Type, Value};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Binding {
@@ -24,7 +24,7 @@ pub(super) enum Binding {
 #[derive(Clone, Copy)]
 pub(super) struct Declaration {
     pub count: u32,
-    pub wide: bool,
+    pub ty: Type,
 }
 
 #[derive(Default)]

@@ -4,12 +4,14 @@ use ptx::Operand;
 
 use super::emitter::Emitter;
 use super::modifiers::Modifiers;
-use super::{Refusal, arithmetic, calls, malformed, matrix, memory, operands, stack, sync, texture};
+use super::{Refusal, arithmetic, calls, copies, malformed, matrix, mbarrier, memory, operands, stack, sync, texture};
 use crate::{Compute, Error, Guard, Op, Operation, Pc, Type};
 
 /// Opcodes that wait, call, leave or branch inside. A guard on one becomes a branch around it.
-const BRANCHED_AROUND: [&str; 14] =
-    ["call", "ret", "exit", "trap", "brkpt", "brx", "bar", "barrier", "shfl", "vote", "match", "redux", "elect", "tex"];
+const BRANCHED_AROUND: [&str; 16] = [
+    "call", "ret", "exit", "trap", "brkpt", "brx", "bar", "barrier", "shfl", "vote", "match", "redux", "elect", "tex",
+    "cp", "mbarrier",
+];
 
 impl Emitter<'_> {
     pub(super) fn statement(&mut self, instruction: &ptx::Instruction) -> Result<(), Error> {
@@ -100,6 +102,8 @@ impl Emitter<'_> {
             // There is one proxy here, so there is nothing to order between them.
             "membar" | "fence" if modifiers.take("proxy") => return Ok(()),
             "membar" | "fence" => memory::fence(self, &mut modifiers)?,
+            "cp" if modifiers.take("async") => copies::lower(self, instruction, &mut modifiers)?,
+            "mbarrier" => mbarrier::lower(self, instruction, &mut modifiers)?,
             "cvta" => memory::convert_address(self, instruction, &mut modifiers)?,
             "isspacep" => memory::test_space(self, instruction, &mut modifiers)?,
             "bar" | "barrier" if !modifiers.take("warp") => sync::barrier(self, instruction, &mut modifiers)?,

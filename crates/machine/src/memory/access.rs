@@ -1,8 +1,10 @@
 //! A warp's access to one place, with its bounds checked and its pattern known.
 
+use std::ops::Range;
+
 use ir::Space;
 
-use crate::simd::Simd;
+use crate::simd::{Portable, Simd};
 use crate::{AllocationId, Mask, Row, first_lane, lanes};
 
 /// Patterns are found for each 16 lanes, because a warp in a 16x16 block spans two rows.
@@ -47,6 +49,15 @@ pub enum Shape {
     Scattered,
 }
 
+/// The lanes of an access that lie in one half of the warp.
+#[derive(Clone, Copy, Debug)]
+pub struct Half {
+    pub lanes: Mask,
+    pub shape: Shape,
+    /// That of its first lane.
+    pub offset: u32,
+}
+
 #[derive(Clone, Debug)]
 pub struct Access {
     pub place: Place,
@@ -57,35 +68,56 @@ pub struct Access {
     pub offsets: Row,
     /// Bytes for each lane.
     pub size: u32,
-    shapes: [Shape; 2],
+    /// Either may have no lanes.
+    pub halves: [Half; 2],
+}
+
+impl Half {
+    #[inline(always)]
+    fn new(simd: impl Simd, index: usize, lanes: Mask, offsets: &Row, size: u32) -> Half {
+        let (lanes, words) = (lanes & HALVES[index], &offsets.0.as_chunks::<HALF>().0[index]);
+        let (own, first) = (lanes >> (HALF * index), first_lane(lanes) % HALF);
+        let offset = words[first];
+        let origin = offset.wrapping_sub(first as u32 * size);
+        let shape = if own & !simd.equal(words, &[offset; HALF]) == 0 {
+            Shape::Broadcast
+        } else if own & !simd.equal(words, &ramp(origin, size)) == 0 {
+            Shape::Contiguous
+        } else {
+            Shape::Scattered
+        };
+        Half { lanes, shape, offset }
+    }
+
+    /// The bytes of all 16 lanes, if the half is contiguous and they are all in bounds.
+    #[inline(always)]
+    fn window(&self, size: u32, len: usize) -> Option<Range<usize>> {
+        let start = (self.offset as usize).checked_sub(size as usize * (first_lane(self.lanes) % HALF))?;
+        let end = start + size as usize * HALF;
+        (self.shape == Shape::Contiguous && end <= len).then_some(start..end)
+    }
+}
+
+#[inline(always)]
+fn ramp(origin: u32, size: u32) -> [u32; HALF] {
+    let mut words = [origin; HALF];
+    for (lane, word) in words.iter_mut().enumerate() {
+        *word = word.wrapping_add((lane as u32) << size.trailing_zeros());
+    }
+    words
 }
 
 impl Access {
     #[inline(always)]
-    pub(crate) fn new(
-        simd: impl Simd,
-        Region { place, base, .. }: Region,
-        lanes: Mask,
-        offsets: Row,
-        size: u32,
-    ) -> Access {
-        let first = [first_lane(lanes & HALVES[0]), first_lane(lanes & HALVES[1])];
-        let by_half = |words: [u32; 2]| Row::from_fn(|lane| words[lane / HALF]);
-        let first_offsets = by_half([offsets[first[0]], offsets[first[1]]]);
-        let first_lanes = by_half([first[0] as u32, first[1] as u32]);
-        let shift = size.trailing_zeros();
-        let apart = lanes & simd.lanes_where(|lane| offsets[lane] != first_offsets[lane]);
-        let out_of_step = lanes
-            & simd.lanes_where(|lane| {
-                offsets[lane].wrapping_sub(first_offsets[lane])
-                    != (lane as u32).wrapping_sub(first_lanes[lane]) << shift
-            });
-        let shape = |half: Mask| match (apart & half, out_of_step & half) {
-            (0, _) => Shape::Broadcast,
-            (_, 0) => Shape::Contiguous,
-            _ => Shape::Scattered,
-        };
-        Access { place, base, lanes, offsets, size, shapes: [shape(HALVES[0]), shape(HALVES[1])] }
+    pub(crate) fn new(simd: impl Simd, region: Region, lanes: Mask, offsets: Row, size: u32) -> Access {
+        let halves = [Half::new(simd, 0, lanes, &offsets, size), Half::new(simd, 1, lanes, &offsets, size)];
+        Access { place: region.place, base: region.base, lanes, offsets, size, halves }
+    }
+
+    /// The part of it that `lanes` make.
+    pub fn within(&self, lanes: Mask) -> Access {
+        let region = Region { place: self.place, base: self.base, size: 0 };
+        Access::new(Portable, region, self.lanes & lanes, self.offsets, self.size)
     }
 
     #[inline(always)]
@@ -93,72 +125,96 @@ impl Access {
         self.base + u64::from(self.offsets[lane])
     }
 
-    /// The lanes of each half of the warp that has any, and their pattern.
-    #[inline(always)]
-    pub fn halves(&self) -> impl Iterator<Item = (Mask, Shape)> {
-        (0..2).map(|half| (self.lanes & HALVES[half], self.shapes[half])).filter(|(lanes, _)| *lanes != 0)
-    }
-
     #[inline(always)]
     pub fn uniform_offset(&self) -> Option<u32> {
-        let (first, last) = (self.offsets[first_lane(self.lanes)], self.offsets[self.lanes.checked_ilog2()? as usize]);
-        (self.shapes == [Shape::Broadcast; 2] && first == last).then_some(first)
+        let [low, high] = self.halves;
+        let offset = if low.lanes == 0 { high.offset } else { low.offset };
+        let are_broadcasts = low.shape == Shape::Broadcast && high.shape == Shape::Broadcast;
+        (are_broadcasts && (high.lanes == 0 || high.offset == offset)).then_some(offset)
+    }
+
+    /// Gives `visit` the bytes that are touched, as few ranges of offsets, each with the lanes that touch it.
+    #[inline(always)]
+    pub fn for_each_span(&self, mut visit: impl FnMut(Mask, Range<usize>)) {
+        let size = self.size as usize;
+        for half in self.halves.iter().filter(|half| half.lanes != 0) {
+            let (start, run) = (half.offset as usize, half.lanes >> first_lane(half.lanes));
+            match half.shape {
+                Shape::Broadcast => visit(half.lanes, start..start + size),
+                Shape::Contiguous if run & (run + 1) == 0 => {
+                    visit(half.lanes, start..start + size * run.trailing_ones() as usize)
+                }
+                _ => lanes(half.lanes).for_each(|lane| {
+                    let start = self.offsets[lane] as usize;
+                    visit(1 << lane, start..start + size)
+                }),
+            }
+        }
     }
 
     /// Each lane's `size` bytes at `skip` past its offset, zero-extended.
     #[inline(always)]
     pub(crate) fn read(&self, memory: &[u8], skip: u32, size: u32) -> Row {
         let mut row = Row::default();
-        for (half, words) in row.0.as_chunks_mut::<HALF>().0.iter_mut().enumerate() {
-            let active = self.lanes & HALVES[half];
-            let at = |lane: usize| (self.offsets[lane] + skip) as usize;
-            match (self.shapes[half], self.window(half, memory.len())) {
-                _ if active == 0 => {}
-                (Shape::Broadcast, _) => *words = [read_le(memory, at(first_lane(active)), size) as u32; HALF],
-                (_, Some(start)) if size == 4 => {
-                    let bytes = memory[start..start + 4 * HALF].as_chunks().0;
-                    *words = std::array::from_fn(|lane| u32::from_le_bytes(bytes[lane]));
+        let [low, high] = row.0.as_chunks_mut::<HALF>().0 else { unreachable!("a row has two halves") };
+        (*low, *high) = (self.read_half(0, memory, skip, size), self.read_half(1, memory, skip, size));
+        row
+    }
+
+    #[inline(always)]
+    fn read_half(&self, index: usize, memory: &[u8], skip: u32, size: u32) -> [u32; HALF] {
+        let (half, mut words) = (&self.halves[index], [0; HALF]);
+        if half.lanes == 0 {
+            return words;
+        } else if half.shape == Shape::Broadcast {
+            return [read_le(memory, (half.offset + skip) as usize, size) as u32; HALF];
+        }
+        match half.window(self.size, memory.len()) {
+            Some(window) if self.size == 4 && size == 4 => {
+                for (word, bytes) in words.iter_mut().zip(memory[window].as_chunks().0) {
+                    *word = u32::from_le_bytes(*bytes);
                 }
-                _ => lanes(active).for_each(|lane| words[lane % HALF] = read_le(memory, at(lane), size) as u32),
+            }
+            _ => {
+                for lane in lanes(half.lanes) {
+                    words[lane % HALF] = read_le(memory, (self.offsets[lane] + skip) as usize, size) as u32;
+                }
             }
         }
-        row
+        words
     }
 
     /// Writes the low `size` bytes of each lane's word, and says whether that changed anything.
     /// Where lanes collide the lowest one's value stays, as on hardware.
     #[inline(always)]
     pub(crate) fn write(&self, memory: &mut [u8], skip: u32, size: u32, row: &Row) -> bool {
-        let mut difference = 0;
-        for (half, words) in row.0.as_chunks::<HALF>().0.iter().enumerate().rev() {
-            let mut active = self.lanes & HALVES[half];
-            if let Some(start) = self.window(half, memory.len()).filter(|_| size == 4 && active == HALVES[half]) {
-                for (old, word) in memory[start..start + 4 * HALF].as_chunks_mut().0.iter_mut().zip(words) {
-                    difference |= u32::from_le_bytes(*old) ^ word;
-                    *old = word.to_le_bytes();
-                }
-                continue;
-            }
-            while let Some(lane) = active.checked_ilog2() {
-                active ^= 1 << lane;
-                let (at, word) = ((self.offsets[lane as usize] + skip) as usize, row[lane as usize]);
-                difference |= (read_le(memory, at, size) as u32 ^ word) << (32 - 8 * size);
-                match size {
-                    1 => memory[at] = word as u8,
-                    2 => memory[at..at + 2].copy_from_slice(&(word as u16).to_le_bytes()),
-                    _ => memory[at..at + 4].copy_from_slice(&word.to_le_bytes()),
-                }
-            }
-        }
-        difference != 0
+        self.write_half(1, memory, skip, size, row) | self.write_half(0, memory, skip, size, row) != 0
     }
 
-    /// Where the 16 words of a contiguous half start, if all of them are in bounds.
+    /// Returns the bits that changed in any word.
     #[inline(always)]
-    fn window(&self, half: usize, len: usize) -> Option<usize> {
-        let first = first_lane(self.lanes & HALVES[half]);
-        let start = (self.offsets[first] as usize).checked_sub(4 * (first % HALF))?;
-        (self.shapes[half] == Shape::Contiguous && self.size == 4 && start + 4 * HALF <= len).then_some(start)
+    fn write_half(&self, index: usize, memory: &mut [u8], skip: u32, size: u32, row: &Row) -> u32 {
+        let (half, mut difference) = (&self.halves[index], 0);
+        let is_whole = self.size == 4 && size == 4 && half.lanes == HALVES[index];
+        if let Some(window) = half.window(4, memory.len()).filter(|_| is_whole) {
+            for (old, word) in memory[window].as_chunks_mut().0.iter_mut().zip(&row.0.as_chunks::<HALF>().0[index]) {
+                difference |= u32::from_le_bytes(*old) ^ word;
+                *old = word.to_le_bytes();
+            }
+            return difference;
+        }
+        let mut active = half.lanes;
+        while let Some(lane) = active.checked_ilog2() {
+            active ^= 1 << lane;
+            let (at, word) = ((self.offsets[lane as usize] + skip) as usize, row[lane as usize]);
+            difference |= (read_le(memory, at, size) as u32 ^ word) << (32 - 8 * size);
+            match size {
+                1 => memory[at] = word as u8,
+                2 => memory[at..at + 2].copy_from_slice(&(word as u16).to_le_bytes()),
+                _ => memory[at..at + 4].copy_from_slice(&word.to_le_bytes()),
+            }
+        }
+        difference
     }
 }
 

@@ -21,7 +21,7 @@ pub fn is_device_address(address: u64) -> bool {
 }
 
 /// A small number that no other live allocation has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AllocationId(pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +90,10 @@ impl Memory {
 
     pub fn containing(&self, address: u64) -> Option<Allocation> {
         self.overlapping(address..address.checked_add(1)?).next()
+    }
+
+    pub fn allocations(&self) -> impl Iterator<Item = Allocation> {
+        self.slots.iter().flatten().map(|(allocation, _)| *allocation)
     }
 
     /// From the highest address down.

@@ -7,7 +7,7 @@ mod shared;
 mod stack;
 
 pub(crate) use access::Region;
-pub use access::{Access, Place, Shape, read_le};
+pub use access::{Access, Half, Place, Shape, read_le};
 pub use global::{Allocation, AllocationId, Memory, is_device_address};
 pub(crate) use shared::SharedLayout;
 pub(crate) use stack::Stack;

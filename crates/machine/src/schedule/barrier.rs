@@ -1,11 +1,13 @@
 //! A block's barriers. A thread first waits for the live lanes of its own warp; then the warp counts as arrived.
+//! Before Volta the first lanes to come stand for the warp.
 
 use ir::{Barrier, Kernel, Op, Tally};
 
+use super::Policy;
 use super::warp::Warp;
 use crate::outcome::Stop;
 use crate::step::Grid;
-use crate::{BlockId, Fault, Group, Observer, Registers, Row, WARP_SIZE, first_lane, lanes};
+use crate::{ALL_LANES, BlockId, Fault, Group, Observer, Registers, Row, WARP_SIZE, first_lane, lanes};
 
 const BARRIERS: usize = 16;
 
@@ -46,7 +48,8 @@ impl Barriers {
         let Some(first) = groups.first().filter(|_| !warp.counted_at_barrier) else { return Ok(false) };
         let (barrier, id, count) = operands_at(kernel, registers, first);
         let at_this_one = groups[1..].iter().filter(|group| operands_at(kernel, registers, group).1 == id);
-        if at_this_one.fold(first.lanes, |all, group| all | group.lanes) != warp.lanes.live {
+        let present = at_this_one.fold(first.lanes, |all, group| all | group.lanes);
+        if present != warp.lanes.live && !warp.lanes.model.has_stack() {
             return Ok(false);
         }
         let trap = |reason| Err(Fault::Trap { warp: warp.state.id, group: *first, reason }.into());
@@ -83,12 +86,22 @@ impl Barriers {
 
     /// Releases every barrier that lacks nobody. `live_warps` have not exited.
     #[inline]
-    pub fn complete(&mut self, grid: &mut Grid<impl Observer>, block: BlockId, warps: &mut [Warp], live_warps: u32) {
+    pub fn complete(
+        &mut self,
+        grid: &mut Grid<impl Observer>,
+        policy: &mut Policy,
+        block: BlockId,
+        warps: &mut [Warp],
+        live_warps: u32,
+    ) {
         for id in lanes(self.in_use) {
             let phase = self.phases[id];
             // As on hardware, a count is not lowered for warps that have exited.
             if phase.arrived_warps >= phase.count.map_or(live_warps, |count| count / WARP_SIZE as u32) {
                 grid.observer.barrier_completed(block, id, phase.waiters, phase.count.is_some());
+                if let (Some(steering), None) = (&mut policy.steering, phase.count) {
+                    steering.strategy.met(block, phase.waiters, ALL_LANES);
+                }
                 lanes(phase.waiters).for_each(|index| release(&grid.executable.kernel, &mut warps[index], &phase));
                 self.phases[id] = Phase::default();
                 self.in_use &= !(1 << id);

@@ -3,11 +3,13 @@
 use ir::{Preset, Reg};
 
 use super::barrier::Barriers;
+use super::divergence::Divergence;
 use super::presets;
 use super::warp::Warp;
+use super::{Model, Policy};
 use crate::outcome::Stop;
 use crate::step::{Grid, SpinWatch, WarpState};
-use crate::{ALL_LANES, BlockId, Observer, Registers, WARP_SIZE, WarpId};
+use crate::{ALL_LANES, BlockId, Group, Observer, Registers, WARP_SIZE, WarpId};
 
 pub(super) enum Turn {
     Finished,
@@ -15,6 +17,8 @@ pub(super) enum Turn {
     Paused {
         spun: bool,
     },
+    /// Nothing can run until held lanes are released.
+    Held,
     /// Every live lane waits for another.
     Stuck,
 }
@@ -25,6 +29,7 @@ pub(super) struct Block {
     pub warps: Vec<Warp>,
     pub barriers: Barriers,
     live_warps: u32,
+    is_held: bool,
     shared: Vec<u8>,
     /// The presets to write again when this storage serves another block.
     own_presets: Vec<(Reg, Preset)>,
@@ -32,7 +37,7 @@ pub(super) struct Block {
 
 impl Block {
     /// Storage for one block after another.
-    pub fn new<O>(grid: &Grid<O>, slot: u32) -> Block {
+    pub fn new<O>(grid: &Grid<O>, model: Model, slot: u32) -> Block {
         let (kernel, id) = (&grid.executable.kernel, BlockId { index: 0, slot });
         let warp = |index| {
             let (id, mut registers) = (WarpId { block: id, index }, Registers::new(kernel.register_count));
@@ -40,13 +45,14 @@ impl Block {
                 registers[reg] = presets::row(preset, grid.launch, id);
             }
             let state = WarpState { id, registers, stack: Default::default(), spin: SpinWatch::default() };
-            Warp { state, lanes: Default::default(), counted_at_barrier: false }
+            Warp { state, lanes: Divergence::new(model), counted_at_barrier: false }
         };
         Block {
             id,
             warps: (0..grid.launch.warps_per_block()).map(warp).collect(),
             barriers: Barriers::default(),
             live_warps: 0,
+            is_held: false,
             shared: vec![0; grid.shared_layout.bytes],
             own_presets: kernel
                 .presets
@@ -75,7 +81,10 @@ impl Block {
     }
 
     /// Goes round the warps until none can run, except for lanes that have paused in this turn.
-    pub fn take_turn(&mut self, grid: &mut Grid<impl Observer>) -> Result<Turn, Stop> {
+    pub fn take_turn(&mut self, grid: &mut Grid<impl Observer>, policy: &mut Policy) -> Result<Turn, Stop> {
+        if self.is_held {
+            return Ok(Turn::Held);
+        }
         self.warps.iter_mut().for_each(|warp| warp.lanes.wake_resting());
         let (mut spun, mut ran) = (false, true);
         while std::mem::take(&mut ran) {
@@ -85,19 +94,28 @@ impl Block {
                     continue;
                 }
                 ran = true;
-                spun |= warp.take_turn(grid, &mut self.shared)?;
+                spun |= warp.take_turn(grid, policy, &mut self.shared)?;
                 let exited = warp.lanes.live == 0;
                 self.live_warps -= u32::from(exited);
                 if self.barriers.arrive(grid, warp)? || exited {
-                    self.barriers.complete(grid, self.id, &mut self.warps, self.live_warps);
+                    self.barriers.complete(grid, policy, self.id, &mut self.warps, self.live_warps);
                 }
             }
         }
         Ok(match self.live_warps {
             0 => Turn::Finished,
             _ if self.warps.iter().any(|warp| !warp.lanes.resting.is_empty()) => Turn::Paused { spun },
+            _ if self.warps.iter().any(|warp| warp.lanes.held != 0) => {
+                self.is_held = true;
+                Turn::Held
+            }
             _ => Turn::Stuck,
         })
+    }
+
+    pub fn release(&mut self, warp: u32, group: Group) {
+        self.is_held = false;
+        self.warps[warp as usize].lanes.release(group);
     }
 
     /// Says whether any lanes were waiting to rejoin.

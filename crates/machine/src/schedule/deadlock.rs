@@ -3,15 +3,25 @@
 //! While nothing changes memory, blocks cannot affect each other. If each then comes back to a state that it was
 //! in before, it will do so for ever. Only the registers that can steer the code run in between are compared,
 //! so a loop that counts its own turns is caught too. Copies are taken at doubling intervals (Brent's method).
+//!
+//! A state with the time in it never comes back. So while all is quiet the clock runs ever faster, which also cuts
+//! delay loops short, and threads that still poll memory after an hour of it are taken to poll for ever.
 
-use ir::{Kernel, Op, Pc, Reg};
+use ir::{Instruction, Kernel, Op, Pc, Reg};
 use rustc_hash::FxHashSet;
 
 use super::block::Block;
 use crate::step::Grid;
 
+/// In ticks, which are nanoseconds. It is odd, so that the low bits keep moving, and a 32-bit clock does not lap.
+const LONGEST_SKIP: u64 = 500_000_001;
+const ROUNDS_TO_DOUBLE_SKIP: u64 = 8;
+const ROUNDS_IN_AN_HOUR: u64 = 3600 * 1_000_000_000 / LONGEST_SKIP;
+
 #[derive(Default)]
 pub(super) struct Watch {
+    /// What the grid's `visited` held before it was last cleared.
+    visited_earlier: Vec<bool>,
     quiet_rounds: u64,
     /// An earlier state of each block that has not come back to it yet.
     earlier: Vec<Option<Block>>,
@@ -27,7 +37,15 @@ impl Watch {
     pub fn proves_endless<O>(&mut self, grid: &mut Grid<O>, blocks: &[Block]) -> bool {
         self.quiet_rounds += 1;
         if !self.earlier.is_empty() {
-            let steering = steering_registers(&grid.executable.kernel, &grid.visited);
+            let code: Vec<&Instruction> = reached(&grid.executable.kernel, &grid.visited).flatten().collect();
+            if code.iter().any(|instruction| matches!(instruction.op, Op::Clock(_))) {
+                grid.idle_time += (1 << (self.quiet_rounds / ROUNDS_TO_DOUBLE_SKIP).min(32)).min(LONGEST_SKIP);
+                let polls = |instruction: &&Instruction| instruction.op.order().is_some_and(|order| order.reads_flag);
+                if self.quiet_rounds > ROUNDS_IN_AN_HOUR && code.iter().any(polls) {
+                    return true;
+                }
+            }
+            let steering = steering_registers(&code);
             for (earlier, block) in self.earlier.iter_mut().zip(blocks) {
                 earlier.take_if(|earlier| is_same(earlier, block, &steering));
             }
@@ -37,9 +55,21 @@ impl Watch {
         }
         if self.quiet_rounds.is_power_of_two() && self.quiet_rounds > 1 {
             self.earlier = blocks.iter().cloned().map(Some).collect();
+            self.visited_earlier = self.ever_visited(grid);
             grid.visited.fill(false);
         }
         false
+    }
+
+    /// For each instruction, whether any lane has come to it.
+    pub fn ever_reached<O>(&self, grid: &Grid<O>) -> Vec<bool> {
+        reached(&grid.executable.kernel, &self.ever_visited(grid)).map(|instruction| instruction.is_some()).collect()
+    }
+
+    fn ever_visited<O>(&self, grid: &Grid<O>) -> Vec<bool> {
+        let mut visited = grid.visited.clone();
+        visited.iter_mut().zip(&self.visited_earlier).for_each(|(now, earlier)| *now |= earlier);
+        visited
     }
 }
 
@@ -52,19 +82,24 @@ fn is_same(a: &Block, b: &Block, registers: &FxHashSet<Reg>) -> bool {
         })
 }
 
-/// The registers on which anything but other registers depends, in the code that starts at the `visited` instructions.
-fn steering_registers(kernel: &Kernel, visited: &[bool]) -> FxHashSet<Reg> {
-    let (mut steering, mut computations, mut has_run) = (FxHashSet::default(), Vec::new(), false);
-    for (pc, instruction) in (0..).map(Pc).zip(&kernel.code) {
-        has_run |= visited[pc.index()];
-        if has_run {
-            steering.extend(instruction.guard.map(|guard| guard.predicate));
-            match &instruction.op {
-                op @ Op::Compute(_) => computations.push(op),
-                op => steering.extend(op.inputs()),
-            }
+/// Each instruction, if it is in the straight code that starts at a `visited` one.
+fn reached<'k>(kernel: &'k Kernel, visited: &[bool]) -> impl Iterator<Item = Option<&'k Instruction>> {
+    (0..).map(Pc).zip(&kernel.code).scan(false, |falls_through, (pc, instruction)| {
+        let has_run = *falls_through || visited[pc.index()];
+        *falls_through = has_run && instruction.successors(pc)[..] == [pc.next()];
+        Some(has_run.then_some(instruction))
+    })
+}
+
+/// The registers on which anything in `code` but other registers depends.
+fn steering_registers(code: &[&Instruction]) -> FxHashSet<Reg> {
+    let (mut steering, mut computations) = (FxHashSet::default(), Vec::new());
+    for instruction in code {
+        steering.extend(instruction.guard.map(|guard| guard.predicate));
+        match &instruction.op {
+            op @ Op::Compute(_) => computations.push(op),
+            op => steering.extend(op.inputs()),
         }
-        has_run &= instruction.successors(pc)[..] == [pc.next()];
     }
     loop {
         let known = steering.len();

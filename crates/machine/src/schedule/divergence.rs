@@ -1,10 +1,12 @@
 //! Where the lanes of one warp are, and which of them run next.
 //!
 //! Lanes that part wait for each other where hardware would rejoin them. Since Volta that is a courtesy and no
-//! promise: they go on without the others when those spin, or wait for them.
+//! promise: they go on without the others when those spin, or wait for them. Before Volta the ready groups and the
+//! joins are the reconvergence stack, and nothing under its top runs.
 
 use ir::Pc;
 
+use super::Model;
 use crate::{Group, Mask, Position};
 
 /// Lanes that parted and mean to meet. Every group lies wholly inside a join, or wholly outside it.
@@ -17,8 +19,11 @@ struct Join {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Divergence {
+    pub model: Model,
     /// The lanes that exist and have not exited.
     pub live: Mask,
+    /// The lanes that the steering has.
+    pub held: Mask,
     /// The last runs first.
     ready: Vec<Group>,
     /// Have had their turn, and go on in the warp's next one.
@@ -30,13 +35,48 @@ pub(super) struct Divergence {
 }
 
 impl Divergence {
+    pub fn new(model: Model) -> Divergence {
+        Divergence { model, ..Divergence::default() }
+    }
+
     pub fn start(&mut self, lanes: Mask) {
         self.live = lanes;
         self.ready.push(Group { lanes, position: Position::default() });
     }
 
+    #[inline]
     pub fn can_run(&self) -> bool {
-        !self.ready.is_empty()
+        !self.ready.is_empty() && !self.is_stalled()
+    }
+
+    /// Whether lanes that wait keep all the others from running.
+    #[inline]
+    pub fn is_stalled(&self) -> bool {
+        !self.model.is_independent()
+            && (self.held != 0 || !self.resting.is_empty() || self.model.has_stack() && !self.at_barrier.is_empty())
+    }
+
+    /// Sets lanes aside. Where lanes are independent, nobody waits to rejoin them.
+    pub fn hold(&mut self, lanes: Mask) {
+        self.held |= lanes;
+        if self.model.is_independent() {
+            self.leave_joins(lanes);
+        }
+    }
+
+    pub fn release(&mut self, group: Group) {
+        self.held &= !group.lanes;
+        self.proceed(group);
+    }
+
+    /// The lanes that could run if it were their turn, and those that wait to rejoin; the next to go on first.
+    pub fn suspended(&self) -> impl Iterator<Item = Group> {
+        let arrived = self.joins.iter().rev().map(|join| Group { lanes: join.arrived, position: join.position });
+        self.ready.iter().rev().copied().chain(arrived.filter(|group| group.lanes != 0))
+    }
+
+    pub fn joins(&self) -> impl Iterator<Item = Group> {
+        self.joins.iter().rev().map(|join| Group { lanes: join.lanes, position: join.position })
     }
 
     pub fn wake_resting(&mut self) {
@@ -47,7 +87,7 @@ impl Divergence {
 
     #[inline]
     pub fn next(&mut self) -> Option<Group> {
-        self.ready.pop()
+        if self.is_stalled() { None } else { self.ready.pop() }
     }
 
     /// Where `group` is to stop and wait for others, if that is in the function it is in.
@@ -66,7 +106,8 @@ impl Divergence {
     /// Lets `group` go on, as one with any ready lanes that are at the same position.
     #[inline]
     pub fn resume(&mut self, group: Group) {
-        let Some(index) = self.ready.iter().position(|other| other.position == group.position) else {
+        let alike = self.ready.iter().position(|other| other.position == group.position);
+        let Some(index) = alike.filter(|_| !self.model.has_stack()) else {
             return self.ready.push(group);
         };
         self.ready[index].lanes |= group.lanes;
@@ -97,6 +138,10 @@ impl Divergence {
 
     pub fn exit(&mut self, lanes: Mask) {
         self.live &= !lanes;
+        self.leave_joins(lanes);
+    }
+
+    fn leave_joins(&mut self, lanes: Mask) {
         self.joins.iter_mut().for_each(|join| join.lanes &= !lanes);
         self.complete_joins();
     }

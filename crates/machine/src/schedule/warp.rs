@@ -1,20 +1,18 @@
-//! One warp's turn: runs its groups of lanes, and carries out calls, exits and the meetings at collectives.
+//! One warp's turn: runs its groups of lanes, and carries out branches, calls and exits.
 
 use ir::{Kernel, Op, Pc, Value};
-use smallvec::SmallVec;
 
 use super::barrier::operands_at;
 use super::divergence::Divergence;
+use super::meeting::{self, Groups, by_value};
+use super::{Policy, Traced};
 use crate::memory::Stack;
 use crate::outcome::Stop;
-use crate::simd::{Portable, Simd};
-use crate::step::{Core, Flow, Grid, Pause, WarpState, collective_at, meet};
-use crate::{ALL_LANES, Gap, Group, Mask, Observer, Position, Registers, Row, Wait, Waiter, first_lane};
+use crate::step::{Care, Core, Flow, Grid, Pause, WarpState};
+use crate::{ALL_LANES, Gap, Group, Observer, Position, Wait, Waiter, first_lane};
 
 /// Far more than a GPU's stack holds.
 const MAX_CALL_DEPTH: u32 = 4096;
-
-type Groups = SmallVec<[Group; 4]>;
 
 #[derive(Clone)]
 pub(super) struct Warp {
@@ -26,13 +24,28 @@ pub(super) struct Warp {
 
 impl Warp {
     /// Runs until every lane waits, rests or has exited. Says whether any seemed to spin.
-    pub fn take_turn<O: Observer>(&mut self, grid: &mut Grid<O>, shared: &mut [u8]) -> Result<bool, Stop> {
+    pub fn take_turn<O: Observer>(
+        &mut self,
+        grid: &mut Grid<O>,
+        policy: &mut Policy,
+        shared: &mut [u8],
+    ) -> Result<bool, Stop> {
         let (lanes, mut core) = (&mut self.lanes, Core { grid, shared, warp: &mut self.state });
         let mut spun = false;
         loop {
             while let Some(mut group) = lanes.next() {
                 let stop = lanes.stop_for(&group);
+                if core.grid.care != Care::None
+                    && stop != Some(group.position.pc)
+                    && !take_care(&mut core, policy, lanes, &mut group)
+                {
+                    continue;
+                }
                 let pause = match core.advance(&mut group, stop)? {
+                    Flow::Careful => {
+                        lanes.proceed(group);
+                        continue;
+                    }
                     Flow::Arrived => {
                         lanes.arrive(group);
                         continue;
@@ -40,11 +53,11 @@ impl Warp {
                     Flow::Diverged { taken, target } => {
                         let rest = Group { lanes: group.lanes & !taken, ..group }.next();
                         let taken = Group { lanes: taken, position: group.position.at(target) };
-                        branch(&mut core, lanes, group.position, &[taken, rest]);
+                        branch(&mut core, policy, lanes, group.position, &mut [taken, rest]);
                         continue;
                     }
                     Flow::Control => {
-                        control(&mut core, lanes, group)?;
+                        control(&mut core, policy, lanes, group)?;
                         continue;
                     }
                     Flow::Paused(pause) => pause,
@@ -52,10 +65,10 @@ impl Warp {
                 lanes.resting.push(group);
                 if pause == Pause::Spinning {
                     spun = true;
-                    while lanes.let_go(ALL_LANES, group.lanes) {}
+                    while policy.model.is_independent() && lanes.let_go(ALL_LANES, group.lanes) {}
                 }
             }
-            if !lanes.has_joins() || !let_awaited_lanes_go(&core, lanes) {
+            if !lanes.has_joins() || lanes.is_stalled() || !meeting::let_awaited_lanes_go(&core, lanes) {
                 return Ok(spun);
             }
         }
@@ -65,10 +78,8 @@ impl Warp {
         let (registers, lanes) = (&self.state.registers, &self.lanes);
         let mut waits = Vec::new();
         for group in &lanes.at_collective {
-            for (part, mask) in by_mask(kernel, registers, *group) {
-                let missing = mask & lanes.live & !agreeing(kernel, registers, &lanes.at_collective, part, mask);
-                waits.push((part, Wait::Lanes { mask, missing }));
-            }
+            let unmet = meeting::unmet(kernel, registers, lanes, *group);
+            waits.extend(unmet.into_iter().map(|(part, mask, missing)| (part, Wait::Lanes { mask, missing })));
         }
         for group in &lanes.at_barrier {
             let (_, id, count) = operands_at(kernel, registers, group);
@@ -81,38 +92,65 @@ impl Warp {
                 Wait::Spin { polls: poll.is_some() },
             ));
         }
+        waits.extend(lanes.suspended().filter(|_| lanes.is_stalled()).map(|group| (group, Wait::Turn)));
         waits.into_iter().map(|(group, wait)| Waiter { warp: self.state.id, group, wait }).collect()
     }
 }
 
+/// Lets the steering hold lanes of `group`, and the tracer see the rest. Says whether any are left to run.
+#[inline(never)]
+fn take_care<O: Observer>(core: &mut Core<O>, policy: &mut Policy, lanes: &mut Divergence, group: &mut Group) -> bool {
+    let (warp, instruction) = (core.warp.id, &core.kernel()[group.position.pc]);
+    if let Some(steering) = policy.steering.as_mut().filter(|_| instruction.op.depends_on_order()) {
+        let held = steering.ask(warp, *group, instruction, &core.warp.registers, core.grid.changes);
+        lanes.hold(held);
+        group.lanes &= !held;
+        core.grid.care = policy.care();
+    }
+    if let Some(tracer) = policy.tracer.as_mut().filter(|_| group.lanes != 0) {
+        tracer(&Traced {
+            warp,
+            group: *group,
+            registers: &core.warp.registers,
+            suspended: lanes.suspended().collect(),
+            joins: lanes.joins().collect(),
+        });
+    }
+    group.lanes != 0
+}
+
 /// Sends the lanes at `from` their ways.
-fn branch<O: Observer>(core: &mut Core<O>, lanes: &mut Divergence, from: Position, parts: &[Group]) {
-    let rejoin = match core.kernel().rejoin[from.pc.index()] {
+fn branch<O: Observer>(
+    core: &mut Core<O>,
+    policy: &Policy,
+    lanes: &mut Divergence,
+    from: Position,
+    parts: &mut [Group],
+) {
+    if policy.fallthrough_first {
+        parts.reverse();
+    }
+    let rejoin = match policy.model.rejoin(core.kernel(), from.pc) {
         Some(pc) => Some(from.at(pc)),
         None => core.grid.executable.paths().caller(from).map(Position::next),
     };
     lanes.split(parts, rejoin);
 }
 
-fn control<O: Observer>(core: &mut Core<O>, lanes: &mut Divergence, group: Group) -> Result<(), Stop> {
+fn control<O: Observer>(
+    core: &mut Core<O>,
+    policy: &mut Policy,
+    lanes: &mut Divergence,
+    group: Group,
+) -> Result<(), Stop> {
     let (kernel, position) = (core.kernel(), group.position);
     match &kernel[position.pc].op {
         Op::Barrier(_) => lanes.at_barrier.push(group),
-        Op::Collective(collective) => match collective.members {
-            Some(members) if names_every_caller(&core.warp.registers[members], group.lanes) => {
-                lanes.at_collective.push(group);
-                settle(core, lanes, group);
-            }
-            // With no mask, or with one that cannot be right, whoever is here takes part.
-            _ => {
-                meet(kernel, core.grid.observer, core.warp, &[group], &Row::splat(group.lanes), lanes.live);
-                lanes.proceed(group.next());
-            }
-        },
+        Op::Collective(_) => meeting::arrive(core, policy, lanes, group)?,
         Op::Exit => {
             lanes.exit(group.lanes);
             for waiting in lanes.at_collective.clone() {
-                settle(core, lanes, waiting);
+                meeting::settle(core, policy, lanes, waiting);
             }
         }
         Op::Call(function) => lanes.proceed(enter(core, group, kernel.functions[*function].code.start)?),
@@ -128,7 +166,7 @@ fn control<O: Observer>(core: &mut Core<O>, lanes: &mut Divergence, group: Group
                 };
                 parts.push(enter(core, part, function.code.start)?);
             }
-            branch(core, lanes, position, &parts);
+            branch(core, policy, lanes, position, &mut parts);
         }
         Op::BranchIndexed { index, targets } => {
             let mut parts = Groups::new();
@@ -143,7 +181,7 @@ fn control<O: Observer>(core: &mut Core<O>, lanes: &mut Divergence, group: Group
                 [all] if all.position.pc <= position.pc && core.warp.spin.loop_turned(core.grid.changes).is_some() => {
                     lanes.resting.push(all);
                 }
-                _ => branch(core, lanes, position, &parts),
+                _ => branch(core, policy, lanes, position, &mut parts),
             }
         }
         _ => unreachable!("the step carries out everything else"),
@@ -160,69 +198,4 @@ fn enter<O: Observer>(core: &Core<O>, group: Group, entry: Pc) -> Result<Group, 
         return Err(Gap { message, position: Some(group.position) }.into());
     }
     Ok(Group { position, ..group })
-}
-
-fn names_every_caller(masks: &Row, callers: Mask) -> bool {
-    let own = Row::from_fn(|lane| 1 << lane);
-    callers & Portable.lanes_where(|lane| masks[lane] & own[lane] == 0) == 0
-}
-
-/// Completes every meeting that the lanes of `group` wait for, and that lacks nobody.
-fn settle<O: Observer>(core: &mut Core<O>, lanes: &mut Divergence, group: Group) {
-    let (kernel, registers) = (core.kernel(), &core.warp.registers);
-    let (mut peers, mut complete) = (Row::default(), 0);
-    for (part, mask) in by_mask(kernel, registers, group) {
-        let present = agreeing(kernel, registers, &lanes.at_collective, part, mask);
-        if present == mask & lanes.live {
-            peers.blend(present, &Row::splat(present));
-            complete |= present;
-        }
-    }
-    let mut met = Groups::new();
-    lanes.at_collective.retain_mut(|waiting| {
-        met.extend((waiting.lanes & complete != 0).then_some(Group { lanes: waiting.lanes & complete, ..*waiting }));
-        waiting.lanes &= !complete;
-        waiting.lanes != 0
-    });
-    if !met.is_empty() {
-        meet(kernel, core.grid.observer, core.warp, &met, &peers, lanes.live);
-        met.iter().rev().for_each(|group| lanes.resume(group.next()));
-    }
-}
-
-/// The waiting lanes that are at the same kind of collective as `part`, and with the same mask.
-fn agreeing(kernel: &Kernel, registers: &Registers, waiting: &[Group], part: Group, mask: Mask) -> Mask {
-    let kind = collective_at(kernel, &part).kind;
-    waiting.iter().fold(0, |all, other| match collective_at(kernel, other) {
-        ir::Collective { kind: theirs, members: Some(members), .. } if *theirs == kind => {
-            let masks = &registers[*members];
-            all | other.lanes & Portable.lanes_where(|lane| masks[lane] == mask)
-        }
-        _ => all,
-    })
-}
-
-fn let_awaited_lanes_go<O: Observer>(core: &Core<O>, lanes: &mut Divergence) -> bool {
-    let masks = lanes.at_collective.iter().flat_map(|group| by_mask(core.kernel(), &core.warp.registers, *group));
-    let awaited = masks.fold(if lanes.at_barrier.is_empty() { 0 } else { ALL_LANES }, |all, (_, mask)| all | mask);
-    let stalled = lanes.at_collective.iter().chain(&lanes.at_barrier).fold(0, |all, group| all | group.lanes);
-    lanes.let_go(awaited, stalled)
-}
-
-/// Splits a group at a collective by the mask that each lane names.
-fn by_mask(kernel: &Kernel, registers: &Registers, group: Group) -> impl Iterator<Item = (Group, Mask)> + use<> {
-    let members = collective_at(kernel, &group).members.expect("only lanes with a mask wait");
-    by_value(registers, Value::word(members), group).into_iter().map(|(part, mask)| (part, mask as Mask))
-}
-
-fn by_value(registers: &Registers, value: Value, group: Group) -> SmallVec<[(Group, u64); 4]> {
-    let (mut parts, mut rest) = (SmallVec::new(), group.lanes);
-    while rest != 0 {
-        let first = first_lane(rest);
-        let equal = |row: &Row| Portable.lanes_where(|lane| row[lane] == row[first]);
-        let lanes = value.regs().fold(rest, |lanes, reg| lanes & equal(&registers[reg]));
-        parts.push((Group { lanes, ..group }, registers.get(value, first)));
-        rest &= !lanes;
-    }
-    parts
 }

@@ -1,6 +1,6 @@
 //! Atomic read-modify-writes.
 
-use ir::{Atomic, AtomicOperation, Type};
+use ir::{Atomic, AtomicOperation, Type, mbarrier};
 
 use super::Core;
 use super::locate::Request;
@@ -23,6 +23,7 @@ impl<O: Observer> Core<'_, '_, O> {
                     return Err(self.trap(Group { lanes: access.lanes, ..group }, "an atomic on local memory".into()));
                 }
             };
+            self.grid.observer.before_atomic(&self.warp.active(group), &access, memory);
             let is_shared = matches!(access.place, Place::Shared(_));
             for lane in lanes(access.lanes) {
                 let (at, registers) = (access.offsets[lane] as usize, &self.warp.registers);
@@ -54,6 +55,7 @@ pub(super) fn combine(operation: AtomicOperation, ty: Type, old: u64, operand: u
     let operand_is_less = if ty.is_signed() { signed(operand) < signed(old) } else { operand < old };
     match operation {
         AtomicOperation::Exchange | AtomicOperation::CompareAndSwap => operand,
+        AtomicOperation::Arrive { leaves } => mbarrier::arrive(old, operand, leaves),
         _ if ty.is_float() => combine_floats(operation, ty, old, operand, is_shared),
         AtomicOperation::Add => old.wrapping_add(operand),
         AtomicOperation::Min if operand_is_less => operand,

@@ -9,7 +9,7 @@ use crate::memory::{Region, Stack};
 use crate::outcome::Stop;
 use crate::simd::Simd;
 use crate::{
-    Access, AllocationId, BadAccess, Fault, Group, Mask, Nearest, Observer, Place, Registers, Row, first_lane,
+    Access, AllocationId, BadAccess, Fault, Group, Mask, Nearest, Observer, Place, Position, Registers, Row, first_lane,
 };
 
 /// One instruction's demand on memory, served one place at a time.
@@ -48,6 +48,41 @@ impl Request {
 }
 
 impl<O: Observer> Core<'_, '_, O> {
+    /// The usual case in few instructions: some lanes, all with good addresses in one place.
+    #[inline(always)]
+    pub(super) fn whole_access(
+        &mut self,
+        simd: impl Simd,
+        Group { lanes, position }: Group,
+        address: &Address,
+        size: u32,
+        writes: bool,
+    ) -> Option<Access> {
+        let (first, registers) = (first_lane(lanes), &self.warp.registers);
+        let low = &registers[address.base.reg];
+        let start = match address.space.window() {
+            Some(window) => u64::from(window) << 32 | u64::from(low[first].wrapping_add_signed(address.offset)),
+            None => {
+                // Addresses that agree in their top 33 bits are near enough for their low words to tell the rest.
+                let high = &registers[address.base.reg.high()];
+                let far = simd.lanes_where(|lane| (high[lane] ^ high[first]) | (low[lane] ^ low[first]) >> 31 != 0);
+                if far & lanes != 0 {
+                    return None;
+                }
+                registers.get(address.base, first).wrapping_add_signed(address.offset.into())
+            }
+        };
+        let region = self.region(position, address.space, writes, start, first).filter(|_| lanes != 0)?;
+        if !region.holds(start, size) || region.size >> 31 != 0 || region.base as u32 & (size - 1) != 0 {
+            return None;
+        }
+        let low = &self.warp.registers[address.base.reg];
+        let (origin, last) = (low[first].wrapping_sub((start - region.base) as u32), region.size - size);
+        let offsets = Row::from_fn(|lane| low[lane].wrapping_sub(origin));
+        let good = simd.lanes_where(|lane| offsets[lane].min(last) & !(size - 1) == offsets[lane]);
+        if lanes & !good == 0 { Some(Access::new(simd, region, lanes, offsets, size)) } else { None }
+    }
+
     /// The pending lanes that share a place with the first of them.
     #[inline(always)]
     pub(super) fn next_access(&mut self, simd: impl Simd, request: &mut Request) -> Option<Access> {
@@ -55,7 +90,8 @@ impl<O: Observer> Core<'_, '_, O> {
             let (first, size) = (first_lane(request.pending), request.size);
             let address = request.address(first);
             let is_aligned = address as u32 & (size - 1) == 0;
-            let Some(region) = self.region(request, first).filter(|region| region.holds(address, size) && is_aligned)
+            let Some(region) =
+                self.requested_region(request, first).filter(|region| region.holds(address, size) && is_aligned)
             else {
                 request.pending ^= 1 << first;
                 request.refused |= 1 << first;
@@ -78,13 +114,14 @@ impl<O: Observer> Core<'_, '_, O> {
 
     /// The region in which `lane`'s address must lie, if the instruction may use that space.
     #[inline(always)]
-    fn region(&mut self, request: &Request, lane: usize) -> Option<Region> {
-        let (address, space) = (request.address(lane), space_of(request.high[lane]));
-        if request.space != Space::Generic && request.space != space {
-            return None;
-        }
-        let hint = &mut self.grid.hints[request.group.position.pc.index()];
-        match space {
+    fn requested_region(&mut self, request: &Request, lane: usize) -> Option<Region> {
+        self.region(request.group.position, request.space, request.writes, request.address(lane), lane)
+    }
+
+    #[inline(always)]
+    fn region(&mut self, position: Position, space: Space, writes: bool, address: u64, lane: usize) -> Option<Region> {
+        let hint = &mut self.grid.hints[position.pc.index()];
+        match if space == Space::Generic { space_of((address >> 32) as u32) } else { space } {
             Space::Shared => {
                 let layout = &self.grid.shared_layout;
                 layout.region(*hint).filter(|region| region.holds(address, 1)).or_else(|| {
@@ -93,12 +130,16 @@ impl<O: Observer> Core<'_, '_, O> {
                 })
             }
             Space::Local => Some(self.local_region(lane)),
-            Space::Param => Some(self.arguments_region()).filter(|_| !request.writes),
+            Space::Param => Some(self.arguments_region()).filter(|_| !writes),
             Space::Global | Space::Generic => {
                 let hinted =
-                    self.grid.memory.get(AllocationId(*hint)).filter(|allocation| allocation.contains(address));
-                let allocation = hinted.or_else(|| self.grid.memory.containing(address))?;
-                *hint = allocation.id.0;
+                    self.grid.memory.get(AllocationId(!*hint)).filter(|allocation| allocation.contains(address));
+                let allocation = hinted.or_else(|| {
+                    let allocation = self.grid.memory.containing(address)?;
+                    *hint = !allocation.id.0;
+                    self.grid.touched.insert(allocation.id);
+                    Some(allocation)
+                })?;
                 Some(Region {
                     place: Place::Global(allocation.id),
                     base: allocation.base,
@@ -135,7 +176,7 @@ impl<O: Observer> Core<'_, '_, O> {
             Space::Param => Some(near(self.arguments_region())),
             Space::Global | Space::Generic => self.grid.memory.nearest(address),
         };
-        let in_bounds = self.region(request, lane).is_some_and(|region| region.holds(address, size));
+        let in_bounds = self.requested_region(request, lane).is_some_and(|region| region.holds(address, size));
         let misaligned = in_bounds && !address.is_multiple_of(size.into());
         let group = Group { lanes: request.refused, ..request.group };
         let access = BadAccess { warp: self.warp.id, group, address, size, misaligned, nearest };

@@ -12,26 +12,42 @@ mod transfer;
 
 pub use collective::collective_at;
 pub(crate) use collective::meet;
+use std::collections::BTreeSet;
+
 use common::Common;
 use ir::{Guard, Instruction, Kernel, Op, Pc};
 pub(crate) use spin::{Pause, SpinWatch};
+use transfer::Word;
 
 use crate::arithmetic::{self, Lanewise};
 use crate::memory::{SharedLayout, Stack};
 use crate::outcome::Stop;
 use crate::simd::{Portable, Simd, Vectorized};
-use crate::{Active, Executable, Group, Launch, Mask, Memory, Observer, Position, Registers, WarpId};
+use crate::{Active, AllocationId, Executable, Group, Launch, Mask, Memory, Observer, Position, Registers, WarpId};
 
 /// An instruction as the loop wants it.
 pub(crate) struct Step {
     guard: Option<Guard>,
+    /// The least care at which the step stops before it.
+    pub care: Care,
     action: Action,
+}
+
+/// How often the step hands back to the schedule, beyond where it must.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Care {
+    None,
+    /// Before every instruction whose effect can depend on when it runs.
+    Choices,
+    Everything,
 }
 
 enum Action {
     /// Arithmetic frequent enough to be inlined into the loop.
     Common(Common),
     Lanewise(Lanewise),
+    LoadWord(Word),
+    StoreWord(Word),
     Load,
     Store,
     Branch(Pc),
@@ -47,14 +63,24 @@ impl Step {
                 .map(Action::Common)
                 .or_else(|| arithmetic::decode(compute).map(Action::Lanewise))
                 .unwrap_or(Action::Rare),
-            Op::Load(_) => Action::Load,
-            Op::Store(_) => Action::Store,
+            Op::Load(load) => Word::decode(load).map_or(Action::Load, Action::LoadWord),
+            Op::Store(store) => Word::decode(store).map_or(Action::Store, Action::StoreWord),
             Op::Branch(target) => Action::Branch(*target),
             Op::Collective(_) | Op::Barrier(_) | Op::BranchIndexed { .. } => Action::Control,
             Op::Call(_) | Op::CallIndirect(_) | Op::Return | Op::Exit => Action::Control,
             _ => Action::Rare,
         };
-        Step { guard: instruction.guard, action }
+        let care = if instruction.op.depends_on_order() { Care::Choices } else { Care::Everything };
+        Step { guard: instruction.guard, care, action }
+    }
+
+    /// Carries it out if it only computes.
+    pub fn compute(&self, registers: &mut Registers, lanes: Mask) {
+        match &self.action {
+            Action::Common(common) => common.execute(registers, lanes),
+            Action::Lanewise(function) => function(registers, lanes),
+            _ => {}
+        }
     }
 }
 
@@ -66,6 +92,8 @@ pub(crate) enum Flow {
     Diverged { taken: Mask, target: Pc },
     /// At an instruction that waits, calls or leaves, which is the schedule's to carry out.
     Control,
+    /// At an instruction that the schedule's care asks to see first.
+    Careful,
     /// At the top of a loop, where others should get a turn.
     Paused(Pause),
 }
@@ -77,14 +105,18 @@ pub(crate) struct Grid<'a, O> {
     pub memory: &'a mut Memory,
     pub observer: &'a mut O,
     pub shared_layout: SharedLayout,
-    /// For each instruction, the allocation or shared variable that it last reached.
+    /// For each instruction, the shared variable that it last reached, or the complement of the allocation.
     pub hints: Vec<u32>,
-    /// The instructions at which a run of straight code began, for proving a deadlock.
+    pub touched: BTreeSet<AllocationId>,
+    /// The instructions at which a run of straight code began.
     pub visited: Vec<bool>,
+    pub care: Care,
     /// Counts the stores and atomics that changed shared or global memory.
     pub changes: u64,
-    /// Counts warp instructions, and is the clock.
+    /// Counts warp instructions.
     pub steps: u64,
+    /// The clock counts steps, and this time that was skipped while every thread waited.
+    pub idle_time: u64,
     pub output: Vec<u8>,
 }
 
@@ -136,16 +168,21 @@ impl<'a, O: Observer> Core<'_, 'a, O> {
 
     #[inline(always)]
     fn run(&mut self, simd: impl Simd, group: Group, stop: Pc, pc: &mut Pc, steps: &mut u64) -> Result<Flow, Stop> {
-        let code = &self.grid.executable.steps[..];
+        let (code, care, first) = (&self.grid.executable.steps[..], self.grid.care, *steps);
         self.grid.visited[pc.index()] = true;
         while *pc != stop {
             let (step, position) = (&code[pc.index()], group.position.at(*pc));
+            if step.care <= care && *steps != first {
+                return Ok(Flow::Careful);
+            }
             *steps += 1;
             self.grid.observer.instruction(&self.warp.active(Group { position, ..group }));
             let lanes = group.lanes & step.guard.map_or(Mask::MAX, |guard| self.warp.registers.passing(simd, guard));
             match &step.action {
                 Action::Common(common) => common.execute(&mut self.warp.registers, lanes),
                 Action::Lanewise(function) => function(&mut self.warp.registers, lanes),
+                Action::LoadWord(word) => self.load_word(simd, Group { lanes, position }, word)?,
+                Action::StoreWord(word) => self.store_word(simd, Group { lanes, position }, word)?,
                 Action::Load => self.load(simd, Group { lanes, position })?,
                 Action::Store => self.store(simd, Group { lanes, position })?,
                 Action::Branch(target) if lanes == group.lanes => {
@@ -168,12 +205,15 @@ impl<'a, O: Observer> Core<'_, 'a, O> {
     }
 
     #[inline(never)]
-    fn rare(&mut self, group: Group, clock: u64) -> Result<(), Stop> {
+    fn rare(&mut self, group: Group, steps: u64) -> Result<(), Stop> {
         match &self.kernel()[group.position.pc].op {
             Op::Atomic(atomic) => self.atomic(Portable, group, atomic)?,
             Op::Fence(fence) => self.grid.observer.fence(&self.warp.active(group), *fence),
             Op::ActiveMask(result) => self.warp.registers.write(*result, group.lanes, &crate::Row::splat(group.lanes)),
+            Op::Copies(copies) => self.grid.observer.copies(&self.warp.active(group), *copies),
             Op::Clock(result) => {
+                let clock = steps + self.grid.idle_time;
+                self.warp.spin.read_clock();
                 crate::lanes(group.lanes).for_each(|lane| self.warp.registers.set(*result, lane, clock))
             }
             op => self.system(group, op)?,

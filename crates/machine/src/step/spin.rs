@@ -34,6 +34,11 @@ impl SpinWatch {
         self.last_poll = Some(position);
     }
 
+    /// A loop around the clock waits too, for time to pass.
+    pub fn read_clock(&mut self) {
+        self.seen |= 1;
+    }
+
     /// Called at every backward branch, with the count of changes to memory.
     #[inline(always)]
     pub fn loop_turned(&mut self, changes: u64) -> Option<Pause> {

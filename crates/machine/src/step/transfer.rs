@@ -1,6 +1,6 @@
 //! Loads and stores.
 
-use ir::{Op, Type};
+use ir::{Address, Op, Reg, Transfer, Type};
 
 use super::Core;
 use super::locate::Request;
@@ -8,9 +8,63 @@ use crate::outcome::Stop;
 use crate::simd::Simd;
 use crate::{Access, Group, Observer, Place, Registers, Row, first_lane};
 
+/// A transfer of one word for each lane, frequent enough to be inlined into the step.
+#[derive(Clone, Copy)]
+pub(super) struct Word {
+    address: Address,
+    register: Reg,
+}
+
+impl Word {
+    pub fn decode(transfer: &Transfer) -> Option<Word> {
+        let is_word = transfer.registers.len() == 1 && transfer.bytes() == 4 && !transfer.order.is_strong();
+        is_word.then(|| Word { address: transfer.address, register: transfer.registers[0] })
+    }
+}
+
 impl<O: Observer> Core<'_, '_, O> {
     #[inline(always)]
+    pub(super) fn load_word(&mut self, simd: impl Simd, group: Group, word: &Word) -> Result<(), Stop> {
+        let Some(access) = self.whole_access(simd, group, &word.address, 4, false) else {
+            return self.load(simd, group);
+        };
+        self.read(
+            group,
+            &access,
+            4,
+            #[inline(always)]
+            |registers, _, row| registers.write(word.register, group.lanes, row),
+        );
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn store_word(&mut self, simd: impl Simd, group: Group, word: &Word) -> Result<(), Stop> {
+        let Some(access) = self.whole_access(simd, group, &word.address, 4, true) else {
+            return self.store(simd, group);
+        };
+        self.write(group, &access, 4, &[word.register]);
+        Ok(())
+    }
+
+    #[inline(always)]
     pub(super) fn load(&mut self, simd: impl Simd, group: Group) -> Result<(), Stop> {
+        simd.outlined(
+            #[inline(always)]
+            move || self.load_anything(simd, group),
+        )
+    }
+
+    #[inline(always)]
+    pub(super) fn store(&mut self, simd: impl Simd, group: Group) -> Result<(), Stop> {
+        simd.outlined(
+            #[inline(always)]
+            move || self.store_anything(simd, group),
+        )
+    }
+
+    #[inline(always)]
+    fn load_anything(&mut self, simd: impl Simd, group: Group) -> Result<(), Stop> {
         let Op::Load(load) = &self.kernel()[group.position.pc].op else { unreachable!("decoded as a load") };
         let part = load.part.bytes();
         let mut request = Request::new(&self.warp.registers, group, &load.address, load.bytes(), false);
@@ -40,6 +94,16 @@ impl<O: Observer> Core<'_, '_, O> {
         Ok(())
     }
 
+    #[inline(always)]
+    fn store_anything(&mut self, simd: impl Simd, group: Group) -> Result<(), Stop> {
+        let Op::Store(store) = &self.kernel()[group.position.pc].op else { unreachable!("decoded as a store") };
+        let mut request = Request::new(&self.warp.registers, group, &store.address, store.bytes(), true);
+        while let Some(access) = self.next_access(simd, &mut request) {
+            self.write(group, &access, store.part.bytes(), &store.registers);
+        }
+        if request.refused != 0 { self.refuse(&request) } else { Ok(()) }
+    }
+
     /// Shows the observer a load, and gives `receive` the index and value of each part of `size` bytes.
     /// The bits of a word beyond that size are unspecified.
     #[inline(always)]
@@ -66,28 +130,23 @@ impl<O: Observer> Core<'_, '_, O> {
         }
     }
 
+    /// Shows the observer a store, and writes `size` bytes of each of `parts`.
     #[inline(always)]
-    pub(super) fn store(&mut self, simd: impl Simd, group: Group) -> Result<(), Stop> {
-        let Op::Store(store) = &self.kernel()[group.position.pc].op else { unreachable!("decoded as a store") };
-        let part = store.part.bytes();
-        let mut request = Request::new(&self.warp.registers, group, &store.address, store.bytes(), true);
-        while let Some(access) = self.next_access(simd, &mut request) {
-            let memory = match access.place {
-                Place::Global(id) => self.grid.memory.bytes(id),
-                Place::Shared(variable) => &mut self.shared[self.grid.shared_layout.storage(variable)],
-                Place::Local | Place::Arguments => &mut [],
-            };
-            self.grid.observer.store(&self.warp.active(group), &access, memory);
-            for (skip, &register) in (0..).map(|index| index * part).zip(&store.registers) {
-                let row = &self.warp.registers[register];
-                if access.place == Place::Local {
-                    self.warp.stack.write(&access, skip, part, row);
-                } else {
-                    self.grid.changes += u64::from(access.write(memory, skip, part, row));
-                }
+    fn write(&mut self, group: Group, access: &Access, size: u32, parts: &[Reg]) {
+        let memory = match access.place {
+            Place::Global(id) => self.grid.memory.bytes(id),
+            Place::Shared(variable) => &mut self.shared[self.grid.shared_layout.storage(variable)],
+            Place::Local | Place::Arguments => &mut [],
+        };
+        self.grid.observer.store(&self.warp.active(group), access, memory);
+        for (index, &register) in parts.iter().enumerate() {
+            let (skip, row) = (index as u32 * size, &self.warp.registers[register]);
+            if access.place == Place::Local {
+                self.warp.stack.write(access, skip, size, row);
+            } else {
+                self.grid.changes += u64::from(access.write(memory, skip, size, row));
             }
         }
-        if request.refused != 0 { self.refuse(&request) } else { Ok(()) }
     }
 }
 

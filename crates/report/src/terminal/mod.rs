@@ -1,5 +1,7 @@
 //! The report for people to read, in the style of rustc's diagnostics.
 
+mod comparison;
+mod exploration;
 mod source;
 mod summary;
 
@@ -7,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Padding, Renderer, Snippet};
 
-use crate::{Finding, Frame, Gap, Report, Severity, Site};
+use crate::{Finding, Frame, Gap, Report, Severity, Site, Witness};
 use source::{Source, printable};
 
 /// Prose is wrapped at this many columns, not counting the margin.
@@ -27,7 +29,9 @@ impl Terminal {
     pub fn render(&self, report: &Report) -> String {
         let findings = report.findings.iter().take(self.print_limit).map(|finding| self.finding(finding));
         let gaps = report.gaps.iter().map(|gap| self.gap(gap));
-        let mut text: String = findings.chain(gaps).map(|diagnostic| diagnostic + "\n\n").collect();
+        let explorations = report.explorations.iter().map(exploration::describe);
+        let parts = findings.chain(explorations).chain(self.comparison(&report.comparison)).chain(gaps);
+        let mut text: String = parts.map(|diagnostic| diagnostic + "\n\n").collect();
         text.extend(summary::closing_lines(report, self));
         text
     }
@@ -51,15 +55,46 @@ impl Terminal {
             Severity::Warning => Level::WARNING,
             Severity::Note => Level::NOTE,
         };
-        let kind = serde_json::to_value(finding.kind).expect("a kind is a name");
-        let title = level.primary_title(printable(&finding.message)).id(kind.as_str().unwrap_or_default());
+        let title = level.primary_title(printable(&finding.message)).id(finding.kind.name());
         let group = Group::with_title(title)
             .elements(self.sites(&finding.sites))
             .elements(self.chains(&finding.sites).iter().map(|chain| note(chain)))
             .elements(occurrence(finding).map(|text| note(&text)))
             .elements(finding.notes.iter().map(|text| note(text)))
+            .elements(self.witness(finding))
             .elements(finding.help.as_deref().map(help));
         self.draw(group)
+    }
+
+    /// One line, for the moment at which an error is found.
+    pub fn notice(&self, finding: &Finding) -> String {
+        let place = finding.sites.first().map(|site| format!(" at {}", self.place(&site.frame)));
+        format!("warpcheck: found {}{}\n", finding.kind.name(), place.unwrap_or_default())
+    }
+
+    fn witness(&self, finding: &Finding) -> Option<Element<'static>> {
+        let Some(Witness { schedule, switches, switch_count, difference, program, .. }) = &finding.witness else {
+            let why = match finding.kind.needs_witness() {
+                true => "no schedule that was tried changes the result; the code is wrong all the same",
+                false => "none is needed, as this run shows the fault",
+            };
+            let is_kernels_error = finding.severity == Severity::Error && !finding.kernel.is_empty();
+            return is_kernels_error.then(|| Level::NOTE.with_name("no witness").message(why).into());
+        };
+        let mut lines: Vec<String> = [difference, program].into_iter().flatten().cloned().collect();
+        lines.extend(switches.iter().map(|switch| format!("{} at {}", switch.label, self.place(&switch.frame))));
+        lines.extend(
+            switch_count
+                .checked_sub(switches.len())
+                .filter(|more| *more > 0)
+                .map(|more| format!("and {more} more switches")),
+        );
+        lines.push(format!("replay it with `--schedule {schedule}`"));
+        Some(Level::NOTE.with_name("witness").message(printable(&lines.join("\n"))).into())
+    }
+
+    fn place(&self, frame: &Frame) -> String {
+        format!("{}:{}", self.path(&frame.file), frame.line)
     }
 
     fn draw(&self, group: Group) -> String {
@@ -102,14 +137,13 @@ impl Terminal {
 
     /// How each site was reached, where that takes more than one of the user's functions.
     fn chains(&self, sites: &[Site]) -> Vec<String> {
-        let place = |frame: &Frame| format!("{}:{}", self.path(&frame.file), frame.line);
         let function = |frame: &Frame| match frame.function.as_str() {
             "" => String::new(),
             name => format!(" in `{name}`"),
         };
         distinct(sites.iter().filter_map(|site| {
             let frames = site.chain.iter().filter(|frame| frame.is_users());
-            let steps: Vec<String> = frames.map(|frame| place(frame) + &function(frame)).collect();
+            let steps: Vec<String> = frames.map(|frame| self.place(frame) + &function(frame)).collect();
             (steps.len() > 1).then(|| steps.join("\n  called from "))
         }))
     }

@@ -3,7 +3,11 @@
 use anstyle::{AnsiColor, Style};
 
 use super::Terminal;
+use super::source::printable;
 use crate::{Mode, Report, Severity, Verdict};
+
+/// The JSON has them all.
+const MOST_LISTED: usize = 5;
 
 pub fn closing_lines(report: &Report, terminal: &Terminal) -> Vec<String> {
     let mut lines = Vec::new();
@@ -14,11 +18,38 @@ pub fn closing_lines(report: &Report, terminal: &Terminal) -> Vec<String> {
     }
     if report.mode == Mode::Check {
         if !report.launches.is_empty() {
+            let kernels = report.kernels_not_run().into_iter().map(|kernel| format!("`{}`", printable(kernel)));
+            lines.extend(listed("kernels that never ran", kernels.collect()));
+            let places = report.coverage.lines_not_reached().into_iter();
+            let places = places.map(|place| format!("{}:{}", terminal.path(&place.file), place.line));
+            lines.extend(listed("synchronising lines never reached", places.collect()));
+            if !report.explorations.is_empty() {
+                lines.push("the search is of interleavings, not of the reorderings that weak memory allows\n".into());
+            }
             lines.push(format!("not checked: {}\n", report.left_out().join("; ")));
         }
         lines.push(verdict(report, terminal.colour));
+    } else if !report.comparison.runs.is_empty() {
+        lines.push(
+            match report.verdict() {
+                Verdict::Clean => {
+                    "the runs agree, which is no proof: `warpcheck check` finds races that none of them shows\n"
+                }
+                Verdict::Faulty if report.comparison.differs() => "the runs differ\n",
+                Verdict::Faulty => "the runs agree, and all stop at a fault\n",
+                Verdict::Incomplete => "no verdict\n",
+            }
+            .into(),
+        );
     }
     lines
+}
+
+fn listed(title: &str, items: Vec<String>) -> Option<String> {
+    let shown = items[..items.len().min(MOST_LISTED)].join(", ");
+    let more =
+        if items.len() > MOST_LISTED { format!(" and {} more", items.len() - MOST_LISTED) } else { String::new() };
+    (!items.is_empty()).then(|| format!("{title}: {shown}{more}\n"))
 }
 
 fn verdict(report: &Report, colour: bool) -> String {
@@ -43,6 +74,6 @@ fn verdict(report: &Report, colour: bool) -> String {
     format!("{style}{word}{style:#}: {} in {launches} of {kernels}{caveat}\n", tally.join(", "))
 }
 
-fn counted(count: u64, one: &str, many: &str) -> String {
+pub fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }

@@ -1,0 +1,178 @@
+//! What happens to a launch. A [`Checker`] lives as long as its device, since undefined values and findings outlast one.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use machine::{Allocation, Executable, Fault, Launch, Memory, Outcome, Plan, Strategy, Traced, Unobserved};
+use report::{Event, Gap, Mode, Snapshot};
+use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::coverage::Reach;
+use crate::describe::{Scene, demangle};
+use crate::findings::{Draft, Findings, Sink};
+use crate::observer::AllChecks;
+use crate::repeats::Repeats;
+use crate::search::{Baseline, LaunchName, Searcher};
+use crate::settings::Settings;
+use crate::taint::GlobalTaint;
+use crate::trace::Tracer;
+use crate::{bounds, deadlock, masks, traps};
+
+pub struct Checker {
+    settings: Settings,
+    findings: Findings,
+    taint: GlobalTaint,
+    /// The mangled names of the program's variables, by address.
+    names: FxHashMap<u64, String>,
+    /// How many launches there have been with each fingerprint.
+    launches: FxHashMap<u32, u64>,
+    searcher: Searcher,
+    reach: Reach,
+    repeats: Repeats,
+}
+
+/// A launch, as far as it went.
+pub struct Checked {
+    /// A fault that stopped it is among the findings already.
+    pub end: Result<Option<Fault>, Gap>,
+    /// What the kernel printed.
+    pub output: Vec<u8>,
+}
+
+impl Checker {
+    /// In [`Mode::Run`] it reports only the faults that stop a launch.
+    pub fn new(settings: Settings, sink: Sink) -> Checker {
+        let (taint, names, launches, reach, repeats) = Default::default();
+        let (findings, searcher) = (Findings::new(sink), Searcher::new(settings.search.clone()));
+        Checker { settings, findings, taint, names, launches, searcher, reach, repeats }
+    }
+
+    pub fn launch(&mut self, executable: &Arc<Executable>, launch: &Launch, memory: &mut Memory) -> Checked {
+        let kernel = demangle(&executable.kernel.name);
+        self.findings.send(Event::LaunchStarted { kernel: kernel.clone() });
+        let fingerprint = LaunchName::fingerprint(&executable.kernel, launch);
+        let ordinal = self.launches.entry(fingerprint).and_modify(|count| *count += 1).or_insert(1);
+        let name = LaunchName { fingerprint, ordinal: *ordinal };
+
+        let is_singled_out = self.settings.scheduling.token.as_ref().is_some_and(|token| token.launch == Some(name));
+        let may_skip = !is_singled_out && !self.settings.trace && !self.searcher.needs_every_launch();
+        let mut checked = match self.repeats.skip(executable, launch, memory, &mut self.taint, may_skip) {
+            Ok(output) => {
+                self.findings.send(Event::LaunchEnded { warp_instructions: 0 });
+                Checked { end: Ok(None), output }
+            }
+            Err(before) => {
+                let outcome = self.run(executable, launch, name, memory);
+                if !is_singled_out && !self.findings.saw_error && matches!(outcome.end, Ok(None)) {
+                    self.repeats.remember(executable, launch, before, &outcome, memory, &mut self.taint);
+                }
+                let scene = Scene { executable, launch, model: Default::default(), names: &self.names };
+                Checked { end: outcome.end.map_err(|gap| scene.gap(gap)), output: outcome.output }
+            }
+        };
+        if self.settings.snapshots && matches!(checked.end, Ok(None)) {
+            let ids: Vec<_> = memory.allocations().map(|allocation| allocation.id).collect();
+            let digest = ids.into_iter().fold(0, |digest, id| xxh3_64_with_seed(memory.bytes(id), digest));
+            self.findings.send(Event::Snapshot(Snapshot { kernel, digest: format!("{digest:016x}") }));
+        }
+        if self.settings.quiet {
+            checked.output.clear();
+        }
+        checked
+    }
+
+    fn run(&mut self, executable: &Arc<Executable>, launch: &Launch, name: LaunchName, memory: &mut Memory) -> Outcome {
+        let (settings, findings) = (&self.settings, &mut self.findings);
+        let model = settings.model_of(&demangle(&executable.kernel.name));
+        let scene = Scene { executable, launch, model, names: &self.names };
+        let mut strategy = settings.scheduling.token.as_ref().and_then(|token| token.strategy(name));
+        if strategy.is_some() {
+            findings.send(Event::ScheduleApplied);
+        }
+        let mut tracer = Tracer::new(scene, findings.sink());
+        let mut trace = |step: &Traced| tracer.step(step);
+        let plan = Plan {
+            model,
+            fallthrough_first: settings.scheduling.fallthrough_first,
+            strategy: strategy.as_deref_mut().map(|strategy| strategy as &mut dyn Strategy),
+            max_steps: settings.max_steps,
+            tracer: settings.trace.then_some(&mut trace),
+        };
+
+        (findings.saw_error, findings.saw_race) = (false, false);
+        let (outcome, journal) = match settings.mode {
+            Mode::Run => (machine::launch(executable, launch, plan, memory, &mut Unobserved), None),
+            Mode::Check => {
+                let (outcome, journal) = AllChecks::new(scene, memory, findings, &mut self.taint).run(plan, memory);
+                (outcome, Some(journal))
+            }
+        };
+        if let Ok(Some(fault)) = &outcome.end {
+            findings.add(explain(scene, fault));
+        }
+        findings.flush();
+        if let Some(journal) = journal {
+            let baseline = Baseline {
+                scene,
+                name,
+                outcome: &outcome,
+                journal,
+                fallthrough_first: settings.scheduling.fallthrough_first,
+            };
+            self.searcher.search(baseline, memory, &mut self.taint, findings);
+            // The host reads pinned and managed memory unseen, so what a launch leaves there has reached it.
+            for allocation in outcome.touched.iter().filter_map(|id| memory.get(*id)).filter(|it| it.host_visible) {
+                self.taint.reach_host(allocation, 0..allocation.size as usize, findings);
+            }
+            findings.flush();
+            self.reach
+                .add(executable, &outcome.reached)
+                .into_iter()
+                .for_each(|coverage| findings.send(Event::Coverage(coverage)));
+        }
+        // A program outlives a kernel that aborts.
+        if matches!(outcome.end, Ok(None | Some(Fault::Assertion { .. } | Fault::Trap { .. }))) {
+            findings.send(Event::LaunchEnded { warp_instructions: outcome.warp_instructions });
+        }
+        outcome
+    }
+
+    /// Lets findings call the allocation at `address` by a variable's mangled name.
+    pub fn name(&mut self, address: u64, name: String) {
+        self.names.insert(address, name);
+    }
+
+    pub fn read_by_host(&mut self, allocation: Allocation, bytes: Range<usize>) {
+        if self.settings.mode == Mode::Check {
+            self.taint.reach_host(allocation, bytes, &mut self.findings);
+            self.findings.flush();
+        }
+    }
+
+    pub fn written_by_host(&mut self, allocation: Allocation, bytes: Range<usize>) {
+        if self.settings.mode == Mode::Check {
+            self.taint.define(allocation, bytes);
+        }
+    }
+
+    pub fn copied(&mut self, to: Allocation, start: usize, from: Allocation, bytes: Range<usize>) {
+        if self.settings.mode == Mode::Check {
+            self.taint.copy(to, start, from, bytes);
+        }
+    }
+
+    pub fn freed(&mut self, allocation: Allocation) {
+        self.taint.forget(allocation.id);
+    }
+}
+
+/// The finding for a fault that stopped a launch.
+pub(crate) fn explain(scene: Scene, fault: &Fault) -> Draft {
+    match *fault {
+        Fault::BadAccess(ref access) => bounds::explain(scene, access),
+        Fault::Deadlock(ref deadlock) => deadlock::explain(scene, deadlock),
+        Fault::Apart { warp, group, mask, missing } => masks::explain_apart(scene, warp, group, mask, missing),
+        Fault::Assertion { .. } | Fault::Trap { .. } => traps::explain(scene, fault),
+    }
+}

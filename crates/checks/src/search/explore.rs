@@ -1,0 +1,145 @@
+//! A search in depth: many random schedules, or one of each class of equivalent ones. It lists every outcome.
+
+use std::time::Instant;
+
+use ir::Op;
+use machine::Launch;
+use report::{Exploration, Outcome};
+
+use super::exhaustive::Exhaustive;
+use super::judge::Judge;
+use super::lab::{Lab, Trial};
+use super::strategies::Priorities;
+use super::token::Choices;
+use crate::findings::Findings;
+use crate::settings::{Budget, Exploring};
+
+/// Only the schedules of the first few outcomes are shrunk, and only so many outcomes are listed.
+const MOST_SHRUNK: usize = 16;
+const MOST_OUTCOMES: usize = 10_000;
+/// The machine lets this many warps overtake each other.
+const MOST_WARPS: u64 = 128;
+
+pub(super) struct Explorer<'e, 'a> {
+    pub lab: &'e mut Lab<'a>,
+    pub judge: &'e mut Judge,
+    pub findings: &'e mut Findings,
+    pub options: Exploring,
+    /// When the process's time began to count.
+    pub start: Instant,
+}
+
+impl Explorer<'_, '_> {
+    /// `length` is about how many points the launch has; `None` if no schedule can matter.
+    pub fn explore(&mut self, length: Option<u32>) -> Exploration {
+        let (lab, (shard, shard_count)) = (&*self.lab, self.options.shard);
+        let usual = Trial {
+            switches: Vec::new(),
+            fallthrough_first: lab.baseline.fallthrough_first,
+            digest: 0,
+            difference: None,
+            errors: Vec::new(),
+            stopped: false,
+        };
+        let mut exploration = Exploration {
+            kernel: lab.scene().kernel_name(),
+            launch: lab.baseline.name.to_string(),
+            schedules: 0,
+            exhaustive: self.options.exhaustive || length.is_none(),
+            bound: None,
+            shards: vec![shard],
+            shard_count,
+            outcomes: vec![Outcome {
+                digest: digest(&usual),
+                schedule: lab.as_it_is(&usual, None).schedule,
+                difference: None,
+                count: 0,
+            }],
+        };
+        match length {
+            None if shard == 1 => self.count(&mut exploration, &usual, None, false),
+            None => {}
+            Some(_) if self.options.exhaustive => exploration.bound = self.try_all(&mut exploration),
+            Some(length) => exploration.bound = Some(self.sample(&mut exploration, length)),
+        }
+        exploration
+    }
+
+    /// Returns the bound that stopped it.
+    fn sample(&mut self, exploration: &mut Exploration, length: u32) -> String {
+        let (shard, shard_count) = self.options.shard;
+        for index in (u64::from(shard) - 1..).step_by(shard_count as usize) {
+            if let Some(bound) = self.bound(index, exploration) {
+                return bound;
+            }
+            let seed = self.options.seed.wrapping_shl(32).wrapping_add(index);
+            let choices = Choices::Priorities { seed, length };
+            if let Some(trial) = self.lab.steer(&mut *choices.strategy()) {
+                self.count(exploration, &trial, Some(&choices), Priorities::width(seed) < 32);
+            }
+        }
+        unreachable!("every budget ends")
+    }
+
+    /// Returns the bound that stopped it, if one did.
+    fn try_all(&mut self, exploration: &mut Exploration) -> Option<String> {
+        let scene = self.lab.scene();
+        if warps(scene.launch) > MOST_WARPS {
+            return Some(format!("the limit of {MOST_WARPS} warps in a launch"));
+        }
+        let mut search = Exhaustive::new(scene.launch, self.options.shard);
+        for run in 0.. {
+            if let Some(bound) = self.bound(run, exploration) {
+                return Some(bound);
+            }
+            match self.lab.steer(&mut search) {
+                Some(trial) if search.is_ours() => self.count(exploration, &trial, None, true),
+                None if !search.gave_up() => {
+                    return Some("a run that took too long, or came to something that is not modelled".into());
+                }
+                _ => {}
+            }
+            if !search.next_run() {
+                break;
+            }
+        }
+        let is_unenumerated = |op: &Op| {
+            op.sees_convergence() || matches!(op, Op::Clock(_) | Op::Barrier(ir::Barrier { count: Some(_), .. }))
+        };
+        self.lab
+            .has_run(is_unenumerated)
+            .then(|| "what it does not vary: active masks, clocks, and who meets at a counted barrier".into())
+    }
+
+    fn bound(&self, runs: u64, exploration: &Exploration) -> Option<String> {
+        match self.options.budget {
+            _ if exploration.outcomes.len() == MOST_OUTCOMES => Some(format!("the limit of {MOST_OUTCOMES} outcomes")),
+            Budget::Schedules(most) => (runs >= most).then(|| format!("the budget of {most} runs")),
+            Budget::Time(most) => {
+                (self.start.elapsed() >= most).then(|| format!("the budget of {} seconds", most.as_secs()))
+            }
+        }
+    }
+
+    fn count(&mut self, exploration: &mut Exploration, trial: &Trial, maker: Option<&Choices>, parts_lanes: bool) {
+        exploration.schedules += 1;
+        self.judge.hear(self.lab, trial, maker, parts_lanes, self.findings);
+        let (outcomes, digest) = (&mut exploration.outcomes, digest(trial));
+        if let Some(known) = outcomes.iter_mut().find(|known| known.digest == digest) {
+            return known.count += 1;
+        }
+        let witness = match outcomes.len() < MOST_SHRUNK {
+            true => self.lab.witness(trial, maker, |shorter| shorter.digest == trial.digest),
+            false => self.lab.as_it_is(trial, maker),
+        };
+        outcomes.push(Outcome { digest, schedule: witness.schedule, difference: witness.difference, count: 1 });
+    }
+}
+
+fn digest(trial: &Trial) -> String {
+    format!("{:016x}", trial.digest)
+}
+
+fn warps(launch: &Launch) -> u64 {
+    launch.blocks().saturating_mul(launch.warps_per_block().into())
+}

@@ -1,0 +1,110 @@
+//! What it means that a launch with no error comes out otherwise under another schedule.
+//!
+//! An error that a check finds there is an error. Other memory is one too, unless the kernel uses a value that may
+//! rightly vary. Then it is a note, whose schedules are for the program's own check to judge.
+
+use ir::{Op, Strength};
+use machine::Position;
+use report::{Kind, Severity, Witness};
+
+use super::lab::{Lab, Trial};
+use super::token::Choices;
+use crate::findings::{Draft, Findings};
+
+/// Of each kind, for the program's own check.
+const MOST_OUTCOMES: usize = 6;
+const MOST_SITES: usize = 4;
+
+pub(super) struct Judge {
+    /// The strong accesses and the instructions that see convergence, as far as they are known.
+    pub sites: Vec<Position>,
+    outcomes: Vec<(Kind, u64)>,
+    pub has_error: bool,
+}
+
+impl Judge {
+    /// An error that the launch has already explains whatever other schedules show.
+    pub fn new(has_error: bool) -> Judge {
+        Judge { sites: Vec::new(), outcomes: Vec::new(), has_error }
+    }
+
+    /// `parts_lanes` says whether `maker` may have parted lanes that ran together in the baseline.
+    pub fn hear(
+        &mut self,
+        lab: &mut Lab,
+        trial: &Trial,
+        maker: Option<&Choices>,
+        parts_lanes: bool,
+        findings: &mut Findings,
+    ) {
+        if self.has_error {
+            return;
+        }
+        // What follows the first error may only follow from it.
+        if let Some(error) = trial.errors.first() {
+            let shows = |other: &Trial| {
+                other.errors.iter().any(|other| other.joins(error)) && (other.digest != 0 || trial.digest == 0)
+            };
+            let (witness, id) = (lab.witness(trial, maker, shows), findings.add(error.clone()));
+            self.has_error = true;
+            return findings.prove(id, Witness { parts_lanes, ..witness });
+        }
+        let blames_mask = parts_lanes && lab.has_run(Op::sees_convergence);
+        let kind = if blames_mask { Kind::ConvergenceAssumed } else { Kind::ScheduleDependent };
+        let known = || self.outcomes.iter().filter(|(known, _)| *known == kind);
+        if trial.digest == 0 || known().count() == MOST_OUTCOMES || known().any(|(_, digest)| *digest == trial.digest) {
+            return;
+        }
+        self.has_error = !lab.has_run(may_rightly_vary);
+        let is_first = known().count() == 0;
+        self.outcomes.push((kind, trial.digest));
+        let witness = match (self.has_error, is_first || maker.is_none() || trial.switches.len() < 100) {
+            (true, _) => lab.witness(trial, maker, |shorter| shorter.digest != 0),
+            (false, true) => lab.witness(trial, maker, |shorter| shorter.digest == trial.digest),
+            (false, false) => lab.as_it_is(trial, maker),
+        };
+        let mut draft = self.explain(lab, kind);
+        // Lines at which the schedule switches are the likeliest culprits.
+        draft.finding.sites.sort_by_key(|site| !witness.switches.iter().any(|switch| switch.same_line(site)));
+        draft.finding.sites.truncate(MOST_SITES);
+        draft.finding.count = is_first.into();
+        let id = findings.add(draft);
+        findings.prove(id, Witness { parts_lanes, ..witness });
+    }
+
+    fn explain(&self, lab: &Lab, kind: Kind) -> Draft {
+        let (scene, blames_mask) = (lab.scene(), kind == Kind::ConvergenceAssumed);
+        let label = match blames_mask {
+            true => "this tells only which lanes happen to be here together",
+            false => "other threads may come before or after this",
+        };
+        let mut sites = Vec::new();
+        for position in
+            self.sites.iter().filter(|position| scene.kernel()[position.pc].op.sees_convergence() == blames_mask)
+        {
+            let site = scene.site(*position, label);
+            if !sites.iter().any(|known| site.same_line(known)) {
+                sites.push(site);
+            }
+        }
+        let mut draft = match blames_mask {
+            true => Draft::new(kind, scene.kernel_name(), "the result depends on what `__activemask()` returns", sites)
+                .note("since Volta the lanes on one path may part at any instruction, so the active mask may be any part of them, and another at each call")
+                .help("find the lanes that belong together before the branch that leads here:\nunsigned mask = __ballot_sync(0xffffffff, condition);"),
+            false => Draft::new(kind, scene.kernel_name(), "the result depends on the order in which threads run", sites)
+                .note("no two accesses race, but each is atomic only by itself: other threads may run between any two")
+                .help("make a test and the update that rests on it one atomic step, such as `atomicCAS`, or order the threads with a barrier"),
+        };
+        draft.finding.severity = if self.has_error { Severity::Error } else { Severity::Note };
+        Draft { joins_any: true, ..draft }
+    }
+}
+
+/// Atomics hand out slots in any order, and sums of floats depend on theirs.
+fn may_rightly_vary(op: &Op) -> bool {
+    match op {
+        Op::Atomic(atomic) => atomic.result.is_some() || atomic.ty.is_float(),
+        Op::Load(load) => load.order.reads_flag || matches!(load.order.strength, Strength::Atomic(_)),
+        op => matches!(op, Op::Clock(_)),
+    }
+}

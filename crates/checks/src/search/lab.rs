@@ -1,0 +1,156 @@
+//! Runs one launch again and again from the memory it began with, checks on, and says how each run came out.
+
+use std::sync::Arc;
+
+use ir::{Op, Type};
+use machine::{Memory, Model, Outcome, Place, Plan, Strategy, Switch};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::journal::{Journal, Mismatch};
+use super::token::LaunchName;
+use crate::checker::explain;
+use crate::describe::Scene;
+use crate::findings::{Draft, Findings};
+use crate::observer::AllChecks;
+use crate::taint::GlobalTaint;
+
+/// What a run costs beyond its instructions, and what each switch does, in instructions.
+const COST_OF_RUN: u64 = 500;
+const COST_OF_SWITCH: u64 = 10;
+/// Parted lanes run an instruction each, so a run may take this many more than twice the baseline's.
+const SPARE_STEPS: u64 = 2_000_000;
+
+/// The run whose results the program gets.
+pub(crate) struct Baseline<'a> {
+    pub scene: Scene<'a>,
+    pub name: LaunchName,
+    pub fallthrough_first: bool,
+    pub outcome: &'a Outcome,
+    pub journal: Journal,
+}
+
+/// Memory is as it was before the launch for as long as this lives.
+pub(super) struct Lab<'a> {
+    pub baseline: Baseline<'a>,
+    memory: &'a mut Memory,
+    taint: &'a mut GlobalTaint,
+    /// What all runs so far have cost.
+    pub work: u64,
+}
+
+pub(super) struct Trial {
+    pub switches: Vec<Switch>,
+    pub fallthrough_first: bool,
+    /// Equal for equal outcomes, and 0 for the baseline's.
+    pub digest: u64,
+    pub difference: Option<String>,
+    pub errors: Vec<Draft>,
+    /// Whether a fault stopped it.
+    pub stopped: bool,
+}
+
+impl Baseline<'_> {
+    pub fn has_run(&self, is_it: impl Fn(&Op) -> bool) -> bool {
+        self.scene
+            .kernel()
+            .code
+            .iter()
+            .zip(&self.outcome.reached)
+            .any(|(instruction, reached)| *reached && is_it(&instruction.op))
+    }
+}
+
+impl<'a> Lab<'a> {
+    pub fn new(mut baseline: Baseline<'a>, memory: &'a mut Memory, taint: &'a mut GlobalTaint) -> Lab<'a> {
+        baseline.journal.swap(memory, taint);
+        Lab { baseline, memory, taint, work: 0 }
+    }
+
+    pub fn scene(&self) -> Scene<'a> {
+        self.baseline.scene
+    }
+
+    pub fn has_run(&self, is_it: impl Fn(&Op) -> bool) -> bool {
+        self.baseline.has_run(is_it)
+    }
+
+    /// The work at which to stop, having done so many more runs like the baseline, or for a short one `least` more.
+    pub fn allowance(&self, runs: u64, least: u64) -> u64 {
+        self.work + (runs * self.baseline.outcome.warp_instructions).max(least)
+    }
+
+    /// The baseline's own plan.
+    pub fn plan<'p>(&self) -> Plan<'p> {
+        let max_steps = Some(2 * self.baseline.outcome.warp_instructions + SPARE_STEPS);
+        Plan {
+            model: self.scene().model,
+            fallthrough_first: self.baseline.fallthrough_first,
+            max_steps,
+            ..Plan::default()
+        }
+    }
+
+    pub fn steer(&mut self, strategy: &mut dyn Strategy) -> Option<Trial> {
+        self.run(Plan { strategy: Some(strategy), ..self.plan() })
+    }
+
+    /// `None` if the run was given up, took too long or came to something that is not modelled.
+    pub fn run(&mut self, plan: Plan) -> Option<Trial> {
+        let (scene, fallthrough_first) = (Scene { model: plan.model, ..self.scene() }, plan.fallthrough_first);
+        let mut findings = Findings::new(Arc::new(drop));
+        let (outcome, mut journal) =
+            AllChecks::new(scene, self.memory, &mut findings, self.taint).run(plan, self.memory);
+        self.work += COST_OF_RUN + outcome.warp_instructions + COST_OF_SWITCH * outcome.switches.len() as u64;
+        let mismatch = journal.compare(&self.baseline.journal, self.memory);
+        journal.swap(self.memory, self.taint);
+
+        let fault = outcome.end.ok()?.map(|fault| explain(scene, &fault));
+        let usual_fault = self.baseline.outcome.end.as_ref().ok()?.as_ref().map(|fault| explain(self.scene(), fault));
+        let [ours, usual] = [&fault, &usual_fault].map(|fault| fault.as_ref().map(|draft| &draft.finding.message));
+        let (digest, difference) = match (ours, mismatch) {
+            _ if ours != usual => {
+                let words =
+                    ours.map_or("the kernel runs to its end".into(), |fault| format!("the kernel stops: {fault}"));
+                (xxh3_64(words.as_bytes()), Some(words))
+            }
+            (None, Some((digest, mismatch))) => (digest, Some(self.describe(&mismatch, scene.model))),
+            _ => (0, None),
+        };
+        let stopped = fault.is_some();
+        fault.into_iter().for_each(|fault| _ = findings.add(fault));
+        findings.flush();
+        Some(Trial {
+            switches: outcome.switches,
+            fallthrough_first,
+            digest,
+            difference,
+            errors: findings.into_errors(),
+            stopped,
+        })
+    }
+
+    /// PTX keeps no names of arguments, and no types but those that its stores name.
+    fn describe(&self, mismatch: &Mismatch, model: Model) -> String {
+        let (scene, allocation) = (self.scene(), self.memory.get(mismatch.allocation));
+        let place = scene.place(Place::Global(mismatch.allocation), allocation.map_or(0, |allocation| allocation.base));
+        let store = scene.kernel().text(mismatch.writer);
+        let ty = store.split(['.', ' ']).find_map(Type::named).unwrap_or(Type::U32);
+        let (size, spare) = (ty.bytes() as usize, 64 - ty.bits());
+        let [found, usual] = mismatch.words.map(|word| {
+            let bits = word >> (mismatch.offset % 8 / size * size * 8) << spare;
+            match ty {
+                Type::F32 => format!("{:?}", f32::from_bits((bits >> spare) as u32)),
+                Type::F64 => format!("{:?}", f64::from_bits(bits)),
+                _ => (bits as i64 >> spare).to_string(),
+            }
+        });
+        let usually = if model == scene.model { "in lockstep".into() } else { format!("under {}", scene.model.name()) };
+        format!("element {} of {place} is {found}, {usually} {usual}", mismatch.offset / size)
+    }
+}
+
+impl Drop for Lab<'_> {
+    fn drop(&mut self) {
+        self.baseline.journal.swap(self.memory, self.taint);
+    }
+}

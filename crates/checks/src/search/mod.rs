@@ -1,0 +1,124 @@
+//! Other schedules, where they can matter.
+//!
+//! A launch with no race has one outcome unless it runs a strong access, sees which lanes are together, counts arrivals
+//! at a barrier or reads the clock. Only such a launch, or one with a race, is run again in the `lab`: to `proof` an
+//! error, under `hostile` schedules, to `explore` it, or to find a `parting` from another model.
+//!
+//! These are interleavings. No run reorders one thread's accesses, as weak memory may; the race check covers that.
+
+mod exhaustive;
+mod explore;
+mod hostile;
+mod journal;
+mod judge;
+mod lab;
+mod parting;
+mod proof;
+mod strategies;
+mod token;
+mod witness;
+
+use std::time::Instant;
+
+use explore::Explorer;
+use ir::{Kernel, Op};
+pub(crate) use journal::Journal;
+use judge::Judge;
+pub(crate) use lab::Baseline;
+use lab::Lab;
+use machine::Memory;
+use report::Event;
+use rustc_hash::FxHashMap;
+pub(crate) use token::LaunchName;
+pub use token::Token;
+
+use crate::findings::Findings;
+use crate::settings::Search;
+use crate::taint::GlobalTaint;
+
+/// How many launches are searched: of one kernel and shape, and of one kernel.
+const HOSTILE_LAUNCHES: (u64, u32) = (2, 6);
+const EXPLORED_LAUNCHES: (u64, u32) = (16, 64);
+
+pub(crate) struct Searcher {
+    search: Search,
+    start: Instant,
+    launches: u64,
+    /// By mangled name, how many of a kernel's launches have been searched.
+    searched: FxHashMap<String, u32>,
+}
+
+impl Searcher {
+    pub fn new(search: Search) -> Searcher {
+        Searcher { search, start: Instant::now(), launches: 0, searched: FxHashMap::default() }
+    }
+
+    /// Whether the launch must run for its sake, even if it only repeats another.
+    pub fn needs_every_launch(&self) -> bool {
+        matches!(self.search, Search::Contrast(_))
+    }
+
+    pub fn search(
+        &mut self,
+        baseline: Baseline,
+        memory: &mut Memory,
+        taint: &mut GlobalTaint,
+        findings: &mut Findings,
+    ) {
+        self.launches += 1;
+        let (leads, scene) = (std::mem::take(&mut findings.leads), baseline.scene);
+        if matches!(self.search, Search::None) || baseline.outcome.end.is_err() {
+            return;
+        } else if scene
+            .kernel()
+            .code
+            .iter()
+            .any(|instruction| matches!(instruction.op, Op::Malloc { .. } | Op::Free(_)))
+        {
+            return findings
+                .send(Event::LeftOut(format!("other schedules of `{}`, which uses the heap", scene.kernel_name())));
+        } else if let Search::Contrast(others) = &mut self.search {
+            let lab = &mut Lab::new(baseline, memory, taint);
+            let mut part = |(run, other): &(usize, _)| parting::find(lab, *run, other, self.launches);
+            return others.retain(|other| part(other).map(|parting| findings.send(Event::Parted(parting))).is_none());
+        } else if !matches!(baseline.outcome.end, Ok(None)) {
+            return;
+        }
+
+        let exploring = if let Search::Explore(options) = self.search { Some(options) } else { None };
+        let mut judge = Judge::new(findings.saw_error);
+        let is_sensitive = findings.saw_race || baseline.has_run(can_show_schedule);
+        let is_wanted =
+            (exploring.is_some() || is_sensitive && !judge.has_error) && self.admits(scene.kernel(), baseline.name);
+        if exploring.is_some() && !is_wanted {
+            findings
+                .send(Event::LeftOut(format!("other schedules of the later launches of `{}`", scene.kernel_name())));
+        }
+        if leads.is_empty() && !is_wanted {
+            return;
+        }
+        let lab = &mut Lab::new(baseline, memory, taint);
+        proof::prove_all(lab, &leads, findings);
+        let length = (is_wanted && is_sensitive).then(|| hostile::attack(lab, &mut judge, findings));
+        if let Some(options) = exploring.filter(|_| is_wanted) {
+            let exploration = Explorer { lab, judge: &mut judge, findings, options, start: self.start }.explore(length);
+            findings.send(Event::Explored(exploration));
+        }
+    }
+
+    fn admits(&mut self, kernel: &Kernel, name: LaunchName) -> bool {
+        let (of_shape, of_kernel) =
+            if matches!(self.search, Search::Explore(_)) { EXPLORED_LAUNCHES } else { HOSTILE_LAUNCHES };
+        name.ordinal <= of_shape && {
+            let searched = self.searched.entry(kernel.name.clone()).or_default();
+            *searched += 1;
+            *searched <= of_kernel
+        }
+    }
+}
+
+fn can_show_schedule(op: &Op) -> bool {
+    op.sees_convergence()
+        || op.order().is_some_and(|order| order.is_strong())
+        || matches!(op, Op::Clock(_) | Op::Barrier(ir::Barrier { count: Some(_), .. }))
+}

@@ -1,0 +1,79 @@
+//! What a device is asked to do with each launch.
+
+use std::time::Duration;
+
+use machine::Model;
+use report::Mode;
+use serde::{Deserialize, Serialize};
+
+use crate::Token;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Settings {
+    pub mode: Mode,
+    pub scheduling: Scheduling,
+    /// Models for single kernels, by name.
+    pub kernel_models: Vec<(String, Model)>,
+    /// Which other schedules a checked launch is tried under.
+    pub search: Search,
+    pub max_steps: Option<u64>,
+    /// Reports every step.
+    pub trace: bool,
+    /// Reports a digest of device memory after each launch.
+    pub snapshots: bool,
+    /// Drops what kernels print.
+    pub quiet: bool,
+}
+
+/// All that decides one run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scheduling {
+    pub model: Model,
+    pub fallthrough_first: bool,
+    pub token: Option<Token>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub enum Search {
+    None,
+    /// A few that are likely to do harm, and those that prove a finding.
+    #[default]
+    Hostile,
+    Explore(Exploring),
+    /// Finds where each of these first parts from the device's own. Each has the number by which to report that.
+    Contrast(Vec<(usize, Scheduling)>),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Exploring {
+    pub exhaustive: bool,
+    pub budget: Budget,
+    pub seed: u64,
+    /// Which part of the search to do, counted from 1, and of how many.
+    pub shard: (u32, u32),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Budget {
+    /// For each launch.
+    Schedules(u64),
+    /// For all the launches of a process.
+    Time(Duration),
+}
+
+impl Settings {
+    pub fn new(mode: Mode) -> Settings {
+        Settings { mode, ..Settings::default() }
+    }
+
+    pub(crate) fn model_of(&self, kernel: &str) -> Model {
+        let own = self.kernel_models.iter().rfind(|(name, _)| answers_to(kernel, name));
+        own.map_or(self.scheduling.model, |(_, model)| *model)
+    }
+}
+
+/// A kernel answers to its name with or without its namespaces and template arguments.
+pub fn answers_to(kernel: &str, name: &str) -> bool {
+    let bare = kernel.split('<').next().unwrap_or(kernel);
+    [kernel, bare, bare.rsplit("::").next().unwrap_or(bare)].contains(&name)
+}

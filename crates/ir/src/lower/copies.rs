@@ -1,0 +1,147 @@
+//! Lowers `cp.async`. A copy is a load and a store, done at once; the store is marked, so that checks can tell who
+//! comes to its bytes too early.
+
+use ptx::{Literal, Operand};
+
+use super::emitter::Emitter;
+use super::modifiers::Modifiers;
+use super::{Refusal, malformed, mbarrier, operands};
+use crate::{Address, Comparison, Compute, Copies, Op, Operation, Order, Space, Transfer, Type, Value};
+
+/// What a bulk copy moves at a time, and the multiple that its size is of.
+const BULK_BYTES: u32 = 16;
+
+pub(super) fn lower(
+    code: &mut Emitter,
+    instruction: &ptx::Instruction,
+    modifiers: &mut Modifiers,
+) -> Result<(), Refusal> {
+    modifiers.ignore(|name| matches!(name, "ca" | "cg" | "b64") || name.starts_with("L2::"));
+    if modifiers.take("bulk") {
+        return bulk(code, instruction, modifiers);
+    } else if modifiers.take("commit_group") {
+        code.emit(Op::Copies(Copies::Commit));
+    } else if modifiers.take("wait_all") {
+        code.emit(Op::Copies(Copies::Commit));
+        code.emit(Op::Copies(Copies::Wait(0)));
+    } else if modifiers.take("wait_group") {
+        let [groups] = operands(instruction)?;
+        code.emit(Op::Copies(Copies::Wait(constant(groups)?)));
+    } else if modifiers.take("mbarrier") && modifiers.take("arrive") {
+        let [barrier] = operands(instruction)?;
+        let barrier = code.address(barrier, mbarrier::space(modifiers))?;
+        // Unless told otherwise, it first adds the arrival that it then makes.
+        let amounts = [modifiers.take("noinc").into(), 0].map(|amount| code.constant(amount, Type::U32));
+        track(code, barrier, amounts);
+    } else if mbarrier::space(modifiers) == Space::Shared && modifiers.take("global") {
+        let has_policy = instruction.modifiers.iter().any(|modifier| modifier == "L2::cache_hint");
+        element(code, &instruction.operands[..instruction.operands.len().saturating_sub(has_policy.into())])?;
+    } else {
+        return Err(Refusal::Unsupported);
+    }
+    Ok(())
+}
+
+fn element(code: &mut Emitter, operands: &[Operand]) -> Result<(), Refusal> {
+    let [to, from, size, rest @ ..] = operands else { return malformed("expected two addresses and a size") };
+    let size @ (4 | 8 | 16) = constant(size)? else { return malformed("a copy moves 4, 8 or 16 bytes") };
+    let (to, from) = (code.address(to, Space::Shared)?, code.address(from, Space::Global)?);
+    let (load, store) = halves(code, to, from, size);
+    match rest.first().filter(|available| constant(available) != Ok(size)) {
+        None => code.emit(Op::Load(load)),
+        Some(available) => {
+            let available = code.input(available, Type::U32)?;
+            let zero = code.constant(0, Type::U32);
+            load.registers.iter().for_each(|word| code.copy(*word, zero.reg));
+            if code.predicates.contains(&available.reg) {
+                code.emit_if(available, false, Op::Load(load));
+            } else {
+                load_part(code, load, available);
+            }
+        }
+    }
+    code.emit(Op::Store(store));
+    Ok(())
+}
+
+/// Loads the first `available` bytes. Those after them are not read, and need not exist.
+fn load_part(code: &mut Emitter, load: Transfer, available: Value) {
+    let (size, end) = (code.constant(load.bytes().into(), Type::U32), code.new_label());
+    let is_short = code.derive(Operation::Compare(Comparison::LESS), Type::U32, &[available, size]);
+    code.emit_if(is_short, false, Op::Load(load.clone()));
+    code.emit_if(is_short, false, Op::Branch(end));
+    let (byte, eight) = (code.temporary(Type::U8), code.constant(8, Type::U32));
+    for index in 0..load.bytes() {
+        let [loaded, shift] = [index, index % 4 * 8].map(|number| code.constant(number.into(), Type::U32));
+        let is_done = code.derive(Operation::Compare(Comparison::EQUAL), Type::U32, &[available, loaded]);
+        code.emit_if(is_done, true, Op::Branch(end));
+        let address = Address { offset: load.address.offset.wrapping_add_unsigned(index), ..load.address };
+        code.emit(Op::Load(Transfer {
+            address,
+            part: Type::U8,
+            registers: byte.regs().collect(),
+            order: Order::PLAIN,
+        }));
+        let word = Value::word(load.registers[index as usize / 4]);
+        code.compute(Compute::new(Operation::InsertField, Type::U32, word, &[byte, word, shift, eight]));
+    }
+    code.place_label(end);
+}
+
+/// Only the form from global to shared memory, which reports to an `mbarrier`.
+fn bulk(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Result<(), Refusal> {
+    if !(modifiers.take("mbarrier::complete_tx::bytes") && modifiers.take("global"))
+        || mbarrier::space(modifiers) != Space::Shared
+    {
+        return Err(Refusal::Unsupported);
+    }
+    modifiers.finish()?;
+    let [to, from, size, barrier, ..] = &instruction.operands[..] else {
+        return malformed("expected two addresses, a size and an mbarrier");
+    };
+    let (to, from) = (cursor(code, to, Space::Shared)?, cursor(code, from, Space::Global)?);
+    let (size, barrier) = (code.input(size, Type::U32)?, code.address(barrier, Space::Shared)?);
+    let (zero, top, end) = (code.constant(0, Type::U32), code.new_label(), code.new_label());
+    let left = code.derive(Operation::Move, Type::U32, &[size]);
+    let (load, store) = halves(code, to, from, BULK_BYTES);
+
+    code.place_label(top);
+    let has_more = code.derive(Operation::Compare(Comparison::LESS), Type::S32, &[zero, left]);
+    code.emit_if(has_more, false, Op::Branch(end));
+    code.emit(Op::Load(load));
+    code.emit(Op::Store(store));
+    for (value, sign) in [(to.base, 1), (from.base, 1), (left, -1)] {
+        code.add(value, value, sign * i64::from(BULK_BYTES));
+    }
+    code.emit(Op::Branch(top));
+    code.place_label(end);
+    let delivered = code.derive(Operation::Sub, Type::U32, &[zero, size]);
+    track(code, barrier, [zero, delivered]);
+    Ok(())
+}
+
+/// An address with a register of its own, which may be moved on.
+fn cursor(code: &mut Emitter, operand: &Operand, space: Space) -> Result<Address, Refusal> {
+    let address = code.address(operand, space)?;
+    let base = code.derive(Operation::Move, if address.base.wide { Type::U64 } else { Type::U32 }, &[address.base]);
+    Ok(Address { base, ..address })
+}
+
+fn halves(code: &mut Emitter, to: Address, from: Address, size: u32) -> (Transfer, Transfer) {
+    let registers = (0..size / 4).map(|_| code.temporary(Type::U32).reg).collect();
+    let load = Transfer { address: from, part: Type::U32, registers, order: Order::PLAIN };
+    let store = Transfer { address: to, order: Order { asynchronous: true, ..Order::PLAIN }, ..load.clone() };
+    (load, store)
+}
+
+fn track(code: &mut Emitter, barrier: Address, amounts: [Value; 2]) {
+    code.emit(Op::Copies(Copies::Track(barrier)));
+    mbarrier::update(code, barrier, amounts, false, None, mbarrier::RELEASE);
+}
+
+fn constant(operand: &Operand) -> Result<u32, Refusal> {
+    match operand {
+        Operand::Literal(Literal::Integer(number)) => Ok(*number as u32),
+        _ => malformed("expected a constant"),
+    }
+}

@@ -1,0 +1,57 @@
+//! What a search of one launch's schedules came to.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exploration {
+    pub kernel: String,
+    /// Names the launch, as a schedule's token does.
+    pub launch: String,
+    /// How many ran to their end.
+    pub schedules: u64,
+    /// Whether no two of them are equivalent, and only a bound kept any out.
+    pub exhaustive: bool,
+    /// What stopped the search, if it did not try everything.
+    pub bound: Option<String>,
+    /// The shards of the search that this covers, counted from 1, and how many there are.
+    pub shards: Vec<u32>,
+    pub shard_count: u32,
+    /// The default schedule's comes first.
+    pub outcomes: Vec<Outcome>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// Equal for equal outcomes of one launch.
+    pub digest: String,
+    pub schedule: String,
+    /// `None` for the default schedule's.
+    pub difference: Option<String>,
+    /// How many schedules gave it.
+    pub count: u64,
+}
+
+impl Exploration {
+    pub fn has_tried_all(&self) -> bool {
+        self.exhaustive && self.bound.is_none() && self.shards.len() == self.shard_count as usize
+    }
+
+    /// Whether `other` is another part of the same search.
+    pub(crate) fn lacks(&self, other: &Exploration) -> bool {
+        (&self.launch, self.exhaustive, self.shard_count) == (&other.launch, other.exhaustive, other.shard_count)
+            && !other.shards.iter().any(|shard| self.shards.contains(shard))
+    }
+
+    pub(crate) fn add(&mut self, other: Exploration) {
+        self.schedules += other.schedules;
+        self.bound = self.bound.take().or(other.bound);
+        self.shards.extend(other.shards);
+        self.shards.sort();
+        for outcome in other.outcomes {
+            match self.outcomes.iter_mut().find(|known| known.digest == outcome.digest) {
+                Some(known) => known.count += outcome.count,
+                None => self.outcomes.push(outcome),
+            }
+        }
+    }
+}

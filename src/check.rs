@@ -1,0 +1,181 @@
+//! `check`, `explore` and `run`: one run of the target, and what the program's own check says of other schedules.
+
+use device::{Scheduling, Search, Settings};
+use report::{Finding, Gap, Kind, Mode, Report, Severity, Verdict, Witness};
+
+use crate::arguments::Job;
+use crate::error::Result;
+use crate::program::Ending;
+use crate::subject::Subject;
+
+/// How often the whole program may run again.
+const MOST_RERUNS: usize = 24;
+
+/// Returns the program's exit status.
+pub fn perform(job: &Job, search: Search, report: &mut Report) -> Result<u8> {
+    let mut subject = Subject::of(job, false)?;
+    let mut settings = job.schedule.settings(report.mode, subject.usual_model())?;
+    // Other schedules are measured against the default one.
+    settings.search = if settings.scheduling.token.is_some() { Search::None } else { search };
+    let ending = subject.run(&settings, job.judging.filter(), report);
+    let outcome = ending.and_then(|ending| {
+        vet_options(&settings, report)?;
+        if report.mode == Mode::Check {
+            Jury { subject: &mut subject, settings: &settings, usual: &ending, reruns: 0, is_repeatable: None }
+                .sit(report)?;
+            judge_ending(&ending, report);
+        }
+        Ok(ending.code())
+    });
+
+    let (wanted, count) = (job.judging.filter(), report.findings.len());
+    report.revise_findings(|finding| {
+        finding.witness.iter_mut().for_each(|witness| witness.alternatives.clear());
+        wanted(finding)
+    });
+    if report.findings.len() < count {
+        report.also_left_out.insert(format!("what `--only` hides: {} more found", count - report.findings.len()));
+        // The fault that stopped the program may be among those.
+        if report.halted && report.verdict() == Verdict::Clean {
+            report.add_gap(Gap::new("the program was stopped by a fault that `--only` hides"));
+        }
+    }
+    outcome
+}
+
+/// An option that came to nothing would let its user believe what was not tested.
+fn vet_options(settings: &Settings, report: &Report) -> Result<()> {
+    if settings.scheduling.token.as_ref().is_some_and(|token| token.launch.is_some())
+        && !report.schedule_applied
+        && !report.halted
+    {
+        return Err(Gap::new("the schedule is for a launch that this run did not make")
+            .with_help("replay a token on the program that it came from, with the same flags and input"));
+    }
+    match settings
+        .kernel_models
+        .iter()
+        .find(|(name, _)| !report.launches.keys().any(|kernel| device::answers_to(kernel, name)))
+    {
+        Some((name, _)) if !report.halted => {
+            Err(Gap::new(format!("`--model` names `{name}`, but no such kernel was launched")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A failure counts against the program only when nothing else explains it.
+fn judge_ending(ending: &Ending, report: &mut Report) {
+    if report.verdict() == Verdict::Faulty || !report.gaps.is_empty() {
+        return;
+    }
+    if report.launches.is_empty() {
+        report.add_gap(Gap::new(format!("no kernel was launched before the program {ending}")).with_help(
+            "if it should have launched one, see that it has the input it needs, and that it is built with \
+             `-cudart shared`: warpcheck cannot see into a statically linked runtime",
+        ));
+    } else if ending.has_failed() {
+        report.add_finding(Finding {
+            kind: Kind::ProgramFailed,
+            severity: Severity::Error,
+            kernel: String::new(),
+            message: format!("the program {ending}"),
+            sites: Vec::new(),
+            notes: vec!["no fault was found in its kernels; its own output may say what went wrong".into()],
+            help: None,
+            count: 1,
+            witness: None,
+        });
+    }
+}
+
+/// Runs the program under witnesses' schedules. An outcome that varies is an error if it turns the program's verdict.
+struct Jury<'j, 'a> {
+    subject: &'j mut Subject<'a>,
+    settings: &'j Settings,
+    usual: &'j Ending,
+    reruns: usize,
+    /// Whether the program ends as it did when it is merely run again, once that is known.
+    is_repeatable: Option<bool>,
+}
+
+impl Jury<'_, '_> {
+    fn sit(&mut self, report: &mut Report) -> Result<()> {
+        let mut findings: Vec<&mut Finding> =
+            report.findings.iter_mut().filter(|finding| finding.witness.is_some()).collect();
+        // What shows with every warp kept whole is not the active mask's doing.
+        findings.sort_by_key(|finding| (finding.severity == Severity::Error, finding.kind == Kind::ConvergenceAssumed));
+        let mut explained: Vec<String> = Vec::new();
+        for finding in findings {
+            let is_note = finding.severity == Severity::Note;
+            if is_note && explained.contains(&finding.kernel) {
+                continue;
+            }
+            match self.hear(finding)? {
+                Some(true) if is_note => {
+                    finding.severity = Severity::Error;
+                    explained.push(finding.kernel.clone());
+                }
+                _ if !is_note => {}
+                Some(_) => {
+                    finding.excuse("the program's own check passes under these schedules too, so this may be meant")
+                }
+                None => {
+                    finding.excuse("this may be meant, as where atomics hand out slots; with `--rerun` the program's own check decides");
+                    report.also_left_out.insert("whether the program minds the outcomes that vary".into());
+                }
+            }
+        }
+        // A kernel whose outcome varies needs only one finding to say so.
+        let errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error);
+        let mut spoken_for: Vec<String> = errors.map(|finding| finding.kernel.clone()).collect();
+        report.revise_findings(|finding| {
+            finding.severity != Severity::Note || finding.witness.is_none() || {
+                let is_first = !spoken_for.contains(&finding.kernel);
+                spoken_for.push(finding.kernel.clone());
+                is_first
+            }
+        });
+        Ok(())
+    }
+
+    /// Whether one of the finding's schedules turns the program's verdict, and so becomes its witness; `None` if unknown.
+    fn hear(&mut self, finding: &mut Finding) -> Result<Option<bool>> {
+        let Some(first) = finding.witness.as_mut().filter(|_| self.subject.may_rerun) else { return Ok(None) };
+        let alternatives = std::mem::take(&mut first.alternatives);
+        for witness in [first.clone()].into_iter().chain(alternatives) {
+            if self.reruns == MOST_RERUNS {
+                return Ok(None);
+            }
+            self.reruns += 1;
+            let scheduling = Scheduling { token: witness.schedule.parse().ok(), ..self.settings.scheduling.clone() };
+            let Some(ending) = self.rerun(scheduling)?.filter(|ending| ending.has_failed() != self.usual.has_failed())
+            else {
+                continue;
+            };
+            if !self.is_repeatable()? {
+                return Ok(None);
+            }
+            *first = Witness { program: Some(format!("under this schedule the program {ending}")), ..witness };
+            return Ok(Some(true));
+        }
+        Ok(Some(false))
+    }
+
+    fn is_repeatable(&mut self) -> Result<bool> {
+        if self.is_repeatable.is_none() {
+            let ending = self.rerun(self.settings.scheduling.clone())?;
+            self.is_repeatable = Some(ending.is_some_and(|ending| ending.has_failed() == self.usual.has_failed()));
+        }
+        Ok(self.is_repeatable == Some(true))
+    }
+
+    /// `None` if the run says nothing about the program.
+    fn rerun(&mut self, mut scheduling: Scheduling) -> Result<Option<Ending>> {
+        scheduling.fallthrough_first =
+            scheduling.token.as_ref().map_or(scheduling.fallthrough_first, |token| token.fallthrough_first);
+        let (report, ending) =
+            self.subject.run_unseen(Settings { mode: Mode::Run, scheduling, ..self.settings.clone() })?;
+        Ok((report.gaps.is_empty() && !report.halted).then_some(ending))
+    }
+}

@@ -1,0 +1,34 @@
+//! `merge`: one report from several, such as those of a search's shards.
+
+use std::fs;
+use std::path::PathBuf;
+
+use clap::Args;
+use report::{Gap, Mode, Report};
+
+use crate::arguments::Output;
+use crate::error::{Context, Result};
+
+#[derive(Args)]
+pub struct Options {
+    /// Files that `--json` wrote for `check` or `explore`
+    #[arg(required = true, value_name = "REPORT")]
+    reports: Vec<PathBuf>,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+/// All are read before any is written, so the result may take the place of one.
+pub fn read(options: &Options) -> Result<Report> {
+    let mut merged = Report::new(Mode::Check);
+    for path in &options.reports {
+        let text = fs::read_to_string(path).context(|| format!("cannot read `{}`", path.display()))?;
+        let report = Report::from_json(&text)
+            .map_err(|cause| Gap::new(format!("`{}` is not a report: {cause}", path.display())))?;
+        if report.mode != Mode::Check {
+            return Err(Gap::new(format!("`{}` is not from `check` or `explore`", path.display())));
+        }
+        merged.merge(report);
+    }
+    Ok(merged)
+}

@@ -1,0 +1,87 @@
+//! A target that is ready to run, as often as a command needs.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use device::{Model, Settings};
+use report::{Event, Finding, Report, Severity};
+
+use crate::arguments::Job;
+use crate::error::Result;
+use crate::program::{Ending, Program};
+use crate::target::Target;
+use crate::{compile, kernel, say, terminal};
+
+/// Sees each event as it happens.
+pub type Announcer = Arc<dyn Fn(&Event) + Send + Sync>;
+
+pub struct Subject<'a> {
+    kind: Kind<'a>,
+    /// Whether its user has agreed to its side effects happening again.
+    pub may_rerun: bool,
+}
+
+enum Kind<'a> {
+    Program(Box<Program>),
+    Kernel(&'a Path, &'a kernel::Options),
+}
+
+impl<'a> Subject<'a> {
+    /// Builds it if need be. If `must_rerun`, its input is kept whatever the options say.
+    pub fn of(job: &'a Job, must_rerun: bool) -> Result<Subject<'a>> {
+        let (target, judging) = (Target::of(job)?, &job.judging);
+        let may_rerun = must_rerun || judging.rerun || !judging.no_rerun && matches!(target, Target::Sources(_));
+        let program = |path, arguments| {
+            Ok(Kind::Program(Program::new(path, arguments, judging.fail_regex.clone(), may_rerun)?.into()))
+        };
+        let kind: Result<Kind> = match target {
+            Target::Sources(request) => program(compile::build(&request)?.into(), &job.program_arguments[..]),
+            Target::Command { program: name, arguments } => program(name.into(), arguments),
+            Target::Ptx(path) => Ok(Kind::Kernel(path, &job.kernel)),
+        };
+        Ok(Subject { kind: kind?, may_rerun })
+    }
+
+    /// The model that it runs under unless the user names one.
+    pub fn usual_model(&self) -> Model {
+        Model::Volta
+    }
+
+    /// The run that the user sees. An error that is `wanted` is announced as soon as it is found.
+    pub fn run(
+        &mut self,
+        settings: &Settings,
+        wanted: impl Fn(&Finding) -> bool + Send + Sync + 'static,
+        report: &mut Report,
+    ) -> Result<Ending> {
+        let (announced, is_checking) = (Mutex::new(HashSet::new()), settings.mode == report::Mode::Check);
+        let announce = move |event: &Event| match event {
+            Event::Step(line) => say(&format!("{line}\n")),
+            Event::Finding { finding, .. } if is_checking && finding.severity == Severity::Error && wanted(finding) => {
+                let notice = terminal().notice(finding);
+                if announced.lock().unwrap_or_else(PoisonError::into_inner).insert(notice.clone()) {
+                    say(&notice);
+                }
+            }
+            _ => {}
+        };
+        self.start(settings, Arc::new(announce), report)
+    }
+
+    /// A run with the same input and no output.
+    pub fn run_unseen(&mut self, settings: Settings) -> Result<(Report, Ending)> {
+        let mut report = Report::new(settings.mode);
+        let ending = self.start(&Settings { quiet: true, trace: false, ..settings }, Arc::new(|_| ()), &mut report)?;
+        Ok((report, ending))
+    }
+
+    fn start(&mut self, settings: &Settings, announce: Announcer, report: &mut Report) -> Result<Ending> {
+        match &mut self.kind {
+            Kind::Program(program) => program.run(settings, announce, report),
+            Kind::Kernel(path, options) => {
+                kernel::run(path, options, settings, announce, report).map(|()| Ending::default())
+            }
+        }
+    }
+}
