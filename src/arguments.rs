@@ -50,6 +50,8 @@ pub enum Command {
     /// What such a build runs as nvcc
     #[command(hide = true)]
     Nvcc(build::wrapper::Call),
+    /// Say which code in a binary each GPU will load, and how it will be scheduled
+    Audit(crate::audit::Options),
     /// Install or find the CUDA compiler
     #[command(subcommand)]
     Toolchain(ToolchainCommand),

@@ -1,6 +1,7 @@
 //! The `warpcheck` executable: from a command line to a report and an exit status.
 
 mod arguments;
+mod audit;
 mod build;
 mod cache;
 mod check;
@@ -46,6 +47,7 @@ fn main() -> ExitCode {
         }
         Ok(Command::Build(options)) => build::run(&options).inspect(|summary| say(summary)).and(Ok(CLEAN)),
         Ok(Command::Nvcc(call)) => build::wrapper::run(call),
+        Ok(Command::Audit(options)) => audit::run(&options),
         Ok(Command::Toolchain(command)) => manage_toolchain(command),
         Err(usage) => refuse(usage),
     };

@@ -1,4 +1,4 @@
-//! The conda-forge packages that make up the pinned toolchain: nvcc, the runtime, CCCL and cuobjdump.
+//! The conda-forge packages that make up the pinned toolchain: nvcc, the runtime, CCCL, cuobjdump and nvdisasm.
 
 pub struct Package {
     /// Its place in the channel.
@@ -7,7 +7,7 @@ pub struct Package {
     pub sha256: &'static str,
 }
 
-pub const PACKAGES: [Package; 11] = [
+pub const PACKAGES: [Package; 12] = [
     Package {
         path: "noarch/cuda-cccl_linux-64-12.9.27-ha770c72_0.conda",
         bytes: 1_150_650,
@@ -52,6 +52,11 @@ pub const PACKAGES: [Package; 11] = [
         path: "linux-64/cuda-nvcc-tools-12.9.86-he02047a_2.conda",
         bytes: 27_380_012,
         sha256: "0e849be7b5e4832ca218ec2c48a9ba3a15a984f629e2e54f38a53f4f57220341",
+    },
+    Package {
+        path: "linux-64/cuda-nvdisasm-12.9.88-hffce074_1.conda",
+        bytes: 5_518_360,
+        sha256: "6851de88381f2ea0cbc5d18a91ae8a8ff6e682c6ee58c03c922902a0c25eb1a7",
     },
     Package {
         path: "noarch/cuda-nvvm-dev_linux-64-12.9.86-ha770c72_2.conda",

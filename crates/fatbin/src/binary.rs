@@ -12,7 +12,7 @@ use crate::container::{Kind, container_len, entries};
 type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
 /// Ordinary device code, and the unlinked device code of `-rdc=true`.
-const CONTAINER_SECTIONS: [&str; 2] = [".nv_fatbin", "__nv_relfatbin"];
+pub(crate) const CONTAINER_SECTIONS: [&str; 2] = [".nv_fatbin", "__nv_relfatbin"];
 
 /// Any that is older than the PTX of NVIDIA's device runtime.
 const CAPABILITY: u32 = 90;

@@ -1,4 +1,4 @@
-//! Containers and their entries. NVIDIA does not document the layout; this is what CUDA 12 and 13 write.
+//! Containers and their entries. NVIDIA does not document the layout; this is what CUDA 8 to 13 write.
 //!
 //! All numbers are little-endian. A container is a header and then entries; an entry is a header and then its payload.
 
@@ -11,20 +11,25 @@ pub const HEADER_BYTES: usize = 16;
 const SIGNATURE: [u8; 8] = [0x50, 0xed, 0x55, 0xba, 1, 0, HEADER_BYTES as u8, 0];
 
 /// The part of an entry's header that has a fixed layout. Names and options may follow it.
-const ENTRY_HEADER_BYTES: usize = 64;
+pub(crate) const ENTRY_HEADER_BYTES: usize = 64;
 
 const KIND: Field = 0..2;
 const HEADER_LENGTH: Field = 4..8;
 const PAYLOAD_LENGTH: Field = 8..16;
 const COMPRESSED_LENGTH: Field = 16..20;
+/// Where the [`span`] of ptxas's options stands.
+const OPTIONS: Field = 20..24;
 const ARCHITECTURE: Field = 28..32;
+const SOURCE_SPAN: usize = 32;
 const FLAGS: Field = 40..48;
 const PLAIN_LENGTH: Field = 56..64;
 
 const LZ4_FLAG: usize = 0x2000;
 const ZSTD_FLAG: usize = 0x8000;
+const SPECIFIC_FLAG: usize = 0x10_0000;
+const FAMILY_FLAG: usize = 0x20_0000;
 
-/// The most text that one entry may hold.
+/// The most that one entry may hold.
 const TEXT_BYTES: usize = 1 << 30;
 
 type Field = std::ops::Range<usize>;
@@ -33,11 +38,11 @@ fn read(header: &[u8], field: Field) -> usize {
     header[field].iter().rfold(0, |value, &byte| value << 8 | usize::from(byte))
 }
 
-fn damaged(cause: impl ToString) -> Error {
+pub(crate) fn damaged(cause: impl ToString) -> Error {
     Error::Damaged(cause.to_string())
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Ptx,
     /// Machine code for one architecture.
@@ -46,12 +51,23 @@ pub enum Kind {
     Other,
 }
 
+/// The suffix of an architecture, which narrows the GPUs that code runs on. The narrowest is the greatest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Variant {
+    Plain,
+    /// `sm_100f`
+    Family,
+    /// `sm_90a`
+    Specific,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Entry<'a> {
     pub kind: Kind,
     /// 75 for `compute_75` or `sm_75`.
     pub arch: u32,
-    header: &'a [u8; ENTRY_HEADER_BYTES],
+    /// At least [`ENTRY_HEADER_BYTES`] long.
+    header: &'a [u8],
     payload: &'a [u8],
 }
 
@@ -75,19 +91,52 @@ pub fn entries(container: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
     Ok(entries)
 }
 
-fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<Entry<'a>> {
-    let header_length = read(rest.first_chunk::<ENTRY_HEADER_BYTES>()?, HEADER_LENGTH);
-    let header = rest.split_off(..header_length)?.first_chunk()?;
-    let payload = rest.split_off(..read(header, PAYLOAD_LENGTH))?;
-    let kind = match read(header, KIND) {
-        1 => Kind::Ptx,
-        2 => Kind::Cubin,
-        _ => Kind::Other,
-    };
-    Some(Entry { kind, arch: read(header, ARCHITECTURE) as u32, header, payload })
+/// The lengths of an entry's header and of its payload.
+pub(crate) fn entry_lengths(header: &[u8; ENTRY_HEADER_BYTES]) -> (usize, usize) {
+    (read(header, HEADER_LENGTH), read(header, PAYLOAD_LENGTH))
 }
 
-impl Entry<'_> {
+fn take_entry<'a>(rest: &mut &'a [u8]) -> Option<Entry<'a>> {
+    let (header_length, payload_length) = entry_lengths(rest.first_chunk()?);
+    Entry::new(rest.split_off(..header_length)?, rest.split_off(..payload_length)?)
+}
+
+/// The text that an offset and a length, at `at` in the header, point to in the same header.
+fn span(header: &[u8], at: usize) -> Option<String> {
+    let pair = header.get(at..at + 8)?;
+    let text = String::from_utf8_lossy(header.get(read(pair, 0..4)..)?.get(..read(pair, 4..8))?);
+    Some(text.trim_matches([' ', '\0']).to_owned()).filter(|text| !text.is_empty())
+}
+
+impl<'a> Entry<'a> {
+    pub(crate) fn new(header: &'a [u8], payload: &'a [u8]) -> Option<Entry<'a>> {
+        let kind = match read(header.get(..ENTRY_HEADER_BYTES)?, KIND) {
+            1 => Kind::Ptx,
+            2 => Kind::Cubin,
+            _ => Kind::Other,
+        };
+        Some(Entry { kind, arch: read(header, ARCHITECTURE) as u32, header, payload })
+    }
+
+    pub fn variant(&self) -> Variant {
+        match read(self.header, FLAGS) {
+            flags if flags & SPECIFIC_FLAG != 0 => Variant::Specific,
+            flags if flags & FAMILY_FLAG != 0 => Variant::Family,
+            _ => Variant::Plain,
+        }
+    }
+
+    /// The path of the source file, which nvcc records under `-lineinfo` and `-G`.
+    pub fn source(&self) -> Option<String> {
+        span(self.header, SOURCE_SPAN)
+    }
+
+    /// The options with which the driver is to compile a PTX entry.
+    pub fn options(&self) -> Option<String> {
+        let at = read(self.header, OPTIONS);
+        span(self.header, at).filter(|_| self.kind == Kind::Ptx && at != 0)
+    }
+
     /// The text of a PTX entry, decompressed and without the NULs that pad it.
     pub fn text(&self) -> Result<String, Error> {
         let mut bytes = self.contents()?;
@@ -95,7 +144,7 @@ impl Entry<'_> {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    fn contents(&self) -> Result<Vec<u8>, Error> {
+    pub(crate) fn contents(&self) -> Result<Vec<u8>, Error> {
         let compressed_length = read(self.header, COMPRESSED_LENGTH);
         let length = if compressed_length == 0 { self.payload.len() } else { read(self.header, PLAIN_LENGTH) };
         if length > TEXT_BYTES {
