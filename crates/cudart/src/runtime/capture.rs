@@ -162,7 +162,10 @@ impl Runtime {
     }
 
     fn forbid(&mut self, captures: Vec<Handle>, status: Status) -> Result {
-        captures.into_iter().fold(Ok(()), |_, capture| Err(self.invalidate(capture, status)))
+        for &capture in &captures {
+            self.invalidate(capture, status);
+        }
+        require(captures.is_empty(), status)
     }
 
     /// The captures that the legacy default stream would have to wait for.
