@@ -18,7 +18,7 @@ use report::{Gap, Mode, Report};
 use crate::compile::Architecture;
 use crate::error::{Context, Result};
 use crate::program::Program;
-use crate::{cache, program, toolchain};
+use crate::{cache, toolchain};
 use home::Home;
 use survey::Survey;
 
