@@ -67,7 +67,7 @@ pub enum ToolchainCommand {
 
 #[derive(Args)]
 pub struct Job {
-    /// Source files with any of nvcc's flags (-I, -D, -G...), an executable, or a .ptx file.
+    /// Source files with any of nvcc's flags (-I, -D, -G...), an executable, or a .ptx or .sass file.
     /// With no target, ARGS is the command to run
     #[arg(value_name = "TARGET")]
     pub words: Vec<OsString>,
@@ -88,7 +88,7 @@ pub struct Job {
     #[arg(long, help_heading = "Source files")]
     pub install_toolchain: bool,
 
-    #[command(flatten, next_help_heading = "One kernel in a .ptx file")]
+    #[command(flatten, next_help_heading = "One kernel in a .ptx or .sass file")]
     pub kernel: kernel::Options,
 }
 

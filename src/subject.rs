@@ -38,14 +38,17 @@ impl<'a> Subject<'a> {
         let kind: Result<Kind> = match target {
             Target::Sources(request) => program(compile::build(&request)?.into(), &job.program_arguments[..]),
             Target::Command { program: name, arguments } => program(name.into(), arguments),
-            Target::Ptx(path) => Ok(Kind::Kernel(path, &job.kernel)),
+            Target::Kernel(path) => Ok(Kind::Kernel(path, &job.kernel)),
         };
         Ok(Subject { kind: kind?, may_rerun })
     }
 
     /// The model that it runs under unless the user names one.
     pub fn usual_model(&self) -> Model {
-        Model::Volta
+        match self.kind {
+            Kind::Kernel(path, options) => kernel::listed_model(path, options).unwrap_or(Model::Volta),
+            Kind::Program(_) => Model::Volta,
+        }
     }
 
     /// The run that the user sees. An error that is `wanted` is announced as soon as it is found.

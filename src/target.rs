@@ -12,8 +12,12 @@ use crate::kernel;
 
 pub enum Target<'a> {
     Sources(Request),
-    Command { program: &'a OsStr, arguments: &'a [OsString] },
-    Ptx(&'a Path),
+    Command {
+        program: &'a OsStr,
+        arguments: &'a [OsString],
+    },
+    /// A `.ptx` or `.sass` file.
+    Kernel(&'a Path),
 }
 
 impl Target<'_> {
@@ -24,11 +28,11 @@ impl Target<'_> {
             return Err(Gap::new("`--arch` applies only to .cu files: this target is already compiled"));
         }
         match target {
-            Target::Ptx(_) if !job.program_arguments.is_empty() => {
-                Err(Gap::new("a .ptx file takes nothing after `--`").with_help("pass a kernel's arguments with `--arg`"))
+            Target::Kernel(_) if !job.program_arguments.is_empty() => {
+                Err(Gap::new("a .sass or .ptx file takes nothing after `--`").with_help("pass a kernel's arguments with `--arg`"))
             }
             Target::Sources(_) | Target::Command { .. } if job.kernel != kernel::Options::default() => {
-                Err(Gap::new("`--kernel`, `--grid`, `--block`, `--shared-bytes`, `--arg` and `--print-buffers` apply only to a .ptx file")
+                Err(Gap::new("`--kernel`, `--grid`, `--block`, `--shared-bytes`, `--arg` and `--print-buffers` apply only to a .ptx file or a .sass file")
                     .with_help("a program's own arguments go after `--`"))
             }
             target => Ok(target),
@@ -43,9 +47,9 @@ impl Target<'_> {
                 Ok(Target::Sources(Request::new(words, job.arch.clone(), job.install_toolchain)?))
             }
             ([], []) => Err(Gap::new("there is nothing to run")
-                .with_help("name a .cu file, an executable or a .ptx file, or put a command after `--`")),
+                .with_help("name a .cu file, an executable or a .ptx or .sass file, or put a command after `--`")),
             ([], [program, arguments @ ..]) => Ok(Target::Command { program, arguments }),
-            ([file], _) if is(file, "ptx") => Ok(Target::Ptx(Path::new(file))),
+            ([file], _) if is(file, "ptx") || kernel::is_listing(file.as_ref()) => Ok(Target::Kernel(Path::new(file))),
             ([program], arguments) if !is_flag(program) => Ok(Target::Command { program, arguments }),
             (words, _) => {
                 let stray = words.iter().find(|word| is_flag(word)).or(words.last()).map(|word| word.to_string_lossy());

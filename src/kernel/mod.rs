@@ -1,7 +1,8 @@
-//! Launches one kernel of a `.ptx` file, on a device in this process.
+//! Launches one kernel of a `.ptx` or `.sass` file, on a device in this process.
 
 mod argument;
 mod element;
+mod listing;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -18,6 +19,7 @@ use crate::interrupt::Watch;
 use crate::subject::Announcer;
 use argument::Argument;
 use element::Element;
+pub use listing::{is_listing, listed_model};
 
 #[derive(Args, Clone, Default, PartialEq)]
 pub struct Options {
@@ -40,6 +42,8 @@ pub struct Options {
     /// Print the arrays after the launch, and add them to the JSON
     #[arg(long)]
     print_buffers: bool,
+    #[command(flatten)]
+    listing: listing::Options,
 }
 
 /// An array argument, in device memory.
@@ -56,8 +60,7 @@ pub fn run(
     announce: Announcer,
     report: &mut Report,
 ) -> Result<()> {
-    let text = fs::read(path).context(|| format!("cannot read `{}`", path.display()))?;
-    let source = Source { name: path.display().to_string(), text: String::from_utf8_lossy(&text).into_owned() };
+    let source = read(path)?;
 
     let transcript = Arc::new(Mutex::new(Transcript::default()));
     let (own, recording, wanted) = (settings.clone(), Arc::clone(&transcript), options.clone());
@@ -81,12 +84,28 @@ pub fn run(
     Ok(())
 }
 
-/// Returns no buffers if a fault stopped the kernel.
-fn launch(device: &mut Device, source: Source, options: &Options) -> Result<Option<Vec<Buffer>>> {
+fn read(path: &Path) -> Result<Source> {
+    let text = fs::read(path).context(|| format!("cannot read `{}`", path.display()))?;
+    Ok(Source { name: path.display().to_string(), text: String::from_utf8_lossy(&text).into_owned() })
+}
+
+/// The kernel, and the size of a pointer among its arguments.
+fn find(device: &mut Device, source: Source, options: &Options) -> Result<(Kernel, u32)> {
+    if is_listing(source.name.as_ref()) {
+        return listing::kernel(&source, options);
+    }
+    if options.listing != listing::Options::default() {
+        return Err(Gap::new("`--constants` and `--pointer-bytes` apply only to a .sass file"));
+    }
     let module = device.load(&[source])?;
     let name = choose(&device.kernel_names(module), options.kernel.as_deref())?;
-    let kernel = device.kernel(module, &name)?;
-    let (arguments, mut buffers) = pass_arguments(device, &kernel, &options.arguments)?;
+    Ok((device.kernel(module, &name)?, 8))
+}
+
+/// Returns no buffers if a fault stopped the kernel.
+fn launch(device: &mut Device, source: Source, options: &Options) -> Result<Option<Vec<Buffer>>> {
+    let (kernel, pointer_bytes) = find(device, source, options)?;
+    let (arguments, mut buffers) = pass_arguments(device, &kernel, &options.arguments, pointer_bytes)?;
     let launch = Launch {
         grid: options.grid.unwrap_or([1, 1, 1]),
         block: options.block.unwrap_or([32, 1, 1]),
@@ -122,7 +141,12 @@ fn choose(names: &[String], wanted: Option<&str>) -> Result<String> {
 }
 
 /// Lays the arguments out as the kernel's parameters, and puts the arrays on the device.
-fn pass_arguments(device: &mut Device, kernel: &Kernel, arguments: &[Argument]) -> Result<(Vec<u8>, Vec<Buffer>)> {
+fn pass_arguments(
+    device: &mut Device,
+    kernel: &Kernel,
+    arguments: &[Argument],
+    pointer_bytes: u32,
+) -> Result<(Vec<u8>, Vec<Buffer>)> {
     let parameters = kernel.parameters();
     let mismatch = |problem: String| {
         let sizes: Vec<u32> = parameters.iter().map(|parameter| parameter.size).collect();
@@ -145,11 +169,16 @@ fn pass_arguments(device: &mut Device, kernel: &Kernel, arguments: &[Argument]) 
         let mut upload = |element: Element, size: u64, contents: &[u8]| -> Result<Vec<u8>> {
             let no_room = || format!("cannot put argument {number}, of {size} bytes, on the device");
             let address = device.allocate(size).context(no_room)?;
+            let is_narrow = pointer_bytes == 4 || kernel.attributes().target < 20;
+            if is_narrow && (address + size) >> 32 != u64::from(device::NARROW_GLOBAL_WINDOW) {
+                return Err(Gap::new(format!("{}: 32-bit addresses do not reach it", no_room()))
+                    .with_help("use smaller arrays"));
+            }
             let mut bytes = contents.to_vec();
             bytes.resize(size as usize, 0);
             device.write(address, &bytes).context(no_room)?;
             buffers.push(Buffer { element, address, bytes });
-            Ok(address.to_le_bytes().to_vec())
+            Ok(address.to_le_bytes()[..pointer_bytes as usize].to_vec())
         };
         let value = match argument {
             Argument::Value(bytes) => bytes.clone(),

@@ -20,7 +20,10 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn step(&mut self, Traced { warp, group, suspended, joins, .. }: &Traced) {
-        let pc = group.position.pc;
+        let (pc, kernel) = (group.position.pc, self.scene.kernel());
+        if kernel.continues_statement(pc) {
+            return;
+        }
         let text = self.texts.entry(pc).or_insert_with(|| {
             let site = self.scene.site(group.position, "");
             format!(
@@ -31,14 +34,19 @@ impl<'a> Tracer<'a> {
             )
         });
         let entries = |title: &str, groups: &[Group]| {
-            let entries: String =
-                groups.iter().map(|group| format!(" {:08x}@{}", group.lanes, group.position.pc.0)).collect();
+            let entries: String = groups
+                .iter()
+                .map(|group| format!(" {:08x}@{}", group.lanes, kernel.label(group.position.pc)))
+                .collect();
             if groups.is_empty() { entries } else { format!("  | {title}:{entries}") }
         };
         let (waiting, rejoining) = (entries("waiting", suspended), entries("rejoin", joins));
         let line = format!(
             "b{} w{} {:08x} @{:<4} {text}{waiting}{rejoining}",
-            warp.block.index, warp.index, group.lanes, pc.0
+            warp.block.index,
+            warp.index,
+            group.lanes,
+            kernel.label(pc)
         );
         (self.sink)(Event::Step(line));
     }

@@ -4,13 +4,15 @@
 
 mod gate;
 mod launch;
+mod listing;
 mod memory;
 mod module;
 
 use checks::Checker;
 pub use checks::{Budget, Exploring, Scheduling, Search, Settings, Sink, Token, answers_to, demangle};
-pub use ir::{Channel, Parameter, TexelFormat, Texture, Type};
+pub use ir::{Channel, NARROW_GLOBAL_WINDOW, Parameter, TexelFormat, Texture, Type};
 pub use launch::{Launch, MAX_BLOCK, MAX_GRID, MAX_SHARED_BYTES, MAX_THREADS_PER_BLOCK};
+pub use listing::{Listing, Surroundings};
 use machine::Memory;
 pub use machine::{Allocation, Model, is_device_address};
 use module::Module;

@@ -121,7 +121,7 @@ impl Device {
     }
 }
 
-fn malformed(file: &str, text: &str, ptx::Position { line, column }: ptx::Position, cause: &str) -> Gap {
+pub(crate) fn malformed(file: &str, text: &str, ptx::Position { line, column }: ptx::Position, cause: &str) -> Gap {
     let quote = text
         .lines()
         .nth((line as usize).saturating_sub(1))

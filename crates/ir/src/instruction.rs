@@ -30,9 +30,19 @@ pub struct Guard {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instruction {
     pub op: Op,
-    /// Never on an instruction that waits, calls or leaves: lowering branches around those.
+    /// Never on an instruction that waits or calls, and only in machine code on one that leaves: lowering branches
+    /// around the others.
     pub guard: Option<Guard>,
     pub(crate) origin: Origin,
+}
+
+/// The kinds of entry that machine code puts on the reconvergence stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Token {
+    Sync,
+    Break,
+    Continue,
+    Return,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +65,17 @@ pub enum Op {
     Call(usize),
     CallIndirect(Value),
     Return,
+    /// The active lanes are to go on together at `target`, once each has popped this or left it behind.
+    Push {
+        token: Token,
+        target: Pc,
+    },
+    /// Waits for the other lanes of the innermost such token. With no `Return` token, the thread exits.
+    Pop {
+        token: Token,
+        /// Where that leads if the code is nested as it is laid out. Only a run can tell.
+        likely: Option<Pc>,
+    },
     Exit,
     Trap,
     /// Reads the 64-bit clock.
@@ -144,6 +165,7 @@ impl Op {
                 Regs::new()
             }
             Op::Return | Op::Exit | Op::Trap | Op::Unsupported(_) => Regs::new(),
+            Op::Push { .. } | Op::Pop { .. } => Regs::new(),
         }
     }
 
@@ -177,7 +199,8 @@ impl Instruction {
             Op::Branch(target) if self.guard.is_some() => [*target, pc.next()].into(),
             Op::Branch(target) => [*target][..].into(),
             Op::BranchIndexed { targets, .. } => targets[..].into(),
-            op if op.leaves() => SmallVec::new(),
+            Op::Pop { likely, .. } => likely.iter().copied().chain(self.guard.map(|_| pc.next())).collect(),
+            op if op.leaves() && self.guard.is_none() => SmallVec::new(),
             _ => [pc.next()][..].into(),
         }
     }

@@ -31,6 +31,8 @@ pub struct Kernel {
     pub strict_rejoin: Vec<Option<Pc>>,
     /// The pointers from which all addresses of written global memory derive; `None` if that is unknown.
     pub written_through: Option<Vec<Pointer>>,
+    /// For machine code, the address that each instruction came from.
+    pub(crate) addresses: Vec<u32>,
     pub(crate) units: Arc<[Unit]>,
 }
 

@@ -1,4 +1,4 @@
-//! Typed, dense kernels: lowering from PTX, linking and control-flow analysis.
+//! Typed, dense kernels: lowering from PTX and from old machine code, linking and control-flow analysis.
 //!
 //! A [`Program`] links parsed modules and lowers one [`Kernel`] at a time, with every function it can call.
 //! Nothing here knows a lane's values.
@@ -11,7 +11,11 @@ mod lower;
 mod matrix;
 pub mod mbarrier;
 mod memory;
+mod modifiers;
 mod program;
+mod refusal;
+mod register_file;
+mod sass;
 mod source;
 mod sync;
 mod texture;
@@ -19,11 +23,12 @@ mod value;
 
 pub use analysis::{Pointer, Select};
 pub use compute::*;
-pub use instruction::{Guard, Instruction, Op, Pc};
+pub use instruction::{Guard, Instruction, Op, Pc, Token};
 pub use kernel::{Function, Kernel, Parameter, Preset, SharedVariable, Special};
 pub use matrix::*;
 pub use memory::*;
 pub use program::{Error, Global, Program};
+pub use sass::{Listing, Setup};
 pub use source::{SourceFrame, Unit};
 pub use sync::*;
 pub use texture::{Channel, TexelFormat, Texture};

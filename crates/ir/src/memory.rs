@@ -28,6 +28,9 @@ impl Space {
     }
 }
 
+/// The high word of the global addresses that old machine code gives in 32 bits. The first allocations lie there.
+pub const NARROW_GLOBAL_WINDOW: u32 = 0x1000;
+
 /// The generic address `base + offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {

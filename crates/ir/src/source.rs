@@ -1,8 +1,8 @@
 //! From an instruction back to the text it came from.
 
-use crate::{Kernel, Pc};
+use crate::{Kernel, Op, Pc};
 
-/// One PTX file.
+/// One PTX file, or a listing with an empty module.
 #[derive(Debug)]
 pub struct Unit {
     /// A path, or what stands for one in messages.
@@ -48,7 +48,18 @@ impl Kernel {
         frames
     }
 
-    /// The PTX statement that `pc` came from, on one line.
+    /// How a trace names `pc`: by its address if it came from machine code.
+    pub fn label(&self, pc: Pc) -> String {
+        self.addresses.get(pc.index()).map_or_else(|| pc.0.to_string(), |address| format!("{address:#x}"))
+    }
+
+    /// Whether `pc` only carries on with a machine instruction that the same lanes have begun.
+    pub fn continues_statement(&self, pc: Pc) -> bool {
+        let Some(before) = pc.index().checked_sub(1).filter(|_| !self.addresses.is_empty()) else { return false };
+        self.addresses[before] == self.addresses[pc.index()] && !matches!(self.code[before].op, Op::Pop { .. })
+    }
+
+    /// The statement that `pc` came from, on one line.
     pub fn text(&self, pc: Pc) -> String {
         let Origin { unit, position, .. } = self[pc].origin;
         let line = self.units[unit as usize].text.lines().nth((position.line as usize).saturating_sub(1)).unwrap_or("");

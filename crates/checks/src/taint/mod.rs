@@ -70,6 +70,12 @@ impl<'a> Taint<'a> {
         let sizes = self.scene.kernel().shared.iter().map(|variable| variable.size.unwrap_or(launch.shared_bytes));
         block.shared.clear();
         block.shared.extend(sizes.map(|size| Shadow::unwritten(size as usize)));
+        // The system's own memory starts in a known state.
+        for (shadow, variable) in
+            block.shared.iter_mut().zip(&self.scene.kernel().shared).filter(|(_, variable)| variable.reserved)
+        {
+            shadow.set(0..variable.size.unwrap_or(0) as usize, None);
+        }
         block.stacks.clear();
         block.stacks.resize_with(launch.warps_per_block() as usize, || Shadow::unwritten(u32::MAX as usize));
     }

@@ -102,7 +102,8 @@ fn decides_a_branch(kernel: &Kernel, read: Pc, path: &[Pc]) -> bool {
             on_stack |= is_local;
             derived.extend(op.outputs());
         }
-        matches!(op, Op::Branch(_)) && kernel[pc].guard.is_some_and(|guard| derived.contains(&guard.predicate))
+        matches!(op, Op::Branch(_) | Op::Pop { .. } | Op::Exit)
+            && kernel[pc].guard.is_some_and(|guard| derived.contains(&guard.predicate))
     })
 }
 

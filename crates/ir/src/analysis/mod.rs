@@ -11,10 +11,15 @@ pub use written::Pointer;
 
 use crate::{Kernel, Op};
 
-pub(crate) fn annotate(kernel: &mut Kernel) {
+/// The part that needs neither rejoin points nor 64-bit pointers, and so holds for machine code too.
+pub(crate) fn annotate_accesses(kernel: &mut Kernel) {
     drop_unread_atomic_results(kernel);
     flags::mark(kernel);
     guesses::mark(kernel);
+}
+
+pub(crate) fn annotate(kernel: &mut Kernel) {
+    annotate_accesses(kernel);
     let points =
         |strict| kernel.functions.iter().flat_map(|function| rejoin::points(kernel, function, strict)).collect();
     (kernel.rejoin, kernel.strict_rejoin) = (points(false), points(true));

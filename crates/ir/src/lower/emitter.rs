@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::scope::Scope;
 use super::variables::Layout;
 use crate::program::Item;
+use crate::register_file::RegisterFile;
 use crate::source::Origin;
 use crate::{Compute, Guard, Instruction, Op, Operation, Pc, Preset, Program, Reg, SharedVariable, Type, Value};
 
@@ -17,8 +18,7 @@ const RESERVED_SHARED_BYTES: u32 = 1024;
 pub(crate) struct Emitter<'a> {
     pub(super) program: &'a Program,
     pub(super) code: Vec<Instruction>,
-    pub(super) register_count: u32,
-    pub(super) presets: Vec<(Reg, Preset)>,
+    pub(super) file: RegisterFile,
     pub(super) shared: Vec<SharedVariable>,
     pub(super) stack_pointer: Value,
     /// The functions met so far; a call holds an index into this.
@@ -31,7 +31,6 @@ pub(crate) struct Emitter<'a> {
     pub(super) to_extend: Vec<(Reg, bool)>,
     /// The declared registers that are predicates.
     pub(super) predicates: FxHashSet<Reg>,
-    word_presets: FxHashMap<Preset, Reg>,
     wide_constants: FxHashMap<u64, Reg>,
     carry: Value,
 }
@@ -56,13 +55,13 @@ pub(super) struct Body {
 
 impl<'a> Emitter<'a> {
     pub(super) fn new(program: &'a Program, kernel: Item) -> Emitter<'a> {
+        let mut file = RegisterFile::default();
         Emitter {
             program,
             code: Vec::new(),
-            stack_pointer: Value::word(Reg(0)),
-            carry: Value::word(Reg(1)),
-            register_count: 2,
-            presets: Vec::new(),
+            stack_pointer: file.allocate(false),
+            carry: file.allocate(false),
+            file,
             shared: Vec::new(),
             functions: vec![kernel],
             body: Body::default(),
@@ -70,7 +69,6 @@ impl<'a> Emitter<'a> {
             origin: Origin::default(),
             to_extend: Vec::new(),
             predicates: FxHashSet::default(),
-            word_presets: FxHashMap::default(),
             wide_constants: FxHashMap::default(),
         }
     }
@@ -128,9 +126,7 @@ impl<'a> Emitter<'a> {
     }
 
     pub(super) fn allocate(&mut self, wide: bool) -> Value {
-        let reg = Reg(self.register_count);
-        self.register_count += 1 + u32::from(wide);
-        Value { reg, wide }
+        self.file.allocate(wide)
     }
 
     /// The register that holds the carry flag.
@@ -146,20 +142,15 @@ impl<'a> Emitter<'a> {
             return Value { reg, wide: true };
         }
         let value = self.allocate(true);
-        self.presets
+        self.file
+            .presets
             .extend([(value.reg, Preset::Word(bits as u32)), (value.reg.high(), Preset::Word((bits >> 32) as u32))]);
         self.wide_constants.insert(bits, value.reg);
         value
     }
 
     pub(super) fn preset(&mut self, preset: Preset) -> Reg {
-        if let Some(&reg) = self.word_presets.get(&preset) {
-            return reg;
-        }
-        let reg = self.allocate(false).reg;
-        self.presets.push((reg, preset));
-        self.word_presets.insert(preset, reg);
-        reg
+        self.file.preset(preset)
     }
 
     /// Gives a new shared variable its address. All dynamic arrays are one variable.

@@ -136,7 +136,7 @@ impl Emitter<'_> {
                 Statement::Block(inner) => self.block(inner)?,
                 Statement::BranchTargets { .. } => {}
             }
-            if self.register_count > MAX_REGISTERS {
+            if self.file.count > MAX_REGISTERS {
                 let message = format!("the kernel needs more than the limit of {MAX_REGISTERS} registers");
                 return Err(self.error(self.origin.position, message));
             }

@@ -9,7 +9,6 @@ mod function;
 mod matrix;
 mod mbarrier;
 mod memory;
-mod modifiers;
 mod operands;
 mod scope;
 mod special;
@@ -25,24 +24,9 @@ use emitter::Emitter;
 pub(crate) use variables::{literal_bits, size_of};
 
 use crate::program::Item;
-use crate::{Error, Kernel, Program, analysis};
-
-/// Far above what compilers emit, and low enough that a warp's registers fit in memory.
-const MAX_REGISTERS: u32 = 1 << 20;
-
-/// Why an instruction was not lowered.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Refusal {
-    /// It may be good PTX; it is an error only if it runs.
-    Unsupported,
-    /// It needs a symbol that no unit defines; the same holds.
-    Undefined(String),
-    Malformed(String),
-}
-
-fn malformed<T>(message: impl Into<String>) -> Result<T, Refusal> {
-    Err(Refusal::Malformed(message.into()))
-}
+use crate::refusal::{Refusal, malformed};
+use crate::register_file::MAX_REGISTERS;
+use crate::{Error, Kernel, Program, analysis, modifiers};
 
 fn operands<const N: usize>(instruction: &ptx::Instruction) -> Result<&[ptx::Operand; N], Refusal> {
     instruction.operands[..].try_into().or_else(|_| {
@@ -64,8 +48,8 @@ pub(crate) fn kernel(program: &Program, item: Item) -> Result<Kernel, Error> {
         target: program.units[item.unit].module.target,
         code: code.code,
         functions,
-        register_count: code.register_count,
-        presets: code.presets,
+        register_count: code.file.count,
+        presets: code.file.presets,
         stack_pointer: code.stack_pointer.reg,
         parameters,
         shared: code.shared,
@@ -75,6 +59,7 @@ pub(crate) fn kernel(program: &Program, item: Item) -> Result<Kernel, Error> {
         rejoin: Vec::new(),
         strict_rejoin: Vec::new(),
         written_through: None,
+        addresses: Vec::new(),
         units: program.units.clone(),
     };
     analysis::annotate(&mut kernel);

@@ -11,7 +11,7 @@ use super::buffer::Buffer;
 use crate::{Nearest, Place};
 
 /// Linux maps nothing here unless asked to.
-const DEVICE_ADDRESSES: Range<u64> = 0x1000_0000_0000..0x5000_0000_0000;
+const DEVICE_ADDRESSES: Range<u64> = (ir::NARROW_GLOBAL_WINDOW as u64) << 32..0x5000_0000_0000;
 const LEAST_GAP: u64 = 1 << 20;
 const FREED_TO_REMEMBER: usize = 1024;
 

@@ -4,7 +4,7 @@
 //! promise: they go on without the others when those spin, or wait for them. Before Volta the ready groups and the
 //! joins are the reconvergence stack, and nothing under its top runs.
 
-use ir::Pc;
+use ir::{Pc, Token};
 
 use super::Model;
 use crate::{Group, Mask, Position};
@@ -15,6 +15,8 @@ struct Join {
     position: Position,
     lanes: Mask,
     arrived: Mask,
+    /// Set if machine code pushed it. Then lanes arrive by popping it, and it is all that says where they go on.
+    token: Option<Token>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -60,7 +62,11 @@ impl Divergence {
     pub fn hold(&mut self, lanes: Mask) {
         self.held |= lanes;
         if self.model.is_independent() {
+            let own = |join: &Join| Join { lanes: join.lanes & lanes, arrived: 0, ..*join };
+            let tokens: Vec<Join> =
+                self.joins.iter().filter(|join| join.token.is_some() && join.lanes & lanes != 0).map(own).collect();
             self.leave_joins(lanes);
+            self.joins.extend(tokens);
         }
     }
 
@@ -93,8 +99,8 @@ impl Divergence {
     /// Where `group` is to stop and wait for others, if that is in the function it is in.
     #[inline]
     pub fn stop_for(&self, group: &Group) -> Option<Pc> {
-        let position = self.joins[self.innermost_join(group.lanes)?].position;
-        (position.path == group.position.path).then_some(position.pc)
+        let Join { position, token, .. } = self.joins[self.innermost_join(group.lanes)?];
+        (token.is_none() && position.path == group.position.path).then_some(position.pc)
     }
 
     /// Lets `group` go on before any other.
@@ -107,7 +113,9 @@ impl Divergence {
     #[inline]
     pub fn resume(&mut self, group: Group) {
         let alike = self.ready.iter().position(|other| other.position == group.position);
-        let Some(index) = alike.filter(|_| !self.model.has_stack()) else {
+        let Some(index) =
+            alike.filter(|_| !self.model.has_stack() && self.joins.iter().all(|join| join.token.is_none()))
+        else {
             return self.ready.push(group);
         };
         self.ready[index].lanes |= group.lanes;
@@ -124,7 +132,7 @@ impl Divergence {
         // Lanes that leave a loop one after another all go to one join.
         let enclosing = self.innermost_join(lanes).map(|index| self.joins[index].position);
         if let Some(position) = rejoin.filter(|position| parts.len() > 1 && Some(*position) != enclosing) {
-            self.joins.push(Join { position, lanes, arrived: 0 });
+            self.joins.push(Join { position, lanes, arrived: 0, token: None });
         }
         self.ready.extend(parts.iter().rev());
     }
@@ -134,6 +142,24 @@ impl Divergence {
             self.joins[index].arrived |= group.lanes;
         }
         self.complete_joins();
+    }
+
+    /// Says how many entries the stack then has.
+    pub fn push(&mut self, token: Token, lanes: Mask, position: Position) -> usize {
+        self.joins.push(Join { position, lanes, arrived: 0, token: Some(token) });
+        self.joins.len()
+    }
+
+    /// `lanes` arrive at their innermost such token, and leave all that were pushed since. Says whether there is one.
+    pub fn pop(&mut self, token: Token, lanes: Mask) -> bool {
+        let Some(index) = self.joins.iter().rposition(|join| join.token == Some(token) && join.lanes & lanes != 0)
+        else {
+            return false;
+        };
+        self.joins[index].arrived |= lanes;
+        self.joins[index + 1..].iter_mut().for_each(|join| join.lanes &= !lanes);
+        self.complete_joins();
+        true
     }
 
     pub fn exit(&mut self, lanes: Mask) {

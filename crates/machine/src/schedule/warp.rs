@@ -1,6 +1,6 @@
 //! One warp's turn: runs its groups of lanes, and carries out branches, calls and exits.
 
-use ir::{Kernel, Op, Pc, Value};
+use ir::{Kernel, Op, Pc, Token, Value};
 
 use super::barrier::operands_at;
 use super::divergence::Divergence;
@@ -141,10 +141,28 @@ fn control<O: Observer>(
     core: &mut Core<O>,
     policy: &mut Policy,
     lanes: &mut Divergence,
-    group: Group,
+    mut group: Group,
 ) -> Result<(), Stop> {
     let (kernel, position) = (core.kernel(), group.position);
+    if let guard @ Some(_) = kernel[position.pc].guard {
+        let passing = group.lanes & core.warp.registers.lanes_passing(guard);
+        if passing != group.lanes {
+            lanes.proceed(Group { lanes: group.lanes & !passing, ..group }.next());
+        }
+        if passing == 0 {
+            return Ok(());
+        }
+        group.lanes = passing;
+    }
     match &kernel[position.pc].op {
+        Op::Push { token, target } => {
+            if lanes.push(*token, group.lanes, position.at(*target)) > MAX_CALL_DEPTH as usize {
+                let message = format!("the reconvergence stack grows past the limit of {MAX_CALL_DEPTH} entries");
+                return Err(Gap { message, position: Some(position) }.into());
+            }
+            lanes.proceed(group.next());
+        }
+        Op::Pop { token, .. } => pop(core, lanes, group, *token)?,
         Op::Barrier(_) => lanes.at_barrier.push(group),
         Op::Collective(_) => meeting::arrive(core, policy, lanes, group)?,
         Op::Exit => {
@@ -187,6 +205,26 @@ fn control<O: Observer>(
         _ => unreachable!("the step carries out everything else"),
     }
     Ok(())
+}
+
+fn pop<O: Observer>(core: &mut Core<O>, lanes: &mut Divergence, group: Group, token: Token) -> Result<(), Stop> {
+    let unmatched = match (lanes.pop(token, group.lanes), token) {
+        // A loop can close with this too, and then the lanes that it has woken are the next to run.
+        (true, Token::Continue) if core.warp.spin.loop_turned(core.grid.changes).is_some() => {
+            let next = lanes.next();
+            lanes.resting.extend(next);
+            return Ok(());
+        }
+        (true, _) => return Ok(()),
+        (false, Token::Return) => {
+            lanes.exit(group.lanes);
+            return Ok(());
+        }
+        (false, Token::Sync) => "`.S` with no `SSY`",
+        (false, Token::Break) => "`BRK` with no `PBK`",
+        (false, Token::Continue) => "`CONT` with no `PCNT`",
+    };
+    Err(core.trap(group, format!("{unmatched} on the reconvergence stack")))
 }
 
 fn enter<O: Observer>(core: &Core<O>, group: Group, entry: Pc) -> Result<Group, Stop> {

@@ -68,6 +68,7 @@ impl Step {
             Op::Branch(target) => Action::Branch(*target),
             Op::Collective(_) | Op::Barrier(_) | Op::BranchIndexed { .. } => Action::Control,
             Op::Call(_) | Op::CallIndirect(_) | Op::Return | Op::Exit => Action::Control,
+            Op::Push { .. } | Op::Pop { .. } => Action::Control,
             _ => Action::Rare,
         };
         let care = if instruction.op.depends_on_order() { Care::Choices } else { Care::Everything };

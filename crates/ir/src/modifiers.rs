@@ -2,14 +2,18 @@
 
 use smallvec::SmallVec;
 
-use super::Refusal;
 use crate::Type;
+use crate::refusal::Refusal;
 
 pub(crate) struct Modifiers<'a>(SmallVec<[&'a str; 8]>);
 
 impl<'a> Modifiers<'a> {
     pub fn new(instruction: &'a ptx::Instruction) -> Modifiers<'a> {
-        Modifiers(instruction.modifiers.iter().map(|modifier| modifier.as_str()).collect())
+        Modifiers::of(instruction.modifiers.iter().map(|modifier| modifier.as_str()))
+    }
+
+    pub fn of(names: impl Iterator<Item = &'a str>) -> Modifiers<'a> {
+        Modifiers(names.collect())
     }
 
     pub fn take(&mut self, name: &str) -> bool {

@@ -1,0 +1,14 @@
+//! Why a front end did not lower an instruction.
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Refusal {
+    /// It may be good code; it is an error only if it runs.
+    Unsupported,
+    /// It needs this, which nothing defines; the same holds.
+    Undefined(String),
+    Malformed(String),
+}
+
+pub(crate) fn malformed<T>(message: impl Into<String>) -> Result<T, Refusal> {
+    Err(Refusal::Malformed(message.into()))
+}
