@@ -105,6 +105,13 @@ fn a_lock_within_a_warp_hangs_if_the_winner_must_wait_for_the_others() {
 }
 
 #[test]
+fn a_loop_closed_by_continue_lets_the_block_that_it_waits_for_run() {
+    let code = "MOV R4, c [0x0] [0x20]; MOV R5, c [0x0] [0x24]; S2R R0, SR_CTAid_X; ISETP.EQ.AND P0, pt, R0, 0x3, pt;
+        @P0 RED.E.ADD [R4], R0; PCNT 0x28; LD.E.CV R2, [R4]; ISETP.EQ.AND P0, pt, R2, RZ, pt; @P0 CONT; EXIT";
+    assert_eq!(buffer(&on_text("check", &listing(FERMI, code), "--grid 4 --block 1 --arg i32[1]")), [3]);
+}
+
+#[test]
 fn threads_and_blocks_know_their_place_with_pointers_of_either_size() {
     // Element ((block * 3 + y) * 2 + x) gets its own index plus the second argument.
     let tesla = "I2I.U32.U16 R1, R0L; MOV.U16 R2L, g [0x6].U16; IMUL.U16.U16 R2, g [0x2].U16, R2L;

@@ -45,6 +45,11 @@ impl Index<Pc> for Kernel {
 }
 
 impl Kernel {
+    /// Then it also fixes which side of a branch goes first.
+    pub fn is_machine_code(&self) -> bool {
+        !self.addresses.is_empty()
+    }
+
     pub fn parameter_bytes(&self) -> u32 {
         self.parameters.last().map_or(0, |last| last.offset + last.size)
     }

@@ -55,7 +55,7 @@ impl Kernel {
 
     /// Whether `pc` only carries on with a machine instruction that the same lanes have begun.
     pub fn continues_statement(&self, pc: Pc) -> bool {
-        let Some(before) = pc.index().checked_sub(1).filter(|_| !self.addresses.is_empty()) else { return false };
+        let Some(before) = pc.index().checked_sub(1).filter(|_| self.is_machine_code()) else { return false };
         self.addresses[before] == self.addresses[pc.index()] && !matches!(self.code[before].op, Op::Pop { .. })
     }
 

@@ -27,7 +27,7 @@ pub(super) fn attack(lab: &mut Lab, judge: &mut Judge, findings: &mut Findings) 
     trial.iter().for_each(|trial| judge.hear(lab, trial, Some(&Choices::Pattern(turns)), false, findings));
 
     let may_part = lab.scene().model.is_independent();
-    if !may_part {
+    if !may_part && !lab.scene().kernel().is_machine_code() {
         let flipped = lab.run(Plan { fallthrough_first: !lab.baseline.fallthrough_first, ..lab.plan() });
         flipped.iter().for_each(|trial| judge.hear(lab, trial, None, false, findings));
     }

@@ -55,7 +55,7 @@ fn prove(lab: &mut Lab, patterns: impl Iterator<Item = Pattern>, id: usize, find
             break;
         }
     }
-    if outcomes.is_empty() && !lab.scene().model.is_independent() {
+    if outcomes.is_empty() && !lab.scene().model.is_independent() && !lab.scene().kernel().is_machine_code() {
         let flipped = lab.run(Plan { fallthrough_first: !lab.baseline.fallthrough_first, ..lab.plan() });
         flipped
             .iter()

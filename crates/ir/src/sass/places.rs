@@ -151,7 +151,7 @@ impl Lowering<'_> {
             (.., Some(&word)) => Preset::Word(word),
             _ => {
                 let index = at / 4;
-                let what = format!("word {index} of constant bank {bank}, which no `--constants {bank}=...` gives,");
+                let what = format!("word {index} of constant bank {bank} (give it with `--constants {bank}=...`)");
                 return Err(Refusal::Undefined(what));
             }
         };

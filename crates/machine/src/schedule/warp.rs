@@ -58,7 +58,15 @@ impl Warp {
                     }
                     Flow::Control => {
                         control(&mut core, policy, lanes, group)?;
-                        continue;
+                        // `CONT` closes a loop as a backward branch does, for the lanes that it has woken.
+                        let turns =
+                            matches!(core.kernel()[group.position.pc].op, Op::Pop { token: Token::Continue, .. });
+                        let pause = if turns { core.warp.spin.loop_turned(core.grid.changes) } else { None };
+                        let Some((pause, woken)) = pause.and_then(|pause| Some((pause, lanes.next()?))) else {
+                            continue;
+                        };
+                        group = woken;
+                        pause
                     }
                     Flow::Paused(pause) => pause,
                 };
@@ -209,12 +217,6 @@ fn control<O: Observer>(
 
 fn pop<O: Observer>(core: &mut Core<O>, lanes: &mut Divergence, group: Group, token: Token) -> Result<(), Stop> {
     let unmatched = match (lanes.pop(token, group.lanes), token) {
-        // A loop can close with this too, and then the lanes that it has woken are the next to run.
-        (true, Token::Continue) if core.warp.spin.loop_turned(core.grid.changes).is_some() => {
-            let next = lanes.next();
-            lanes.resting.extend(next);
-            return Ok(());
-        }
         (true, _) => return Ok(()),
         (false, Token::Return) => {
             lanes.exit(group.lanes);
