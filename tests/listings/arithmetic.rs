@@ -51,7 +51,7 @@ fn tesla() {
             ("IADD.C2 o [0x7f], R2, -R3; MVI R6 (C2.CARRY), 0x1", |a, b| (a >= b).into()),
             ("IADD.U16.C0 R6H, R2L, R3H; MVI.U16 R6L (C0.SIGN), 0x7", |a, b| {
                 let sum = (a as u16).wrapping_add((b >> 16) as u16);
-                u32::from(sum) << 16 | u32::from(sum >> 15) * 7
+                (u32::from(sum) << 16) | (u32::from(sum >> 15) * 7)
             }),
             (
                 "IMUL.U16.U16 R6, R2L, R3H; IMAD.U16 R6, R2H, R3L, R6; SHL R6, R6, 0x10; IMAD.U16 R6, R2L, R3L, R6",
