@@ -7,7 +7,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use report::Mode;
 
 use crate::compile::Architecture;
-use crate::{build, kernel, merge, options};
+use crate::{build, fix, kernel, merge, options, scan};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -42,6 +42,13 @@ pub enum Command {
         #[command(flatten, next_help_heading = "Options")]
         job: Job,
     },
+    /// Find reliance on lockstep without running anything
+    #[command(override_usage = "warpcheck scan [OPTIONS] TARGET...")]
+    Scan(scan::Options),
+    /// Print a verified patch for what `check` and `scan` find
+    #[command(override_usage = "warpcheck fix [OPTIONS] FILE.cu... [-- ARGS...]\n       \
+        warpcheck fix [OPTIONS] --build COMMAND [-- TESTS...]")]
+    Fix(fix::Options),
     /// Make one report of several
     Merge(merge::Options),
     /// Run a Make, CMake or autoconf build so that its output can be checked
@@ -112,7 +119,7 @@ pub struct Usage {
 pub fn parse(mut line: impl Iterator<Item = OsString>) -> Result<Command, Usage> {
     let mut ours: Vec<OsString> = line.by_ref().take(2).collect();
     let mode = match ours.get(1).and_then(|verb| verb.to_str()) {
-        Some("check" | "explore") => Mode::Check,
+        Some("check" | "explore" | "scan" | "fix") => Mode::Check,
         Some("run" | "compare") => Mode::Run,
         _ => return Command::try_parse_from(ours.into_iter().chain(line)).map_err(|error| Usage { error, json: None }),
     };
@@ -140,6 +147,10 @@ pub fn parse(mut line: impl Iterator<Item = OsString>) -> Result<Command, Usage>
     if let Command::Check(job) | Command::Run(job) | Command::Compare(job) | Command::Explore { job, .. } = &mut command
     {
         job.program_arguments = line.collect();
+    } else if let Command::Fix(options) = &mut command {
+        options.program_arguments = line.collect();
+    } else if let Command::Scan(options) = &mut command {
+        options.words.extend(line);
     }
     Ok(command)
 }

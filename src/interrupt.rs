@@ -77,6 +77,6 @@ pub fn join<T>(thread: JoinHandle<T>) -> Result<T> {
     thread.join().map_err(|_| Gap::new("warpcheck met a bug of its own").with_help("please report it"))
 }
 
-fn interruption() -> Gap {
+pub fn interruption() -> Gap {
     Gap::new("the run was interrupted")
 }

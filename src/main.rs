@@ -8,11 +8,13 @@ mod check;
 mod compare;
 mod compile;
 mod error;
+mod fix;
 mod interrupt;
 mod kernel;
 mod merge;
 mod options;
 mod program;
+mod scan;
 mod stubs;
 mod subject;
 mod target;
@@ -45,6 +47,8 @@ fn main() -> ExitCode {
         Ok(Command::Merge(options)) => {
             merge::read(&options).and_then(|report| reported(&options.output, report, |_| Ok(CLEAN)))
         }
+        Ok(Command::Scan(options)) => scan::perform(&options),
+        Ok(Command::Fix(options)) => fix::perform(&options),
         Ok(Command::Build(options)) => build::run(&options).inspect(|summary| say(summary)).and(Ok(CLEAN)),
         Ok(Command::Nvcc(call)) => build::wrapper::run(call),
         Ok(Command::Audit(options)) => audit::run(&options),

@@ -6,14 +6,15 @@ mod nvcc;
 mod request;
 mod store;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use report::Gap;
 
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::{cache, toolchain};
-use nvcc::{Built, Failure, Nvcc};
+use nvcc::{Attempt, Built, Failure, Nvcc};
 use store::Entry;
 
 pub use architecture::Architecture;
@@ -26,15 +27,38 @@ pub fn build(request: &Request) -> Result<PathBuf> {
     let entry = Entry::open(&nvcc, request)?;
     if !entry.is_fresh() {
         let (scratch, started) = (cache::scratch()?, SystemTime::now());
-        let built = compile(&nvcc, request, scratch.path())?;
+        let built = compile(&nvcc, request, scratch.path(), |nvcc| nvcc.build())?;
         entry.fill(&built, started)?;
     }
     Ok(entry.executable)
 }
 
+/// The same with no cache: the executable is in `folder`.
+pub fn build_in(request: &Request, folder: &Path) -> Result<PathBuf> {
+    Ok(compile(&toolchain::find(request.may_install)?, request, folder, |nvcc| nvcc.build())?.executable)
+}
+
+/// The PTX of a request's one source; `None` if that is not CUDA.
+pub fn device_code(request: &Request) -> Result<Option<String>> {
+    if request.sources[0].extension() != Some("cu".as_ref()) && request.language != Some("cu".into()) {
+        return Ok(None);
+    }
+    let (nvcc, scratch) = (toolchain::find(request.may_install)?, cache::scratch()?);
+    let built = compile(&nvcc, request, scratch.path(), |nvcc| nvcc.translate("-ptx"))?;
+    let ptx = fs::read(built.executable).context(|| "nvcc wrote no PTX".into())?;
+    Ok(Some(String::from_utf8_lossy(&ptx).into_owned()))
+}
+
+/// A request's one source, and its headers.
+pub fn inputs(request: &Request) -> Result<Vec<PathBuf>> {
+    let (nvcc, scratch) = (toolchain::find(request.may_install)?, cache::scratch()?);
+    let rule = compile(&nvcc, request, scratch.path(), |nvcc| nvcc.translate("-M"))?.executable;
+    Ok(nvcc::prerequisites(&fs::read(rule).context(|| "nvcc listed no headers".into())?))
+}
+
 /// The maskless shuffles exist only below compute_70, and CUDA 13 compiles for nothing below compute_75.
-fn compile(nvcc: &Path, request: &Request, scratch: &Path) -> Result<Built> {
-    let attempt = |path: &Path, dialect: &Dialect| Nvcc { path, request, dialect, scratch }.build();
+fn compile(nvcc: &Path, request: &Request, scratch: &Path, make: fn(&Nvcc) -> Result<Attempt>) -> Result<Built> {
+    let attempt = |path: &Path, dialect: &Dialect| make(&Nvcc { path, request, dialect, scratch });
     let mut dialect = Dialect::new(request.architecture.clone(), Architecture::DEFAULT);
     let mut nvcc = nvcc.to_owned();
     let mut outcome = attempt(&nvcc, &dialect)?;

@@ -32,9 +32,22 @@ pub struct Failure {
     pub log: String,
 }
 
+pub type Attempt = std::result::Result<Built, Failure>;
+
 impl Nvcc<'_> {
+    /// Takes the first source as far as nvcc's flag `phase` says. What that gives stands for the executable.
+    pub fn translate(&self, phase: &str) -> Result<Attempt> {
+        self.refuse_shell_syntax()?;
+        self.write_headers().context(|| "cannot write to a temporary folder".into())?;
+        let executable = self.scratch.join("output");
+        let mut command = self.command();
+        command.args(self.request.language.iter().flat_map(|language| [OsStr::new("-x"), language]));
+        command.arg(phase).arg(&self.request.sources[0]).arg("-o").arg(&executable);
+        Ok(self.run(command)?.map_or(Ok(Built { executable, inputs: Vec::new() }), Err))
+    }
+
     /// Sources are compiled one by one, because a call with several lists the headers of the last alone.
-    pub fn build(&self) -> Result<std::result::Result<Built, Failure>> {
+    pub fn build(&self) -> Result<Attempt> {
         self.refuse_shell_syntax()?;
         self.write_headers().context(|| "cannot write to a temporary folder".into())?;
         let Request { sources, objects, language, .. } = self.request;
@@ -124,7 +137,7 @@ impl Failure {
 }
 
 /// The files after the colon of a Make rule, in which a backslash escapes a space or the end of a line.
-fn prerequisites(rule: &[u8]) -> Vec<PathBuf> {
+pub fn prerequisites(rule: &[u8]) -> Vec<PathBuf> {
     let (mut words, mut word) = (Vec::new(), Vec::new());
     let mut bytes = rule.iter().copied().skip_while(|&byte| byte != b':').skip(1).chain([b'\n']).peekable();
     while let Some(byte) = bytes.next() {

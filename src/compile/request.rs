@@ -29,7 +29,7 @@ const OUTPUT_FLAGS: [&str; 14] = [
     "--shared",
 ];
 
-#[derive(Debug, Default, Hash, PartialEq)]
+#[derive(Clone, Debug, Default, Hash, PartialEq)]
 pub struct Request {
     pub sources: Vec<PathBuf>,
     /// Objects and libraries, for the linker alone.
@@ -83,6 +83,11 @@ impl Request {
         }
         request.architecture = architecture.or(request.architecture);
         Ok(request)
+    }
+
+    /// A request for each source alone.
+    pub fn each_source(&self) -> impl Iterator<Item = Request> {
+        self.sources.iter().map(|source| Request { sources: vec![source.clone()], ..self.clone() })
     }
 
     /// Whether a flag starts with one of `prefixes`.

@@ -57,6 +57,11 @@ impl Program {
         Ok(Program { path, arguments: arguments.into(), fail_regex, keeps_input, first_run: None })
     }
 
+    /// Gives it nothing to read, and as long as it takes.
+    pub fn without_input(self) -> Program {
+        Program { first_run: Some((Input::Unkept, Duration::from_secs(86_400))), ..self }
+    }
+
     /// Its output is hidden if the settings are quiet.
     pub fn run(&mut self, settings: &Settings, announce: Announcer, report: &mut Report) -> Result<Ending> {
         let scratch = cache::scratch()?;

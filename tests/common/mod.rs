@@ -13,6 +13,7 @@ use serde_json::Value;
 pub struct Outcome {
     pub status: i32,
     pub stdout: String,
+    pub raw_stdout: Vec<u8>,
     pub stderr: String,
     /// The report that `--json` wrote.
     pub json: Value,
@@ -46,6 +47,7 @@ pub fn outcome<S: AsRef<OsStr>>(mut command: Command, verb: &str, arguments: imp
         json: serde_json::from_slice(&fs::read(report.path()).unwrap())
             .unwrap_or_else(|_| panic!("no report:\n{stderr}")),
         stderr,
+        raw_stdout: output.stdout,
     }
 }
 

@@ -7,31 +7,36 @@ use machine::Executable;
 use report::{Coverage, Frame, Line};
 use rustc_hash::FxHashMap;
 
-/// By the address of the executable: its synchronising instructions that have not been reached, with their lines.
+/// By the address of the executable: the instructions that have not been reached, with their lines. First those that
+/// synchronise, then those that touch memory or the active mask.
 #[derive(Default)]
-pub(crate) struct Reach(FxHashMap<usize, Vec<(Pc, Line)>>);
+pub(crate) struct Reach(FxHashMap<usize, [Vec<(Pc, Line)>; 2]>);
 
 impl Reach {
     /// What a launch adds, if anything.
     pub fn add(&mut self, executable: &Arc<Executable>, reached: &[bool]) -> Option<Coverage> {
-        let mut news = Coverage::default();
+        let (kernel, mut news) = (&executable.kernel, Coverage::default());
         let unreached = self.0.entry(Arc::as_ptr(executable) as usize).or_insert_with(|| {
-            let all = synchronising(&executable.kernel);
+            let all = synchronising(kernel);
             news.synchronising.extend(all.iter().map(|(_, line)| line.clone()));
-            all
+            let accesses = (0..kernel.code.len() as u32).map(Pc).filter(|&pc| kernel[pc].op.depends_on_order());
+            [all, accesses.filter_map(|pc| Some((pc, users_line(kernel, pc)?))).collect()]
         });
-        news.reached.extend(unreached.extract_if(.., |(pc, _)| reached[pc.index()]).map(|(_, line)| line));
+        for (lines, unreached) in [&mut news.reached, &mut news.accessed].into_iter().zip(unreached) {
+            lines.extend(unreached.extract_if(.., |(pc, _)| reached[pc.index()]).map(|(_, line)| line));
+        }
         (news != Coverage::default()).then_some(news)
     }
 }
 
+fn users_line(kernel: &Kernel, pc: Pc) -> Option<Line> {
+    let frames = kernel.frames(pc).into_iter();
+    let mut frames = frames.map(|frame| Frame { file: frame.file.into(), line: frame.line, ..Frame::default() });
+    frames.find(Frame::is_users).map(|frame| Line { file: frame.file, line: frame.line })
+}
+
 /// Unoptimised code calls the toolkit's functions to synchronise, so such calls count too.
 fn synchronising(kernel: &Kernel) -> Vec<(Pc, Line)> {
-    let users_line = |pc: Pc| {
-        let frames = kernel.frames(pc).into_iter();
-        let mut frames = frames.map(|frame| Frame { file: frame.file.into(), line: frame.line, ..Frame::default() });
-        frames.find(Frame::is_users).map(|frame| Line { file: frame.file, line: frame.line })
-    };
     let mut hidden_in = vec![false; kernel.functions.len()];
     loop {
         let (mut found, known) = (Vec::new(), hidden_in.clone());
@@ -42,7 +47,7 @@ fn synchronising(kernel: &Kernel) -> Vec<(Pc, Line)> {
                     Op::Call(callee) if known[callee] => {}
                     _ => continue,
                 }
-                match users_line(pc) {
+                match users_line(kernel, pc) {
                     Some(line) => found.push((pc, line)),
                     None => hidden_in[index] = true,
                 }

@@ -19,6 +19,8 @@ pub struct Coverage {
     pub synchronising: BTreeSet<Line>,
     /// Those of them that some thread came to.
     pub reached: BTreeSet<Line>,
+    /// The lines at which some thread touched shared or global memory.
+    pub accessed: BTreeSet<Line>,
 }
 
 impl Coverage {
@@ -26,6 +28,7 @@ impl Coverage {
         self.kernels.extend(other.kernels);
         self.synchronising.extend(other.synchronising);
         self.reached.extend(other.reached);
+        self.accessed.extend(other.accessed);
     }
 
     pub fn lines_not_reached(&self) -> Vec<&Line> {

@@ -21,6 +21,8 @@ struct Document {
     kernels_not_run: Vec<String>,
     lines_reached: Vec<Line>,
     lines_not_reached: Vec<Line>,
+    #[serde(default)]
+    lines_accessing_memory: Vec<Line>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     explorations: Vec<Exploration>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,6 +45,7 @@ impl Report {
             kernels_not_run: self.kernels_not_run().into_iter().cloned().collect(),
             lines_reached: self.coverage.reached.iter().cloned().collect(),
             lines_not_reached: self.coverage.lines_not_reached().into_iter().cloned().collect(),
+            lines_accessing_memory: self.coverage.accessed.iter().cloned().collect(),
             explorations: self.explorations.clone(),
             comparison: Some(self.comparison.clone()).filter(|comparison| !comparison.runs.is_empty()),
             buffers: self.buffers.clone(),
@@ -67,6 +70,7 @@ impl Report {
             coverage: Coverage {
                 kernels: document.kernels_not_run.into_iter().collect(),
                 synchronising: document.lines_reached.iter().cloned().chain(document.lines_not_reached).collect(),
+                accessed: document.lines_accessing_memory.into_iter().collect(),
                 reached: document.lines_reached.into_iter().collect(),
             },
             also_left_out: document.left_out.into_iter().filter(|what| !always.contains(what)).collect(),

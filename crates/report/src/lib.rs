@@ -18,7 +18,7 @@ pub use exploration::{Exploration, Outcome};
 pub use finding::{DEADLOCK_OF_LANES, Finding, Kind, Severity, Witness};
 pub use report::{Report, Verdict};
 pub use site::{Frame, Site};
-pub use terminal::Terminal;
+pub use terminal::{Terminal, counted, printable};
 pub use transcript::Transcript;
 
 /// The environment variable that gives a process its device's settings, as JSON.

@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Padding, Renderer, Snippet};
 
 use crate::{Finding, Frame, Gap, Report, Severity, Site, Witness};
-use source::{Source, printable};
+use source::Source;
+pub use source::printable;
+pub use summary::counted;
 
 /// Prose is wrapped at this many columns, not counting the margin.
 const PROSE_WIDTH: usize = 100;
@@ -148,7 +150,7 @@ impl Terminal {
         }))
     }
 
-    fn path(&self, file: &str) -> String {
+    pub fn path(&self, file: &str) -> String {
         let short = Path::new(file).strip_prefix(&self.folder).unwrap_or(Path::new(file));
         printable(&short.to_string_lossy()).replace('\n', " ")
     }

@@ -1,0 +1,122 @@
+//! From positions and addresses to source lines and names.
+
+use std::collections::BTreeSet;
+
+use ir::{Global, Kernel, Op, Pc, Space};
+use report::{Frame, Site};
+
+use super::search::Search;
+use super::sighting::{Habit, Position, Sighting};
+use super::{Scanned, Suspect};
+
+pub fn scanned(kernel: &Kernel, globals: &[Global], search: Search) -> Scanned {
+    // Unrolled code shows one pair of lines many times, and naming a place is costly.
+    let mut sightings: Vec<&Sighting> = search.sightings.values().collect();
+    sightings.sort_by_key(|sighting| sighting.doubt);
+    let mut seen = BTreeSet::new();
+    sightings.retain(|sighting| {
+        let place = |at: Position| {
+            let frames = search.study.calls.chain(at).flat_map(|at| kernel.frames(at.pc));
+            (frames.map(|frame| (frame.file, frame.line, frame.column)).collect::<Vec<_>>(), verb(kernel, at))
+        };
+        seen.insert((sighting.habit, sighting.at.map(place)))
+    });
+
+    let site = |at: Position, label: String| {
+        let frames = search.study.calls.chain(at).flat_map(|at| frames(kernel, at.pc));
+        Site::new(frames.collect(), String::new(), label)
+    };
+    let suspect = |sighting: &Sighting| Suspect {
+        habit: sighting.habit,
+        doubt: sighting.doubt,
+        sites: sighting.at.into_iter().zip(labels(kernel, sighting)).map(|(at, label)| site(at, label)).collect(),
+        writes: sighting.at.map(|at| !matches!(kernel[at.pc].op, Op::Load(_))),
+        subject: match sighting.habit {
+            Habit::Race | Habit::Overwrite => memory_name(kernel, globals, sighting.value),
+            _ => format!("{:#x}", sighting.value),
+        },
+    };
+    let obstacles = search.study.obstacles.iter().map(|(&pc, what)| (pc, what.clone()));
+    let unreached = unreached(kernel, &search.study.reached).map(|pc| (pc, "no sample launch came here".into()));
+    let first_line = (0..kernel.functions[0].code.end.0).rev().find_map(|pc| kernel.frames(Pc(pc)).pop());
+    Scanned {
+        name: demangle(&kernel.name),
+        file: first_line.map(|frame| frame.file.into()).unwrap_or_default(),
+        depends_on_order: kernel.code.iter().any(|instruction| match &instruction.op {
+            Op::Atomic(atomic) => atomic.result.is_some() || atomic.ty.is_float(),
+            op => matches!(op, Op::Clock(_) | Op::Malloc { .. }),
+        }),
+        suspects: sightings.into_iter().map(suspect).collect(),
+        skipped: obstacles.chain(unreached).map(|(pc, why)| site(Position { pc, context: 0 }, why)).collect(),
+    }
+}
+
+pub fn malformed(file: &str, kernel: &str, error: &ir::Error) -> Scanned {
+    let frame = Frame { file: file.into(), line: error.position.line, column: 0, function: demangle(kernel) };
+    let skipped = vec![Site::new(vec![frame], String::new(), format!("the whole kernel: {error}"))];
+    Scanned { name: demangle(kernel), file: file.into(), suspects: Vec::new(), depends_on_order: false, skipped }
+}
+
+/// One instruction for each line that could hold a suspect, and that no probe came to.
+fn unreached(kernel: &Kernel, reached: &[bool]) -> impl Iterator<Item = Pc> {
+    let matters = |pc: &Pc| match &kernel[*pc].op {
+        Op::Store(store) => !matches!(store.address.space, Space::Local | Space::Param),
+        op => matches!(op, Op::Collective(_) | Op::Barrier(_)),
+    };
+    let line = |pc: Pc| Vec::from_iter(kernel.frames(pc).into_iter().map(|frame| (frame.file, frame.line)));
+    let pcs = (0..kernel.code.len() as u32).map(Pc).filter(matters);
+    let (visited, missed): (Vec<Pc>, Vec<Pc>) = pcs.partition(|pc| reached[pc.index()]);
+    let mut lines: BTreeSet<_> = visited.into_iter().filter(|_| !missed.is_empty()).map(line).collect();
+    missed.into_iter().filter(move |&pc| lines.insert(line(pc)))
+}
+
+fn verb(kernel: &Kernel, at: Position) -> &'static str {
+    match kernel[at.pc].op {
+        Op::Atomic(_) => "atomically updates",
+        Op::Store(_) => "writes",
+        _ => "reads",
+    }
+}
+
+fn labels(kernel: &Kernel, sighting: &Sighting) -> Vec<String> {
+    let ([one, other], [first, second]) = (sighting.who, sighting.at.map(|at| verb(kernel, at)));
+    match sighting.habit {
+        Habit::Race => vec![format!("lane {one} {first} here"), format!("lane {other} {second} the same bytes")],
+        Habit::Overwrite => vec![format!("lanes {one} and {other} write the same bytes")],
+        Habit::Maskless => vec!["takes whichever lanes happen to be here".into()],
+        Habit::ActiveMask => vec!["the lanes that happen to be here".into(), "are taken for all that will come".into()],
+        Habit::OutsideMask => vec![format!("lane {one} comes here")],
+        Habit::HeldBack => vec![format!("lane {one} waits here for lane {other}"), "which waits here".into()],
+        Habit::AbsentLane => vec!["reads a lane that takes no part".into(), format!("lane {one} stores the result")],
+        Habit::Barrier => vec![format!("thread {one} waits here"), format!("while thread {other} waits here")],
+    }
+}
+
+fn frames(kernel: &Kernel, pc: Pc) -> impl Iterator<Item = Frame> {
+    kernel.frames(pc).into_iter().map(|frame| Frame {
+        file: frame.file.into(),
+        line: frame.line,
+        column: frame.column,
+        function: demangle(frame.function),
+    })
+}
+
+fn memory_name(kernel: &Kernel, globals: &[Global], address: u64) -> String {
+    let variable = |mangled: &str| demangle(mangled).rsplit("::").next().unwrap_or_default().to_owned();
+    if Some((address >> 32) as u32) == Space::Shared.window() {
+        let below = kernel.shared.iter().filter(|shared| shared.address <= address as u32);
+        let name = below.max_by_key(|shared| shared.address).map(|shared| variable(&shared.name));
+        return format!("shared `{}`", name.unwrap_or_default());
+    }
+    let global = globals.iter().find(|global| global.address >> 32 == address >> 32);
+    global.map_or("global memory".into(), |global| format!("`{}`", variable(&global.name)))
+}
+
+/// A C++ name without its parameters and return type, as a check's report gives it.
+fn demangle(name: &str) -> String {
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
+    let plain = symbol.and_then(|symbol| symbol.demangle(&options).ok()).unwrap_or_else(|| name.into());
+    let inner = plain.strip_prefix("_INTERNAL_").and_then(|rest| rest.split_once("::"));
+    inner.map_or(plain.as_str(), |(_, name)| name).into()
+}

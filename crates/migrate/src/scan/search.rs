@@ -1,0 +1,181 @@
+//! Chooses the samples on which a kernel is probed, and weighs what the probes saw.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use ir::{Kernel, Op, Order, Preset, Special};
+use rustc_hash::FxHashSet;
+
+use super::probe::{Comparison, Study, Trace};
+use super::sample::{Arguments, Input, Memory, Sample};
+use super::sighting::{Doubt, Habit, Position, Sighting};
+use super::taint::Taint;
+use super::{barriers, intrinsics};
+
+/// The search for arguments stops after this many samples, or once probes have taken this many steps.
+const MAX_SAMPLES: usize = 96;
+const MAX_STEPS: u64 = 30_000;
+/// Every warp of a block is probed if each takes fewer steps than this; otherwise the first two and the last.
+const SHORT_PROBE: u64 = 4_000;
+
+const ROWS: [[u32; 2]; 7] = [[256, 1], [128, 1], [64, 1], [32, 1], [16, 1], [8, 1], [4, 1]];
+const TILES: [[u32; 2]; 8] = [[32, 8], [32, 4], [32, 2], [16, 16], [16, 8], [16, 4], [8, 8], [8, 4]];
+
+pub struct Search<'a> {
+    pub study: Study<'a>,
+    pub sightings: BTreeMap<(Habit, [Position; 2]), Sighting>,
+    /// Samples to try, each with a warp, and the comparison that it is to turn.
+    waiting: VecDeque<(Sample, u32, Comparison)>,
+    tried: FxHashSet<Sample>,
+}
+
+pub fn explore(kernel: &Kernel) -> Search<'_> {
+    let mut search = Search {
+        study: Study::new(kernel),
+        sightings: BTreeMap::new(),
+        waiting: VecDeque::new(),
+        tried: FxHashSet::default(),
+    };
+    intrinsics::sightings(kernel).into_iter().for_each(|sighting| search.keep(sighting));
+
+    let base = search.fitting_sample();
+    let last = base.warps() - 1;
+    let is_short = search.study.steps < SHORT_PROBE;
+    search.try_sample(&base, &Vec::from_iter((0..=last).filter(|&warp| is_short || warp < 2 || warp == last)), None);
+    search.try_sample(&Sample { arguments: Arguments::Odd, memory: Memory::Small, ..base.clone() }, &[0, last], None);
+    search.try_sample(&Sample { arguments: Arguments::Small, memory: Memory::Zero, ..base.clone() }, &[0], None);
+    if search.reads(Special::BlockSize(0)) && base.shape[1] == 1 {
+        search.try_sample(&Sample { shape: [32, 1], ..base.clone() }, &[0], Some(Doubt::Shape));
+    }
+
+    let has_barriers = kernel.code.iter().any(|instruction| matches!(instruction.op, Op::Barrier(_)));
+    let most_steps = search.study.steps + MAX_STEPS;
+    while let Some((sample, warp, comparison)) = search.waiting.pop_front() {
+        if search.tried.len() >= MAX_SAMPLES || search.study.steps > most_steps {
+            break;
+        }
+        if !search.study.is_settled(&comparison) {
+            let other = (has_barriers && last > 0).then_some(if warp == last { 0 } else { last });
+            search.try_sample(&sample, &Vec::from_iter([warp].into_iter().chain(other)), None);
+        }
+    }
+    search
+}
+
+impl Search<'_> {
+    fn reads(&self, special: Special) -> bool {
+        self.study.kernel.presets.iter().any(|(_, preset)| *preset == Preset::Special(special))
+    }
+
+    /// Takes the first shape that the code does not contradict: by a store past a shared array, or by two rows of
+    /// threads that store to one address. That leaves several full warps unless the kernel cannot be meant for them.
+    fn fitting_sample(&mut self) -> Sample {
+        let limit = self.study.kernel.max_threads;
+        let shapes = match limit {
+            _ if self.reads(Special::ThreadIndex(1)) => TILES.to_vec(),
+            Some(threads @ 1..=1024) => [[threads, 1]].into_iter().chain(ROWS).collect(),
+            _ => ROWS.to_vec(),
+        };
+        let sample = |shape| Sample { shape, arguments: Arguments::Round, memory: Memory::Large, chosen: Vec::new() };
+        let samples: Vec<Sample> = shapes.into_iter().map(sample).collect();
+        let fitting =
+            samples.iter().filter(|sample| limit.is_none_or(|limit| sample.threads() <= limit)).find(|sample| {
+                let mut probe = |warp| self.study.probe(sample, warp);
+                let rows_collide = sample.shape[1] > 1 && sample.warps() > 1 && probe(0).shares_a_store_with(&probe(1));
+                !rows_collide && !probe(sample.warps() - 1).overflows
+            });
+        let fitting = fitting.unwrap_or(&samples[0]).clone();
+        self.study.forget_comparisons();
+        fitting
+    }
+
+    fn try_sample(&mut self, sample: &Sample, warps: &[u32], doubt: Option<Doubt>) {
+        if !self.tried.insert(sample.clone()) {
+            return;
+        }
+        let mut first: Option<Trace> = None;
+        for &warp in warps {
+            let trace = self.study.probe(sample, warp);
+            let divergence = first.as_ref().and_then(|first| barriers::compare(&first.stops, &trace.stops));
+            let seen = trace.sightings.iter().copied().chain(divergence);
+            self.weigh(sample, warp, seen.map(|sighting| Sighting { doubt: sighting.doubt.or(doubt), ..sighting }));
+            for comparison in trace.comparisons.iter().filter(|_| doubt.is_none()) {
+                let others = turning(self.study.kernel, sample, comparison);
+                self.waiting.extend(others.into_iter().map(|sample| (sample, warp, *comparison)));
+            }
+            first.get_or_insert(trace);
+        }
+    }
+
+    /// Two addresses that agree for one choice of arguments may do so by chance, so a race needs a second witness.
+    fn weigh(&mut self, sample: &Sample, warp: u32, sightings: impl Iterator<Item = Sighting>) {
+        let special = sample.special_arguments(self.study.kernel);
+        let mut twin: Option<Trace> = None;
+        for mut sighting in sightings {
+            let key = (sighting.habit, sighting.at);
+            if self.sightings.get(&key).is_some_and(|known| known.doubt <= sighting.doubt) {
+                continue;
+            }
+            let by_chance = sighting.addresses.has(special);
+            // Indices from memory collide at will among small values, which only a volatile store is likely to expect.
+            let is_volatile = self.study.kernel[sighting.at[0].pc].op.order().is_some_and(Order::is_strong);
+            let is_scatter = sighting.habit == Habit::Overwrite && is_volatile;
+            let by_luck = sighting.addresses.has(Taint::LOADED) && sample.memory != Memory::Large && !is_scatter;
+            if by_luck || by_chance && !sighting.is_channel {
+                continue;
+            }
+            if by_chance {
+                sighting.doubt.get_or_insert(Doubt::Arguments);
+            } else if sighting.addresses.has(Taint::ARGUMENTS) {
+                let arguments = if sample.arguments == Arguments::Odd { Arguments::Round } else { Arguments::Odd };
+                let twin =
+                    twin.get_or_insert_with(|| self.study.probe_again(&Sample { arguments, ..sample.clone() }, warp));
+                if !twin.sightings.iter().any(|other| (other.habit, other.at) == key) {
+                    continue;
+                }
+            }
+            self.keep(sighting);
+        }
+    }
+
+    fn keep(&mut self, sighting: Sighting) {
+        let known = self.sightings.entry((sighting.habit, sighting.at)).or_insert(sighting);
+        if sighting.doubt < known.doubt {
+            *known = sighting;
+        }
+    }
+}
+
+/// Samples that may make a comparison come out the other way. Most compare an input with something that it does not
+/// change, so moving it by the difference comes first; a few small values serve for the rest.
+fn turning(kernel: &Kernel, sample: &Sample, comparison: &Comparison) -> Vec<Sample> {
+    let mut samples = Vec::new();
+    let inputs: Vec<Input> = comparison.taint.inputs().collect();
+    for attempt in 0..6 {
+        for &input in inputs.iter().take(6) {
+            let high = match input {
+                Input::Word(index) if comparison.is_wide && inputs.contains(&Input::Word(index | 1)) => {
+                    Some(Input::Word(index | 1))
+                }
+                _ => None,
+            };
+            let word = |input| i64::from(sample.value(kernel, input));
+            let now = high.map_or(i64::from(word(input) as i32), |high| word(high) << 32 | word(input));
+            let moved = [now.wrapping_sub(comparison.difference), now.wrapping_add(comparison.difference)];
+            let nearest = moved.into_iter().filter(|value| *value >= -1).min_by_key(|value| value.unsigned_abs());
+            let value = match attempt {
+                _ if comparison.is_float => [0, 0x3f80_0000, 0xbf80_0000, 0x7e00_0000].get(attempt).copied(),
+                0..3 => nearest.map(|value| value.wrapping_add([0, 1, -1][attempt])),
+                3 => moved.into_iter().max(),
+                _ => Some([1, 0][attempt - 4]),
+            };
+            let range = if comparison.is_float || high.is_some() { 0..i64::MAX } else { -1..1 << 30 };
+            let is_allowed = |value: &i64| range.contains(value) && (*value >= 0 || matches!(input, Input::Word(_)));
+            let Some(value) = value.filter(is_allowed).filter(|_| high != Some(input)) else { continue };
+            let mut turned = sample.clone();
+            turned.chosen.push((input, value as u32));
+            turned.chosen.extend(high.map(|high| (high, (value >> 32) as u32)));
+            samples.push(turned);
+        }
+    }
+    samples
+}

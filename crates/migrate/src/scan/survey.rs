@@ -1,0 +1,157 @@
+//! All the suspects of a library, grouped by source line, and what a run has to say about each.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use report::{Coverage, Finding, Gap, Kind, Line, Report, Severity, Site, Verdict};
+use serde::Serialize;
+
+use super::{Habit, Scanned, Suspect};
+
+/// What a check's report says about a suspect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Confirmed,
+    /// It ran, and the check found nothing there, for the inputs of that run.
+    Cleared,
+    NeverReached,
+}
+
+/// Suspects of one kind that share lines, in whatever kernels.
+#[derive(Serialize)]
+pub struct Group {
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub kernels: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Survey {
+    /// Errors first, then by file and line.
+    #[serde(rename = "findings")]
+    pub groups: Vec<Group>,
+    /// The files that could not be read.
+    pub gaps: Vec<Gap>,
+    /// Each has its reason as its label.
+    pub not_analysed: Vec<Site>,
+    /// The names of the kernels that were scanned, by file.
+    pub kernels: BTreeMap<String, BTreeSet<String>>,
+}
+
+fn line(site: &Site) -> (&str, u32) {
+    (&site.frame.file, site.frame.line)
+}
+
+/// The sites that say where a suspect is. The others only say where it shows.
+fn own_sites(suspect: &Suspect) -> &[Site] {
+    if matches!(suspect.habit, Habit::AbsentLane | Habit::HeldBack) { &suspect.sites[..1] } else { &suspect.sites }
+}
+
+impl Survey {
+    pub fn new(kernels: &[Scanned], gaps: Vec<Gap>) -> Survey {
+        let mut survey = Survey { gaps, ..Survey::default() };
+        for kernel in kernels {
+            survey.kernels.entry(kernel.file.clone()).or_default().insert(kernel.name.clone());
+        }
+        let skipped = kernels.iter().flat_map(|kernel| &kernel.skipped).map(|site| ((line(site), &site.label), site));
+        survey.not_analysed = BTreeMap::from_iter(skipped).into_values().cloned().collect();
+
+        let mut suspects: Vec<(&Suspect, &str)> =
+            kernels.iter().flat_map(|kernel| kernel.suspects.iter().map(|one| (one, kernel.name.as_str()))).collect();
+        suspects.sort_by_key(|(suspect, _)| (suspect.severity(), line(&suspect.sites[0])));
+        let mut owners: BTreeMap<(Habit, Severity, (&str, u32)), usize> = BTreeMap::new();
+        for (suspect, kernel) in suspects {
+            let key = |severity, site| (suspect.habit, severity, line(site));
+            let owners_as = |severity| own_sites(suspect).iter().map(move |site| key(severity, site));
+            // A warning that has nothing to add to an error's lines is part of that error.
+            let as_error: Option<Vec<usize>> =
+                owners_as(Severity::Error).map(|key| owners.get(&key).copied()).collect();
+            let known = as_error.and_then(|all| all.first().copied());
+            let known = known.or_else(|| owners_as(suspect.severity()).find_map(|key| owners.get(&key).copied()));
+            let index = known.unwrap_or_else(|| {
+                survey.groups.push(Group { finding: suspect.finding(kernel), kernels: BTreeSet::new(), status: None });
+                survey.groups.len() - 1
+            });
+            let group = &mut survey.groups[index];
+            group.kernels.insert(kernel.into());
+            group.finding.count = group.kernels.len() as u64;
+            for site in own_sites(suspect) {
+                owners.entry(key(group.finding.severity, site)).or_insert(index);
+                if !group.finding.sites.iter().any(|known| known.same_line(site)) {
+                    group.finding.sites.push(Site { label: String::new(), ..site.clone() });
+                }
+            }
+        }
+        survey
+    }
+
+    /// Marks each group with what the check that made `report` saw of it.
+    pub fn mark(&mut self, report: &Report) {
+        for group in &mut self.groups {
+            let ours = &group.finding;
+            let confirms = |theirs: &Finding| {
+                theirs.severity == Severity::Error
+                    && is_same_fault(ours.kind, theirs.kind)
+                    && theirs.sites.iter().any(|site| ours.sites.iter().any(|our| is_same_line(our, site)))
+            };
+            group.status = Some(match () {
+                () if report.findings.iter().any(confirms) => Status::Confirmed,
+                () if group.kernels.iter().any(|kernel| has_run(report, kernel, &ours.sites)) => Status::Cleared,
+                () => Status::NeverReached,
+            });
+        }
+    }
+
+    pub fn count(&self, severity: Severity) -> usize {
+        self.groups.iter().filter(|group| group.finding.severity == severity).count()
+    }
+
+    /// A scan is never `clean`.
+    pub fn to_json(&self) -> String {
+        #[derive(Serialize)]
+        struct Document<'a> {
+            schema: u32,
+            mode: &'a str,
+            verdict: Verdict,
+            #[serde(flatten)]
+            survey: &'a Survey,
+        }
+        let verdict = if self.count(Severity::Error) > 0 { Verdict::Faulty } else { Verdict::Incomplete };
+        let document = Document { schema: 1, mode: "scan", verdict, survey: self };
+        serde_json::to_string_pretty(&document).expect("every key is a string") + "\n"
+    }
+}
+
+/// Whether a check ran all these lines of a kernel.
+pub fn has_run(report: &Report, kernel: &str, sites: &[Site]) -> bool {
+    let Coverage { reached, accessed, .. } = &report.coverage;
+    let is_reached = |site: &Site| {
+        let is_it = |ran: &Line| ran.line == site.frame.line && file_name(&ran.file) == file_name(&site.frame.file);
+        reached.iter().chain(accessed).any(is_it)
+    };
+    report.launches.contains_key(kernel) && sites.iter().all(is_reached)
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// A run may name a fault by what comes of it.
+fn is_same_fault(ours: Kind, theirs: Kind) -> bool {
+    ours == theirs
+        || matches!(
+            (ours, theirs),
+            (Kind::InvalidMask | Kind::BarrierDivergence, Kind::Deadlock)
+                | (Kind::ConvergenceAssumed, Kind::InactiveLaneRead | Kind::LockstepRace)
+        )
+}
+
+/// The run may have been of a build in another folder, so the file's name and the function stand for its path.
+fn is_same_line(one: &Site, other: &Site) -> bool {
+    let name = |site: &Site| file_name(&site.frame.file).to_owned();
+    let function = |site: &Site| site.frame.function.split('<').next().map(String::from);
+    one.same_line(other)
+        || (one.frame.line, name(one), function(one)) == (other.frame.line, name(other), function(other))
+}

@@ -1,0 +1,77 @@
+//! `fix`: has the project mended in a scratch copy, and prints or writes the patch.
+
+mod copy;
+mod workshop;
+mod write;
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use clap::Args;
+use migrate::fix::Outcome;
+use regex_lite::Regex;
+
+use crate::arguments::Output;
+use crate::compile::Architecture;
+use crate::error::{Context, Result};
+use crate::scan::{Json, terminal_for};
+use crate::{CLEAN, FAULTY, NO_VERDICT, say};
+use workshop::Scratch;
+
+#[derive(Args)]
+pub struct Options {
+    /// Source files with any of nvcc's flags. With `--build` there are none, and ARGS is the command that runs the tests
+    #[arg(value_name = "TARGET")]
+    words: Vec<OsString>,
+    #[arg(skip)]
+    pub program_arguments: Vec<OsString>,
+    /// Edit the files, in place of printing a diff
+    #[arg(long)]
+    write: bool,
+    /// The shell command that builds the project in the current folder
+    #[arg(long, value_name = "COMMAND")]
+    build: Option<OsString>,
+    /// Keep the files compiling with toolkits that have no `__syncwarp`
+    #[arg(long)]
+    keep_cuda8: bool,
+    /// The program has also failed if a line of its output matches
+    #[arg(long, value_name = "REGEX")]
+    fail_regex: Option<Regex>,
+    #[command(flatten)]
+    output: Output,
+    /// The architecture to compile for [default: compute_75, or compute_60 if maskless shuffles need it]
+    #[arg(long)]
+    arch: Option<Architecture>,
+    /// If nvcc is missing, first do what `warpcheck toolchain install` does
+    #[arg(long)]
+    install_toolchain: bool,
+}
+
+pub fn perform(options: &Options) -> Result<u8> {
+    let json = Json::create(&options.output)?;
+    let here = env::current_dir().context(|| "cannot find the current folder".into())?;
+    let mended = Scratch::open(options, &here).and_then(|(mut scratch, original, files)| {
+        migrate::fix::mend(&mut scratch, original, files, options.keep_cuda8)
+    });
+    let failed = |gap| Outcome { gaps: vec![gap], ..Outcome::default() };
+    let mut outcome = mended.unwrap_or_else(failed);
+
+    // Before the files change, since it quotes their lines.
+    let mut text = outcome.render(&terminal_for(&options.output));
+    let base = outcome.base(&here);
+    if !options.write {
+        io::stdout().write_all(&outcome.diff(base)).context(|| "cannot print the diff".into())?;
+        text.extend((base != here).then(|| format!("apply the diff in `{}`\n", base.display())));
+    } else if let Err(gap) = write::replace(&outcome.files) {
+        outcome = failed(gap);
+        text = outcome.render(&terminal_for(&options.output));
+    }
+    say(&text);
+    json.write(&outcome.to_json(base))?;
+    Ok(match () {
+        () if !outcome.declined.is_empty() => FAULTY,
+        () if !outcome.gaps.is_empty() => NO_VERDICT,
+        () => CLEAN,
+    })
+}

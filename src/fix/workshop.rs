@@ -1,0 +1,247 @@
+//! Builds, scans and checks the scratch copy.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::SystemTime;
+use std::{env, fs};
+
+use device::{Model, Scheduling, Settings};
+use migrate::fix::{File, Observation, Output, Workshop, normalised};
+use report::{Frame, Gap, Mode, Report};
+use tempfile::TempDir;
+use walkdir::WalkDir;
+
+use super::Options;
+use super::copy::{self, Copy};
+use crate::compile::{self, Request};
+use crate::error::{Context, Result};
+use crate::interrupt::{Watch, interruption};
+use crate::program::Program;
+use crate::scan::input::{self, Harvest, Input};
+use crate::{cache, say};
+
+pub struct Scratch<'a> {
+    options: &'a Options,
+    here: &'a Path,
+    folder: TempDir,
+    copy: Copy,
+    /// The sources and the user's headers as the compiler names them, unless the project has a build of its own.
+    inputs: Vec<PathBuf>,
+    /// What runs the last build; empty if nothing can.
+    command: Vec<OsString>,
+    has_main: bool,
+}
+
+fn is_users(path: &Path) -> bool {
+    Frame { file: path.to_string_lossy().into(), ..Frame::default() }.is_users()
+}
+
+impl<'a> Scratch<'a> {
+    /// Also returns what the unchanged project shows, and the files that may be edited.
+    pub fn open(options: &'a Options, here: &'a Path) -> Result<(Scratch<'a>, Observation, Vec<File>)> {
+        let folder = cache::scratch()?;
+        let root = folder.path().canonicalize().context(|| "cannot find a temporary folder".into())?.join("copy");
+        let mut scratch = Scratch {
+            options,
+            here,
+            folder,
+            copy: Copy { root },
+            inputs: Vec::new(),
+            command: Vec::new(),
+            has_main: true,
+        };
+        match (&options.build, options.words.first()) {
+            (Some(_), Some(word)) => {
+                return Err(Gap::new(format!("unexpected argument `{}`", word.display()))
+                    .with_help("`--build` says what is built, and the command that runs it goes after `--`"));
+            }
+            (Some(_), None) => {}
+            (None, _) => scratch.inputs = scratch.list_inputs()?,
+        }
+        let mut original = scratch.observe(&[])?;
+        if let (Err(failure), None) = (&original, &options.build) {
+            let cause = failure.message.lines().find(|line| line.contains("undefined")).unwrap_or(&failure.message);
+            say(&format!(
+                "note: the files make no program, so repairs are checked statically only ({})\n",
+                cause.trim()
+            ));
+            scratch.has_main = false;
+            original = scratch.observe(&[])?;
+        }
+        let mut original = original?;
+
+        let mut paths: BTreeSet<PathBuf> = scratch.inputs.iter().map(|path| normalised(path)).collect();
+        original.inputs.extend(paths.iter().cloned());
+        if options.build.is_some() {
+            let tree = copy::entries(here, scratch.folder.path()).flatten().filter(|entry| entry.file_type().is_file());
+            paths.extend(tree.map(walkdir::DirEntry::into_path).filter(|path| copy::is_source(path)));
+            paths.extend(original.inputs.iter().filter(|path| path.starts_with(here) && path.is_file()).cloned());
+        }
+        let read = |path: PathBuf| {
+            Ok(File { text: fs::read(&path).context(|| format!("cannot read `{}`", path.display()))?, path })
+        };
+        Ok((scratch, original, paths.into_iter().map(read).collect::<Result<_>>()?))
+    }
+
+    fn request(&self, words: &[OsString]) -> Result<Request> {
+        Request::new(words, self.options.arch.clone(), self.options.install_toolchain)
+    }
+
+    fn list_inputs(&self) -> Result<Vec<PathBuf>> {
+        if !self.options.words.iter().any(|word| Request::is_source(word)) {
+            return Err(Gap::new("there is no source to mend")
+                .with_help("name .cu files, or say how the project is built and run: `--build make -- ./tests`"));
+        }
+        let request = self.request(&self.options.words)?;
+        let mut inputs = Vec::new();
+        for source in request.each_source() {
+            inputs.extend(
+                compile::inputs(&source)?.into_iter().map(|path| self.here.join(path)).filter(|path| is_users(path)),
+            );
+        }
+        Ok(inputs)
+    }
+
+    fn fill(&self, changed: &[&File]) -> std::io::Result<()> {
+        self.copy.clear()?;
+        if self.options.build.is_some() {
+            self.copy.tree(self.here)?;
+        }
+        self.inputs.iter().try_for_each(|path| self.copy.write(path, &fs::read(path)?))?;
+        changed.iter().try_for_each(|file| self.copy.write(&file.path, &file.text))
+    }
+
+    /// Returns what there is to scan.
+    fn build_sources(&mut self) -> Result<Vec<Input>> {
+        let words: Vec<OsString> = self.options.words.iter().map(|word| self.copy.redirect(word, self.here)).collect();
+        let request = self.request(&words)?;
+        if !self.has_main {
+            return Ok(request.each_source().map(Input::Source).collect());
+        }
+        let executable = compile::build_in(&request, self.folder.path())?;
+        self.command = [executable.clone().into()].into_iter().chain(self.options.program_arguments.clone()).collect();
+        Ok(vec![Input::File(executable)])
+    }
+
+    fn build_project(&mut self, build: &OsString) -> Result<Vec<Input>> {
+        let mut words: Vec<OsString> = vec!["build".into()];
+        words.extend(self.options.arch.iter().map(|arch| format!("--arch={arch}").into()));
+        words.extend(self.options.install_toolchain.then(|| "--install-toolchain".into()));
+        words.extend(["--".into(), "sh".into(), "-c".into(), build.clone()]);
+        let started = SystemTime::now() - std::time::Duration::from_secs(1);
+        let (status, log) = self.warpcheck(&words)?;
+        if status != Some(0) {
+            let last: Vec<&str> = log.lines().rev().take(40).collect();
+            let log = Vec::from_iter(last.into_iter().rev()).join("\n");
+            return Err(Gap::new(format!("the build failed in a copy of this folder\n{log}")).with_help(
+                "the command must build from this folder alone; a CMake build folder is not copied, so configure it too",
+            ));
+        }
+        let into_copy = |word: &OsString| {
+            if Path::new(word).starts_with(self.here) { self.copy.of(word.as_ref()).into() } else { word.clone() }
+        };
+        self.command = self.options.program_arguments.iter().map(into_copy).collect();
+        let is_new = |entry: &walkdir::DirEntry| {
+            entry.metadata().is_ok_and(|it| it.is_file() && it.modified().is_ok_and(|time| time >= started))
+        };
+        let built = WalkDir::new(&self.copy.root)
+            .sort_by_file_name()
+            .into_iter()
+            .flatten()
+            .filter(is_new)
+            .map(walkdir::DirEntry::into_path);
+        let has_code = |path: &PathBuf| {
+            let containers = fs::File::open(path).ok().and_then(|file| fatbin::containers(&file).ok());
+            let mut entries = containers.into_iter().flatten().flat_map(|container| container.entries);
+            !path.to_string_lossy().contains("/CompilerId") && entries.any(|entry| entry.kind == fatbin::Kind::Ptx)
+        };
+        Ok(built.filter(has_code).map(Input::File).collect())
+    }
+
+    /// Where the program runs: a project in its copy, and loose sources where their user is.
+    fn workplace(&self) -> PathBuf {
+        if self.options.build.is_some() { self.copy.of(self.here) } else { self.here.into() }
+    }
+
+    /// Runs another command of ours, and returns its exit status and all that it printed.
+    fn warpcheck(&self, words: &[OsString]) -> Result<(Option<i32>, String)> {
+        let (log, watch) = (self.folder.path().join("output"), Watch::new()?);
+        let child = env::current_exe().and_then(|ourselves| {
+            let (file, mut command) = (fs::File::create(&log)?, Command::new(ourselves));
+            command.args(words).current_dir(self.workplace()).env("PWD", self.workplace());
+            command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn()
+        });
+        let status = watch.wait(child.context(|| "cannot start another warpcheck".into())?)?;
+        Ok((status.code(), String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned()))
+    }
+
+    fn check(&self) -> Result<Report> {
+        let json = self.folder.path().join("report.json");
+        let mut words: Vec<OsString> = vec!["check".into(), "--rerun".into(), "--json".into(), json.clone().into()];
+        words.extend(self.options.fail_regex.iter().map(|regex| format!("--fail-regex={regex}").into()));
+        words.extend(["--".into()].into_iter().chain(self.command.clone()));
+        let (_, log) = self.warpcheck(&words)?;
+        let text = fs::read_to_string(json).unwrap_or_default().replace(&*self.copy.root.to_string_lossy(), "");
+        Report::from_json(&text).context(|| format!("the check gave no report\n{log}"))
+    }
+
+    fn observation(&self, mut harvest: Harvest) -> Result<Observation> {
+        let mut inputs = BTreeSet::new();
+        for kernel in &mut harvest.kernels {
+            inputs.insert(normalised(self.copy.original(&kernel.file).as_ref()));
+            for site in kernel.suspects.iter_mut().flat_map(|suspect| &mut suspect.sites) {
+                for frame in site.chain.iter_mut().chain([&mut site.frame]) {
+                    frame.file = self.copy.original(&frame.file);
+                    inputs.insert(normalised(frame.file.as_ref()));
+                }
+            }
+        }
+        Ok(Observation {
+            kernels: harvest.kernels,
+            code: BuildHasherDefault::<DefaultHasher>::default().hash_one(harvest.code),
+            report: (!self.command.is_empty()).then(|| self.check()).transpose()?,
+            inputs: inputs.into_iter().collect(),
+        })
+    }
+}
+
+impl Workshop for Scratch<'_> {
+    fn observe(&mut self, changed: &[&File]) -> Result<Result<Observation>> {
+        self.fill(changed).context(|| "cannot copy the project to a temporary folder".into())?;
+        self.command.clear();
+        let built = match &self.options.build {
+            Some(build) => self.build_project(build),
+            None => self.build_sources(),
+        };
+        let harvest =
+            built.and_then(input::scan_all).and_then(|mut harvest| harvest.gaps.pop().map_or(Ok(harvest), Err));
+        match harvest {
+            Ok(harvest) => self.observation(harvest).map(Ok),
+            Err(gap) if gap == interruption() => Err(gap),
+            Err(gap) => Ok(Err(Gap { message: gap.message.replace(&*self.copy.root.to_string_lossy(), ""), ..gap })),
+        }
+    }
+
+    fn run_in_lockstep(&mut self) -> Result<Output> {
+        let scheduling = Scheduling { model: Model::Pascal, ..Scheduling::default() };
+        let settings = Settings { scheduling, snapshots: true, quiet: true, ..Settings::new(Mode::Run) };
+        let change_to =
+            |folder: &Path| env::set_current_dir(folder).context(|| format!("cannot enter `{}`", folder.display()));
+        let mut report = Report::new(Mode::Run);
+        change_to(&self.workplace())?;
+        let program = Program::new(self.command[0].clone(), &self.command[1..], self.options.fail_regex.clone(), false);
+        let ending = program.and_then(|program| program.without_input().run(&settings, Arc::new(|_| ()), &mut report));
+        change_to(self.here)?;
+        match ending {
+            Err(gap) if gap == interruption() => Err(gap),
+            ending => Ok(Output {
+                passed: ending.is_ok_and(|ending| !ending.has_failed()) && !report.halted,
+                memory: report.snapshots,
+            }),
+        }
+    }
+}

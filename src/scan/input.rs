@@ -1,0 +1,179 @@
+//! From targets to scanned kernels, on all cores. A file that fails is listed, and the rest go on.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::thread;
+
+use fatbin::{Cubin, Kind};
+use migrate::scan::Scanned;
+use report::{Frame, Gap, Site};
+use walkdir::WalkDir;
+
+use super::commands;
+use crate::compile::{self, Architecture, Request};
+use crate::error::{Context, Result};
+use crate::{interrupt, toolchain};
+
+pub enum Input {
+    /// Of one source file.
+    Source(Request),
+    /// PTX, or something built.
+    File(PathBuf),
+}
+
+#[derive(Default)]
+pub struct Harvest {
+    pub kernels: Vec<Scanned>,
+    pub gaps: Vec<Gap>,
+    /// The files in which some device code has no PTX.
+    pub without_ptx: Vec<Site>,
+    /// A digest of each module's instructions.
+    pub code: BTreeSet<u64>,
+}
+
+/// nvcc's flags whose value is a word of its own, and may name a file or a folder.
+const TAKE_PATHS: [&str; 12] = [
+    "-I",
+    "-isystem",
+    "-include",
+    "-L",
+    "-ccbin",
+    "-optf",
+    "--include-path",
+    "--system-include",
+    "--pre-include",
+    "--library-path",
+    "--compiler-bindir",
+    "--options-file",
+];
+
+pub fn classify(words: &[OsString], architecture: Option<&Architecture>, may_install: bool) -> Result<Vec<Input>> {
+    let (mut inputs, mut sources, mut flags) = (Vec::new(), Vec::new(), Vec::<OsString>::new());
+    let mut follows_flag = false;
+    for word in words {
+        let (path, is_flag) = (Path::new(word), word.as_encoded_bytes().starts_with(b"-"));
+        let is_value =
+            follows_flag && (!path.exists() || flags.last().is_some_and(|flag| TAKE_PATHS.iter().any(|it| flag == it)));
+        follows_flag = is_flag && !word.as_encoded_bytes().contains(&b'=');
+        match path.extension().and_then(|extension| extension.to_str()) {
+            _ if is_flag || is_value && !Request::is_source(word) => flags.push(word.clone()),
+            _ if path.is_dir() => sources.extend(cuda_files(path)),
+            Some("json") => {
+                inputs.extend(commands::read(path, architecture, may_install)?.into_iter().map(Input::Source))
+            }
+            _ if Request::is_source(word) => sources.push(path.into()),
+            _ => inputs.push(Input::File(path.into())),
+        }
+    }
+    if let Some(flag) = flags.first().filter(|_| sources.is_empty()) {
+        return Err(
+            Gap::new(format!("unexpected argument `{}`", flag.display())).with_help("nvcc's flags need a .cu file")
+        );
+    }
+    for source in sources {
+        let words: Vec<OsString> = flags.iter().cloned().chain([source.into()]).collect();
+        inputs.push(Input::Source(Request::new(&words, architecture.cloned(), may_install)?));
+    }
+    match inputs.is_empty() {
+        true => Err(Gap::new("there is nothing to scan")
+            .with_help("name .cu files, a compile_commands.json, .ptx files, a library or an executable")),
+        false => Ok(inputs),
+    }
+}
+
+fn cuda_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = WalkDir::new(folder).sort_by_file_name().into_iter().flatten().map(walkdir::DirEntry::into_path);
+    entries.filter(|path| path.extension() == Some("cu".as_ref()) && path.is_file())
+}
+
+pub fn scan_all(inputs: Vec<Input>) -> Result<Harvest> {
+    if let Some(Input::Source(request)) = inputs.iter().find(|input| matches!(input, Input::Source(_))) {
+        toolchain::find(request.may_install)?;
+    }
+    let workers = thread::available_parallelism().map_or(1, usize::from).min(inputs.len());
+    let (waiting, done) = (Mutex::new(inputs.iter().enumerate()), Mutex::new(Vec::new()));
+    let next = || waiting.lock().expect("no worker panics here").next();
+    let work = || {
+        while let Some((index, input)) = next() {
+            let mut harvest = Harvest::default();
+            let failure = harvest.add(input).err();
+            if failure == Some(interrupt::interruption()) {
+                waiting.lock().expect("no worker panics here").by_ref().for_each(drop);
+            }
+            harvest.gaps.extend(failure);
+            done.lock().expect("no worker panics here").push((index, harvest));
+        }
+    };
+    thread::scope(|scope| (0..workers).for_each(|_| _ = scope.spawn(work)));
+
+    let mut done = done.into_inner().expect("no worker panicked");
+    done.sort_by_key(|(index, _)| *index);
+    Ok(done.into_iter().fold(Harvest::default(), |mut all, (_, one)| {
+        all.kernels.extend(one.kernels);
+        all.gaps.extend(one.gaps);
+        all.without_ptx.extend(one.without_ptx);
+        all.code.extend(one.code);
+        all
+    }))
+}
+
+impl Harvest {
+    fn add(&mut self, input: &Input) -> Result<()> {
+        match input {
+            Input::Source(request) => {
+                let name = request.sources[0].to_string_lossy();
+                let naming =
+                    |gap: Gap| Gap { message: gap.message.replacen("the program", &format!("`{name}`"), 1), ..gap };
+                let ptx = compile::device_code(request).map_err(naming)?;
+                ptx.map_or(Ok(()), |ptx| self.add_module(&name, ptx))
+            }
+            Input::File(path) => self.add_file(path),
+        }
+    }
+
+    fn add_file(&mut self, path: &Path) -> Result<()> {
+        let name = path.to_string_lossy();
+        let (cannot_read, cannot_scan) = (|| format!("cannot read `{name}`"), || format!("cannot scan `{name}`"));
+        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned();
+        if path.extension() == Some("ptx".as_ref()) {
+            return self.add_module(&name, text(fs::read(path).context(cannot_read)?));
+        }
+        let file = File::open(path).context(cannot_read)?;
+        let (mut scanned, mut lacking) = (0, 0);
+        for container in fatbin::containers(&file).context(cannot_scan)? {
+            let newest = container.entries.iter().filter(|entry| entry.kind == Kind::Ptx).max_by_key(|entry| entry.arch);
+            if let Some(ptx) = newest {
+                scanned += 1;
+                let module = format!("{name} ({})", container.member.unwrap_or(format!("module {scanned}")));
+                let outcome = ptx.contents(&file).context(cannot_scan).and_then(|ptx| self.add_module(&module, text(ptx)));
+                self.gaps.extend(outcome.err());
+            } else if let Some(code) = container.entries.first() {
+                // nvcc's link step adds a module with no kernel.
+                let cubin = code.contents(&file).and_then(|bytes| Cubin::parse(&bytes));
+                lacking += usize::from(!cubin.is_ok_and(|cubin| cubin.kernels.is_empty()));
+            }
+        }
+        if lacking > 0 && scanned == 0 {
+            return Err(Gap::new(format!("`{name}` holds machine code for GPUs, but no PTX"))
+                .with_help("scan its sources, or rebuild it under `warpcheck build`"));
+        } else if lacking > 0 {
+            let frame = Frame { file: name.to_string(), ..Frame::default() };
+            let why = format!("no PTX in {lacking} of its {} modules", lacking + scanned);
+            self.without_ptx.push(Site::new(vec![frame], String::new(), why));
+        }
+        Ok(())
+    }
+
+    fn add_module(&mut self, name: &str, ptx: String) -> Result<()> {
+        let mut digest = DefaultHasher::new();
+        ptx.lines().filter(|line| !line.trim_start().starts_with(".loc\t")).for_each(|line| line.hash(&mut digest));
+        if self.code.insert(digest.finish()) {
+            self.kernels.extend(migrate::scan::module(name, ptx)?);
+        }
+        Ok(())
+    }
+}
