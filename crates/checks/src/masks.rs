@@ -26,7 +26,10 @@ pub(crate) fn check(scene: Scene, findings: &mut Findings, meeting: &Meeting) ->
                 let lead = Lead { warp: None, position: group.position, lanes: ALL_LANES };
                 findings.record_with_lead(cause, lead, || explain_maskless(scene, meeting, group));
             }
-            Some(masks) if lanes(group.lanes).any(|lane| masks[lane] & 1 << lane == 0) => {
+            Some(masks)
+                if masks.0.iter().fold(!0, |all, mask| all & mask) & group.lanes != group.lanes
+                    && lanes(group.lanes).any(|lane| masks[lane] & 1 << lane == 0) =>
+            {
                 let outsiders = offenders(&|lane| masks[lane] & 1 << lane == 0);
                 findings.record(invalid, || {
                     explain_outsiders(scene, meeting, outsiders, masks[first_lane(outsiders.lanes)])
@@ -35,7 +38,10 @@ pub(crate) fn check(scene: Scene, findings: &mut Findings, meeting: &Meeting) ->
             }
             Some(_) => {}
         }
-        if let Some(clamps) = route.map(|(_, clamp)| &meeting.registers[clamp]) {
+        if let Some(clamps) = route
+            .map(|(_, clamp)| &meeting.registers[clamp])
+            .filter(|clamps| clamps.0.iter().fold(0, |all, clamp| all | clamp) >> 8 & 31 != 0)
+        {
             let width = |lane: usize| 32 - (clamps[lane] >> 8 & 31);
             if let Some(lane) = lanes(group.lanes).find(|lane| !width(*lane).is_power_of_two()) {
                 findings.record(invalid, || explain_width(scene, Group { lanes: 1 << lane, ..*group }, width(lane)));

@@ -152,6 +152,10 @@ impl Observer for AllChecks<'_> {
         self.barriers.reached(self.scene, self.findings, warp, id, groups);
     }
 
+    fn block_synchronised(&mut self, block: BlockId, warps: u32) {
+        self.races.barrier_completed(block, 0, warps, false);
+    }
+
     fn barrier_completed(&mut self, block: BlockId, id: usize, waiters: u32, counted: bool) {
         self.races.barrier_completed(block, id, waiters, counted);
         self.barriers.completed(block, id);

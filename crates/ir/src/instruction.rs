@@ -12,10 +12,12 @@ use crate::{
 pub struct Pc(pub u32);
 
 impl Pc {
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
 
+    #[inline]
     pub fn next(self) -> Pc {
         Pc(self.0 + 1)
     }

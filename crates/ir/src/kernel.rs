@@ -39,6 +39,7 @@ pub struct Kernel {
 impl Index<Pc> for Kernel {
     type Output = Instruction;
 
+    #[inline]
     fn index(&self, pc: Pc) -> &Instruction {
         &self.code[pc.index()]
     }

@@ -18,6 +18,7 @@ pub enum Space {
 
 impl Space {
     /// The high word of the generic addresses of a space whose own addresses have 32 bits.
+    #[inline]
     pub const fn window(self) -> Option<u32> {
         match self {
             Space::Generic | Space::Global => None,

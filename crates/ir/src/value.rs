@@ -7,11 +7,13 @@
 pub struct Reg(pub u32);
 
 impl Reg {
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
 
     /// Where the high half of a 64-bit value lives.
+    #[inline]
     pub fn high(self) -> Reg {
         Reg(self.0 + 1)
     }
@@ -25,10 +27,12 @@ pub struct Value {
 }
 
 impl Value {
+    #[inline]
     pub fn word(reg: Reg) -> Value {
         Value { reg, wide: false }
     }
 
+    #[inline]
     pub fn regs(self) -> impl Iterator<Item = Reg> + Clone {
         (self.reg.0..=self.reg.0 + u32::from(self.wide)).map(Reg)
     }

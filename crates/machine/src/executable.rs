@@ -2,16 +2,19 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ir::{Kernel, Pc};
+use ir::{Kernel, Pc, Reg};
 
 use crate::position::Paths;
 use crate::simd::InstructionSet;
-use crate::step::Step;
+use crate::step::{Invariants, Step, decode};
 use crate::{Mask, Position, Registers};
 
 pub struct Executable {
     pub kernel: Kernel,
     pub(crate) steps: Vec<Step>,
+    pub(crate) invariants: Invariants,
+    /// How many accesses each warp keeps.
+    pub(crate) kept_accesses: usize,
     pub(crate) instruction_set: InstructionSet,
     /// Kept across launches, so that a position can be explained long after it was seen.
     paths: Mutex<Paths>,
@@ -19,9 +22,10 @@ pub struct Executable {
 
 impl Executable {
     pub fn new(kernel: Kernel) -> Executable {
-        let steps = kernel.code.iter().map(Step::decode).collect();
+        let invariants = Invariants::of(&kernel);
+        let (steps, kept_accesses) = decode(&kernel, &invariants);
         let instruction_set = InstructionSet::available().pop().unwrap_or(InstructionSet::Portable);
-        Executable { kernel, steps, instruction_set, paths: Mutex::default() }
+        Executable { kernel, steps, invariants, kept_accesses, instruction_set, paths: Mutex::default() }
     }
 
     /// The instruction at `position`, then the calls that led there, innermost first.
@@ -33,6 +37,11 @@ impl Executable {
     /// Carries out the computation at `pc` on registers of the caller's, with no regard to its guard.
     pub fn compute(&self, pc: Pc, registers: &mut Registers, lanes: Mask) {
         self.steps[pc.index()].compute(registers, lanes);
+    }
+
+    /// Whether `reg` has its one value from the start, so that observers may never see it written.
+    pub fn is_invariant(&self, reg: Reg) -> bool {
+        self.invariants.holds(reg)
     }
 
     pub(crate) fn paths(&self) -> MutexGuard<'_, Paths> {

@@ -96,6 +96,9 @@ pub trait Observer {
     #[inline(always)]
     fn barrier_reached(&mut self, warp: WarpId, id: usize, barrier: &Barrier, groups: &[Group]) {}
 
+    /// Stands for the events around it where `warps`, all that are live, come whole to one `__syncthreads`.
+    fn block_synchronised(&mut self, block: BlockId, warps: u32) {}
+
     /// `waiters` has a bit for each warp that waited. The barrier was for the whole block unless `counted`.
     fn barrier_completed(&mut self, block: BlockId, id: usize, waiters: u32, counted: bool) {}
 }

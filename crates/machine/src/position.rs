@@ -17,10 +17,12 @@ pub struct Position {
 
 impl Position {
     /// Another instruction, reached by the same calls.
+    #[inline]
     pub fn at(self, pc: Pc) -> Position {
         Position { pc, ..self }
     }
 
+    #[inline]
     pub(crate) fn next(self) -> Position {
         self.at(self.pc.next())
     }
@@ -34,6 +36,7 @@ pub struct Group {
 }
 
 impl Group {
+    #[inline]
     pub(crate) fn next(self) -> Group {
         Group { position: self.position.next(), ..self }
     }

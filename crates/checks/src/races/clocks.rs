@@ -74,6 +74,8 @@ pub(super) struct Block {
     pub barrier: u32,
     /// Whether any of its threads has read a flag or an atomic.
     pub has_observed: bool,
+    /// Whether any has fenced, or been handed anything but a barrier's order.
+    has_carried: bool,
     carried: Carried,
     warps: Vec<Warp>,
     /// What the warps that have arrived at each counted barrier brought.
@@ -168,12 +170,16 @@ impl Clocks {
         let block = self.block_mut(warp.block);
         let mut brought = block.pool(index, ALL_LANES).unwrap_or_default();
         brought.known = block.knowledge_now(index, ALL_LANES, now);
+        block.has_carried = true;
         grown(&mut block.arrivals, id).learn(&brought);
     }
 
     pub fn complete_barrier(&mut self, block: BlockId, id: usize, waiters: u32, counted: bool) {
         let (now, is_for_all) = (self.tick(), !counted || waiters.count_ones() as usize == self.warps_per_block);
         let block = self.block_mut(block);
+        if is_for_all && !block.has_carried {
+            return block.barrier = now;
+        }
         let brought = block.arrivals.get_mut(id).map(std::mem::take).unwrap_or_default();
         if !is_for_all {
             return lanes(waiters)
@@ -192,6 +198,7 @@ impl Clocks {
         self.any_fence = true;
         let (now, index) = (self.tick(), warp.index as usize);
         let block = self.block_mut(warp.block);
+        block.has_carried = true;
         let scopes = ..=fence.scope as usize;
         if fence.acquire
             && (block.warps[index].clock.carried.is_some()
@@ -286,6 +293,7 @@ impl Block {
     }
 
     pub fn carried_mut(&mut self, warp: usize, wanted: Mask) -> impl Iterator<Item = &mut Carried> {
+        self.has_carried = true;
         let all = Rc::make_mut(self.warps[warp].clock.carried.get_or_insert_default());
         all.iter_mut().enumerate().filter_map(move |(lane, carried)| (wanted & 1 << lane != 0).then_some(carried))
     }

@@ -94,6 +94,7 @@ impl InFlight {
     }
 
     /// A copy that is on its way to bytes of `access`, with its lane and the lane of the access.
+    #[inline(never)]
     pub fn rival(&self, block: BlockId, access: &Access) -> Option<(&Copy, [usize; 2])> {
         let (Place::Shared(variable), Some(block)) = (access.place, self.0.get(block.slot as usize)) else {
             return None;

@@ -48,6 +48,8 @@ pub(crate) struct Detector<'a> {
     shadow: Shadow,
     guesses: Guesses,
     deferred: Deferred,
+    /// By instruction.
+    is_deferrable: Vec<bool>,
     in_flight: InFlight,
     /// Under lockstep, the lanes that have been ordered with each other, and have not touched memory since.
     abreast: Option<(WarpId, Mask)>,
@@ -66,7 +68,9 @@ impl<'a> Detector<'a> {
     pub fn new(kernel: &'a Kernel, launch: &Launch, memory: &Memory) -> Detector<'a> {
         let (clocks, shadow) = (Clocks::new(launch), Shadow::new(kernel, launch, memory));
         let (deferred, (signals, guesses, in_flight, found)) = (Deferred::new(kernel.shared.len()), Default::default());
-        Detector { kernel, clocks, signals, shadow, guesses, deferred, in_flight, abreast: None, found }
+        let is_plain = |order: Order| !order.is_strong() && !order.may_be_guess;
+        let is_deferrable = kernel.code.iter().map(|instruction| instruction.op.order().is_none_or(is_plain)).collect();
+        Detector { kernel, clocks, signals, shadow, guesses, deferred, is_deferrable, in_flight, abreast: None, found }
     }
 
     /// Before Volta, lanes that run an instruction together have all finished the one before.
@@ -82,6 +86,19 @@ impl<'a> Detector<'a> {
         self.clocks.has_run_out().then_some("the launch is past the limit of 2^32 barriers and atomics")
     }
 
+    /// Says whether the read could be put off.
+    #[inline(always)]
+    fn defer(&mut self, active: &Active, access: &Access) -> bool {
+        let Place::Shared(variable) = access.place else { return false };
+        if !self.is_deferrable[active.position.pc.index()] {
+            return false;
+        }
+        self.begin(active, access, None);
+        let (barrier, now) = (self.clocks.block(active.warp.block).barrier, self.clocks.now());
+        (self.in_flight.is_unused() || self.in_flight.rival(active.warp.block, access).is_none())
+            && self.deferred.since(barrier, active.warp.block, variable).defer(active, access, now)
+    }
+
     #[inline(never)]
     fn read(&mut self, active: &Active, access: &Access, memory: &[u8]) {
         let order = if let Op::Load(load) = &self.kernel[active.position.pc].op { load.order } else { Order::PLAIN };
@@ -90,12 +107,6 @@ impl<'a> Detector<'a> {
         }
         self.begin(active, access, None);
         self.check_copies(active, access, Role::empty());
-        if let (Place::Shared(variable), false) = (access.place, order.is_strong() || order.may_be_guess) {
-            let (barrier, now) = (self.clocks.block(active.warp.block).barrier, self.clocks.now());
-            if self.deferred.since(barrier, active.warp.block, variable).defer(active, access, now) {
-                return;
-            }
-        }
         self.catch_up(active, access);
         let role = Role::of(order, access.place, false, true);
         if order.is_strong() {
@@ -138,9 +149,7 @@ impl<'a> Detector<'a> {
     fn begin(&mut self, active: &Active, access: &Access, expected: Option<ir::Value>) -> bool {
         self.abreast = None;
         if self.guesses.any_open() {
-            for guess in self.guesses.close(active, access, expected) {
-                self.conclude(guess);
-            }
+            self.close_guesses(active, access, expected);
         }
         self.clocks.follows_fence(active.warp, access.lanes)
     }
@@ -212,6 +221,13 @@ impl<'a> Detector<'a> {
                 base: access.base,
                 offset,
             });
+        }
+    }
+
+    #[inline(never)]
+    fn close_guesses(&mut self, active: &Active, access: &Access, expected: Option<ir::Value>) {
+        for guess in self.guesses.close(active, access, expected) {
+            self.conclude(guess);
         }
     }
 
@@ -302,7 +318,7 @@ impl Observer for Detector<'_> {
 
     #[inline(always)]
     fn load(&mut self, active: &Active, access: &Access, memory: &[u8]) {
-        if self.shadow.covers(access.place) {
+        if self.shadow.covers(access.place) && !self.defer(active, access) {
             self.read(active, access, memory);
         }
     }

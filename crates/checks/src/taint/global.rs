@@ -41,8 +41,17 @@ pub(crate) struct GlobalTaint {
     /// By allocation; `None` for one that nothing has touched.
     shadows: Vec<Option<Shadow>>,
     origins: Numbered<Origin>,
-    /// The stores of taints, each with the number of the origin. Marks count them from 1.
-    stores: Numbered<(Position, u32)>,
+    /// Marks count these from 1.
+    stores: Numbered<Stored>,
+}
+
+/// A taint that was put in a word of memory.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Stored {
+    pub position: Position,
+    pub origin: u32,
+    /// In those of the word's bytes that are undefined at all, these bits are.
+    pub bits: u32,
 }
 
 impl GlobalTaint {
@@ -63,12 +72,12 @@ impl GlobalTaint {
         self.origins.number(scene.executable, origin)
     }
 
-    pub(super) fn mark(&mut self, scene: Scene, store: Position, origin: u32) -> Mark {
-        self.stores.number(scene.executable, (store, origin)) + 1
+    pub(super) fn mark(&mut self, scene: Scene, stored: Stored) -> Mark {
+        self.stores.number(scene.executable, stored) + 1
     }
 
-    pub(super) fn origin_of(&self, mark: Mark) -> Option<u32> {
-        Some(self.stores.items[mark.checked_sub(1)? as usize].1.1)
+    pub(super) fn stored(&self, mark: Mark) -> Option<Stored> {
+        Some(self.stores.items[mark.checked_sub(1)? as usize].1)
     }
 
     /// Reports that `active` uses the values of the tainted lanes, if there are any.
@@ -96,7 +105,8 @@ impl GlobalTaint {
             if !seen.insert(mark) {
                 continue;
             }
-            let Some((storer, (store, number))) = mark.checked_sub(1).map(|index| &self.stores.items[index as usize])
+            let Some((storer, Stored { position: store, origin: number, .. })) =
+                mark.checked_sub(1).map(|index| &self.stores.items[index as usize])
             else {
                 findings.add(explain::copied_unwritten(bytes.start, allocation.size));
                 continue;

@@ -1,7 +1,7 @@
 //! Taints on their way from lane to lane, and those that shuffles from absent lanes make.
 
 use ir::{Collective, CollectiveKind, Reg};
-use machine::{Mask, Meeting, WARP_SIZE, collective_at, lanes};
+use machine::{ALL_LANES, Mask, Meeting, Row, WARP_SIZE, collective_at, lanes};
 
 use super::explain::{Absence, Origin, Reason};
 use super::registers::Tainted;
@@ -13,7 +13,7 @@ impl Taint<'_> {
         let present = meeting.groups.iter().fold(0, |all, group| all | group.lanes);
         let is_shuffle = matches!(meeting.kind, CollectiveKind::Shuffle(_));
         let mut strays: Mask = 0;
-        if is_shuffle && masks_are_valid {
+        if is_shuffle && masks_are_valid && *meeting.peers != Row::splat(ALL_LANES) {
             strays = (0..WARP_SIZE)
                 .fold(0, |all, lane| all | (!meeting.peers[lane] >> meeting.sources[lane] & 1) << lane)
                 & present;

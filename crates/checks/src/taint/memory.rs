@@ -7,8 +7,9 @@ use machine::{Access, Active, Mask, Place, WARP_SIZE, WarpId, first_lane, lanes}
 
 use super::Taint;
 use super::explain::{Origin, Reason, Use};
+use super::global::Stored;
 use super::registers::Tainted;
-use super::shadow::{Mark, Shadow};
+use super::shadow::Shadow;
 use crate::findings::Findings;
 
 impl Taint<'_> {
@@ -36,19 +37,37 @@ impl Taint<'_> {
             return;
         }
         let Op::Atomic(atomic) = &self.scene.kernel()[active.position.pc].op else { return };
-        let found =
-            (0..access.size).step_by(4).map(|skip| self.in_memory(active, access, size, skip, access.size.min(4)));
-        let found = found.fold(Tainted::default(), Tainted::or);
-        if atomic.operation != AtomicOperation::Exchange {
-            self.global.report(self.scene, findings, active, &found, Use::Atomic);
-        } else if let Some(result) = atomic.result {
-            let is_first = |lane: &usize| {
-                lanes(access.lanes).find(|other| access.offsets[*other] == access.offsets[*lane]) == Some(*lane)
+        let count = access.size.min(4);
+        for (lane, word) in lanes(access.lanes).flat_map(|lane| (0..access.size / count).map(move |word| (lane, word)))
+        {
+            let own = access.within(1 << lane);
+            let found = self.in_memory(active, &own, size, 4 * word, count);
+            let operand = (active.registers.get(atomic.operand, lane) >> (32 * word)) as u32;
+            // These set bits whatever they were, and only pass the others on.
+            let left = match atomic.operation {
+                AtomicOperation::Exchange => Some(0),
+                AtomicOperation::And => Some(operand),
+                AtomicOperation::Or => Some(!operand),
+                _ => None,
             };
-            let firsts = lanes(access.lanes).filter(is_first).fold(0, |all, lane| all | 1 << lane);
-            result.regs().for_each(|reg| self.registers(active.warp).set(reg, firsts, &found));
+            match (left, atomic.result.and_then(|result| result.regs().nth(word as usize))) {
+                (None, _) => self.global.report(self.scene, findings, active, &found, Use::Atomic),
+                (Some(_), Some(reg)) => self.registers(active.warp).set(reg, found.lanes, &found),
+                (Some(_), None) => {}
+            }
+            let start = shadow_offset(access, lane, 4 * word);
+            self.shadow(active.warp, access.place, size)
+                .into_iter()
+                .for_each(|shadow| shadow.set(start..start + count as usize, None));
+            self.leave_taint(
+                active,
+                access,
+                size,
+                start..start + count as usize,
+                &found.with_bits(|_, bits| bits & left.unwrap_or(0)),
+                lane,
+            );
         }
-        self.store(active, access, size);
     }
 
     #[inline(always)]
@@ -85,7 +104,7 @@ impl Taint<'_> {
     #[inline(never)]
     fn store_taints(&mut self, active: &Active, access: &Access, size: usize) {
         let Op::Store(store) = &self.scene.kernel()[active.position.pc].op else { return };
-        let (part, mut last) = (store.part.bytes(), None::<(u32, Mark)>);
+        let part = store.part.bytes();
         for (index, reg) in (0..).zip(&store.registers) {
             let Some(taints) = self.existing(active.warp).filter(|taints| taints.lanes(*reg) & access.lanes != 0)
             else {
@@ -93,22 +112,42 @@ impl Taint<'_> {
             };
             let tainted = taints.get(*reg, access.lanes);
             for lane in lanes(tainted.lanes) {
-                let origin = tainted.origins[lane];
-                let known = last.filter(|(known, _)| *known == origin);
-                let mark = last
-                    .insert(known.unwrap_or_else(|| (origin, self.global.mark(self.scene, active.position, origin))))
-                    .1;
-                let (start, bits) = (shadow_offset(access, lane, index * part), tainted.bits(lane));
-                let Some(shadow) = self.shadow(active.warp, access.place, size) else { return };
-                if bits == u32::MAX {
-                    shadow.set(start..start + part as usize, Some(mark));
-                    continue;
-                }
-                for byte in (0..part as usize).filter(|byte| bits >> (8 * byte) & 0xff != 0) {
-                    shadow.set(start + byte..start + byte + 1, Some(mark));
-                }
+                let start = shadow_offset(access, lane, index * part);
+                self.leave_taint(active, access, size, start..start + part as usize, &tainted, lane);
             }
         }
+    }
+
+    /// Gives `bytes`, which lie in one word and count as defined, the taint of `lane`.
+    fn leave_taint(
+        &mut self,
+        active: &Active,
+        access: &Access,
+        size: usize,
+        bytes: Range<usize>,
+        tainted: &Tainted,
+        lane: usize,
+    ) {
+        let (Some(origin), bits) = (tainted.origin(lane), tainted.bits(lane)) else { return };
+        let others = u32::MAX.unbounded_shl(8 * bytes.len() as u32);
+        let stored = Stored {
+            position: active.position,
+            origin,
+            bits: (bits | others).rotate_left(8 * (bytes.start as u32 % 4)),
+        };
+        let mark = self
+            .last_mark
+            .filter(|(known, _)| *known == stored)
+            .map_or_else(|| self.global.mark(self.scene, stored), |(_, mark)| mark);
+        self.last_mark = Some((stored, mark));
+        let Some(shadow) = self.shadow(active.warp, access.place, size) else { return };
+        if bits == u32::MAX {
+            return shadow.set(bytes, Some(mark));
+        }
+        bytes
+            .zip(bits.to_le_bytes())
+            .filter(|(_, bits)| *bits != 0)
+            .for_each(|(byte, _)| shadow.set(byte..byte + 1, Some(mark)));
     }
 
     /// The taint of each lane's `count` bytes, at most 4, at `skip` past its address.
@@ -118,14 +157,14 @@ impl Taint<'_> {
             let Some(shadow) = self.shadow(active.warp, access.place, size) else { break };
             let start = shadow_offset(access, lane, skip);
             let marks =
-                (0..count as usize).filter_map(|byte| Some((0xff << (8 * byte), shadow.mark_at(start + byte)?)));
+                (0..count as usize).filter_map(|byte| Some((0xffu32 << (8 * byte), shadow.mark_at(start + byte)?)));
             if let Some((bits, mark)) = marks.reduce(|(all, mark), (bits, _)| (all | bits, mark)) {
-                let origin = self.global.origin_of(mark);
-                tainted.add(
-                    lane,
-                    origin.unwrap_or_else(|| *own_origin.get_or_insert_with(|| self.origin_here(active, access))),
-                    bits,
-                );
+                match self.global.stored(mark) {
+                    Some(stored) => tainted.add(lane, stored.origin, bits & stored.bits >> (8 * (start % 4))),
+                    None => {
+                        tainted.add(lane, *own_origin.get_or_insert_with(|| self.origin_here(active, access)), bits)
+                    }
+                }
             }
         }
         tainted

@@ -3,7 +3,7 @@
 //!
 //! **Method.** Such a value is undefined, and libraries make them all the time only to drop them. So it travels as
 //! a taint that knows its origin, through registers and memory, until it decides a branch or an address, feeds an
-//! atomic, is printed or reaches the host. Registers are tainted by the bit and memory by the byte, so padding does
+//! atomic, is printed or reaches the host. Taints are by the bit, so padding does
 //! not spoil its neighbours. `rules` says which computations drop a taint.
 //!
 //! **Shortcuts.** Registers are not looked at until one has a taint. A value made from several taints keeps the first
@@ -20,10 +20,12 @@ mod shadow;
 
 use explain::Use;
 pub(crate) use global::GlobalTaint;
+use global::Stored;
 use ir::{Op, Pc, Select};
-use machine::{Active, BlockId, Position, Registers, WarpId};
+use machine::{Active, BlockId, Executable, Position, Registers, WarpId};
 use registers::{Tainted, TaintedRegisters};
 use rustc_hash::FxHashMap;
+use shadow::Mark;
 pub(crate) use shadow::{PAGE_BYTES, Page, Shadow};
 
 use crate::describe::Scene;
@@ -40,6 +42,7 @@ pub(crate) struct Taint<'a> {
     selects: FxHashMap<Pc, Option<Select>>,
     /// The origins of the loads that have read unwritten memory, by position and place.
     origins: FxHashMap<(Position, u64), u32>,
+    last_mark: Option<(Stored, Mark)>,
     scratch: Option<Registers>,
 }
 
@@ -56,7 +59,7 @@ struct BlockTaint {
 impl<'a> Taint<'a> {
     pub fn new(scene: Scene<'a>, global: &'a mut GlobalTaint) -> Taint<'a> {
         let (selects, origins) = Default::default();
-        Taint { scene, global, blocks: Vec::new(), blocks_in_play: 0, selects, origins, scratch: None }
+        Taint { scene, global, blocks: Vec::new(), blocks_in_play: 0, selects, origins, last_mark: None, scratch: None }
     }
 
     /// While this is false, instructions need not be seen.
@@ -115,8 +118,8 @@ impl<'a> Taint<'a> {
             let mut report =
                 |tainted: Tainted, usage| self.global.report(self.scene, findings, active, &tainted, usage);
             let guard = taints.any_of(predicate, active.lanes);
-            let select =
-                matches!(op, Op::Branch(_)).then(|| self.selects.entry(pc).or_insert_with(|| kernel.select_at(pc)));
+            let select = matches!(op, Op::Branch(_))
+                .then(|| self.selects.entry(pc).or_insert_with(|| select_at(self.scene.executable, pc)));
             match select {
                 Some(Some(select)) => taints.begin_select(active.position, select, guard),
                 _ => report(guard, Use::Branch),
@@ -154,4 +157,10 @@ impl<'a> Taint<'a> {
     fn existing(&self, warp: WarpId) -> Option<&TaintedRegisters> {
         self.blocks[warp.block.slot as usize].warps.get(warp.index as usize).filter(|taints| !taints.is_clean())
     }
+}
+
+fn select_at(executable: &Executable, branch: Pc) -> Option<Select> {
+    let mut select = executable.kernel.select_at(branch)?;
+    select.results.retain(|reg| !executable.is_invariant(*reg));
+    Some(select)
 }

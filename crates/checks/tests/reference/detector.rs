@@ -168,6 +168,11 @@ impl Observer for Reference<'_> {
         self.barriers.entry((warp.block.index, id)).or_default().join(&brought);
     }
 
+    fn block_synchronised(&mut self, block: BlockId, warps: u32) {
+        let firsts = lanes(warps).map(|index| self.thread(WarpId { block, index: index as u32 }, 0));
+        self.meet(firsts.flat_map(|first| first..first + 32).collect());
+    }
+
     fn barrier_completed(&mut self, block: BlockId, id: usize, waiters: u32, _: bool) {
         let brought = self.barriers.remove(&(block.index, id)).unwrap();
         for index in lanes(waiters) {

@@ -136,7 +136,11 @@ impl Access {
     /// Gives `visit` the bytes that are touched, as few ranges of offsets, each with the lanes that touch it.
     #[inline(always)]
     pub fn for_each_span(&self, mut visit: impl FnMut(Mask, Range<usize>)) {
-        let size = self.size as usize;
+        let (size, [low, high]) = (self.size as usize, self.halves);
+        let are_contiguous = low.shape == Shape::Contiguous && high.shape == Shape::Contiguous;
+        if self.lanes == Mask::MAX && are_contiguous && high.offset as usize == low.offset as usize + HALF * size {
+            return visit(self.lanes, low.offset as usize..high.offset as usize + HALF * size);
+        }
         for half in self.halves.iter().filter(|half| half.lanes != 0) {
             let (start, run) = (half.offset as usize, half.lanes >> first_lane(half.lanes));
             match half.shape {

@@ -42,6 +42,11 @@ pub(super) fn operands_at<'k>(
 }
 
 impl Barriers {
+    #[inline(always)]
+    pub fn are_idle(&self) -> bool {
+        self.in_use == 0
+    }
+
     /// Counts `warp` in, if all its live lanes stand at one barrier. Says whether they did.
     pub fn arrive(&mut self, grid: &mut Grid<impl Observer>, warp: &mut Warp) -> Result<bool, Stop> {
         let (kernel, registers, groups) = (&grid.executable.kernel, &warp.state.registers, &warp.lanes.at_barrier);

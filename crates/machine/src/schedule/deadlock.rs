@@ -23,27 +23,30 @@ pub(super) struct Watch {
     /// What the grid's `visited` held before it was last cleared.
     visited_earlier: Vec<bool>,
     quiet_rounds: u64,
+    /// Those of them in which the clock was read.
+    timed_rounds: u64,
     /// An earlier state of each block that has not come back to it yet.
     earlier: Vec<Option<Block>>,
 }
 
 impl Watch {
     pub fn reset(&mut self) {
-        self.quiet_rounds = 0;
+        (self.quiet_rounds, self.timed_rounds) = (0, 0);
         self.earlier.clear();
     }
 
     /// To be called after each of an unbroken run of rounds that changed no memory.
     pub fn proves_endless<O>(&mut self, grid: &mut Grid<O>, blocks: &[Block]) -> bool {
         self.quiet_rounds += 1;
+        if std::mem::take(&mut grid.read_clock) {
+            self.timed_rounds += 1;
+            grid.idle_time += (1 << (self.timed_rounds / ROUNDS_TO_DOUBLE_SKIP).min(32)).min(LONGEST_SKIP);
+        }
         if !self.earlier.is_empty() {
             let code: Vec<&Instruction> = reached(&grid.executable.kernel, &grid.visited).flatten().collect();
-            if code.iter().any(|instruction| matches!(instruction.op, Op::Clock(_))) {
-                grid.idle_time += (1 << (self.quiet_rounds / ROUNDS_TO_DOUBLE_SKIP).min(32)).min(LONGEST_SKIP);
-                let polls = |instruction: &&Instruction| instruction.op.order().is_some_and(|order| order.reads_flag);
-                if self.quiet_rounds > ROUNDS_IN_AN_HOUR && code.iter().any(polls) {
-                    return true;
-                }
+            let polls = |instruction: &&Instruction| instruction.op.order().is_some_and(|order| order.reads_flag);
+            if self.timed_rounds > ROUNDS_IN_AN_HOUR && code.iter().any(polls) {
+                return true;
             }
             let steering = steering_registers(&code);
             for (earlier, block) in self.earlier.iter_mut().zip(blocks) {

@@ -20,9 +20,12 @@ pub(super) fn arrive<O: Observer>(
     group: Group,
 ) -> Result<(), Stop> {
     let (kernel, registers) = (core.kernel(), &core.warp.registers);
-    let members = collective_at(kernel, &group).members;
-    if !members.is_some_and(|members| names_every_caller(&registers[members], group.lanes)) {
-        // With no mask, or with one that cannot be right, whoever is here takes part.
+    let masks = collective_at(kernel, &group).members.map(|members| &registers[members]);
+    let is_complete = |masks: &Row| masks[0] & lanes.live == group.lanes && *masks == Row::splat(masks[0]);
+    // With no mask, or with one that cannot be right, whoever is here takes part.
+    if masks
+        .is_none_or(|masks| policy.steering.is_none() && is_complete(masks) || !names_every_caller(masks, group.lanes))
+    {
         meet(kernel, core.grid.observer, core.warp, &[group], &Row::splat(group.lanes), lanes.live);
         lanes.proceed(group.next());
         return Ok(());

@@ -91,6 +91,7 @@ pub fn launch(
         changes: 0,
         steps: 0,
         idle_time: 0,
+        read_clock: false,
         output: Vec::new(),
     };
     let mut watch = deadlock::Watch::default();

@@ -8,8 +8,9 @@ use super::meeting::{self, Groups, by_value};
 use super::{Policy, Traced};
 use crate::memory::Stack;
 use crate::outcome::Stop;
+use crate::simd::Simd;
 use crate::step::{Care, Core, Flow, Grid, Pause, WarpState};
-use crate::{ALL_LANES, Gap, Group, Observer, Position, Wait, Waiter, first_lane};
+use crate::{ALL_LANES, Access, Gap, Group, Observer, Position, Wait, Waiter, first_lane};
 
 /// Far more than a GPU's stack holds.
 const MAX_CALL_DEPTH: u32 = 4096;
@@ -20,16 +21,27 @@ pub(super) struct Warp {
     pub lanes: Divergence,
     /// All its live lanes are at a barrier, and the barrier has counted them.
     pub counted_at_barrier: bool,
+    pub kept: Vec<Option<Access>>,
+}
+
+pub(super) enum Halt {
+    /// All its live lanes have come to this plain barrier together. They are ready to go on after it, and it is for the
+    /// block to keep them from doing so.
+    Parked(Position),
+    /// `spun` says whether any lanes seemed to spin.
+    Waiting { spun: bool },
 }
 
 impl Warp {
-    /// Runs until every lane waits, rests or has exited. Says whether any seemed to spin.
+    /// Runs until every lane waits, rests or has exited.
+    #[inline(always)]
     pub fn take_turn<O: Observer>(
         &mut self,
+        simd: impl Simd,
         grid: &mut Grid<O>,
         policy: &mut Policy,
         shared: &mut [u8],
-    ) -> Result<bool, Stop> {
+    ) -> Result<Halt, Stop> {
         let (lanes, mut core) = (&mut self.lanes, Core { grid, shared, warp: &mut self.state });
         let mut spun = false;
         loop {
@@ -41,45 +53,24 @@ impl Warp {
                 {
                     continue;
                 }
-                let pause = match core.advance(&mut group, stop)? {
-                    Flow::Careful => {
-                        lanes.proceed(group);
-                        continue;
+                match core.advance(simd, &mut group, stop, &mut self.kept)? {
+                    Flow::PlainBarrier if group.lanes == lanes.live && policy.steering.is_none() && !spun => {
+                        lanes.proceed(group.next());
+                        return Ok(Halt::Parked(group.position));
                     }
-                    Flow::Arrived => {
-                        lanes.arrive(group);
-                        continue;
-                    }
-                    Flow::Diverged { taken, target } => {
-                        let rest = Group { lanes: group.lanes & !taken, ..group }.next();
-                        let taken = Group { lanes: taken, position: group.position.at(target) };
-                        branch(&mut core, policy, lanes, group.position, &mut [taken, rest]);
-                        continue;
-                    }
-                    Flow::Control => {
-                        control(&mut core, policy, lanes, group)?;
-                        // `CONT` closes a loop as a backward branch does, for the lanes that it has woken.
-                        let turns =
-                            matches!(core.kernel()[group.position.pc].op, Op::Pop { token: Token::Continue, .. });
-                        let pause = if turns { core.warp.spin.loop_turned(core.grid.changes) } else { None };
-                        let Some((pause, woken)) = pause.and_then(|pause| Some((pause, lanes.next()?))) else {
-                            continue;
-                        };
-                        group = woken;
-                        pause
-                    }
-                    Flow::Paused(pause) => pause,
-                };
-                lanes.resting.push(group);
-                if pause == Pause::Spinning {
-                    spun = true;
-                    while policy.model.is_independent() && lanes.let_go(ALL_LANES, group.lanes) {}
+                    flow => spun |= follow(&mut core, policy, lanes, group, flow)?,
                 }
             }
             if !lanes.has_joins() || lanes.is_stalled() || !meeting::let_awaited_lanes_go(&core, lanes) {
-                return Ok(spun);
+                return Ok(Halt::Waiting { spun });
             }
         }
+    }
+
+    /// Puts the lanes back at the barrier at which they are parked.
+    pub fn unpark(&mut self, position: Position) {
+        let group = self.lanes.next().expect("parked lanes are ready");
+        self.lanes.at_barrier.push(Group { position, ..group });
     }
 
     pub fn waiters(&self, kernel: &Kernel) -> Vec<Waiter> {
@@ -103,6 +94,42 @@ impl Warp {
         waits.extend(lanes.suspended().filter(|_| lanes.is_stalled()).map(|group| (group, Wait::Turn)));
         waits.into_iter().map(|(group, wait)| Waiter { warp: self.state.id, group, wait }).collect()
     }
+}
+
+/// Does what `flow` calls for, and says whether the lanes seemed to spin.
+#[inline(never)]
+fn follow<O: Observer>(
+    core: &mut Core<O>,
+    policy: &mut Policy,
+    lanes: &mut Divergence,
+    group: Group,
+    flow: Flow,
+) -> Result<bool, Stop> {
+    match flow {
+        Flow::Careful => lanes.proceed(group),
+        Flow::Arrived => lanes.arrive(group),
+        Flow::Diverged { taken, target } => {
+            let rest = Group { lanes: group.lanes & !taken, ..group }.next();
+            let taken = Group { lanes: taken, position: group.position.at(target) };
+            branch(core, policy, lanes, group.position, &mut [taken, rest]);
+        }
+        Flow::Control | Flow::PlainBarrier => {
+            control(core, policy, lanes, group)?;
+            // `CONT` closes a loop as a backward branch does, for the lanes that it has woken.
+            let turns = matches!(core.kernel()[group.position.pc].op, Op::Pop { token: Token::Continue, .. });
+            let pause = if turns { core.warp.spin.loop_turned(core.grid.changes) } else { None };
+            if let Some((pause, woken)) = pause.and_then(|pause| Some((pause, lanes.next()?))) {
+                return follow(core, policy, lanes, woken, Flow::Paused(pause));
+            }
+        }
+        Flow::Paused(Pause::Busy) => lanes.resting.push(group),
+        Flow::Paused(Pause::Spinning) => {
+            lanes.resting.push(group);
+            while policy.model.is_independent() && lanes.let_go(ALL_LANES, group.lanes) {}
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Lets the steering hold lanes of `group`, and the tracer see the rest. Says whether any are left to run.

@@ -3,6 +3,8 @@
 mod atomic;
 mod collective;
 mod common;
+mod decode;
+mod invariants;
 mod locate;
 mod matrix;
 mod printf;
@@ -14,76 +16,18 @@ pub use collective::collective_at;
 pub(crate) use collective::meet;
 use std::collections::BTreeSet;
 
-use common::Common;
-use ir::{Guard, Instruction, Kernel, Op, Pc};
+use decode::Action;
+pub(crate) use decode::{Care, Step, decode};
+pub(crate) use invariants::Invariants;
+use ir::{Guard, Kernel, Op, Pc};
 pub(crate) use spin::{Pause, SpinWatch};
-use transfer::Word;
 
-use crate::arithmetic::{self, Lanewise};
 use crate::memory::{SharedLayout, Stack};
 use crate::outcome::Stop;
-use crate::simd::{Portable, Simd, Vectorized};
-use crate::{Active, AllocationId, Executable, Group, Launch, Mask, Memory, Observer, Position, Registers, WarpId};
-
-/// An instruction as the loop wants it.
-pub(crate) struct Step {
-    guard: Option<Guard>,
-    /// The least care at which the step stops before it.
-    pub care: Care,
-    action: Action,
-}
-
-/// How often the step hands back to the schedule, beyond where it must.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Care {
-    None,
-    /// Before every instruction whose effect can depend on when it runs.
-    Choices,
-    Everything,
-}
-
-enum Action {
-    /// Arithmetic frequent enough to be inlined into the loop.
-    Common(Common),
-    Lanewise(Lanewise),
-    LoadWord(Word),
-    StoreWord(Word),
-    Load,
-    Store,
-    Branch(Pc),
-    /// Needs no other lane, and is too rare or too long to inline.
-    Rare,
-    Control,
-}
-
-impl Step {
-    pub fn decode(instruction: &Instruction) -> Step {
-        let action = match &instruction.op {
-            Op::Compute(compute) => Common::decode(compute)
-                .map(Action::Common)
-                .or_else(|| arithmetic::decode(compute).map(Action::Lanewise))
-                .unwrap_or(Action::Rare),
-            Op::Load(load) => Word::decode(load).map_or(Action::Load, Action::LoadWord),
-            Op::Store(store) => Word::decode(store).map_or(Action::Store, Action::StoreWord),
-            Op::Branch(target) => Action::Branch(*target),
-            Op::Collective(_) | Op::Barrier(_) | Op::BranchIndexed { .. } => Action::Control,
-            Op::Call(_) | Op::CallIndirect(_) | Op::Return | Op::Exit => Action::Control,
-            Op::Push { .. } | Op::Pop { .. } => Action::Control,
-            _ => Action::Rare,
-        };
-        let care = if instruction.op.depends_on_order() { Care::Choices } else { Care::Everything };
-        Step { guard: instruction.guard, care, action }
-    }
-
-    /// Carries it out if it only computes.
-    pub fn compute(&self, registers: &mut Registers, lanes: Mask) {
-        match &self.action {
-            Action::Common(common) => common.execute(registers, lanes),
-            Action::Lanewise(function) => function(registers, lanes),
-            _ => {}
-        }
-    }
-}
+use crate::simd::{Portable, Simd};
+use crate::{
+    Access, Active, AllocationId, Executable, Group, Launch, Mask, Memory, Observer, Position, Registers, WarpId,
+};
 
 /// Why a group stopped. Its position is that of the instruction in question.
 pub(crate) enum Flow {
@@ -93,6 +37,8 @@ pub(crate) enum Flow {
     Diverged { taken: Mask, target: Pc },
     /// At an instruction that waits, calls or leaves, which is the schedule's to carry out.
     Control,
+    /// The same, at a barrier that only waits, and for the whole block.
+    PlainBarrier,
     /// At an instruction that the schedule's care asks to see first.
     Careful,
     /// At the top of a loop, where others should get a turn.
@@ -118,6 +64,7 @@ pub(crate) struct Grid<'a, O> {
     pub steps: u64,
     /// The clock counts steps, and this time that was skipped while every thread waited.
     pub idle_time: u64,
+    pub read_clock: bool,
     pub output: Vec<u8>,
 }
 
@@ -137,29 +84,20 @@ pub(crate) struct Core<'c, 'a, O> {
     pub warp: &'c mut WarpState,
 }
 
-struct Advance<'r, 'c, 'a, O> {
-    core: &'r mut Core<'c, 'a, O>,
-    group: &'r mut Group,
-    stop: Option<Pc>,
-}
-
-impl<O: Observer> Vectorized for Advance<'_, '_, '_, O> {
-    type Output = Result<Flow, Stop>;
-
-    #[inline(always)]
-    fn run(self, simd: impl Simd) -> Self::Output {
-        let Advance { core, group, stop } = self;
-        let (mut pc, mut steps) = (group.position.pc, core.grid.steps);
-        let flow = core.run(simd, *group, stop.unwrap_or(Pc(u32::MAX)), &mut pc, &mut steps);
-        (group.position.pc, core.grid.steps) = (pc, steps);
-        flow
-    }
-}
-
 impl<'a, O: Observer> Core<'_, 'a, O> {
-    /// Runs `group` on, at most as far as `stop`.
-    pub fn advance(&mut self, group: &mut Group, stop: Option<Pc>) -> Result<Flow, Stop> {
-        self.grid.executable.instruction_set.run(Advance { core: self, group, stop })
+    /// Runs `group` on, at most as far as `stop`. `kept` are the warp's accesses whose addresses never change.
+    #[inline(always)]
+    pub fn advance(
+        &mut self,
+        simd: impl Simd,
+        group: &mut Group,
+        stop: Option<Pc>,
+        kept: &mut [Option<Access>],
+    ) -> Result<Flow, Stop> {
+        let (mut pc, mut steps) = (group.position.pc, self.grid.steps);
+        let flow = self.run(simd, *group, stop.unwrap_or(Pc(u32::MAX)), kept, &mut pc, &mut steps);
+        (group.position.pc, self.grid.steps) = (pc, steps);
+        flow
     }
 
     #[inline(always)]
@@ -168,11 +106,24 @@ impl<'a, O: Observer> Core<'_, 'a, O> {
     }
 
     #[inline(always)]
-    fn run(&mut self, simd: impl Simd, group: Group, stop: Pc, pc: &mut Pc, steps: &mut u64) -> Result<Flow, Stop> {
+    fn run(
+        &mut self,
+        simd: impl Simd,
+        group: Group,
+        stop: Pc,
+        kept: &mut [Option<Access>],
+        pc: &mut Pc,
+        steps: &mut u64,
+    ) -> Result<Flow, Stop> {
         let (code, care, first) = (&self.grid.executable.steps[..], self.grid.care, *steps);
         self.grid.visited[pc.index()] = true;
         while *pc != stop {
-            let (step, position) = (&code[pc.index()], group.position.at(*pc));
+            let mut step = &code[pc.index()];
+            if step.invariant != 0 && care != Care::Everything {
+                (pc.0, *steps) = (pc.0 + step.invariant, *steps + u64::from(step.invariant));
+                step = &code[pc.index()];
+            }
+            let position = group.position.at(*pc);
             if step.care <= care && *steps != first {
                 return Ok(Flow::Careful);
             }
@@ -182,8 +133,8 @@ impl<'a, O: Observer> Core<'_, 'a, O> {
             match &step.action {
                 Action::Common(common) => common.execute(&mut self.warp.registers, lanes),
                 Action::Lanewise(function) => function(&mut self.warp.registers, lanes),
-                Action::LoadWord(word) => self.load_word(simd, Group { lanes, position }, word)?,
-                Action::StoreWord(word) => self.store_word(simd, Group { lanes, position }, word)?,
+                Action::LoadWord(word) => self.load_word(simd, Group { lanes, position }, word, kept)?,
+                Action::StoreWord(word) => self.store_word(simd, Group { lanes, position }, word, kept)?,
                 Action::Load => self.load(simd, Group { lanes, position })?,
                 Action::Store => self.store(simd, Group { lanes, position })?,
                 Action::Branch(target) if lanes == group.lanes => {
@@ -198,6 +149,7 @@ impl<'a, O: Observer> Core<'_, 'a, O> {
                 Action::Branch(_) | Action::Rare if lanes == 0 => self.grid.visited[pc.next().index()] = true,
                 Action::Branch(target) => return Ok(Flow::Diverged { taken: lanes, target: *target }),
                 Action::Rare => self.rare(Group { lanes, position }, *steps)?,
+                Action::PlainBarrier => return Ok(Flow::PlainBarrier),
                 Action::Control => return Ok(Flow::Control),
             }
             *pc = pc.next();
@@ -215,6 +167,7 @@ impl<'a, O: Observer> Core<'_, 'a, O> {
             Op::Clock(result) => {
                 let clock = steps + self.grid.idle_time;
                 self.warp.spin.read_clock();
+                self.grid.read_clock = true;
                 crate::lanes(group.lanes).for_each(|lane| self.warp.registers.set(*result, lane, clock))
             }
             op => self.system(group, op)?,

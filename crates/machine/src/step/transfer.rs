@@ -13,24 +13,35 @@ use crate::{Access, Group, Observer, Place, Registers, Row, first_lane};
 pub(super) struct Word {
     address: Address,
     register: Reg,
+    /// If its addresses never change: where among its warp's accesses the last one is kept.
+    pub kept: Option<u32>,
 }
 
 impl Word {
     pub fn decode(transfer: &Transfer) -> Option<Word> {
         let is_word = transfer.registers.len() == 1 && transfer.bytes() == 4 && !transfer.order.is_strong();
-        is_word.then(|| Word { address: transfer.address, register: transfer.registers[0] })
+        is_word.then(|| Word { address: transfer.address, register: transfer.registers[0], kept: None })
     }
 }
 
 impl<O: Observer> Core<'_, '_, O> {
     #[inline(always)]
-    pub(super) fn load_word(&mut self, simd: impl Simd, group: Group, word: &Word) -> Result<(), Stop> {
-        let Some(access) = self.whole_access(simd, group, &word.address, 4, false) else {
+    pub(super) fn load_word(
+        &mut self,
+        simd: impl Simd,
+        group: Group,
+        word: &Word,
+        kept: &mut [Option<Access>],
+    ) -> Result<(), Stop> {
+        let mut own = None;
+        let Some(access) =
+            self.word_access(simd, group, word, false, word.kept.map_or(&mut own, |index| &mut kept[index as usize]))
+        else {
             return self.load(simd, group);
         };
         self.read(
             group,
-            &access,
+            access,
             4,
             #[inline(always)]
             |registers, _, row| registers.write(word.register, group.lanes, row),
@@ -39,12 +50,36 @@ impl<O: Observer> Core<'_, '_, O> {
     }
 
     #[inline(always)]
-    pub(super) fn store_word(&mut self, simd: impl Simd, group: Group, word: &Word) -> Result<(), Stop> {
-        let Some(access) = self.whole_access(simd, group, &word.address, 4, true) else {
+    pub(super) fn store_word(
+        &mut self,
+        simd: impl Simd,
+        group: Group,
+        word: &Word,
+        kept: &mut [Option<Access>],
+    ) -> Result<(), Stop> {
+        let mut own = None;
+        let Some(access) =
+            self.word_access(simd, group, word, true, word.kept.map_or(&mut own, |index| &mut kept[index as usize]))
+        else {
             return self.store(simd, group);
         };
-        self.write(group, &access, 4, &[word.register]);
+        self.write(group, access, 4, &[word.register]);
         Ok(())
+    }
+
+    #[inline(always)]
+    fn word_access<'k>(
+        &mut self,
+        simd: impl Simd,
+        group: Group,
+        word: &Word,
+        writes: bool,
+        known: &'k mut Option<Access>,
+    ) -> Option<&'k Access> {
+        if !matches!(known, Some(access) if access.lanes == group.lanes) {
+            *known = Some(self.whole_access(simd, group, &word.address, 4, writes)?);
+        }
+        known.as_ref()
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use annotate_snippets::{Group, Level};
 
 use super::source::printable;
-use super::{Terminal, distinct, note};
+use super::{Terminal, distinct, note, short};
 use crate::{Comparison, Kind, Parting, Run};
 
 const MOST_LAUNCHES: usize = 12;
@@ -27,7 +27,8 @@ impl Terminal {
     fn parting(&self, alike: &[&Parting], runs: &[Run]) -> String {
         let (Parting { launch, kernel, site, difference, .. }, run) = (alike[0], &runs[alike[0].run]);
         let names: Vec<&str> = alike.iter().map(|parting| runs[parting.run].name.as_str()).collect();
-        let title = printable(&format!("{} and volta part in launch {launch}, of `{kernel}`", names.join(", ")));
+        let title =
+            printable(&format!("{} and volta part in launch {launch}, of `{}`", names.join(", "), short(kernel)));
         let sites = match (site, &run.fault) {
             (None, Some(fault)) => &fault.sites[..],
             _ => site.as_slice(),
@@ -56,7 +57,7 @@ fn table(runs: &[Run]) -> String {
     let mut rows = vec![row("", &|run| run.name.clone())];
     for &launch in &shown {
         let states: Vec<_> = digests(launch).into_iter().flatten().collect();
-        let kernel: String = printable(&states[0].kernel).chars().take(WIDEST_NAME).collect();
+        let kernel: String = printable(&short(&states[0].kernel)).chars().take(WIDEST_NAME).collect();
         rows.push(row(&format!("memory after {} `{kernel}`", launch + 1), &|run| {
             let state = states.iter().position(|state| run.memory.get(launch) == Some(state));
             state.map_or('-', |state| (b'A' + state as u8).into()).into()

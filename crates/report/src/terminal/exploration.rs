@@ -1,5 +1,6 @@
 //! What a search of schedules found, and how far it went.
 
+use super::short;
 use super::source::printable;
 use super::summary::counted;
 use crate::Exploration;
@@ -20,7 +21,7 @@ pub fn describe(exploration: &Exploration) -> String {
         None if exploration.has_tried_all() => format!("all {tried} tried"),
         None => format!("{tried} tried"),
     };
-    let mut text = format!("can `{kernel}` have another outcome? {answer}: {extent}");
+    let mut text = format!("can `{}` have another outcome? {answer}: {extent}", short(kernel));
     if shards.len() < *shard_count as usize {
         text += &format!(", in {} of {shard_count} shards", shards.len());
     }

@@ -17,6 +17,8 @@ pub use summary::counted;
 /// Prose is wrapped at this many columns, not counting the margin.
 const PROSE_WIDTH: usize = 100;
 
+const LONGEST_NAME: usize = 60;
+
 /// How a report is shown.
 pub struct Terminal {
     pub colour: bool,
@@ -162,7 +164,17 @@ fn label(site: &Site) -> Option<String> {
 
 fn occurrence(finding: &Finding) -> Option<String> {
     let times = if finding.count > 1 { format!("{} times", finding.count) } else { "once".to_owned() };
-    (!finding.kernel.is_empty()).then(|| format!("seen {times}, in kernel `{}`", finding.kernel))
+    (!finding.kernel.is_empty()).then(|| format!("seen {times}, in kernel `{}`", short(&finding.kernel)))
+}
+
+/// A long name without its template arguments. The JSON has them.
+fn short(kernel: &str) -> String {
+    match kernel.split_once('<') {
+        Some((template, _)) if kernel.len() > LONGEST_NAME => {
+            format!("{}<..>", template.rsplit("::").next().unwrap_or(template))
+        }
+        _ => kernel.into(),
+    }
 }
 
 fn note(text: &str) -> Element<'static> {
