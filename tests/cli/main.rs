@@ -7,6 +7,7 @@ mod bad_input;
 mod builds;
 mod lone_kernel;
 mod processes;
+mod schedules;
 mod toolchain;
 mod whole_builds;
 

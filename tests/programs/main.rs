@@ -46,8 +46,21 @@ fn check(path: &Path, flags: &[&str]) {
         text.lines().filter_map(|line| line.strip_prefix(&format!("// {name}: "))).collect()
     };
     let arch = labels("arch").into_iter().flat_map(|arch| ["--arch", arch]);
-    let outcome =
-        common::warpcheck("check", [path.to_str().unwrap()].into_iter().chain(arch).chain(flags.iter().copied()));
+    let target: Vec<&str> = [path.to_str().unwrap()].into_iter().chain(arch).chain(flags.iter().copied()).collect();
+    let run = |options: [&str; 2]| common::warpcheck("run", target.iter().chain(&options));
+    // Where lanes rejoin is the optimiser's doing.
+    for label in labels("runs").iter().flat_map(|label| label.split(' ')).filter(|_| flags.is_empty()) {
+        let (model, result) = label.split_once('=').unwrap();
+        let outcome = run(["--model", model]);
+        assert!(outcome.stdout.contains(result) || outcome.error_kinds() == [result], "{label}:\n{}", outcome.stderr);
+    }
+
+    let outcome = common::warpcheck("check", &target);
+    if labels("also").iter().any(|label| label.contains("witness")) {
+        let mut tokens = outcome.errors().into_iter().filter_map(|error| error["witness"]["schedule"].as_str());
+        let fails = |token| (0..2).all(|_| run(["--schedule", token]).stdout.contains("FAIL"));
+        assert!(tokens.any(fails), "no witness replays to FAIL:\n{}", outcome.stderr);
+    }
     let said = format!("{}{}", outcome.stdout, outcome.stderr);
     for line in labels("prints") {
         assert!(outcome.stdout.lines().any(|printed| printed == line), "`{line}` was not printed:\n{said}");
