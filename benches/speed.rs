@@ -3,7 +3,8 @@
 #[path = "../tests/common/mod.rs"]
 mod common;
 
-const WORKLOADS: [&str; 9] = ["reduction", "matmul", "scan", "histogram", "stencil", "gather", "divergent", "sort", "launches"];
+const WORKLOADS: [&str; 9] =
+    ["reduction", "matmul", "scan", "histogram", "stencil", "gather", "divergent", "sort", "launches"];
 const ROUNDS: usize = 3;
 
 struct Figures {
@@ -34,7 +35,12 @@ fn main() {
         let cost = |figures: &Figures| figures.seconds / run.seconds;
         println!(
             "| {workload} | {:.0} | {} | {:.0} | {:.1} | {:.1} | {} |",
-            rate(&run), run.megabytes, rate(&once), cost(&once), cost(&check), check.megabytes
+            rate(&run),
+            run.megabytes,
+            rate(&once),
+            cost(&once),
+            cost(&check),
+            check.megabytes
         );
     }
 }

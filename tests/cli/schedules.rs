@@ -66,7 +66,8 @@ fn a_witness_has_one_switch_and_replays_only_on_its_own_launch() {
 /// Users keep tokens, so this one must mean the same in every release.
 #[test]
 fn a_token_of_version_1_replays() {
-    let outcome = kernel(&Project::new(), "run", SWAP, "--block 2 --print-buffers --schedule w1:FINGERPRINT.1:volta:0.0.2.0");
+    let outcome =
+        kernel(&Project::new(), "run", SWAP, "--block 2 --print-buffers --schedule w1:FINGERPRINT.1:volta:0.0.2.0");
     assert_eq!(outcome.json["buffers"][0].as_array().unwrap()[32..34], [0, 0], "{}", outcome.stderr);
 }
 
@@ -110,7 +111,8 @@ fn compare_names_the_line_at_which_runs_part() {
     let project = Project::new();
     let outcome = kernel(&project, "compare", SWAP, "");
     let Value::Array(runs) = &outcome.json["comparison"]["runs"] else { panic!("{}", outcome.stderr) };
-    let differing: Vec<_> = runs.iter().filter(|run| run["memory"] != runs[0]["memory"]).map(|run| &run["name"]).collect();
+    let differing: Vec<_> =
+        runs.iter().filter(|run| run["memory"] != runs[0]["memory"]).map(|run| &run["name"]).collect();
     assert_eq!((outcome.status, runs.len(), differing), (1, 6, vec![&json!("hostile")]));
     assert_says(&outcome.json["comparison"]["partings"][0]["site"].to_string(), &["ld.volatile", "lane 0 gets"]);
     assert_eq!(kernel(&project, "compare", ADD_BY_SWAP, "--block 4").status, 0);
@@ -151,7 +153,11 @@ fn the_programs_own_check_judges_an_outcome_that_varies() {
         let (mut command, (reader, mut writer)) = (project.command(), std::io::pipe().unwrap());
         std::io::Write::write_all(&mut writer, b"2\n").unwrap();
         drop(writer);
-        if is_piped { command.stdin(reader) } else { command.stdin(std::fs::File::open(project.path("input")).unwrap()) };
+        if is_piped {
+            command.stdin(reader)
+        } else {
+            command.stdin(std::fs::File::open(project.path("input")).unwrap())
+        };
         let outcome = common::outcome(command, "check", ["./claim"].iter().chain(options));
         assert_eq!(outcome.stdout, "one winner\n");
         outcome
@@ -171,5 +177,8 @@ fn the_programs_own_check_judges_an_outcome_that_varies() {
 #[test]
 fn a_launch_past_the_step_limit_gets_no_verdict() {
     let endless = "again: add.u32 t, t, 1; st.u32 [own], t; bra again;";
-    assert_no_verdict(&kernel(&Project::new(), "check", endless, "--max-steps 100000"), &["limit of 100000 warp instructions"]);
+    assert_no_verdict(
+        &kernel(&Project::new(), "check", endless, "--max-steps 100000"),
+        &["limit of 100000 warp instructions"],
+    );
 }

@@ -137,9 +137,7 @@ impl Observer for AllChecks<'_> {
 
     fn meeting(&mut self, meeting: &Meeting) {
         let masks_are_valid = masks::check(self.scene, self.findings, meeting);
-        if meeting.kind == CollectiveKind::Sync {
-            self.races.meeting(meeting);
-        }
+        self.races.meeting(meeting);
         if meeting.kind == CollectiveKind::Matrix {
             barriers::check_whole_warp(self.scene, self.findings, meeting);
         }

@@ -34,7 +34,8 @@ fn program(random: &mut Rng) -> Program {
     let has_barrier = random.u32(..3) == 0;
     std::array::from_fn(|_| {
         let kinds = [Step::Load, Step::Store, Step::Add, Step::SwapIfZero, Step::StoreIfOdd];
-        let mut steps: Vec<Step> = (0..random.usize(1..4)).map(|_| kinds[random.usize(..5)](random.usize(..CELLS))).collect();
+        let mut steps: Vec<Step> =
+            (0..random.usize(1..4)).map(|_| kinds[random.usize(..5)](random.usize(..CELLS))).collect();
         if has_barrier {
             steps.insert(random.usize(..=steps.len()), Step::Barrier);
         }
@@ -61,8 +62,12 @@ fn brute_force(program: &Program) -> BTreeSet<Cells> {
                 None | Some(Step::Barrier) => continue,
                 Some(Step::Load(cell)) => after[own] = 3 * cells[own] + cells[cell],
                 Some(Step::Store(cell)) => after[cell] = cells[own],
-                Some(Step::Add(cell)) => (after[own], after[cell]) = (3 * cells[own] + cells[cell], cells[cell] + cells[own]),
-                Some(Step::SwapIfZero(cell)) if cells[cell] == 0 => (after[own], after[cell]) = (3 * cells[own], cells[own]),
+                Some(Step::Add(cell)) => {
+                    (after[own], after[cell]) = (3 * cells[own] + cells[cell], cells[cell] + cells[own])
+                }
+                Some(Step::SwapIfZero(cell)) if cells[cell] == 0 => {
+                    (after[own], after[cell]) = (3 * cells[own], cells[own])
+                }
                 Some(Step::SwapIfZero(cell)) => after[own] = 3 * cells[own] + cells[cell],
                 Some(Step::StoreIfOdd(cell)) if cells[own] % 2 == 1 => after[cell] = cells[own],
                 Some(Step::StoreIfOdd(_)) => {}
@@ -76,16 +81,20 @@ fn brute_force(program: &Program) -> BTreeSet<Cells> {
 
 fn executable(program: &Program) -> Arc<Executable> {
     let mut text = ".version 8.0\n.target sm_75\n.address_size 64\n.entry random(.param .u64 cells) {
-        .reg .b32 t, r, x; .reg .b64 a; .reg .pred p; ld.param.u64 a, [cells]; mov.u32 t, %tid.x;\n".to_owned();
+        .reg .b32 t, r, x; .reg .b64 a; .reg .pred p; ld.param.u64 a, [cells]; mov.u32 t, %tid.x;\n"
+        .to_owned();
     for (thread, steps) in program.iter().enumerate() {
-        text += &format!("setp.ne.u32 p, t, {}; @p bra not{thread}; mov.u32 r, {};\n", THREAD_INDICES[thread], thread + 1);
+        text +=
+            &format!("setp.ne.u32 p, t, {}; @p bra not{thread}; mov.u32 r, {};\n", THREAD_INDICES[thread], thread + 1);
         for step in steps {
             text += &match step {
                 Step::Load(cell) => format!("ld.relaxed.gpu.u32 x, [a+{}]; mad.lo.u32 r, r, 3, x;\n", 4 * cell),
                 Step::Store(cell) => format!("st.u32 [a+{}], r;\n", 4 * cell),
                 Step::Add(cell) => format!("atom.add.u32 x, [a+{}], r; mad.lo.u32 r, r, 3, x;\n", 4 * cell),
                 Step::SwapIfZero(cell) => format!("atom.cas.b32 x, [a+{}], 0, r; mad.lo.u32 r, r, 3, x;\n", 4 * cell),
-                Step::StoreIfOdd(cell) => format!("and.b32 x, r, 1; setp.ne.u32 p, x, 0; @p st.u32 [a+{}], r;\n", 4 * cell),
+                Step::StoreIfOdd(cell) => {
+                    format!("and.b32 x, r, 1; setp.ne.u32 p, x, 0; @p st.u32 [a+{}], r;\n", 4 * cell)
+                }
                 Step::Barrier => "barrier.sync 0;\n".into(),
             };
         }
@@ -99,11 +108,13 @@ fn executable(program: &Program) -> Arc<Executable> {
 fn run(executable: &Arc<Executable>, settings: Settings) -> (Cells, Option<Exploration>) {
     let (mut memory, (sender, events)) = (Memory::default(), mpsc::channel());
     let cells = memory.allocate(size_of::<Cells>() as u64).unwrap();
-    let launch = Launch { grid: [1; 3], block: [33, 1, 1], arguments: cells.base.to_le_bytes().into(), ..Launch::default() };
+    let launch =
+        Launch { grid: [1; 3], block: [33, 1, 1], arguments: cells.base.to_le_bytes().into(), ..Launch::default() };
     let mut checker = Checker::new(settings, Arc::new(move |event| sender.send(event).unwrap()));
     checker.written_by_host(cells, 0..cells.size as usize);
     assert!(matches!(checker.launch(executable, &launch, &mut memory).end, Ok(None)));
-    let exploration = events.try_iter().find_map(|event| if let Event::Explored(found) = event { Some(found) } else { None });
+    let exploration =
+        events.try_iter().find_map(|event| if let Event::Explored(found) = event { Some(found) } else { None });
     (std::array::from_fn(|cell| machine::read_le(memory.bytes(cells.id), 4 * cell, 4) as u32), exploration)
 }
 
@@ -132,7 +143,11 @@ fn the_reduced_search_finds_the_outcomes_that_brute_force_does() {
         if seed % 4 == 0 {
             let shards: Vec<_> = (1..=3).map(|shard| search(&executable, (shard, 3))).collect();
             assert_eq!(shards.iter().map(|(count, _)| count).sum::<u64>(), schedules, "seed {seed}");
-            assert_eq!(shards.into_iter().flat_map(|(_, outcomes)| outcomes).collect::<BTreeSet<_>>(), expected, "seed {seed}");
+            assert_eq!(
+                shards.into_iter().flat_map(|(_, outcomes)| outcomes).collect::<BTreeSet<_>>(),
+                expected,
+                "seed {seed}"
+            );
         }
         most = most.max(expected.len());
     }
@@ -142,7 +157,11 @@ fn the_reduced_search_finds_the_outcomes_that_brute_force_does() {
 #[test]
 fn independent_steps_are_tried_in_one_order() {
     use Step::*;
-    for (program, classes) in [([vec![Add(0)], vec![Add(0)], vec![Add(0)]], 6), ([vec![Load(0)], vec![Load(0)], vec![Add(1)]], 1), ([vec![Load(0)], vec![Load(0)], vec![Add(0)]], 4)] {
+    for (program, classes) in [
+        ([vec![Add(0)], vec![Add(0)], vec![Add(0)]], 6),
+        ([vec![Load(0)], vec![Load(0)], vec![Add(1)]], 1),
+        ([vec![Load(0)], vec![Load(0)], vec![Add(0)]], 4),
+    ] {
         assert_eq!(search(&executable(&program), (1, 1)).0, classes);
     }
 }

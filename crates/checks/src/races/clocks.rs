@@ -5,7 +5,8 @@
 //! barriers, one for a warp's full `__syncwarp`s, a matrix after partial ones, and sparse clocks after fences.
 //!
 //! A barrier hands on its threads' fences and flag reads. So one thread may fence and another, after a barrier, raise
-//! the flag: every GPU orders that, although the PTX memory model asks one thread to do both.
+//! the flag: every GPU orders that, although the PTX memory model asks one thread to do both. Likewise a shuffle straight
+//! after an acquiring access hands on what that acquired, which is how cooperative groups' large tiles meet.
 
 use std::rc::Rc;
 
@@ -63,6 +64,8 @@ struct Warp {
     fences: Vec<(Scope, Moment)>,
     /// The lanes that have not touched memory since a fence.
     just_fenced: Mask,
+    /// The same since an access that acquires.
+    just_acquired: Mask,
 }
 
 #[derive(Default)]
@@ -75,7 +78,7 @@ pub(super) struct Block {
     /// Whether any of its threads has read a flag or an atomic.
     pub has_observed: bool,
     /// Whether any has fenced, or been handed anything but a barrier's order.
-    has_carried: bool,
+    pub has_carried: bool,
     carried: Carried,
     warps: Vec<Warp>,
     /// What the warps that have arrived at each counted barrier brought.
@@ -223,11 +226,29 @@ impl Clocks {
         }
     }
 
+    pub fn acquired(&mut self, warp: WarpId, lanes: Mask) {
+        self.any_fence = true;
+        self.block_mut(warp.block).warps[warp.index as usize].just_acquired |= lanes;
+    }
+
+    /// Lanes that are shuffled a value straight after their source's acquire get what it acquired, and no more.
+    #[inline]
+    pub fn shuffled(&mut self, warp: WarpId, readers: Mask, sources: &Row) {
+        let (index, block) = (warp.index as usize, self.block_mut(warp.block));
+        let acquirers = block.warps[index].just_acquired;
+        let Some(all) = block.warps[index].clock.carried.as_mut().filter(|_| acquirers != 0) else { return };
+        for lane in lanes(readers).filter(|lane| acquirers >> sources[*lane] & 1 != 0) {
+            let known = all[sources[lane] as usize].known.clone();
+            Rc::make_mut(all)[lane].known.learn(&known);
+        }
+    }
+
     /// Notes an access by `lanes`, and says whether it is the first since a fence for all of them.
     #[inline(always)]
     pub fn follows_fence(&mut self, warp: WarpId, lanes: Mask) -> bool {
         self.any_fence && {
-            let just_fenced = &mut self.block_mut(warp.block).warps[warp.index as usize].just_fenced;
+            let Warp { just_fenced, just_acquired, .. } = &mut self.block_mut(warp.block).warps[warp.index as usize];
+            *just_acquired &= !lanes;
             std::mem::replace(just_fenced, *just_fenced & !lanes) & lanes == lanes
         }
     }

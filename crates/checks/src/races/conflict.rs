@@ -15,6 +15,8 @@ pub(crate) enum Harm {
     /// Legal by the memory model, and nearly always a missing barrier.
     VolatileBetweenWarps,
     SameValue,
+    /// A read, and a write of what was there already, as algorithms make that work in place.
+    Unchanged,
     OnlyAGuess,
 }
 
@@ -126,7 +128,13 @@ impl Search<'_> {
                 harm = matches!(self.access.place, Place::Shared(_)).then_some(Harm::VolatileBetweenWarps)?;
             }
         }
-        Some(if either.contains(Role::GUESS) { Harm::OnlyAGuess } else { harm })
+        let (write, other) = if old.role.contains(Role::WRITES) { (old, new) } else { (new, old) };
+        Some(match other.role.contains(Role::WRITES) {
+            false if other.role.contains(Role::IDLE) => Harm::OnlyAGuess,
+            // Within a block, tiles of equal test data would hide a missing barrier so.
+            false if write.role.contains(Role::IDLE) && old.block != new.block => Harm::Unchanged,
+            _ => harm,
+        })
     }
 
     /// A strong write comes before whatever follows a strong read that saw it, or saw a later one, with no fence.

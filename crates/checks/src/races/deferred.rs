@@ -1,17 +1,19 @@
-//! Reads of a shared variable that nobody has written since the last barrier.
+//! Accesses to a shared variable that has seen only their kind since the last barrier: plain reads, or atomics whose
+//! results are dropped.
 //!
-//! They race with nothing so far, and most are followed by a barrier before any write. So they are only listed, and
-//! leave their footprints if a write comes first after all.
+//! They race with nothing so far, and most are followed by a barrier before any other kind. So they are only listed,
+//! and leave their footprints if another comes first after all.
 
 use machine::{Access, Active, BlockId, Half, Position, Row, Shape};
 
+use super::footprint::Role;
 use crate::grown;
 
 /// A longer list is turned into footprints, of which repeats are dropped.
-const MOST_READS: usize = 4096;
+const MOST_LISTED: usize = 4096;
 
 #[derive(Clone, Copy)]
-pub(super) struct Read {
+pub(super) struct Listed {
     pub warp: u32,
     pub position: Position,
     pub time: u32,
@@ -23,9 +25,10 @@ pub(super) struct Read {
 pub(super) struct Variable {
     /// The time of the barrier that the rest is about.
     barrier: u32,
-    is_written: bool,
-    pub reads: Vec<Read>,
-    /// The offsets of those reads that have a scattered half.
+    is_closed: bool,
+    pub role: Role,
+    pub listed: Vec<Listed>,
+    /// The offsets of those that have a scattered half.
     pub offsets: Vec<Row>,
 }
 
@@ -35,7 +38,7 @@ pub(super) struct Deferred {
     per_block: usize,
 }
 
-impl Read {
+impl Listed {
     #[inline(always)]
     pub fn is_scattered(&self) -> bool {
         self.halves[0].shape == Shape::Scattered || self.halves[1].shape == Shape::Scattered
@@ -52,8 +55,8 @@ impl Deferred {
     pub fn since(&mut self, barrier: u32, block: BlockId, variable: u32) -> &mut Variable {
         let variable = grown(&mut self.variables, block.slot as usize * self.per_block + variable as usize);
         if variable.barrier != barrier {
-            (variable.barrier, variable.is_written) = (barrier, false);
-            variable.reads.clear();
+            (variable.barrier, variable.is_closed) = (barrier, false);
+            variable.listed.clear();
             variable.offsets.clear();
         }
         variable
@@ -61,25 +64,33 @@ impl Deferred {
 }
 
 impl Variable {
-    /// Says whether the read could be put off.
+    /// Says whether the access could be put off.
     #[inline(always)]
-    pub fn defer(&mut self, active: &Active, access: &Access, time: u32) -> bool {
-        if self.is_written || self.reads.len() == MOST_READS {
+    pub fn defer(&mut self, active: &Active, access: &Access, role: Role, time: u32) -> bool {
+        if self.listed.is_empty() {
+            self.role = role;
+        }
+        if self.is_closed || self.role != role || self.listed.len() == MOST_LISTED {
             return false;
         }
-        let read =
-            Read { warp: active.warp.index, position: active.position, time, size: access.size, halves: access.halves };
-        if read.is_scattered() {
+        let listed = Listed {
+            warp: active.warp.index,
+            position: active.position,
+            time,
+            size: access.size,
+            halves: access.halves,
+        };
+        if listed.is_scattered() {
             self.offsets.push(access.offsets);
         }
-        self.reads.push(read);
+        self.listed.push(listed);
         true
     }
 
-    /// Ends the putting off until the next barrier, and says whether there are reads to catch up with.
+    /// Ends the putting off until the next barrier, and says whether there are accesses to catch up with.
     #[inline(always)]
     pub fn close(&mut self) -> bool {
-        self.is_written = true;
-        !self.reads.is_empty()
+        self.is_closed = true;
+        !self.listed.is_empty()
     }
 }

@@ -42,7 +42,7 @@ fn severity(race: &Race) -> Severity {
     match race.harm {
         Harm::Race => Severity::Error,
         Harm::VolatileBetweenWarps => Severity::Warning,
-        Harm::SameValue | Harm::OnlyAGuess => Severity::Note,
+        Harm::SameValue | Harm::Unchanged | Harm::OnlyAGuess => Severity::Note,
     }
 }
 
@@ -85,6 +85,9 @@ fn explain(scene: Scene, race: &Race) -> Draft {
     (draft.finding.severity, draft.subject) = (severity(race), subject);
     match race.harm {
         Harm::SameValue => draft.note("both write the same value, so their order cannot change the result"),
+        Harm::Unchanged => {
+            draft.note("the write stores what was there already, so with this input the read gets one value either way")
+        }
         Harm::OnlyAGuess => draft
             .note("the value read is only a guess that a compare-and-swap then checks, so a stale one does no harm"),
         Harm::VolatileBetweenWarps => draft

@@ -6,7 +6,7 @@ use machine::{Mask, Place, Position, Shape, WarpId, first_lane, lanes};
 pub(super) const LINE_BYTES: u64 = 64;
 
 bitflags::bitflags! {
-    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     pub(crate) struct Role: u8 {
         const WRITES = 1;
         /// Atomic, relaxed or volatile.
@@ -20,7 +20,8 @@ bitflags::bitflags! {
         const READS_FLAG = 1 << 5;
         /// A read that a compare-and-swap may yet show to be a guess.
         const OPEN_GUESS = 1 << 6;
-        const GUESS = 1 << 7;
+        /// A read that was only a guess, or a write of what was there already.
+        const IDLE = 1 << 7;
     }
 }
 

@@ -94,7 +94,7 @@ impl Line {
         let is_it = |read: &&mut Footprint| read.time == time && read.role.contains(Role::OPEN_GUESS);
         if let Some(read) = self.reads.footprints.iter_mut().rfind(is_it) {
             read.role -= Role::OPEN_GUESS;
-            read.role.set(Role::GUESS, confirmed);
+            read.role.set(Role::IDLE, confirmed);
         }
     }
 }

@@ -33,7 +33,7 @@ use deferred::Deferred;
 pub(crate) use explain::report;
 use footprint::{Footprint, Role};
 use guesses::Guesses;
-use ir::{Barrier, Copies, Fence, Kernel, Op, Order, Transfer};
+use ir::{Barrier, CollectiveKind, Copies, Fence, Kernel, Op, Order, Transfer};
 use machine::{
     Access, Active, AllocationId, AtomicEffect, BlockId, Group, Half, Launch, Mask, Meeting, Memory, Observer, Place,
     Position, Shape, WarpId, first_lane, lanes, read_le,
@@ -62,6 +62,17 @@ pub(crate) struct Detector<'a> {
 struct Stored<'s> {
     store: &'s Transfer,
     memory: &'s [u8],
+}
+
+impl Stored<'_> {
+    #[inline(always)]
+    fn changes_nothing(&self, active: &Active, access: &Access, writers: Mask) -> bool {
+        let size = self.store.part.bytes();
+        (0..).zip(&self.store.registers).all(|(index, register)| {
+            let there = |lane: usize| read_le(self.memory, (access.offsets[lane] + index * size) as usize, size) as u32;
+            lanes(writers).all(|lane| (active.registers[*register][lane] ^ there(lane)) << (32 - 8 * size) == 0)
+        })
+    }
 }
 
 impl<'a> Detector<'a> {
@@ -96,7 +107,7 @@ impl<'a> Detector<'a> {
         self.begin(active, access, None);
         let (barrier, now) = (self.clocks.block(active.warp.block).barrier, self.clocks.now());
         (self.in_flight.is_unused() || self.in_flight.rival(active.warp.block, access).is_none())
-            && self.deferred.since(barrier, active.warp.block, variable).defer(active, access, now)
+            && self.deferred.since(barrier, active.warp.block, variable).defer(active, access, Role::empty(), now)
     }
 
     #[inline(never)]
@@ -138,7 +149,8 @@ impl<'a> Detector<'a> {
         }
         self.catch_up(active, access);
         self.leave_all(active, access, role, Some(Stored { store, memory }));
-        if store.order.is_strong() {
+        if store.order.is_strong() && self.signals.is_moved_by(self.clocks.block(active.warp.block), store.order, false)
+        {
             lanes(access.lanes)
                 .for_each(|lane| self.signals.write(&mut self.clocks, active.warp, lane, access, store.order, false));
         }
@@ -168,8 +180,8 @@ impl<'a> Detector<'a> {
     fn leave_deferred(&mut self, block: BlockId, variable: u32) {
         let barrier = self.clocks.block(block).barrier;
         let list = self.deferred.since(barrier, block, variable);
-        let mut rows = list.offsets.drain(..);
-        for read in list.reads.drain(..) {
+        let (role, mut rows) = (list.role, list.offsets.drain(..));
+        for read in list.listed.drain(..) {
             let (author, offsets) = (
                 (WarpId { block, index: read.warp }, read.position),
                 read.is_scattered().then(|| rows.next()).flatten(),
@@ -182,7 +194,7 @@ impl<'a> Detector<'a> {
                         (Shape::Scattered, Some(offsets)) => (1 << first, offsets[first]),
                         _ => (rest, offset + (first - first_lane(all)) as u32 * read.size),
                     };
-                    let old = Footprint::new(author, lanes, shape, offset.into(), read.size, Role::empty(), read.time);
+                    let old = Footprint::new(author, lanes, shape, offset.into(), read.size, role, read.time);
                     rest &= !old.lanes;
                     let line =
                         self.shadow.line(block, Place::Shared(variable), u64::from(offset) / footprint::LINE_BYTES);
@@ -269,7 +281,7 @@ impl<'a> Detector<'a> {
         let block = self.clocks.block(active.warp.block);
         while lanes != 0 {
             let offset = shadow::aligned_offset(access, first_lane(lanes));
-            let new = Footprint::new(
+            let mut new = Footprint::new(
                 (active.warp, active.position),
                 lanes,
                 shape,
@@ -279,6 +291,12 @@ impl<'a> Detector<'a> {
                 self.clocks.now(),
             );
             lanes &= !new.lanes;
+            if role == Role::WRITES
+                && matches!(access.place, Place::Global(_))
+                && stored.is_some_and(|stored| stored.changes_nothing(active, access, new.lanes))
+            {
+                new.role |= Role::IDLE;
+            }
             let line = self.shadow.line(active.warp.block, access.place, offset / footprint::LINE_BYTES);
             if matches!(access.place, Place::Shared(_)) {
                 line.forget_before(block.barrier);
@@ -335,11 +353,24 @@ impl Observer for Detector<'_> {
         self.shadow.cover(access.place);
         self.begin(active, access, atomic.expected);
         self.check_copies(active, access, Role::WRITES);
+        let (order, observes, block) = (atomic.order, atomic.result.is_some(), self.clocks.block(active.warp.block));
+        let (is_blind, signals) =
+            (!observes && atomic.expected.is_none(), self.signals.is_moved_by(block, order, true));
+        let role = Role::of(order, access.place, true, false);
+        if let (Place::Shared(variable), true) = (access.place, is_blind && !signals)
+            && self.deferred.since(block.barrier, active.warp.block, variable).defer(
+                active,
+                access,
+                role,
+                self.clocks.now(),
+            )
+        {
+            return;
+        }
         self.catch_up(active, access);
-        let (order, observes) = (atomic.order, atomic.result.is_some());
-        if !observes && atomic.expected.is_none() {
-            self.leave_all(active, access, Role::of(order, access.place, true, false), None);
-            return lanes(access.lanes)
+        if is_blind {
+            self.leave_all(active, access, role, None);
+            return lanes(if signals { access.lanes } else { 0 })
                 .for_each(|lane| self.signals.write(&mut self.clocks, active.warp, lane, access, order, true));
         }
         // Each lane sees what those before it did, so each gets a moment of its own.
@@ -350,7 +381,7 @@ impl Observer for Detector<'_> {
                 self.signals.read(&mut self.clocks, active.warp, lane, access, order);
             }
             self.leave_alone(active, access, lane, Role::of(order, access.place, writes, observes), None);
-            if writes {
+            if writes && self.signals.is_moved_by(self.clocks.block(active.warp.block), order, true) {
                 self.signals.write(&mut self.clocks, active.warp, lane, access, order, true);
             }
         }
@@ -379,7 +410,10 @@ impl Observer for Detector<'_> {
 
     fn meeting(&mut self, meeting: &Meeting) {
         let mut rest = meeting.groups.iter().fold(0, |all, group| all | group.lanes);
-        while rest != 0 {
+        if matches!(meeting.kind, CollectiveKind::Shuffle(_)) {
+            self.clocks.shuffled(meeting.warp, rest, meeting.sources);
+        }
+        while rest != 0 && meeting.kind == CollectiveKind::Sync {
             let (lane, exited) = (first_lane(rest), !meeting.live);
             let group = meeting.groups.iter().find(|group| group.lanes & 1 << lane != 0);
             let members = group.and_then(|group| machine::collective_at(self.kernel, group).members);

@@ -7,7 +7,7 @@ use ir::{Order, Scope, Strength};
 use machine::{Access, BlockId, Place, WarpId};
 use rustc_hash::FxHashMap;
 
-use super::clocks::Clocks;
+use super::clocks::{Block, Clocks};
 use super::knowledge::Knowledge;
 
 #[derive(Default)]
@@ -23,6 +23,9 @@ pub(super) struct Signals(FxHashMap<Option<u32>, FxHashMap<u64, Published>>);
 
 impl Signals {
     pub fn read(&mut self, clocks: &mut Clocks, warp: WarpId, lane: usize, access: &Access, order: Order) {
+        if order.acquire {
+            clocks.acquired(warp, 1 << lane);
+        }
         let block = clocks.block_mut(warp.block);
         block.has_observed = true;
         let Some(table) = self.0.get(&owner(warp, access)) else { return };
@@ -35,6 +38,12 @@ impl Signals {
                 }
             }
         }
+    }
+
+    /// Whether a strong write by `block` could publish or replace anything.
+    #[inline(always)]
+    pub fn is_moved_by(&self, block: &Block, order: Order, modifies: bool) -> bool {
+        order.release || block.has_carried || !modifies && !self.0.is_empty()
     }
 
     pub fn write(

@@ -3,7 +3,7 @@
 //! An error that a check finds there is an error. Other memory is one too, unless the kernel uses a value that may
 //! rightly vary. Then it is a note, whose schedules are for the program's own check to judge.
 
-use ir::{Op, Strength};
+use ir::{AtomicOperation, Op, Strength};
 use machine::Position;
 use report::{Kind, Severity, Witness};
 
@@ -100,10 +100,14 @@ impl Judge {
     }
 }
 
-/// Atomics hand out slots in any order, and sums of floats depend on theirs.
+/// Atomics hand out slots in any order, sums of floats depend on theirs, and any thread may win an exchange.
 fn may_rightly_vary(op: &Op) -> bool {
     match op {
-        Op::Atomic(atomic) => atomic.result.is_some() || atomic.ty.is_float(),
+        Op::Atomic(atomic) => {
+            let replaces = matches!(atomic.operation, AtomicOperation::Exchange | AtomicOperation::CompareAndSwap);
+            atomic.result.is_some() || atomic.ty.is_float() || replaces
+        }
+        Op::Store(store) => matches!(store.order.strength, Strength::Atomic(_)),
         Op::Load(load) => load.order.reads_flag || matches!(load.order.strength, Strength::Atomic(_)),
         op => matches!(op, Op::Clock(_)),
     }

@@ -16,7 +16,7 @@ use crate::taint::GlobalTaint;
 
 /// What a run costs beyond its instructions, and what each switch does, in instructions.
 const COST_OF_RUN: u64 = 500;
-const COST_OF_SWITCH: u64 = 10;
+const COST_OF_SWITCH: u64 = 30;
 /// Parted lanes run an instruction each, so a run may take this many more than twice the baseline's.
 const SPARE_STEPS: u64 = 2_000_000;
 

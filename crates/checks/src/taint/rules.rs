@@ -19,8 +19,8 @@ impl Inputs<'_> {
     pub fn results(&self, executable: &Executable, scratch: &mut Registers) -> SmallVec<[(Reg, Tainted); 2]> {
         let outputs = self.compute.outputs.iter().flat_map(|value| value.regs());
         let Some(data) = moved_inputs(self.compute) else {
-            let result = self.computed();
-            return outputs.map(|reg| (reg, result)).collect();
+            let words = self.compute.outputs.iter().flat_map(|value| value.regs().zip([false, true]));
+            return words.map(|(reg, is_high)| (reg, self.computed(is_high))).collect();
         };
         // Each bit of such a result follows single bits, so trying them as all zeros and as all ones finds which.
         let (moved, controls) = self.compute.inputs.split_at(data);
@@ -38,7 +38,8 @@ impl Inputs<'_> {
         outputs.enumerate().map(|(index, reg)| (reg, result(index))).collect()
     }
 
-    fn computed(&self) -> Tainted {
+    /// The taint of the low or the high word of the result.
+    fn computed(&self, is_high: bool) -> Tainted {
         let Compute { operation, ty, ref inputs, .. } = *self.compute;
         let read = if let Operation::Convert { from } = operation { from } else { ty };
         let significant = u32::MAX >> 32u32.saturating_sub(read.bits());
@@ -46,23 +47,34 @@ impl Inputs<'_> {
         let sources = match (operation, &inputs[..]) {
             // Not for floats: an undefined value may be a NaN or an infinity.
             (Operation::Mul | Operation::MulWide | Operation::MulAdd, [a, b, addend @ ..]) if !ty.is_float() => {
-                taint(&inputs[..2]).within(!(self.surely_zero(a) | self.surely_zero(b))).or(self.any(addend))
+                taint(&inputs[..2]).within(!(self.surely_zero(a) | self.surely_zero(b))).or(taint(addend))
             }
             _ => taint(inputs),
         };
-        let spread: fn(u32) -> u32 = match (operation, ty) {
-            (Operation::Xor | Operation::TruthTable(_), Type::U16 | Type::U32) => |bits| bits,
-            // Carries only go up.
-            (Operation::Add | Operation::Sub | Operation::Mul | Operation::MulAdd, Type::U32 | Type::S32) => {
-                |bits| bits | bits.wrapping_neg()
-            }
-            (Operation::Compare(_) | Operation::Convert { .. }, _) => |_| u32::MAX,
-            (_, Type::F16x2 | Type::Bf16x2) => {
-                |bits| [0xffff, 0xffff_0000].into_iter().filter(|half| bits & half != 0).sum()
-            }
-            _ => |_| u32::MAX,
+        let word = |high: bool| {
+            self.taints
+                .any_of(inputs.iter().map(|input| if high { input.reg.high() } else { input.reg }), sources.lanes)
         };
-        sources.computed().with_bits(|lane, _| spread(sources.bits(lane)))
+        let is_plain = !ty.is_float() && !self.compute.mode.saturate;
+        let result = match (operation, ty) {
+            (Operation::Xor | Operation::TruthTable(_), _) => word(is_high),
+            // Carries only go up.
+            (Operation::Add | Operation::Sub | Operation::Mul | Operation::MulAdd, _) if is_plain => {
+                let carried = if is_high { word(false).computed() } else { Tainted::default() };
+                word(is_high).with_bits(|_, bits| bits | bits.wrapping_neg()).or(carried)
+            }
+            (Operation::Compare(_) | Operation::Convert { .. }, _) => return sources.computed(),
+            (_, Type::F16x2 | Type::Bf16x2) => {
+                let halves = |bits: u32| [0xffff, 0xffff_0000].into_iter().filter(|half| bits & half != 0).sum();
+                return sources.computed().with_bits(|lane, _| halves(sources.bits(lane)));
+            }
+            _ => return sources.computed(),
+        };
+        // Compilers compute with a narrow value and the padding above it in one go, which leaves that padding.
+        let whole = lanes(result.lanes)
+            .filter(|lane| result.bits(*lane) & 1 != 0 && !is_high)
+            .fold(0, |all, lane| all | 1 << lane);
+        result.within(whole).computed().with_bits(|lane, _| result.bits(lane)).or(result)
     }
 
     fn any(&self, values: &[Value]) -> Tainted {

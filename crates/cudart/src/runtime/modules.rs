@@ -1,6 +1,6 @@
 //! The device code that a program registers at start-up or in `dlopen`. It is parsed only when first needed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_char;
 
 use device::{ModuleId, Source, Variable};
@@ -67,7 +67,10 @@ impl Runtime {
     /// Tells warpcheck of a module's kernels, so that it can list those that never run.
     pub fn announce_kernels(&mut self, module: Handle) -> Result {
         let names = self.module(module)?.kernels.values().map(|name| Ok(device::demangle(&name.text()?)));
-        channel::send(Event::Coverage(Coverage { kernels: names.collect::<Result<_>>()?, ..Coverage::default() }));
+        let mut kernels: BTreeSet<String> = names.collect::<Result<_>>()?;
+        // With `-rdc`, NVIDIA's device runtime brings kernels of its own, which no program can launch.
+        kernels.retain(|name| !name.starts_with("memcpy_3d_device<") && !name.starts_with("memset_3d_device<"));
+        channel::send(Event::Coverage(Coverage { kernels, ..Coverage::default() }));
         Ok(())
     }
 

@@ -137,8 +137,7 @@ impl Access {
     #[inline(always)]
     pub fn for_each_span(&self, mut visit: impl FnMut(Mask, Range<usize>)) {
         let (size, [low, high]) = (self.size as usize, self.halves);
-        let are_contiguous = low.shape == Shape::Contiguous && high.shape == Shape::Contiguous;
-        if self.lanes == Mask::MAX && are_contiguous && high.offset as usize == low.offset as usize + HALF * size {
+        if self.is_dense() && high.offset as usize == low.offset as usize + HALF * size {
             return visit(self.lanes, low.offset as usize..high.offset as usize + HALF * size);
         }
         for half in self.halves.iter().filter(|half| half.lanes != 0) {
@@ -160,54 +159,40 @@ impl Access {
     #[inline(always)]
     pub(crate) fn read(&self, memory: &[u8], skip: u32, size: u32) -> Row {
         let mut row = Row::default();
-        let [low, high] = row.0.as_chunks_mut::<HALF>().0 else { unreachable!("a row has two halves") };
-        (*low, *high) = (self.read_half(0, memory, skip, size), self.read_half(1, memory, skip, size));
+        for (half, words) in self.halves.iter().zip(row.0.as_chunks_mut::<HALF>().0).filter(|(half, _)| half.lanes != 0)
+        {
+            let word = |offset: u32| read_le(memory, (offset + skip) as usize, size) as u32;
+            match (half.shape, half.window(self.size, memory.len())) {
+                (Shape::Broadcast, _) => *words = [word(half.offset); HALF],
+                (_, Some(window)) if self.size == 4 && size == 4 => {
+                    *words = bytemuck::pod_read_unaligned(&memory[window])
+                }
+                _ => lanes(half.lanes).for_each(|lane| words[lane % HALF] = word(self.offsets[lane])),
+            }
+        }
         row
     }
 
+    /// The same in few instructions, where all 32 lanes read a word.
     #[inline(always)]
-    fn read_half(&self, index: usize, memory: &[u8], skip: u32, size: u32) -> [u32; HALF] {
-        let (half, mut words) = (&self.halves[index], [0; HALF]);
-        if half.lanes == 0 {
-            return words;
-        } else if half.shape == Shape::Broadcast {
-            return [read_le(memory, (half.offset + skip) as usize, size) as u32; HALF];
-        }
-        match half.window(self.size, memory.len()) {
-            Some(window) if self.size == 4 && size == 4 => {
-                for (word, bytes) in words.iter_mut().zip(memory[window].as_chunks().0) {
-                    *word = u32::from_le_bytes(*bytes);
-                }
-            }
-            _ => {
-                for lane in lanes(half.lanes) {
-                    words[lane % HALF] = read_le(memory, (self.offsets[lane] + skip) as usize, size) as u32;
-                }
+    pub(crate) fn read_words(&self, memory: &[u8], row: &mut Row) {
+        let word = |offset: u32| bytemuck::pod_read_unaligned(&memory[offset as usize..offset as usize + 4]);
+        for index in 0..2 {
+            let (half, words) = (&self.halves[index], &mut row.0.as_chunks_mut::<HALF>().0[index]);
+            let start = half.offset as usize;
+            match half.shape {
+                Shape::Broadcast => *words = [word(half.offset); HALF],
+                Shape::Contiguous => *words = bytemuck::pod_read_unaligned(&memory[start..start + 4 * HALF]),
+                Shape::Scattered => (0..HALF).for_each(|lane| words[lane] = word(self.offsets[HALF * index + lane])),
             }
         }
-        words
     }
 
     /// Writes the low `size` bytes of each lane's word, and says whether that changed anything.
     /// Where lanes collide the lowest one's value stays, as on hardware.
     #[inline(always)]
     pub(crate) fn write(&self, memory: &mut [u8], skip: u32, size: u32, row: &Row) -> bool {
-        self.write_half(1, memory, skip, size, row) | self.write_half(0, memory, skip, size, row) != 0
-    }
-
-    /// Returns the bits that changed in any word.
-    #[inline(always)]
-    fn write_half(&self, index: usize, memory: &mut [u8], skip: u32, size: u32, row: &Row) -> u32 {
-        let (half, mut difference) = (&self.halves[index], 0);
-        let is_whole = self.size == 4 && size == 4 && half.lanes == HALVES[index];
-        if let Some(window) = half.window(4, memory.len()).filter(|_| is_whole) {
-            for (old, word) in memory[window].as_chunks_mut().0.iter_mut().zip(&row.0.as_chunks::<HALF>().0[index]) {
-                difference |= u32::from_le_bytes(*old) ^ word;
-                *old = word.to_le_bytes();
-            }
-            return difference;
-        }
-        let mut active = half.lanes;
+        let (mut difference, mut active) = (0, self.lanes);
         while let Some(lane) = active.checked_ilog2() {
             active ^= 1 << lane;
             let (at, word) = ((self.offsets[lane as usize] + skip) as usize, row[lane as usize]);
@@ -218,7 +203,28 @@ impl Access {
                 _ => memory[at..at + 4].copy_from_slice(&word.to_le_bytes()),
             }
         }
-        difference
+        difference != 0
+    }
+
+    /// Whether all 32 lanes take part, and each half is contiguous.
+    #[inline(always)]
+    pub(crate) fn is_dense(&self) -> bool {
+        self.lanes == Mask::MAX
+            && self.halves[0].shape == Shape::Contiguous
+            && self.halves[1].shape == Shape::Contiguous
+    }
+
+    /// [`Access::write`] in few instructions, for a dense access to words.
+    #[inline(always)]
+    pub(crate) fn write_words(&self, simd: impl Simd, memory: &mut [u8], row: &Row) -> bool {
+        let mut same = HALVES[0];
+        for index in [1, 0] {
+            let (start, words) = (self.halves[index].offset as usize, &row.0.as_chunks::<HALF>().0[index]);
+            let bytes = &mut memory[start..start + 4 * HALF];
+            same &= simd.equal(&bytemuck::pod_read_unaligned(bytes), words);
+            bytes.copy_from_slice(bytemuck::bytes_of(words));
+        }
+        same != HALVES[0]
     }
 }
 

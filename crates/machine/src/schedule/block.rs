@@ -10,7 +10,7 @@ use super::{Model, Policy};
 use crate::outcome::Stop;
 use crate::simd::{Simd, Vectorized};
 use crate::step::{Grid, SpinWatch, WarpState};
-use crate::{ALL_LANES, BlockId, Group, Observer, Position, Registers, WARP_SIZE, WarpId, lanes};
+use crate::{ALL_LANES, BlockId, Group, Observer, Position, Registers, Row, WARP_SIZE, WarpId, lanes};
 
 pub(super) enum Turn {
     Finished,
@@ -64,7 +64,7 @@ impl Block {
             barriers: Barriers::default(),
             live_warps: 0,
             is_held: false,
-            shared: vec![0; grid.shared_layout.bytes],
+            shared: vec![0; grid.shared_layout.bytes + align_of::<Row>()],
             own_presets: kernel
                 .presets
                 .iter()
@@ -170,6 +170,8 @@ impl<O: Observer> Vectorized for Rounds<'_, '_, '_, O> {
     fn run(self, simd: impl Simd) -> Self::Output {
         let Rounds { block, grid, policy } = self;
         let (mut any_spun, mut ran, mut parking) = (false, true, Parking::default());
+        // A row of words then lies in whole cache lines.
+        let aligned = block.shared.as_ptr().align_offset(align_of::<Row>());
         while std::mem::take(&mut ran) {
             for index in 0..block.warps.len() {
                 let warp = &mut block.warps[index];
@@ -177,7 +179,7 @@ impl<O: Observer> Vectorized for Rounds<'_, '_, '_, O> {
                     continue;
                 }
                 ran = true;
-                match warp.take_turn(simd, grid, policy, &mut block.shared)? {
+                match warp.take_turn(simd, grid, policy, &mut block.shared[aligned..])? {
                     Halt::Parked(position) => {
                         if parking.warps != 0 && parking.position != position {
                             block.unpark(grid, policy, &mut parking)?;

@@ -37,7 +37,8 @@ pub struct Point<'a> {
 pub struct Held {
     pub warp: WarpId,
     pub group: Group,
-    pub steps: Row,
+    /// How many points each lane had passed.
+    steps: Row,
     /// They are about to poll again memory that has not changed since they last did.
     pub idle: bool,
     /// The count of changes at which that is so.

@@ -42,11 +42,12 @@ impl Warp {
         policy: &mut Policy,
         shared: &mut [u8],
     ) -> Result<Halt, Stop> {
-        let (lanes, mut core) = (&mut self.lanes, Core { grid, shared, warp: &mut self.state });
+        let (mut core, lanes) = (Core { grid, shared, warp: &mut self.state, live: 0 }, &mut self.lanes);
         let mut spun = false;
         loop {
             while let Some(mut group) = lanes.next() {
                 let stop = lanes.stop_for(&group);
+                core.live = lanes.live;
                 if core.grid.care != Care::None
                     && stop != Some(group.position.pc)
                     && !take_care(&mut core, policy, lanes, &mut group)

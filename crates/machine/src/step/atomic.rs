@@ -25,7 +25,19 @@ impl<O: Observer> Core<'_, '_, O> {
             };
             self.grid.observer.before_atomic(&self.warp.active(group), &access, memory);
             let is_shared = matches!(access.place, Place::Shared(_));
-            for lane in lanes(access.lanes) {
+            let is_counter = atomic.operation == AtomicOperation::Add && matches!(atomic.ty, Type::U32 | Type::S32);
+            if is_counter {
+                let operands = &self.warp.registers[atomic.operand.reg];
+                for lane in lanes(access.lanes) {
+                    let bytes = &mut memory[access.offsets[lane] as usize..][..4];
+                    let old: u32 = bytemuck::pod_read_unaligned(bytes);
+                    bytes.copy_from_slice(&old.wrapping_add(operands[lane]).to_le_bytes());
+                    effect.found[lane] = old.into();
+                    self.grid.changes += u64::from(operands[lane] != 0);
+                }
+                effect.wrote |= access.lanes;
+            }
+            for lane in lanes(if is_counter { 0 } else { access.lanes }) {
                 let (at, registers) = (access.offsets[lane] as usize, &self.warp.registers);
                 let old = read_le(memory, at, size);
                 effect.found[lane] = old;

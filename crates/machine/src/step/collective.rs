@@ -2,8 +2,8 @@
 
 use ir::{Collective, CollectiveKind, Kernel, Op, ShuffleMode, VoteMode};
 
-use super::WarpState;
 use super::atomic::combine;
+use super::{Core, WarpState};
 use crate::simd::{Portable, Simd};
 use crate::{Group, Mask, Meeting, Observer, Row, first_lane, lanes};
 
@@ -89,6 +89,49 @@ pub(crate) fn meet(
     }
 }
 
+impl<O: Observer> Core<'_, '_, O> {
+    /// Carries out a shuffle if `group` is all that its one mask waits for, and says whether it was.
+    #[inline(always)]
+    pub(super) fn shuffle(&mut self, group: Group) -> bool {
+        let (collective, registers) = (collective_at(self.kernel(), &group), &mut self.warp.registers);
+        let Collective {
+            kind: kind @ CollectiveKind::Shuffle(mode),
+            members: Some(members),
+            value: Some(value),
+            route: Some(operands),
+            ..
+        } = *collective
+        else {
+            return false;
+        };
+        let masks = &registers[members];
+        if masks.0.iter().fold(0, |wrong, mask| wrong | (mask ^ masks[0])) | (masks[0] & self.live ^ group.lanes) != 0 {
+            return false;
+        }
+        let (sources, in_range) = route(mode, &registers[operands.0], &registers[operands.1]);
+        let mut values = Row::default();
+        values.blend(group.lanes, &registers[value.reg]);
+        let (warp, peers, live) = (self.warp.id, &Row::splat(group.lanes), self.live);
+        self.grid.observer.meeting(&Meeting {
+            warp,
+            kind,
+            groups: &[group],
+            peers,
+            sources: &sources,
+            live,
+            registers,
+        });
+        if let Some(result) = collective.result {
+            registers.write(result, group.lanes, &Row::from_fn(|lane| values[sources[lane] as usize % 32]));
+        }
+        if let Some(predicate) = collective.predicate {
+            registers.write(predicate, group.lanes, &in_range);
+        }
+        true
+    }
+}
+
+#[inline]
 pub fn collective_at<'k>(kernel: &'k Kernel, group: &Group) -> &'k Collective {
     match &kernel[group.position.pc].op {
         Op::Collective(collective) => collective,
@@ -97,6 +140,7 @@ pub fn collective_at<'k>(kernel: &'k Kernel, group: &Group) -> &'k Collective {
 }
 
 /// The lane that each lane reads, which is its own if the one it names is out of range; and whether it was in range.
+#[inline(always)]
 fn route(mode: ShuffleMode, operand: &Row, clamp: &Row) -> (Row, Row) {
     let segment = Row::from_fn(|lane| clamp[lane] >> 8 & 31);
     let bound = Row::from_fn(|lane| lane as u32 & segment[lane] | clamp[lane] & 31 & !segment[lane]);

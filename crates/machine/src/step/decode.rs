@@ -1,6 +1,6 @@
 //! From the IR's instructions to steps, which say at once how each is carried out.
 
-use ir::{Barrier, Guard, Instruction, Kernel, Op, Pc, Preset, Space};
+use ir::{Barrier, Collective, CollectiveKind, Guard, Instruction, Kernel, Op, Pc, Preset, Space};
 
 use super::common::Common;
 use super::invariants::Invariants;
@@ -37,6 +37,7 @@ pub(super) enum Action {
     Branch(Pc),
     /// Needs no other lane, and is too rare or too long to inline.
     Rare,
+    Shuffle,
     /// One that only waits, and for the whole block.
     PlainBarrier,
     Control,
@@ -64,6 +65,7 @@ pub(crate) fn decode(kernel: &Kernel, invariants: &Invariants) -> (Vec<Step>, us
             Op::Store(store) => word(store).map_or(Action::Store, Action::StoreWord),
             Op::Branch(target) => Action::Branch(*target),
             Op::Barrier(barrier) if is_plain(barrier) => Action::PlainBarrier,
+            Op::Collective(Collective { kind: CollectiveKind::Shuffle(_), .. }) => Action::Shuffle,
             Op::Collective(_) | Op::Barrier(_) | Op::BranchIndexed { .. } => Action::Control,
             Op::Call(_) | Op::CallIndirect(_) | Op::Return | Op::Exit => Action::Control,
             Op::Push { .. } | Op::Pop { .. } => Action::Control,

@@ -82,6 +82,8 @@ pub(crate) struct Core<'c, 'a, O> {
     pub grid: &'c mut Grid<'a, O>,
     pub shared: &'c mut [u8],
     pub warp: &'c mut WarpState,
+    /// The lanes that exist and have not exited.
+    pub live: Mask,
 }
 
 impl<'a, O: Observer> Core<'_, 'a, O> {
@@ -150,7 +152,13 @@ impl<'a, O: Observer> Core<'_, 'a, O> {
                 Action::Branch(target) => return Ok(Flow::Diverged { taken: lanes, target: *target }),
                 Action::Rare => self.rare(Group { lanes, position }, *steps)?,
                 Action::PlainBarrier => return Ok(Flow::PlainBarrier),
-                Action::Control => return Ok(Flow::Control),
+                Action::Shuffle
+                    if care == Care::None
+                        && simd.outlined(
+                            #[inline(always)]
+                            || self.shuffle(Group { lanes, position }),
+                        ) => {}
+                Action::Shuffle | Action::Control => return Ok(Flow::Control),
             }
             *pc = pc.next();
         }

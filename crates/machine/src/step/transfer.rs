@@ -6,7 +6,7 @@ use super::Core;
 use super::locate::Request;
 use crate::outcome::Stop;
 use crate::simd::Simd;
-use crate::{Access, Group, Observer, Place, Registers, Row, first_lane};
+use crate::{ALL_LANES, Access, Group, Observer, Place, Registers, Row, first_lane};
 
 /// A transfer of one word for each lane, frequent enough to be inlined into the step.
 #[derive(Clone, Copy)]
@@ -39,13 +39,22 @@ impl<O: Observer> Core<'_, '_, O> {
         else {
             return self.load(simd, group);
         };
-        self.read(
-            group,
-            access,
-            4,
-            #[inline(always)]
-            |registers, _, row| registers.write(word.register, group.lanes, row),
-        );
+        let memory: &[u8] = match access.place {
+            Place::Shared(variable) if group.lanes == ALL_LANES => {
+                &self.shared[self.grid.shared_layout.storage(variable)]
+            }
+            Place::Global(id) if group.lanes == ALL_LANES => self.grid.memory.bytes(id),
+            _ => {
+                let write = |registers: &mut Registers, _, row: &Row| registers.write(word.register, group.lanes, row);
+                simd.outlined(
+                    #[inline(always)]
+                    || self.read(group, access, 4, write),
+                );
+                return Ok(());
+            }
+        };
+        self.grid.observer.load(&self.warp.active(group), access, memory);
+        access.read_words(memory, &mut self.warp.registers[word.register]);
         Ok(())
     }
 
@@ -63,7 +72,19 @@ impl<O: Observer> Core<'_, '_, O> {
         else {
             return self.store(simd, group);
         };
-        self.write(group, access, 4, &[word.register]);
+        let memory = match access.place {
+            Place::Shared(variable) if access.is_dense() => &mut self.shared[self.grid.shared_layout.storage(variable)],
+            Place::Global(id) if access.is_dense() => self.grid.memory.bytes(id),
+            _ => {
+                simd.outlined(
+                    #[inline(always)]
+                    || self.write(group, access, 4, &[word.register]),
+                );
+                return Ok(());
+            }
+        };
+        self.grid.observer.store(&self.warp.active(group), access, memory);
+        self.grid.changes += u64::from(access.write_words(simd, memory, &self.warp.registers[word.register]));
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 
 use super::source::printable;
-use super::{Terminal, short};
+use super::{Terminal, distinct, short};
 use crate::{Mode, Report, Severity, Verdict};
 
 /// The JSON has them all.
@@ -19,7 +19,7 @@ pub fn closing_lines(report: &Report, terminal: &Terminal) -> Vec<String> {
     if report.mode == Mode::Check {
         if !report.launches.is_empty() {
             let kernels = report.kernels_not_run().into_iter().map(|kernel| format!("`{}`", printable(&short(kernel))));
-            lines.extend(listed("kernels that never ran", kernels.collect()));
+            lines.extend(listed("kernels that never ran", distinct(kernels)));
             let places = report.coverage.lines_not_reached().into_iter();
             let places = places.map(|place| format!("{}:{}", terminal.path(&place.file), place.line));
             lines.extend(listed("synchronising lines never reached", places.collect()));

@@ -2,6 +2,7 @@
 
 mod pattern;
 mod priorities;
+mod queue;
 mod replay;
 
 pub(super) use pattern::{Habit, Pattern, Places};

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::MOST_HOLDS;
+use super::queue::Queue;
 
 pub(in crate::search) struct Priorities {
     seed: u64,
@@ -17,6 +18,7 @@ pub(in crate::search) struct Priorities {
     drops: Vec<u64>,
     dropped: FxHashMap<[u32; 3], u64>,
     releases: u64,
+    queue: Queue,
 }
 
 impl Priorities {
@@ -33,6 +35,7 @@ impl Priorities {
             drops: (1..=random(0) % 4).map(moment).collect(),
             dropped: FxHashMap::default(),
             releases: 0,
+            queue: Queue::default(),
         }
     }
 
@@ -44,34 +47,28 @@ impl Priorities {
         [warp.block.index, warp.index, (lane / self.width) as u32]
     }
 
-    fn priority(&self, unit: [u32; 3]) -> u64 {
-        let initial = || xxh3_64_with_seed(unit.map(u32::to_le_bytes).as_flattened(), self.seed) | 1 << 63;
+    /// The lowest runs first.
+    fn rank(&self, unit: [u32; 3]) -> u64 {
+        let initial = || xxh3_64_with_seed(unit.map(u32::to_le_bytes).as_flattened(), self.seed) >> 1;
         self.dropped.get(&unit).copied().unwrap_or_else(initial)
-    }
-
-    /// The lanes of `rest`, unit by unit.
-    fn units(&self, mut rest: Mask) -> impl Iterator<Item = Mask> {
-        std::iter::from_fn(move || {
-            let unit = rest & Mask::MAX >> (32 - self.width) << (first_lane(rest) / self.width * self.width);
-            rest &= !unit;
-            (unit != 0).then_some(unit)
-        })
     }
 }
 
 impl Strategy for Priorities {
-    fn hold(&mut self, point: &Point) -> Mask {
-        point.group.lanes
+    fn hold(&mut self, Point { warp, group, .. }: &Point) -> Mask {
+        let mut rest = group.lanes;
+        while rest != 0 {
+            let lanes = rest & Mask::MAX >> (32 - self.width) << (first_lane(rest) / self.width * self.width);
+            self.queue.push(self.rank(self.unit(*warp, first_lane(rest))), *warp, lanes);
+            rest &= !lanes;
+        }
+        group.lanes
     }
 
     fn release(&mut self, held: &[Held]) -> Option<(usize, Mask)> {
-        let ready = held.iter().enumerate().filter(|(_, held)| !held.idle);
-        let units =
-            ready.flat_map(|(index, held)| self.units(held.group.lanes).map(move |lanes| (index, held.warp, lanes)));
-        let (index, warp, lanes) =
-            units.max_by_key(|(_, warp, lanes)| self.priority(self.unit(*warp, first_lane(*lanes))))?;
+        let (index, lanes) = self.queue.pop(held)?;
         if self.drops.contains(&self.releases) {
-            self.dropped.insert(self.unit(warp, first_lane(lanes)), u64::from(u32::MAX) - self.releases);
+            self.dropped.insert(self.unit(held[index].warp, first_lane(lanes)), 1 << 63 | self.releases);
         }
         self.releases += 1;
         Some((index, lanes))

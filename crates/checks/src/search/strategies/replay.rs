@@ -1,7 +1,9 @@
 //! Repeats the switches of a run, or some of them.
 
-use machine::{Held, Mask, Point, Row, Strategy, Switch, WarpId, first_lane, lanes};
+use machine::{Held, Mask, Point, Strategy, Switch, first_lane, lanes};
 use rustc_hash::FxHashMap;
+
+use super::queue::Queue;
 
 /// Lanes that wait once the first of them has passed `step` points. It names no instruction, and counts nothing that
 /// other threads do, so it keeps its meaning when other delays are left out.
@@ -19,39 +21,40 @@ impl Delay {
     }
 }
 
-/// By block, warp, first lane and step: the rank among releases, and the lanes.
-pub(in crate::search) struct Replay(FxHashMap<[u32; 4], (usize, Mask)>);
+pub(in crate::search) struct Replay {
+    /// Those that have yet to begin, by block, warp, first lane and step; each with its rank among releases.
+    delays: FxHashMap<[u32; 4], (u64, Mask)>,
+    queue: Queue,
+}
 
 impl Replay {
     /// `delays` are in the order of their release.
     pub fn new(delays: &[Delay]) -> Replay {
         let key = |delay: &Delay| [delay.block, delay.warp, first_lane(delay.lanes) as u32, delay.step];
-        Replay(delays.iter().enumerate().map(|(rank, delay)| (key(delay), (rank, delay.lanes))).collect())
+        Replay {
+            delays: delays.iter().zip(0..).map(|(delay, rank)| (key(delay), (rank, delay.lanes))).collect(),
+            queue: Queue::default(),
+        }
     }
-}
-
-fn keys(warp: WarpId, present: Mask, steps: &Row) -> impl Iterator<Item = [u32; 4]> {
-    lanes(present).map(move |lane| [warp.block.index, warp.index, lane as u32, steps[lane]])
 }
 
 impl Strategy for Replay {
-    fn hold(&mut self, point: &Point) -> Mask {
-        keys(point.warp, point.group.lanes, point.steps)
-            .filter_map(|key| self.0.get(&key))
-            .fold(0, |all, (_, lanes)| all | lanes)
+    fn hold(&mut self, Point { warp, group, steps, .. }: &Point) -> Mask {
+        let mut held = 0;
+        for lane in lanes(group.lanes) {
+            if let Some((rank, lanes)) = self.delays.remove(&[warp.block.index, warp.index, lane as u32, steps[lane]]) {
+                self.queue.push(rank, *warp, lanes & group.lanes);
+                held |= lanes;
+            }
+        }
+        held
     }
 
     fn release(&mut self, held: &[Held]) -> Option<(usize, Mask)> {
-        let ready = || held.iter().enumerate().filter(|(_, held)| !held.idle);
-        let due = ready()
-            .flat_map(|(index, held)| keys(held.warp, held.group.lanes, &held.steps).map(move |key| (index, key)));
-        match due.filter_map(|(index, key)| Some((self.0.get(&key)?.0, index, key))).min() {
-            Some((_, index, key)) => Some((index, self.0.remove(&key)?.1)),
-            None => Some((ready().next()?.0, Mask::MAX)),
-        }
+        self.queue.pop(held)
     }
 
     fn is_spent(&self) -> bool {
-        self.0.is_empty()
+        self.delays.is_empty()
     }
 }
