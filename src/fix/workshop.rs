@@ -11,7 +11,7 @@ use std::{env, fs};
 
 use device::{Model, Scheduling, Settings};
 use migrate::fix::{File, Observation, Output, Workshop, normalised};
-use report::{Frame, Gap, Mode, Report};
+use report::{Frame, Gap, Mode, Report, printable};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
@@ -62,17 +62,18 @@ impl<'a> Scratch<'a> {
             (Some(_), None) => {}
             (None, _) => scratch.inputs = scratch.list_inputs()?,
         }
-        let mut original = scratch.observe(&[])?;
-        if let (Err(failure), None) = (&original, &options.build) {
-            let cause = failure.message.lines().find(|line| line.contains("undefined")).unwrap_or(&failure.message);
-            say(&format!(
-                "note: the files make no program, so repairs are checked statically only ({})\n",
-                cause.trim()
-            ));
-            scratch.has_main = false;
-            original = scratch.observe(&[])?;
-        }
-        let mut original = original?;
+        let mut original = match scratch.observe(&[])? {
+            Err(failure) if options.build.is_none() => {
+                scratch.has_main = false;
+                let original = scratch.observe(&[])??;
+                let mut causes =
+                    failure.message.lines().filter(|line| line.contains("undefined") || line.contains("cannot"));
+                let cause = causes.next().map(|cause| format!("  {}\n", printable(cause.trim()))).unwrap_or_default();
+                say(&format!("note: the files make no program, so repairs are checked statically only\n{cause}"));
+                original
+            }
+            original => original?,
+        };
 
         let mut paths: BTreeSet<PathBuf> = scratch.inputs.iter().map(|path| normalised(path)).collect();
         original.inputs.extend(paths.iter().cloned());

@@ -5,11 +5,11 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::thread;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use fatbin::{Cubin, Kind};
 use migrate::scan::Scanned;
+use rayon::prelude::*;
 use report::{Frame, Gap, Site};
 use walkdir::WalkDir;
 
@@ -94,25 +94,18 @@ pub fn scan_all(inputs: Vec<Input>) -> Result<Harvest> {
     if let Some(Input::Source(request)) = inputs.iter().find(|input| matches!(input, Input::Source(_))) {
         toolchain::find(request.may_install)?;
     }
-    let workers = thread::available_parallelism().map_or(1, usize::from).min(inputs.len());
-    let (waiting, done) = (Mutex::new(inputs.iter().enumerate()), Mutex::new(Vec::new()));
-    let next = || waiting.lock().expect("no worker panics here").next();
-    let work = || {
-        while let Some((index, input)) = next() {
-            let mut harvest = Harvest::default();
+    let is_interrupted = AtomicBool::new(false);
+    let scan = |input: &Input| {
+        let mut harvest = Harvest::default();
+        if !is_interrupted.load(Ordering::Relaxed) {
             let failure = harvest.add(input).err();
-            if failure == Some(interrupt::interruption()) {
-                waiting.lock().expect("no worker panics here").by_ref().for_each(drop);
-            }
+            is_interrupted.fetch_or(failure == Some(interrupt::interruption()), Ordering::Relaxed);
             harvest.gaps.extend(failure);
-            done.lock().expect("no worker panics here").push((index, harvest));
         }
+        harvest
     };
-    thread::scope(|scope| (0..workers).for_each(|_| _ = scope.spawn(work)));
-
-    let mut done = done.into_inner().expect("no worker panicked");
-    done.sort_by_key(|(index, _)| *index);
-    Ok(done.into_iter().fold(Harvest::default(), |mut all, (_, one)| {
+    let harvests: Vec<Harvest> = inputs.par_iter().with_max_len(1).map(scan).collect();
+    Ok(harvests.into_iter().fold(Harvest::default(), |mut all, one| {
         all.kernels.extend(one.kernels);
         all.gaps.extend(one.gaps);
         all.without_ptx.extend(one.without_ptx);
@@ -145,11 +138,13 @@ impl Harvest {
         let file = File::open(path).context(cannot_read)?;
         let (mut scanned, mut lacking) = (0, 0);
         for container in fatbin::containers(&file).context(cannot_scan)? {
-            let newest = container.entries.iter().filter(|entry| entry.kind == Kind::Ptx).max_by_key(|entry| entry.arch);
+            let newest =
+                container.entries.iter().filter(|entry| entry.kind == Kind::Ptx).max_by_key(|entry| entry.arch);
             if let Some(ptx) = newest {
                 scanned += 1;
                 let module = format!("{name} ({})", container.member.unwrap_or(format!("module {scanned}")));
-                let outcome = ptx.contents(&file).context(cannot_scan).and_then(|ptx| self.add_module(&module, text(ptx)));
+                let outcome =
+                    ptx.contents(&file).context(cannot_scan).and_then(|ptx| self.add_module(&module, text(ptx)));
                 self.gaps.extend(outcome.err());
             } else if let Some(code) = container.entries.first() {
                 // nvcc's link step adds a module with no kernel.

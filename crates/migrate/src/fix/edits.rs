@@ -186,7 +186,10 @@ impl Layout<'_> {
         if needs_braces {
             let mut tokens = std::iter::successors(at.node.prev_sibling(), |node| node.prev_sibling());
             let opening = tokens.find(|node| node.kind() != "comment").map_or(start, |node| node.end_byte());
-            insert(opening, " {".into(), *at, depth);
+            match own_line {
+                true => insert(opening, " {".into(), *at, depth),
+                false => insert(start, "{ ".into(), *at, depth),
+            }
         }
         for line in before {
             match own_line {

@@ -203,7 +203,11 @@ impl Verifier<'_, '_> {
         // A launch is to blame only if memory was the same before it.
         let mut partings = differing().filter(|(launch, _)| launch.checked_sub(1).is_none_or(is_same));
         let culprit = partings.find(|(launch, after)| *launch < expected.memory.len() && !may_differ(&after.kernel));
+        // A wrong mask gave no output to compare with, and the fault may be that the call stands where it does.
+        let is_guess =
+            |problem: &Problem| problem.has_run && problem.needs.iter().any(|need| matches!(need, Need::OtherMask(_)));
         Ok(match culprit {
+            _ if !output.passed && problems.iter().any(is_guess) => Err("the program fails with it".into()),
             _ if expected.passed && !output.passed => Err("the program no longer passes in lockstep".into()),
             Some((_, after)) if expected.passed == output.passed && *is_repeatable => {
                 Err(format!("`{}` no longer computes what it did in lockstep", after.kernel))

@@ -1,9 +1,11 @@
 //! From positions and addresses to source lines and names.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use ir::{Global, Kernel, Op, Pc, Space};
 use report::{Frame, Site};
+use rustc_hash::FxHashMap;
 
 use super::search::Search;
 use super::sighting::{Habit, Position, Sighting};
@@ -22,8 +24,12 @@ pub fn scanned(kernel: &Kernel, globals: &[Global], search: Search) -> Scanned {
         seen.insert((sighting.habit, sighting.at.map(place)))
     });
 
+    let names = RefCell::new(FxHashMap::default());
     let site = |at: Position, label: String| {
-        let frames = search.study.calls.chain(at).flat_map(|at| frames(kernel, at.pc));
+        let frames = search.study.calls.chain(at).flat_map(|at| kernel.frames(at.pc)).map(|frame| {
+            let function = names.borrow_mut().entry(frame.function).or_insert_with(|| demangle(frame.function)).clone();
+            Frame { file: frame.file.into(), line: frame.line, column: frame.column, function }
+        });
         Site::new(frames.collect(), String::new(), label)
     };
     let suspect = |sighting: &Sighting| Suspect {
@@ -90,15 +96,6 @@ fn labels(kernel: &Kernel, sighting: &Sighting) -> Vec<String> {
         Habit::AbsentLane => vec!["reads a lane that takes no part".into(), format!("lane {one} stores the result")],
         Habit::Barrier => vec![format!("thread {one} waits here"), format!("while thread {other} waits here")],
     }
-}
-
-fn frames(kernel: &Kernel, pc: Pc) -> impl Iterator<Item = Frame> {
-    kernel.frames(pc).into_iter().map(|frame| Frame {
-        file: frame.file.into(),
-        line: frame.line,
-        column: frame.column,
-        function: demangle(frame.function),
-    })
 }
 
 fn memory_name(kernel: &Kernel, globals: &[Global], address: u64) -> String {

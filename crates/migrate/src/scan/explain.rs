@@ -64,7 +64,7 @@ fn reason(doubt: Doubt) -> &'static str {
         Doubt::Uniform => "each access has one address for the whole warp, as in code meant for one thread",
         Doubt::Loaded => "it hangs on values in memory",
         Doubt::Arguments => "it takes particular arguments",
-        Doubt::Shape => "it takes a block of one warp",
+        Doubt::Shape => "it takes a block of a particular size",
         Doubt::Order => "a flag, a computed mask or code that was not analysed may order the accesses",
         Doubt::Intent => "the result may not depend on it",
     }

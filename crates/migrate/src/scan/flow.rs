@@ -33,13 +33,16 @@ pub struct Flow<'a> {
     kernel: &'a Kernel,
     pub loops: Vec<Loop>,
     pub exits: FxHashMap<Pc, LoopExit>,
+    /// All that is in a loop.
+    pub repeated: FxHashSet<Pc>,
     regions: FxHashMap<Pc, Rc<Effects>>,
 }
 
 impl Flow<'_> {
     pub fn of(kernel: &Kernel) -> Flow<'_> {
-        let mut flow = Flow { kernel, loops: Vec::new(), exits: FxHashMap::default(), regions: FxHashMap::default() };
         let mut bodies = loop_bodies(kernel);
+        let (repeated, (exits, regions)) = (bodies.iter().flatten().copied().collect(), Default::default());
+        let mut flow = Flow { kernel, loops: Vec::new(), exits, repeated, regions };
         bodies.sort_by_key(FxHashSet::len);
         for (index, body) in bodies.iter().enumerate() {
             let mut exits: Vec<(Pc, Pc)> = body

@@ -21,10 +21,12 @@ mod sighting;
 mod survey;
 mod table;
 mod taint;
+mod turning;
 
 use std::convert::Infallible;
 
 use ir::{Program, Unit};
+use rayon::prelude::*;
 use report::{Gap, Site};
 
 pub use sighting::{Doubt, Habit};
@@ -71,5 +73,5 @@ pub fn module(name: &str, text: String) -> Result<Vec<Scanned>, Gap> {
         Ok(kernel) => Some(describe::scanned(&kernel, program.globals(), search::explore(&kernel))),
         Err(error) => Some(describe::malformed(name, kernel_name, &error)),
     };
-    Ok(program.kernel_names().filter_map(scan).collect())
+    Ok(Vec::from_iter(program.kernel_names()).into_par_iter().filter_map(scan).collect())
 }

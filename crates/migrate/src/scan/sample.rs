@@ -97,7 +97,7 @@ impl Sample {
         let random = scramble(key ^ self.arguments as u64);
         match self.memory {
             Memory::Large => 1024 + random % (1 << 24),
-            Memory::Small if random % 4 == 0 => random / 4 % 2,
+            Memory::Small if random.is_multiple_of(4) => random / 4 % 2,
             // As a float, this is between 2 and 32.
             Memory::Small if random % 8 == 1 => 0x4000_0000 | random >> 7,
             Memory::Small => (random / 4 % 80).wrapping_sub(8),

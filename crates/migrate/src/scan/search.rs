@@ -6,10 +6,10 @@ use ir::{Kernel, Op, Order, Preset, Special};
 use rustc_hash::FxHashSet;
 
 use super::probe::{Comparison, Study, Trace};
-use super::sample::{Arguments, Input, Memory, Sample};
+use super::sample::{Arguments, Memory, Sample};
 use super::sighting::{Doubt, Habit, Position, Sighting};
 use super::taint::Taint;
-use super::{barriers, intrinsics};
+use super::{barriers, intrinsics, turning};
 
 /// The search for arguments stops after this many samples, or once probes have taken this many steps.
 const MAX_SAMPLES: usize = 96;
@@ -48,6 +48,14 @@ pub fn explore(kernel: &Kernel) -> Search<'_> {
     }
 
     let has_barriers = kernel.code.iter().any(|instruction| matches!(instruction.op, Op::Barrier(_)));
+    if base.shape == ROWS[0] && kernel.max_threads.is_none() && (has_barriers || search.study.reached.contains(&false))
+    {
+        search.try_larger_block(&base);
+    }
+    if base.shape[1] == 1 && base.threads() > 64 && search.reads(Special::BlockSize(0)) {
+        search.excuse_strided_loops(&base);
+    }
+
     let most_steps = search.study.steps + MAX_STEPS;
     while let Some((sample, warp, comparison)) = search.waiting.pop_front() {
         if search.tried.len() >= MAX_SAMPLES || search.study.steps > most_steps {
@@ -88,6 +96,36 @@ impl Search<'_> {
         fitting
     }
 
+    /// Some code is only for blocks of more than 256 threads.
+    fn try_larger_block(&mut self, base: &Sample) {
+        let mut larger = [1024, 512].into_iter().map(|threads| Sample { shape: [threads, 1], ..base.clone() });
+        let Some(sample) = larger.find(|it| !self.study.probe_again(it, it.warps() - 1).overflows) else { return };
+        let known: Vec<_> = self.sightings.keys().copied().collect();
+        self.try_sample(&sample, &[0, sample.warps() - 1], None);
+        // A loop that steps through an array by the size of the block is simply not meant for this one.
+        for (key, sighting) in &mut self.sightings {
+            let is_branch = sighting.habit == Habit::Barrier && !self.study.is_in_loop(sighting.at);
+            if !known.contains(key) && !is_branch {
+                sighting.doubt.get_or_insert(Doubt::Shape);
+            }
+        }
+    }
+
+    /// A loop over 192 elements parts a block of 256 threads, and not one of 64.
+    fn excuse_strided_loops(&mut self, base: &Sample) {
+        let is_suspect =
+            |it: &&mut Sighting| it.habit == Habit::Barrier && it.doubt.is_none() && self.study.is_in_loop(it.at);
+        let suspects: Vec<&mut Sighting> = self.sightings.values_mut().filter(is_suspect).collect();
+        if !suspects.is_empty() {
+            let [one, other] =
+                [0, 1].map(|warp| self.study.probe_again(&Sample { shape: [64, 1], ..base.clone() }, warp));
+            let parts = |trace: &Trace| trace.sightings.iter().any(|sighting| sighting.habit == Habit::Barrier);
+            if !parts(&one) && !parts(&other) && barriers::compare(&one.stops, &other.stops).is_none() {
+                suspects.into_iter().for_each(|sighting| sighting.doubt = Some(Doubt::Shape));
+            }
+        }
+    }
+
     fn try_sample(&mut self, sample: &Sample, warps: &[u32], doubt: Option<Doubt>) {
         if !self.tried.insert(sample.clone()) {
             return;
@@ -99,7 +137,7 @@ impl Search<'_> {
             let seen = trace.sightings.iter().copied().chain(divergence);
             self.weigh(sample, warp, seen.map(|sighting| Sighting { doubt: sighting.doubt.or(doubt), ..sighting }));
             for comparison in trace.comparisons.iter().filter(|_| doubt.is_none()) {
-                let others = turning(self.study.kernel, sample, comparison);
+                let others = turning::samples(self.study.kernel, sample, comparison);
                 self.waiting.extend(others.into_iter().map(|sample| (sample, warp, *comparison)));
             }
             first.get_or_insert(trace);
@@ -143,39 +181,4 @@ impl Search<'_> {
             *known = sighting;
         }
     }
-}
-
-/// Samples that may make a comparison come out the other way. Most compare an input with something that it does not
-/// change, so moving it by the difference comes first; a few small values serve for the rest.
-fn turning(kernel: &Kernel, sample: &Sample, comparison: &Comparison) -> Vec<Sample> {
-    let mut samples = Vec::new();
-    let inputs: Vec<Input> = comparison.taint.inputs().collect();
-    for attempt in 0..6 {
-        for &input in inputs.iter().take(6) {
-            let high = match input {
-                Input::Word(index) if comparison.is_wide && inputs.contains(&Input::Word(index | 1)) => {
-                    Some(Input::Word(index | 1))
-                }
-                _ => None,
-            };
-            let word = |input| i64::from(sample.value(kernel, input));
-            let now = high.map_or(i64::from(word(input) as i32), |high| word(high) << 32 | word(input));
-            let moved = [now.wrapping_sub(comparison.difference), now.wrapping_add(comparison.difference)];
-            let nearest = moved.into_iter().filter(|value| *value >= -1).min_by_key(|value| value.unsigned_abs());
-            let value = match attempt {
-                _ if comparison.is_float => [0, 0x3f80_0000, 0xbf80_0000, 0x7e00_0000].get(attempt).copied(),
-                0..3 => nearest.map(|value| value.wrapping_add([0, 1, -1][attempt])),
-                3 => moved.into_iter().max(),
-                _ => Some([1, 0][attempt - 4]),
-            };
-            let range = if comparison.is_float || high.is_some() { 0..i64::MAX } else { -1..1 << 30 };
-            let is_allowed = |value: &i64| range.contains(value) && (*value >= 0 || matches!(input, Input::Word(_)));
-            let Some(value) = value.filter(is_allowed).filter(|_| high != Some(input)) else { continue };
-            let mut turned = sample.clone();
-            turned.chosen.push((input, value as u32));
-            turned.chosen.extend(high.map(|high| (high, (value >> 32) as u32)));
-            samples.push(turned);
-        }
-    }
-    samples
 }

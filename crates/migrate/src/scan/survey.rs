@@ -23,6 +23,9 @@ pub struct Group {
     #[serde(flatten)]
     pub finding: Finding,
     pub kernels: BTreeSet<String>,
+    /// The same, each after its file.
+    #[serde(skip)]
+    pub homes: BTreeSet<(String, String)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
 }
@@ -58,8 +61,8 @@ impl Survey {
         let skipped = kernels.iter().flat_map(|kernel| &kernel.skipped).map(|site| ((line(site), &site.label), site));
         survey.not_analysed = BTreeMap::from_iter(skipped).into_values().cloned().collect();
 
-        let mut suspects: Vec<(&Suspect, &str)> =
-            kernels.iter().flat_map(|kernel| kernel.suspects.iter().map(|one| (one, kernel.name.as_str()))).collect();
+        let mut suspects: Vec<(&Suspect, &Scanned)> =
+            kernels.iter().flat_map(|kernel| kernel.suspects.iter().map(move |one| (one, kernel))).collect();
         suspects.sort_by_key(|(suspect, _)| (suspect.severity(), line(&suspect.sites[0])));
         let mut owners: BTreeMap<(Habit, Severity, (&str, u32)), usize> = BTreeMap::new();
         for (suspect, kernel) in suspects {
@@ -71,12 +74,14 @@ impl Survey {
             let known = as_error.and_then(|all| all.first().copied());
             let known = known.or_else(|| owners_as(suspect.severity()).find_map(|key| owners.get(&key).copied()));
             let index = known.unwrap_or_else(|| {
-                survey.groups.push(Group { finding: suspect.finding(kernel), kernels: BTreeSet::new(), status: None });
+                let (kernels, homes) = Default::default();
+                survey.groups.push(Group { finding: suspect.finding(&kernel.name), kernels, homes, status: None });
                 survey.groups.len() - 1
             });
             let group = &mut survey.groups[index];
-            group.kernels.insert(kernel.into());
-            group.finding.count = group.kernels.len() as u64;
+            group.kernels.insert(kernel.name.clone());
+            group.homes.insert((kernel.file.clone(), kernel.name.clone()));
+            group.finding.count = group.homes.len() as u64;
             for site in own_sites(suspect) {
                 owners.entry(key(group.finding.severity, site)).or_insert(index);
                 if !group.finding.sites.iter().any(|known| known.same_line(site)) {

@@ -46,9 +46,12 @@ impl Survey {
 
     /// One row for all the instances of a template, and one for all of a file's kernels that have no suspect.
     fn table(&self, terminal: &Terminal) -> String {
-        let mut groups_of: BTreeMap<&str, BTreeSet<usize>> = BTreeMap::new();
+        let mut groups_of: BTreeMap<(&str, &str), BTreeSet<usize>> = BTreeMap::new();
         for (index, group) in self.groups.iter().enumerate() {
-            group.kernels.iter().for_each(|kernel| _ = groups_of.entry(kernel).or_default().insert(index));
+            group
+                .homes
+                .iter()
+                .for_each(|(file, kernel)| _ = groups_of.entry((file, kernel)).or_default().insert(index));
         }
         let is_marked = self.groups.iter().any(|group| group.status.is_some());
         let statuses = [Status::Confirmed, Status::Cleared, Status::NeverReached];
@@ -59,7 +62,7 @@ impl Survey {
         for (file, kernels) in &self.kernels {
             let mut templates: BTreeMap<&str, BTreeSet<usize>> = BTreeMap::new();
             for kernel in kernels {
-                let groups = groups_of.get(kernel.as_str()).into_iter().flatten();
+                let groups = groups_of.get(&(file.as_str(), kernel.as_str())).into_iter().flatten();
                 templates.entry(kernel.split('<').next().unwrap_or(kernel)).or_default().extend(groups);
             }
             let quiet = templates.values().filter(|groups| groups.is_empty()).count();
@@ -82,7 +85,8 @@ impl Survey {
 fn shown(group: &Group) -> Finding {
     let mut finding = group.finding.clone();
     let kernel = std::mem::take(&mut finding.kernel);
-    let others = group.kernels.len() as u64 - 1;
+    finding.sites.iter_mut().skip(2).for_each(|site| site.chain.clear());
+    let others = finding.count - 1;
     let others = if others > 0 { format!(" and {}", counted(others, "other", "others")) } else { String::new() };
     finding.notes.insert(0, format!("in kernel `{kernel}`{others}"));
     if let Some(status) = group.status {

@@ -2,7 +2,8 @@
 
 use report::{Frame, Site};
 
-use super::masks::{FULL, Place};
+use super::gates::Place;
+use super::masks::FULL;
 use super::{Advice, Repair, in_macro};
 use crate::fix::source::{Code, Deed, Project, Source};
 

@@ -1,10 +1,12 @@
 //! Turns what the faults need into edits, or into advice where no edit would be safe.
 
 mod fences;
+mod gates;
 mod intrinsics;
 mod masks;
 mod order;
 mod split;
+mod steps;
 
 use report::{Frame, Site};
 use rustc_hash::{FxHashMap, FxHashSet};

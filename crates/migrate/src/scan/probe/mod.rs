@@ -167,6 +167,10 @@ impl Study<'_> {
         trace
     }
 
+    pub fn is_in_loop(&self, positions: [Position; 2]) -> bool {
+        positions.into_iter().flat_map(|at| self.calls.chain(at)).any(|at| self.flow.repeated.contains(&at.pc))
+    }
+
     pub fn forget_comparisons(&mut self) {
         self.outcomes.clear();
     }

@@ -86,11 +86,12 @@ impl Probe<'_, '_> {
         regs.iter().for_each(|&reg| self.register_mut(reg).taint |= taint);
     }
 
-    /// Gives an instruction's results values that differ from thread to thread, and from one time to the next.
+    /// Gives an instruction's results values that count up from lane to lane, as an atomic's do.
     pub(super) fn invent(&mut self, at: Position, op: &Op, lanes: Mask) {
         for reg in op.outputs() {
             let key = (self.last_step - self.study.steps) << 40 ^ u64::from(at.pc.0 ^ reg.0) << 12;
-            let words = std::array::from_fn(|lane| self.sample.loaded(key + u64::from(32 * self.warp) + lane as u64));
+            let first = self.sample.loaded(key + u64::from(self.warp));
+            let words = std::array::from_fn(|lane| first.wrapping_add(lane as u32));
             self.write(reg, lanes, &words, Taint::LOADED | Taint::THREAD);
         }
     }

@@ -1,0 +1,121 @@
+//! What lets only some threads come to a place in the source.
+
+use super::Repair;
+use crate::fix::source::{Code, Scope};
+
+/// Something on the way to a place that lets only some threads through.
+pub enum Gate<'a> {
+    /// Those go on for which `condition`, evaluated as `statement` begins, is `wanted`.
+    Test {
+        statement: Code<'a>,
+        condition: Code<'a>,
+        wanted: bool,
+    },
+    Loop(Code<'a>),
+    /// No ballot can follow it.
+    Tangle(Code<'a>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub code: Code<'a>,
+    /// Just after the statement, and not at it.
+    pub after: bool,
+    /// Whether lanes that have left the kernel should be left out. Nothing waits for them, but a shuffle can name them.
+    pub exactly: bool,
+}
+
+impl<'a> Repair<'_, 'a> {
+    /// `open` holds the functions whose callers are being looked at.
+    pub(super) fn all_reach(&self, place: Place<'a>, scope: Scope, open: &mut Vec<Code<'a>>) -> bool {
+        self.gates(place, scope).is_empty() && place.code.function().is_none_or(|f| self.all_call(f, scope, open))
+    }
+
+    pub(super) fn all_call(&self, function: Code<'a>, scope: Scope, open: &mut Vec<Code<'a>>) -> bool {
+        if function.is_kernel() || open.contains(&function) {
+            return true;
+        }
+        open.push(function);
+        self.project
+            .callers(function)
+            .all(|code| self.all_reach(Place { code, after: false, exactly: false }, scope, open))
+    }
+
+    /// Outermost first.
+    pub(super) fn gates(&self, place: Place<'a>, scope: Scope) -> Vec<Gate<'a>> {
+        let varies = |condition: &Code<'a>| !self.project.is_uniform(*condition, scope);
+        let mut gates = Vec::new();
+        for inner in place.code.ancestors().take_while(|code| code.kind() != "function_definition") {
+            let Some(outer) = inner.parent() else { break };
+            let is = |field: &str| outer.field(field) == Some(inner);
+            let test = |condition: Option<Code<'a>>, wanted| {
+                let (condition, statement) = (condition.filter(varies)?.bare(), outer.statement()?);
+                let is_first = statement == outer || !statement.is_loop() && !condition.has_effects();
+                Some(if is_first { Gate::Test { statement, condition, wanted } } else { Gate::Tangle(outer) })
+            };
+            match outer.kind() {
+                _ if outer.is_block() => {
+                    let mut earlier = outer.children();
+                    earlier
+                        .retain(|code| code.range().end <= inner.range().start || place.after && *code == place.code);
+                    gates.extend(earlier.into_iter().rev().filter_map(|code| self.departure(code, place, scope)));
+                }
+                "if_statement" | "conditional_expression" if !is("condition") => {
+                    gates.extend(test(outer.condition(), is("consequence")));
+                }
+                "binary_expression" if is("right") && matches!(outer.operator(), "&&" | "||") => {
+                    gates.extend(test(outer.field("left"), outer.operator() == "&&"));
+                }
+                "switch_statement" if is("body") => gates.extend(outer.condition().filter(varies).map(Gate::Tangle)),
+                "lambda_expression" => gates.push(Gate::Tangle(outer)),
+                _ if outer.is_loop() && !is("initializer") => {
+                    let leaves = self.jumps(outer.field("body").unwrap_or(outer), scope, false);
+                    let lanes_leave = leaves.iter().any(|jump| jump.kind() != "continue_statement");
+                    if lanes_leave || outer.condition().or(outer.field("right")).is_some_and(|test| varies(&test)) {
+                        gates.push(Gate::Loop(outer));
+                    }
+                }
+                _ => {}
+            }
+        }
+        gates.reverse();
+        gates
+    }
+
+    /// The jumps out of `statement` that only some threads take.
+    pub(super) fn jumps(&self, statement: Code<'a>, scope: Scope, with_exits: bool) -> Vec<Code<'a>> {
+        let is_partial = |jump: &Code<'a>| {
+            let between = || jump.ancestors().take_while(|outer| statement.contains(*outer));
+            let escapes = match jump.kind() {
+                "return_statement" => with_exits || !jump.function().is_some_and(Code::is_kernel),
+                "break_statement" => !between().any(|outer| outer.is_loop() || outer.kind() == "switch_statement"),
+                "continue_statement" => !between().any(Code::is_loop),
+                kind => kind == "goto_statement",
+            };
+            let conditions = || between().filter(|outer| !outer.is_block()).filter_map(Code::condition);
+            escapes
+                && !between().any(|outer| outer.kind() == "lambda_expression")
+                && conditions().any(|condition| !self.project.is_uniform(condition, scope))
+        };
+        statement.descendants().filter(is_partial).collect()
+    }
+
+    /// The gate that an earlier statement is, if threads jump away in it.
+    fn departure(&self, statement: Code<'a>, place: Place<'a>, scope: Scope) -> Option<Gate<'a>> {
+        let simple = |jumps: Vec<Code<'a>>| {
+            let condition = guard_of(statement, &jumps)?;
+            Some(Gate::Test { statement, condition, wanted: false })
+        };
+        match self.jumps(statement, scope, false) {
+            jumps if jumps.is_empty() => simple(self.jumps(statement, scope, place.exactly)),
+            jumps => simple(jumps).or(Some(Gate::Tangle(statement))),
+        }
+    }
+}
+
+/// The condition of `if (condition) { ...; jump; }`, if that is what `statement` is and it holds no other jump.
+pub fn guard_of<'a>(statement: Code<'a>, jumps: &[Code<'a>]) -> Option<Code<'a>> {
+    let body = statement.field("consequence").filter(|_| statement.field("alternative").is_none())?;
+    let last = if body.is_block() { body.children().pop()? } else { body };
+    statement.condition().filter(|_| jumps == [last] && last.kind() != "goto_statement")
+}

@@ -1,0 +1,147 @@
+//! Where in the source the two sides of a race need threads to meet.
+
+use report::Frame;
+
+use super::split::{NEEDS_ATOMICS, assignment, updates_in_place};
+use super::{Advice, Race, Repair, frames, in_macro};
+use crate::fix::source::{Code, Deed, Scope};
+
+#[derive(Clone, Copy)]
+pub enum Step<'a> {
+    /// Between a statement's reads and its write.
+    Inside(Code<'a>),
+    /// Between an `if`'s condition and its body.
+    AfterTest(Code<'a>),
+    /// Before a statement, in a function whose caller made the first access.
+    Before(Code<'a>),
+    /// After the first of two statements of one block, and before the second.
+    Between(Code<'a>, Code<'a>),
+    /// The same, where the second comes in the next turn of a loop or the next call of a function.
+    Around(Code<'a>, Code<'a>),
+}
+
+impl<'a> Repair<'_, 'a> {
+    /// Warps run in any order, so only the text can say which side is meant to come first: the earlier one, unless a
+    /// barrier stands between them already.
+    pub(super) fn oriented(&self, race: &Race) -> Result<Race, Advice> {
+        let (([first, second], _), mut race) = (self.sides(race)?, race.clone());
+        let is_backward = if first == second { race.writes[0] } else { second.range().start < first.range().start };
+        let between = first.range().end.min(second.range().end)..first.range().start.max(second.range().start);
+        let has_barrier = self.project.calls("__syncthreads").iter().any(|call| {
+            let is_sure = call
+                .statement()
+                .and_then(Code::parent)
+                .is_some_and(|block| block.contains(first) && block.contains(second));
+            is_sure && between.contains(&call.range().start)
+        });
+        if race.scope == Scope::Block && is_backward != has_barrier {
+            race.sides.reverse();
+            race.writes.reverse();
+        }
+        Ok(race)
+    }
+
+    pub(super) fn steps(&self, race: &Race) -> Result<Vec<Step<'a>>, Advice> {
+        let ([first, second], callees) = self.sides(race)?;
+        let around = |level: usize| around(first, second, level);
+        let natural = if first == second && callees != [None; 2] && race.attempts < 2 {
+            match callees[1].and_then(|inner| child_of(inner.function()?.field("body")?, inner)) {
+                Some(statement) => Step::Before(statement),
+                None => Step::Inside(first),
+            }
+        } else if first == second {
+            if let Some(definition) = self.project.macro_in(first, |body| body.contains(';')) {
+                return Err(in_macro(definition, "put `__syncwarp()` between its accesses"));
+            }
+            let takes_turns = race.writes[0] || updates_in_place(first);
+            match around(race.attempts) {
+                Some(step) if takes_turns && (race.writes != [true; 2] || first.ancestors().any(Code::is_loop)) => {
+                    return Ok(vec![step]);
+                }
+                _ if takes_turns => return Err(NEEDS_ATOMICS.into()),
+                _ if first.kind() == "if_statement" => Step::AfterTest(first),
+                // A run between warps does not tell whether the race is within a turn or only from one to the next.
+                _ if race.scope == Scope::Block && first.ancestors().any(Code::is_loop) => {
+                    let inside = (race.attempts > 0).then_some(Step::Inside(first));
+                    return Ok(around(race.attempts.saturating_sub(1)).into_iter().chain(inside).collect());
+                }
+                _ => Step::Inside(first),
+            }
+        } else if first.contains(second) && first.kind() == "if_statement" {
+            // The compiler may have used the test's load for the body too.
+            let reads_again = assignment(second).is_some() && !updates_in_place(second) && race.writes[1];
+            let inside = (reads_again && second.touches_memory()).then_some(Step::Inside(second));
+            let further = race.attempts.checked_sub(1).and_then(around);
+            return Ok(inside.into_iter().chain([Step::AfterTest(first)]).chain(further).collect());
+        } else if first.contains(second) {
+            let inner = first.field("body").and_then(|body| child_of(body, second));
+            let earlier = inner.and_then(previous).ok_or_else(|| {
+                format!(
+                    "the test of the loop at line {} reads what its body writes. Read into a variable, and call \
+                     `__syncwarp()` before the write",
+                    first.line()
+                )
+            })?;
+            Step::Between(earlier, inner.unwrap_or(second))
+        } else {
+            let block = first.ancestors().find(|outer| outer.contains(second)).unwrap_or(first);
+            match (child_of(block, first), child_of(block, second)) {
+                (Some(one), Some(other)) if block.is_block() && one.range().start < other.range().start => {
+                    Step::Between(one, other)
+                }
+                _ if !block.is_block() && !second.contains(first) && !block.ancestors().any(Code::is_loop) => {
+                    return Err(format!(
+                        "the two sides of the branch at line {} talk to each other, and no GPU ever promised which goes \
+                         first. Make it two `if`s, with `__syncwarp()` between them",
+                        block.line()
+                    ));
+                }
+                _ => return Ok(around(race.attempts).into_iter().collect()),
+            }
+        };
+        Ok([natural].into_iter().chain(race.attempts.checked_sub(1).and_then(around)).collect())
+    }
+
+    /// The two sides' statements, in the innermost function that both are reached through by the same calls. For a side
+    /// that is in a function which that statement calls, also its statement there.
+    fn sides(&self, race: &Race) -> Result<([Code<'a>; 2], [Option<Code<'a>>; 2]), Advice> {
+        let [one, other] = race.sides.each_ref().map(frames);
+        let shared = one
+            .iter()
+            .zip(&other)
+            .take_while(|(one, other)| (&one.file, one.line, one.column) == (&other.file, other.line, other.column))
+            .count();
+        let depth = shared.min(one.len() - 1).min(other.len() - 1);
+        let statement = |frames: &[&Frame], depth: usize, writes: bool| {
+            let deed = if writes { Deed::Write } else { Deed::Read };
+            self.statement(frames[depth], if depth + 1 < frames.len() { Deed::Call } else { deed })
+        };
+        let sides = [statement(&one, depth, race.writes[0])?, statement(&other, depth, race.writes[1])?];
+        let callee =
+            |frames: &[&Frame], writes| frames.get(depth + 1).and_then(|_| statement(frames, depth + 1, writes).ok());
+        match sides[0].function() == sides[1].function() {
+            true => Ok((sides, [callee(&one, race.writes[0]), callee(&other, race.writes[1])])),
+            false => Err("the two accesses are in functions with no caller in common that can be edited. Put `__syncwarp()` between the calls".into()),
+        }
+    }
+}
+
+fn previous(statement: Code) -> Option<Code> {
+    statement.siblings().into_iter().take_while(|other| *other != statement).last()
+}
+
+fn child_of<'a>(block: Code<'a>, inner: Code<'a>) -> Option<Code<'a>> {
+    inner.ancestors().find(|code| code.parent() == Some(block))
+}
+
+/// The step in the loop around both statements that is `level` loops out, or else in their function's body.
+fn around<'a>(first: Code<'a>, second: Code<'a>, level: usize) -> Option<Step<'a>> {
+    let mut repeated = first
+        .ancestors()
+        .skip(1)
+        .filter(|outer| outer.contains(second) && (outer.is_loop() || outer.kind() == "function_definition"));
+    let body = repeated.nth(level)?.field("body")?;
+    let child = |inner: Code<'a>| if body.is_block() { child_of(body, inner) } else { Some(body) };
+    let first = child(first)?;
+    Some(Step::Around(first, child(second).unwrap_or(first)))
+}

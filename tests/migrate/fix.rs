@@ -1,0 +1,51 @@
+//! The edits that `fix` makes, those that it declines, and how it treats the user's files.
+
+use crate::{Project, assert_says, items};
+
+#[test]
+fn each_habit_gets_its_repair_or_its_advice() {
+    let project = Project::new();
+    project.write("habits.cu", include_str!("habits.cu"));
+    let outcome = project.warpcheck("fix", &["habits.cu", "--write"]);
+    assert_eq!(outcome.status, 1, "{}", outcome.stderr);
+    assert_eq!(String::from_utf8(project.read("habits.cu")).unwrap(), include_str!("habits.mended.cu"));
+
+    let of = |list: &str, kernel: &str, field: &str| {
+        let entry = items(&outcome.json[list]).iter().find(|entry| entry["kernel"] == kernel);
+        entry.unwrap_or_else(|| panic!("`{kernel}` is not in `{list}`:\n{}", outcome.stderr))[field].to_string()
+    };
+    assert_says(&of("findings", "in_a_macro", "help"), &["macro `STEP`"]);
+    assert_says(&of("findings", "absent_lanes", "help"), &["neutral value"]);
+    assert_says(&of("findings", "tagged", "help"), &["atomicAdd"]);
+    assert_says(&of("mended", "untested", "evidence"), &["static"]);
+    assert_says(&of("mended", "half_a_warp", "evidence"), &["same-output"]);
+}
+
+/// A BOM, CRLF, tabs, a Latin-1 comment, no last line end, a path with a space, and no `main`.
+#[test]
+fn a_diff_keeps_every_other_byte_and_a_second_run_changes_nothing() {
+    let header = |guard: &str, body: &str| {
+        let start = ["\u{feff}", guard, "// caf"].concat();
+        [start.as_bytes(), b"\xe9\r\n__device__ void shift(int *a)\r\n{\r\n", body.as_bytes(), b"}"].concat()
+    };
+    let original = header("", "\ta[threadIdx.x] = a[threadIdx.x + 1]; // left\r\n");
+    let mended = header(
+        "#if defined(__CUDACC__) && __CUDACC_VER_MAJOR__ < 9\r\n#define __syncwarp(...) ((void)0)\r\n#endif\r\n",
+        "\tint next = a[threadIdx.x + 1]; // left\r\n\t__syncwarp();\r\n\ta[threadIdx.x] = next;\r\n",
+    );
+    let project = Project::new();
+    project.write("my headers/shift.h", &original);
+    project.write("a.cu", "#include \"shift.h\"\n__global__ void kernel(int *a) { shift(a); }\n");
+    let include = format!("-I{}", project.path("my headers").display());
+
+    let outcome = project.warpcheck("fix", &["a.cu", &include, "--keep-cuda8"]);
+    assert_eq!(outcome.status, 0, "{}", outcome.stderr);
+    assert_says(&outcome.stderr, &["checked statically only"]);
+    assert_eq!(project.read("my headers/shift.h"), original);
+    project.write("patch", &outcome.raw_stdout);
+    project.tool("git", "apply patch");
+    assert_eq!(project.read("my headers/shift.h"), mended);
+
+    let outcome = project.warpcheck("fix", &["a.cu", &include, "--keep-cuda8"]);
+    assert_eq!((outcome.status, outcome.stdout.as_str()), (0, ""), "{}", outcome.stderr);
+}
