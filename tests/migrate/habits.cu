@@ -1,6 +1,7 @@
 // One kernel for each repair. `habits.mended.cu` is what `fix` must make of this file.
 #include <cstdio>
 
+#define KERNEL(threads) __global__ __launch_bounds__(threads)
 #define STEP(s, t, k) s[t] += s[t + k]
 
 template <int BLOCK> __global__ void unrolled(int *data) {
@@ -17,7 +18,7 @@ template <int BLOCK> __global__ void unrolled(int *data) {
   data[t] = part[t];
 }
 
-__global__ void half_a_warp(int *data) {
+KERNEL(64) void half_a_warp(int *data) {
   __shared__ volatile int s[64];
   int t = threadIdx.x;
   s[t] = data[t];
@@ -50,7 +51,7 @@ __global__ void ragged_loop(int *data, int n) {
   }
 }
 
-__device__ int from_first(int value);
+__device__ int from_first(int value, int lane = 0);
 
 __global__ void divergent_call(int *data, int n) {
   int t = threadIdx.x;
@@ -60,7 +61,7 @@ __global__ void divergent_call(int *data, int n) {
   data[t]++;
 }
 
-__device__ int from_first(int value) { return __shfl(value, 0); }
+__device__ int from_first(int value, int lane) { return __shfl(value, lane); }
 
 __global__ void active_mask(int *data, int n) {
   if (threadIdx.x >= n) return;

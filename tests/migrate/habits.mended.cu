@@ -1,6 +1,7 @@
 // One kernel for each repair. `habits.mended.cu` is what `fix` must make of this file.
 #include <cstdio>
 
+#define KERNEL(threads) __global__ __launch_bounds__(threads)
 #define STEP(s, t, k) s[t] += s[t + k]
 
 template <int BLOCK> __global__ void unrolled(int *data) {
@@ -21,7 +22,7 @@ template <int BLOCK> __global__ void unrolled(int *data) {
   data[t] = part[t];
 }
 
-__global__ void half_a_warp(int *data) {
+KERNEL(64) void half_a_warp(int *data) {
   __shared__ volatile int s[64];
   int t = threadIdx.x;
   s[t] = data[t];
@@ -70,19 +71,19 @@ __global__ void ragged_loop(int *data, int n) {
   }
 }
 
-__device__ int from_first(int value, unsigned mask = 0xffffffffu);
+__device__ int from_first(int value, int lane = 0, unsigned mask = 0xffffffffu);
 
 __global__ void divergent_call(int *data, int n) {
   int t = threadIdx.x;
   const unsigned mask = __ballot_sync(0xffffffffu, !(t % 32 < n));
   const unsigned mask3 = __ballot_sync(0xffffffffu, t % 32 < n);
-  if (t % 32 < n) data[t] = from_first(data[t], mask3);
+  if (t % 32 < n) data[t] = from_first(data[t], 0, mask3);
   else { const unsigned mask2 = __ballot_sync(mask, t > 60); data[t] = t > 60 ? __all_sync(mask2, t > 61) : 9; }
   __syncthreads();
   data[t]++;
 }
 
-__device__ int from_first(int value, unsigned mask) { return __shfl_sync(mask, value, 0); }
+__device__ int from_first(int value, int lane, unsigned mask) { return __shfl_sync(mask, value, lane); }
 
 __global__ void active_mask(int *data, int n) {
   const unsigned mask = __ballot_sync(0xffffffffu, !(threadIdx.x >= n));

@@ -57,7 +57,7 @@ pub fn mend(
     files: Vec<File>,
     keep_cuda8: bool,
 ) -> Result<Outcome, Gap> {
-    let sources: Vec<Source> = files.into_iter().map(Source::parse).collect();
+    let sources = Source::parse_all(&files);
     let project = Project::new(&sources);
     let mut problems = problem::all_in(&original);
     for source in sources.iter().filter(|source| original.inputs.contains(&source.file.path)) {

@@ -59,7 +59,9 @@ impl Outcome {
         for finding in &self.declined {
             let message = format!("not mended: {}", finding.message);
             let notes = finding.notes.iter().filter(|note| note.starts_with("a patch")).cloned().collect();
-            report.findings.push(Finding { message, notes, kernel: String::new(), ..finding.clone() });
+            let mut shown = Finding { message, notes, kernel: String::new(), ..finding.clone() };
+            shown.sites.iter_mut().skip(2).for_each(|site| site.chain.clear());
+            report.findings.push(shown);
         }
         let mut text = terminal.render(&report);
         for Mended { finding, evidence } in &self.mended {

@@ -122,8 +122,7 @@ impl<'a> Repair<'_, 'a> {
         let (project, called) = (self.project, function.declared_name().unwrap_or_default());
         let count = function.parameters().len();
         let alike = project.functions(called).iter().copied().filter(|other| other.parameters().len() == count);
-        let is_plain =
-            |f: &Code<'a>| f.parameters().iter().all(|parameter| parameter.kind() == "parameter_declaration");
+        let is_plain = |f: &Code<'a>| f.parameter_list().is_some_and(|list| !list.text().contains("..."));
         let prototypes = Vec::from_iter(project.declared(called).iter().filter_map(|declarator| declarator.parent()));
         if prototypes.len() > project.functions(called).len()
             || !project.functions(called).iter().chain(&prototypes).all(is_plain)
@@ -156,7 +155,11 @@ impl<'a> Repair<'_, 'a> {
         for call in project.callers(function) {
             let mask = self.mask(Place { code: call, after: false, exactly: false })?;
             if let Some(list) = call.field("arguments").filter(|_| mask != FULL) {
-                let (range, text) = append(list, mask);
+                // The arguments that it left to their defaults now have one after them.
+                let declared = prototypes.first().unwrap_or(&function).parameters();
+                let defaults = declared.iter().skip(call.arguments().len()).filter_map(|it| it.field("default_value"));
+                let arguments = Vec::from_iter(defaults.map(Code::one_line).chain([mask]));
+                let (range, text) = append(list, arguments.join(", "));
                 self.edits.replace(list, range, text);
             }
         }

@@ -153,10 +153,10 @@ impl<'a> Code<'a> {
     }
 
     pub fn is_kernel(self) -> bool {
-        self.head().into_iter().any(|part| part.text().contains("__global__"))
-            || self
-                .field("declarator")
-                .is_some_and(|name| self.text_of(self.range().start..name.range().start).contains("__global__"))
+        let end = self.field("declarator").unwrap_or(self).range().start;
+        let before = self.node.prev_sibling().map_or(0, |earlier| earlier.end_byte());
+        self.text_of(self.range().start..end).contains("__global__")
+            || self.source.kernel_macros.iter().any(|at| (before..end).contains(at))
     }
 
     /// The expression that a branch or a loop tests.

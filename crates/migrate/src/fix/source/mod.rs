@@ -3,6 +3,7 @@
 mod code;
 mod locate;
 mod names;
+mod specifiers;
 mod spread;
 
 use std::path::{Component, Path, PathBuf};
@@ -12,6 +13,7 @@ use tree_sitter::{Parser, Tree};
 
 pub use code::Code;
 pub use locate::Deed;
+use specifiers::Specifiers;
 pub use spread::Scope;
 
 /// A file that `fix` may read and edit.
@@ -26,15 +28,23 @@ pub struct File {
 pub struct Source {
     pub file: File,
     tree: Tree,
+    /// Where macros stand for `__global__`.
+    kernel_macros: Vec<usize>,
 }
 
 impl Source {
-    pub fn parse(file: File) -> Source {
+    pub fn parse_all(files: &[File]) -> Vec<Source> {
+        let specifiers = Specifiers::of(files);
+        files.iter().map(|file| Source::parse(file.clone(), &specifiers)).collect()
+    }
+
+    fn parse(file: File, specifiers: &Specifiers) -> Source {
         let mut parser = Parser::new();
         parser.set_language(&tree_sitter_cuda::LANGUAGE.into()).expect("the grammar suits the parser");
         // Bytes that are not UTF-8 stand only in comments and strings. Blanks keep every offset.
-        let plain: Vec<u8> = file.text.iter().map(|&byte| if byte.is_ascii() { byte } else { b' ' }).collect();
-        Source { tree: parser.parse(plain, None).expect("parsing has no time limit"), file }
+        let mut plain: Vec<u8> = file.text.iter().map(|&byte| if byte.is_ascii() { byte } else { b' ' }).collect();
+        let kernel_macros = specifiers.blank(&mut plain);
+        Source { kernel_macros, tree: parser.parse(plain, None).expect("parsing has no time limit"), file }
     }
 
     pub fn root(&self) -> Code<'_> {
@@ -91,10 +101,12 @@ impl<'a> Project<'a> {
 
     /// The calls that may be of this function.
     pub fn callers(&self, function: Code<'a>) -> impl Iterator<Item = Code<'a>> {
-        let parameters = function.parameters();
-        let required = parameters.iter().filter(|parameter| parameter.kind() == "parameter_declaration").count();
-        let calls = self.calls(function.declared_name().unwrap_or_default()).iter().copied();
-        calls.filter(move |call| (required..=parameters.len()).contains(&call.arguments().len()))
+        let (name, count) = (function.declared_name().unwrap_or_default(), function.parameters().len());
+        let declarations = self.declared(name).iter().filter_map(|declarator| declarator.parent()).chain([function]);
+        let lists = declarations.map(Code::parameters).filter(|list| list.len() == count);
+        let required = lists.map(|list| list.iter().filter(|it| it.kind() == "parameter_declaration").count()).min();
+        let fits = move |call: &Code| (required.unwrap_or(count)..=count).contains(&call.arguments().len());
+        self.calls(name).iter().copied().filter(fits)
     }
 
     /// A macro of the project's own that `code` uses, and whose body `is_it`.
