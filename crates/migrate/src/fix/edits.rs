@@ -200,7 +200,7 @@ impl Layout<'_> {
         let closing = needs_braces.then(|| ("\u{8}}".to_owned(), *at));
         for (line, origin) in after.iter().chain(&closing) {
             let (indent, line) = line.strip_prefix('\u{8}').map_or((&indent, &line[..]), |line| (&outer_indent, line));
-            match self.end_of_line(end).filter(|_| own_line || !needs_braces) {
+            match self.end_of_line(end).filter(|_| own_line) {
                 Some(offset) => insert(offset, format!("{line_end}{indent}{line}"), *origin, -depth),
                 None => insert(end, format!(" {line}"), *origin, -depth),
             }

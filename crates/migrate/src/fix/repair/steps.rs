@@ -43,7 +43,19 @@ impl<'a> Repair<'_, 'a> {
 
     pub(super) fn steps(&self, race: &Race) -> Result<Vec<Step<'a>>, Advice> {
         let ([first, second], callees) = self.sides(race)?;
-        let around = |level: usize| around(first, second, level);
+        let turns = self.turns(race, first, second);
+        let around = |level: usize| turns.get(level).copied();
+        // Where lanes take turns at calling a function, they have to meet in its caller.
+        let is_in_turns =
+            first.function().is_some_and(|function| !self.all_call(function, race.scope, &mut Vec::new()));
+        if is_in_turns
+            && race.attempts == 0
+            && first != second
+            && turns.len() > 1
+            && !first.ancestors().any(Code::is_loop)
+        {
+            return Ok(turns[..1].into());
+        }
         let natural = if first == second && callees != [None; 2] && race.attempts < 2 {
             match callees[1].and_then(|inner| child_of(inner.function()?.field("body")?, inner)) {
                 Some(statement) => Step::Before(statement),
@@ -55,7 +67,7 @@ impl<'a> Repair<'_, 'a> {
             }
             let takes_turns = race.writes[0] || updates_in_place(first);
             match around(race.attempts) {
-                Some(step) if takes_turns && (race.writes != [true; 2] || first.ancestors().any(Code::is_loop)) => {
+                Some(step) if takes_turns && (race.writes != [true; 2] || turns.len() > 1) => {
                     return Ok(vec![step]);
                 }
                 _ if takes_turns => return Err(NEEDS_ATOMICS.into()),
@@ -102,6 +114,19 @@ impl<'a> Repair<'_, 'a> {
         Ok([natural].into_iter().chain(race.attempts.checked_sub(1).and_then(around)).collect())
     }
 
+    /// A step for each loop around both sides, from the innermost out through the callers, and last for their function.
+    fn turns(&self, race: &Race, first: Code<'a>, second: Code<'a>) -> Vec<Step<'a>> {
+        let calls = frames(&race.sides[0]).into_iter().filter_map(|frame| self.project.statement(frame, Deed::Call));
+        let mut pairs =
+            Vec::from_iter(calls.take_while(|call| call.function() != first.function()).map(|call| (call, call)));
+        pairs.push((first, second));
+        let in_loops = pairs.into_iter().rev().flat_map(|(first, second)| {
+            let loops = first.ancestors().skip(1).filter(move |outer| outer.is_loop() && outer.contains(second));
+            loops.filter_map(move |the_loop| between_turns(the_loop, first, second))
+        });
+        in_loops.chain(first.function().and_then(|function| between_turns(function, first, second))).collect()
+    }
+
     /// The two sides' statements, in the innermost function that both are reached through by the same calls. For a side
     /// that is in a function which that statement calls, also its statement there.
     fn sides(&self, race: &Race) -> Result<([Code<'a>; 2], [Option<Code<'a>>; 2]), Advice> {
@@ -134,13 +159,9 @@ fn child_of<'a>(block: Code<'a>, inner: Code<'a>) -> Option<Code<'a>> {
     inner.ancestors().find(|code| code.parent() == Some(block))
 }
 
-/// The step in the loop around both statements that is `level` loops out, or else in their function's body.
-fn around<'a>(first: Code<'a>, second: Code<'a>, level: usize) -> Option<Step<'a>> {
-    let mut repeated = first
-        .ancestors()
-        .skip(1)
-        .filter(|outer| outer.contains(second) && (outer.is_loop() || outer.kind() == "function_definition"));
-    let body = repeated.nth(level)?.field("body")?;
+/// The step that parts one run of the body of a loop or a function from the next.
+fn between_turns<'a>(repeated: Code<'a>, first: Code<'a>, second: Code<'a>) -> Option<Step<'a>> {
+    let body = repeated.field("body")?;
     let child = |inner: Code<'a>| if body.is_block() { child_of(body, inner) } else { Some(body) };
     let first = child(first)?;
     Some(Step::Around(first, child(second).unwrap_or(first)))
