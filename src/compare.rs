@@ -18,6 +18,8 @@ pub fn perform(job: &Job, report: &mut Report) -> Result<()> {
     }
     let mut subject = Subject::of(job, true)?;
     let settings = Settings { snapshots: true, ..job.schedule.settings(Mode::Run, Model::Volta)? };
+    // Machine code says itself which side is the taken one.
+    let may_flip = subject.usual_model() == Model::Volta;
     let mut run = |name: String, scheduling: Scheduling, report: &mut Report| -> Result<(Run, Scheduling)> {
         let (own, ending) = subject.run_unseen(Settings { scheduling: scheduling.clone(), ..settings.clone() })?;
         if let Some(gap) = own.gaps.first() {
@@ -36,8 +38,9 @@ pub fn perform(job: &Job, report: &mut Report) -> Result<()> {
     for model in Model::ALL {
         let usual = run(model.name().into(), Scheduling { model, ..Scheduling::default() }, report)?;
         let flipped = Scheduling { model, fallthrough_first: true, token: None };
-        let flipped =
-            model.has_stack().then(|| run(format!("{} flipped", model.name()), flipped, report)).transpose()?;
+        let flipped = (model.has_stack() && may_flip)
+            .then(|| run(format!("{} flipped", model.name()), flipped, report))
+            .transpose()?;
         let flipped = flipped.filter(|(flipped, _)| !flipped.ends_like(&usual.0));
         columns.extend([usual].into_iter().chain(flipped));
     }

@@ -67,7 +67,7 @@ fn a_witness_has_one_switch_and_replays_only_on_its_own_launch() {
 #[test]
 fn a_token_of_version_1_replays() {
     let outcome =
-        kernel(&Project::new(), "run", SWAP, "--block 2 --print-buffers --schedule w1:FINGERPRINT.1:volta:0.0.2.0");
+        kernel(&Project::new(), "run", SWAP, "--block 2 --print-buffers --schedule w1:de7601d6.1:volta:0.0.2.0");
     assert_eq!(outcome.json["buffers"][0].as_array().unwrap()[32..34], [0, 0], "{}", outcome.stderr);
 }
 

@@ -1,5 +1,6 @@
 // CUB at the level of a warp and of the device, and libcu++'s atomics.
 #include "expect.h"
+#include <cub/device/device_merge_sort.cuh>
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_select.cuh>
 #include <cub/warp/warp_reduce.cuh>
@@ -9,6 +10,10 @@
 constexpr int COUNT = 20000;
 
 __global__ void number(int *values) { values[blockIdx.x * 100 + threadIdx.x] = (blockIdx.x * 100 + threadIdx.x) / 4; }
+
+struct ByLastDigit {
+  __device__ bool operator()(int a, int b) const { return a % 10 < b % 10; }
+};
 
 __global__ void in_warps(int *out) {
   __shared__ cub::WarpReduce<int>::TempStorage reduce;
@@ -47,5 +52,10 @@ int main() {
   OK(cub::DeviceReduce::Sum(scratch, bytes, values, out, COUNT));
   OK(cub::DeviceSelect::Unique(scratch, bytes, values, distinct, out + 1, COUNT));
   EXPECT(fetch(out) == 4 * (4999 * 5000 / 2) && fetch(out + 1) == 5000 && fetch(distinct + 4321) == 4321);
+  OK(cub::DeviceMergeSort::StableSortKeys(scratch, bytes, distinct, 5000, ByLastDigit()));
+  EXPECT(fetch(distinct + 501) == 11);
+  // In place, a block writes where earlier ones have read.
+  OK(cub::DeviceSelect::Unique(scratch, bytes, values, values, out, COUNT));
+  EXPECT(fetch(values + 4321) == 4321);
   return verdict();
 }

@@ -79,6 +79,8 @@ pub(super) struct Block {
     pub has_observed: bool,
     /// Whether any has fenced, or been handed anything but a barrier's order.
     pub has_carried: bool,
+    /// Other blocks' barriers, as far as flags alone have told of them.
+    pub heard: Knowledge,
     carried: Carried,
     warps: Vec<Warp>,
     /// What the warps that have arrived at each counted barrier brought.
@@ -307,6 +309,13 @@ impl Block {
         }
         self.release_fences(warp, 1 << lane, &mut all);
         all.released
+    }
+
+    /// What it has heard, and its own last barrier.
+    pub fn news(&self) -> Knowledge {
+        let mut news = Knowledge::of_warp(self.blocks, self.index, self.barrier, 0, &Row::default());
+        news.learn(&self.heard);
+        news
     }
 
     pub fn knowledge_now(&self, warp: usize, lanes: Mask, now: u32) -> Knowledge {

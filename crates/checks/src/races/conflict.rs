@@ -14,6 +14,8 @@ pub(crate) enum Harm {
     Race,
     /// Legal by the memory model, and nearly always a missing barrier.
     VolatileBetweenWarps,
+    /// A write after a read that only a flag with no fence says is over.
+    OnlyHeardOf,
     SameValue,
     /// A read, and a write of what was there already, as algorithms make that work in place.
     Unchanged,
@@ -165,6 +167,10 @@ impl Search<'_> {
         let is_plain_store = |role: Role| role.contains(Role::WRITES) && !role.contains(Role::OBSERVES);
         if is_plain_store(old.role) && self.repeats_value(lane) {
             harm = Harm::SameValue;
+        }
+        let is_others_read = !old.role.contains(Role::WRITES) && old.block != self.new.block;
+        if is_others_read && self.block.heard.known(old.block, old.warp.into(), authors, old.time) != 0 {
+            harm = harm.max(Harm::OnlyHeardOf);
         }
         let side = |of: &Footprint, lanes| Side {
             position: of.position,

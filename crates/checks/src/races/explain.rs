@@ -41,7 +41,7 @@ fn kind(race: &Race) -> Kind {
 fn severity(race: &Race) -> Severity {
     match race.harm {
         Harm::Race => Severity::Error,
-        Harm::VolatileBetweenWarps => Severity::Warning,
+        Harm::VolatileBetweenWarps | Harm::OnlyHeardOf => Severity::Warning,
         Harm::SameValue | Harm::Unchanged | Harm::OnlyAGuess => Severity::Note,
     }
 }
@@ -85,6 +85,9 @@ fn explain(scene: Scene, race: &Race) -> Draft {
     (draft.finding.severity, draft.subject) = (severity(race), subject);
     match race.harm {
         Harm::SameValue => draft.note("both write the same value, so their order cannot change the result"),
+        Harm::OnlyHeardOf => draft
+            .note("the reader's block passed a barrier and then raised a flag, which the writer's has seen; that is safe once the value read has been used, but the memory model asks for fences")
+            .help("put `__threadfence()` before the flag is written, and again after it is read"),
         Harm::Unchanged => {
             draft.note("the write stores what was there already, so with this input the read gets one value either way")
         }
@@ -114,6 +117,9 @@ fn within_a_warp(scene: Scene, race: &Race, mut draft: Draft) -> Draft {
              second; since Volta every lane has its own program counter, and may run ahead"
         }
     });
+    if scene.model.has_stack() {
+        return draft.help("do the second access after the lanes have rejoined: with no return inside the branch, or behind `__syncthreads()`");
+    }
     let between = scene.kernel().code.get(first.position.pc.index()..second.position.pc.index()).unwrap_or_default();
     let has_between = |is_it: fn(&Op) -> bool| between.iter().any(|instruction| is_it(&instruction.op));
     let is_volatile = |side: &Side| matches!(&scene.kernel()[side.position.pc].op, Op::Load(t) | Op::Store(t) if t.order.strength == Strength::Volatile);

@@ -19,6 +19,7 @@ mod deferred;
 mod explain;
 mod footprint;
 mod guesses;
+mod hearsay;
 mod history;
 mod knowledge;
 mod shadow;
@@ -33,6 +34,7 @@ use deferred::Deferred;
 pub(crate) use explain::report;
 use footprint::{Footprint, Role};
 use guesses::Guesses;
+use hearsay::Hearsay;
 use ir::{Barrier, CollectiveKind, Copies, Fence, Kernel, Op, Order, Transfer};
 use machine::{
     Access, Active, AllocationId, AtomicEffect, BlockId, Group, Half, Launch, Mask, Meeting, Memory, Observer, Place,
@@ -45,6 +47,7 @@ pub(crate) struct Detector<'a> {
     kernel: &'a Kernel,
     clocks: Clocks,
     signals: Signals,
+    hearsay: Hearsay,
     shadow: Shadow,
     guesses: Guesses,
     deferred: Deferred,
@@ -81,7 +84,19 @@ impl<'a> Detector<'a> {
         let (deferred, (signals, guesses, in_flight, found)) = (Deferred::new(kernel.shared.len()), Default::default());
         let is_plain = |order: Order| !order.is_strong() && !order.may_be_guess;
         let is_deferrable = kernel.code.iter().map(|instruction| instruction.op.order().is_none_or(is_plain)).collect();
-        Detector { kernel, clocks, signals, shadow, guesses, deferred, is_deferrable, in_flight, abreast: None, found }
+        Detector {
+            kernel,
+            hearsay: Hearsay::new(kernel),
+            clocks,
+            signals,
+            shadow,
+            guesses,
+            deferred,
+            is_deferrable,
+            in_flight,
+            abreast: None,
+            found,
+        }
     }
 
     /// Before Volta, lanes that run an instruction together have all finished the one before.
@@ -122,6 +137,7 @@ impl<'a> Detector<'a> {
         let role = Role::of(order, access.place, false, true);
         if order.is_strong() {
             self.clocks.tick();
+            self.hearsay.hear(&mut self.clocks, active.warp.block, access);
             lanes(access.lanes).for_each(|lane| self.signals.read(&mut self.clocks, active.warp, lane, access, order));
         }
         if order.may_be_guess && !role.is_atomic() {
@@ -149,6 +165,9 @@ impl<'a> Detector<'a> {
         }
         self.catch_up(active, access);
         self.leave_all(active, access, role, Some(Stored { store, memory }));
+        if store.order.is_strong() {
+            self.hearsay.tell(&mut self.clocks, active.warp.block, access);
+        }
         if store.order.is_strong() && self.signals.is_moved_by(self.clocks.block(active.warp.block), store.order, false)
         {
             lanes(access.lanes)
