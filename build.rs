@@ -15,8 +15,14 @@ fn main() {
         println!("cargo::rerun-if-changed={input}");
     }
     let out = PathBuf::from(variable("OUT_DIR"));
-    build_stand_in(&out);
-    SONAMES.iter().for_each(|soname| build_alias(&out, soname));
+    println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    if env::var_os("CLIPPY_ARGS").is_some() {
+        // Linting links nothing, so it is spared minutes of building.
+        SONAMES.iter().chain([&STAND_IN]).for_each(|name| fs::write(out.join(name), "").expect("OUT_DIR is writable"));
+    } else {
+        build_stand_in(&out);
+        SONAMES.iter().for_each(|soname| build_alias(&out, soname));
+    }
 
     let mut hasher = DefaultHasher::new();
     for name in SONAMES.iter().chain([&STAND_IN]) {
@@ -37,9 +43,6 @@ fn build_stand_in(out: &Path) {
     cargo.arg("--target-dir").arg(&folder).args((profile == "release").then_some("--release"));
     // Sharing the outer Cargo's build folder would mean waiting for its lock for ever.
     cargo.env("CARGO_BUILD_BUILD_DIR", &folder);
-    for lint_setting in ["RUSTC_WORKSPACE_WRAPPER", "CLIPPY_ARGS"] {
-        cargo.env_remove(lint_setting);
-    }
     run(&mut cargo);
     fs::copy(folder.join(target).join(profile).join(STAND_IN), out.join(STAND_IN)).expect("Cargo built the stand-in");
 }

@@ -1,6 +1,8 @@
 //! `check`, `explore` and `run`: one run of the target, and what the program's own check says of other schedules.
 
-use device::{Scheduling, Search, Settings};
+use std::time::{Duration, Instant};
+
+use device::{Scheduling, Search, Settings, Token};
 use report::{Finding, Gap, Kind, Mode, Report, Severity, Verdict, Witness};
 
 use crate::arguments::Job;
@@ -8,8 +10,9 @@ use crate::error::Result;
 use crate::program::Ending;
 use crate::subject::Subject;
 
-/// How often the whole program may run again.
-const MOST_RERUNS: usize = 24;
+/// After so many runs of the whole program and so much time, only each finding's first schedule is tried.
+const RERUNS: usize = 24;
+const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Returns the program's exit status.
 pub fn perform(job: &Job, search: Search, report: &mut Report) -> Result<u8> {
@@ -21,8 +24,15 @@ pub fn perform(job: &Job, search: Search, report: &mut Report) -> Result<u8> {
     let outcome = ending.and_then(|ending| {
         vet_options(&settings, report)?;
         if report.mode == Mode::Check {
-            Jury { subject: &mut subject, settings: &settings, usual: &ending, reruns: 0, is_repeatable: None }
-                .sit(report)?;
+            Jury {
+                subject: &mut subject,
+                settings: &settings,
+                usual: &ending,
+                reruns: 0,
+                start: Instant::now(),
+                is_repeatable: None,
+            }
+            .sit(report)?;
             judge_ending(&ending, report);
         }
         Ok(ending.code())
@@ -95,6 +105,7 @@ struct Jury<'j, 'a> {
     settings: &'j Settings,
     usual: &'j Ending,
     reruns: usize,
+    start: Instant,
     /// Whether the program ends as it did when it is merely run again, once that is known.
     is_repeatable: Option<bool>,
 }
@@ -111,7 +122,7 @@ impl Jury<'_, '_> {
             if is_note && explained.contains(&finding.kernel) {
                 continue;
             }
-            match self.hear(finding)? {
+            match self.hear(finding, report.launches.get(&finding.kernel).copied().unwrap_or(1))? {
                 Some(true) if is_note => {
                     finding.severity = Severity::Error;
                     explained.push(finding.kernel.clone());
@@ -121,7 +132,10 @@ impl Jury<'_, '_> {
                     finding.excuse("the program's own check passes under these schedules too, so this may be meant")
                 }
                 None => {
-                    finding.excuse("this may be meant, as where atomics hand out slots; with `--rerun` the program's own check decides");
+                    finding.excuse(match self.subject.may_rerun {
+                        true => "this may be meant; the program's own check could not judge all of these schedules",
+                        false => "this may be meant, as where atomics hand out slots; with `--rerun` the program's own check decides",
+                    });
                     report.also_left_out.insert("whether the program minds the outcomes that vary".into());
                 }
             }
@@ -140,42 +154,52 @@ impl Jury<'_, '_> {
     }
 
     /// Whether one of the finding's schedules turns the program's verdict, and so becomes its witness; `None` if unknown.
-    fn hear(&mut self, finding: &mut Finding) -> Result<Option<bool>> {
+    fn hear(&mut self, finding: &mut Finding, launches: u64) -> Result<Option<bool>> {
         let Some(first) = finding.witness.as_mut().filter(|_| self.subject.may_rerun) else { return Ok(None) };
-        let alternatives = std::mem::take(&mut first.alternatives);
-        for witness in [first.clone()].into_iter().chain(alternatives) {
-            if self.reruns == MOST_RERUNS {
+        let (alternatives, mut has_heard_all) = (std::mem::take(&mut first.alternatives), true);
+        for (index, witness) in [first.clone()].into_iter().chain(alternatives).enumerate() {
+            if index > 0 && self.reruns >= RERUNS && self.start.elapsed() > PATIENCE {
                 return Ok(None);
             }
-            self.reruns += 1;
-            let scheduling = Scheduling { token: witness.schedule.parse().ok(), ..self.settings.scheduling.clone() };
-            let Some(ending) = self.rerun(scheduling)?.filter(|ending| ending.has_failed() != self.usual.has_failed())
-            else {
-                continue;
-            };
-            if !self.is_repeatable()? {
-                return Ok(None);
+            let token: Token = witness.schedule.parse().map_err(Gap::new)?;
+            // A later launch may overwrite what one went wrong with.
+            for token in [token.clone()].into_iter().chain((launches > 1).then(|| token.for_all_alike())) {
+                self.reruns += 1;
+                let (schedule, fallthrough_first) = (token.to_string(), token.fallthrough_first);
+                match self.rerun(Scheduling { token: Some(token), fallthrough_first, ..self.settings.scheduling })? {
+                    Some((has_failed, words)) if has_failed != self.usual.has_failed() => {
+                        if !self.is_repeatable()? {
+                            return Ok(None);
+                        }
+                        *first = Witness {
+                            schedule,
+                            program: Some(format!("under this schedule the program {words}")),
+                            ..witness
+                        };
+                        return Ok(Some(true));
+                    }
+                    outcome => has_heard_all &= outcome.is_some(),
+                }
             }
-            *first = Witness { program: Some(format!("under this schedule the program {ending}")), ..witness };
-            return Ok(Some(true));
         }
-        Ok(Some(false))
+        Ok(has_heard_all.then_some(false))
     }
 
     fn is_repeatable(&mut self) -> Result<bool> {
         if self.is_repeatable.is_none() {
             let ending = self.rerun(self.settings.scheduling.clone())?;
-            self.is_repeatable = Some(ending.is_some_and(|ending| ending.has_failed() == self.usual.has_failed()));
+            self.is_repeatable = Some(ending.is_some_and(|(has_failed, _)| has_failed == self.usual.has_failed()));
         }
         Ok(self.is_repeatable == Some(true))
     }
 
-    /// `None` if the run says nothing about the program.
-    fn rerun(&mut self, mut scheduling: Scheduling) -> Result<Option<Ending>> {
-        scheduling.fallthrough_first =
-            scheduling.token.as_ref().map_or(scheduling.fallthrough_first, |token| token.fallthrough_first);
+    /// Whether the program failed, and how it ended; `None` if the run says nothing about it.
+    fn rerun(&mut self, scheduling: Scheduling) -> Result<Option<(bool, String)>> {
         let (report, ending) =
             self.subject.run_unseen(Settings { mode: Mode::Run, scheduling, ..self.settings.clone() })?;
-        Ok((report.gaps.is_empty() && !report.halted).then_some(ending))
+        Ok(match report.findings.first().filter(|_| report.halted) {
+            Some(fault) => Some((true, format!("was stopped in `{}`: {}", fault.kernel, fault.message))),
+            None => report.gaps.is_empty().then(|| (ending.has_failed(), ending.to_string())),
+        })
     }
 }

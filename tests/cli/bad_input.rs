@@ -15,7 +15,7 @@ fn command_lines_that_make_no_sense() {
         (&["notes.txt"], &["is not an executable"]),
         (&["true", "4"], &["unexpected argument `4`", "after `--`"]),
         (&["true", "--arch", "sm_80"], &["applies only to .cu files"]),
-        (&["a.cu", "--model", "pascal"], &["pascal", "volta"]),
+        (&["a.cu", "--model", "kepler"], &["kepler", "volta"]),
         (&["a.cu", "--arch", "ampere"], &["ampere", "compute_75"]),
         (&["a.cu", "--block", "32"], &["only to a .ptx file"]),
         (&["a.cu", "-o", "a"], &["`-o` cannot be used"]),

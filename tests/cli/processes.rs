@@ -59,8 +59,9 @@ fn a_clean_program_gets_its_verdict_and_no_other_noise() {
     let outcome = act("check", "fill fill");
     assert_clean(&outcome, "");
     let lines: Vec<&str> = outcome.stderr.lines().collect();
-    assert!(lines[0].starts_with("not checked: races between streams"), "{}", outcome.stderr);
-    assert_eq!(lines[1..], ["clean: 0 errors in 2 launches of 1 kernel"]);
+    assert_eq!(lines[0], "kernels that never ran: `hang`, `race`");
+    assert!(lines[1].starts_with("not checked: races between streams"), "{}", outcome.stderr);
+    assert_eq!(lines[2..], ["clean: 0 errors in 2 launches of 1 kernel"]);
 }
 
 #[test]

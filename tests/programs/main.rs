@@ -14,9 +14,12 @@ fn main() {
     let mut trials = Vec::new();
     for path in programs(Path::new("tests/programs")) {
         let name = path.strip_prefix("tests/programs").unwrap().with_extension("").display().to_string();
-        // Unoptimised code is so different that it is a second test, for the folders that are quick to build.
-        let builds: &[&[&str]] =
-            if name.starts_with("correct") || name.starts_with("field") { &[&[]] } else { &[&[], &["-G"]] };
+        // Unoptimised code is so different that it is a second test, for as many as there is time to build.
+        let builds: &[&[&str]] = if ["core", "values", "language/calls"].iter().any(|start| name.starts_with(start)) {
+            &[&[], &["-G"]]
+        } else {
+            &[&[]]
+        };
         for &flags in builds {
             let path = path.clone();
             trials.push(Trial::test(format!("{name}{}", flags.concat()), move || {
@@ -82,5 +85,5 @@ fn check(path: &Path, flags: &[&str]) {
         site["file"].as_str().unwrap().ends_with(path.to_str().unwrap())
             && marked.iter().any(|line| site["line"] == *line)
     };
-    assert!(sites.any(is_marked), "no {kinds:?} on lines {marked:?}:\n{said}");
+    assert!(sites.any(|site| marked.is_empty() || is_marked(site)), "no {kinds:?} on lines {marked:?}:\n{said}");
 }

@@ -48,6 +48,8 @@ impl Frame {
                 [_, "x86_64-linux" | "sbsa-linux" | "aarch64-linux", ..] | ["bin", "..", _] | ["nvidia", _, "include"]
             )
         });
-        !(in_toolkit || self.file.starts_with("/usr/include/") || self.file.starts_with("/usr/lib/"))
+        // Some of the toolkit's functions have no line table, and then their frames are lines of the program's PTX.
+        let is_embedded = self.file.starts_with("embedded.") && self.file.ends_with(".ptx");
+        !(in_toolkit || is_embedded || self.file.starts_with("/usr/include/") || self.file.starts_with("/usr/lib/"))
     }
 }

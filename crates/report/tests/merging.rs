@@ -78,8 +78,9 @@ fn the_json_keeps_its_schema() {
             "notes": [], "help": null, "count": 2
         }],
         "gaps": [{"message": "a launch of `k` was cut short", "site": null, "help": null}],
-        "left_out": ["races between streams or with the host", "other schedules", "inputs and kernels that did not run"],
-        "launches": {"k": 2}, "warp_instructions": 10
+        "left_out": ["races between streams or with the host", "schedules that were not tried", "inputs and kernels that did not run"],
+        "launches": {"k": 2}, "warp_instructions": 10,
+        "kernels_not_run": [], "lines_reached": [], "lines_not_reached": []
     });
     assert_eq!(serde_json::from_str::<Value>(&report.to_json()).unwrap(), expected);
 }

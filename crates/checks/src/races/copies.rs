@@ -6,6 +6,9 @@
 use ir::Copies;
 use machine::{Access, Active, BlockId, Mask, Place, Position, Row, WarpId, first_lane, lanes};
 
+use super::Detector;
+use super::conflict::{Harm, Race, Side, Signal};
+use super::footprint::Role;
 use crate::grown;
 
 #[derive(Clone)]
@@ -142,4 +145,37 @@ fn count(pending: &mut Vec<Vec<u32>>, access: &Access, change: i32) {
 
 fn words(access: &Access, lane: usize) -> std::ops::Range<usize> {
     access.offsets[lane] as usize / 4..(access.offsets[lane] + access.size).div_ceil(4) as usize
+}
+
+impl Detector<'_> {
+    #[inline(always)]
+    pub(super) fn check_copies(&mut self, active: &Active, access: &Access, role: Role) {
+        if self.in_flight.is_unused() {
+            return;
+        }
+        if let Some((copy, lanes)) = self.in_flight.rival(active.warp.block, access) {
+            let side = |warp: WarpId, position, lane: usize, role| Side {
+                position,
+                block: warp.block.index,
+                warp: warp.index,
+                lanes: 1 << lane,
+                lane,
+                role,
+                time: 0,
+            };
+            let sides = [
+                side(copy.warp, copy.position, lanes[0], Role::WRITES),
+                side(active.warp, active.position, lanes[1], role),
+            ];
+            let offset = access.offsets[lanes[1]].max(copy.access.offsets[lanes[0]]).into();
+            self.found.push(Race {
+                sides,
+                harm: Harm::Race,
+                signal: Signal::NotAwaited,
+                place: access.place,
+                base: access.base,
+                offset,
+            });
+        }
+    }
 }

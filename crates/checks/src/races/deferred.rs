@@ -4,9 +4,10 @@
 //! They race with nothing so far, and most are followed by a barrier before any other kind. So they are only listed,
 //! and leave their footprints if another comes first after all.
 
-use machine::{Access, Active, BlockId, Half, Position, Row, Shape};
+use machine::{Access, Active, BlockId, Half, Place, Position, Row, Shape, WarpId, first_lane};
 
-use super::footprint::Role;
+use super::Detector;
+use super::footprint::{Footprint, LINE_BYTES, Role};
 use crate::grown;
 
 /// A longer list is turned into footprints, of which repeats are dropped.
@@ -92,5 +93,58 @@ impl Variable {
     pub fn close(&mut self) -> bool {
         self.is_closed = true;
         !self.listed.is_empty()
+    }
+}
+
+impl Detector<'_> {
+    /// Says whether the read could be put off.
+    #[inline(always)]
+    pub(super) fn defer(&mut self, active: &Active, access: &Access) -> bool {
+        let Place::Shared(variable) = access.place else { return false };
+        if !self.is_deferrable[active.position.pc.index()] {
+            return false;
+        }
+        self.begin(active, access, None);
+        let (barrier, now) = (self.clocks.block(active.warp.block).barrier, self.clocks.now());
+        (self.in_flight.is_unused() || self.in_flight.rival(active.warp.block, access).is_none())
+            && self.deferred.since(barrier, active.warp.block, variable).defer(active, access, Role::empty(), now)
+    }
+
+    /// Comes before any footprint in the place of `access`.
+    #[inline(always)]
+    pub(super) fn catch_up(&mut self, active: &Active, access: &Access) {
+        let (block, Place::Shared(variable)) = (active.warp.block, access.place) else { return };
+        if self.deferred.since(self.clocks.block(block).barrier, block, variable).close() {
+            self.leave_deferred(block, variable);
+        }
+    }
+
+    /// Shared variables start at the start of a line, so their offsets need no aligning.
+    #[inline(never)]
+    fn leave_deferred(&mut self, block: BlockId, variable: u32) {
+        let barrier = self.clocks.block(block).barrier;
+        let list = self.deferred.since(barrier, block, variable);
+        let (role, mut rows) = (list.role, list.offsets.drain(..));
+        for read in list.listed.drain(..) {
+            let (author, offsets) = (
+                (WarpId { block, index: read.warp }, read.position),
+                read.is_scattered().then(|| rows.next()).flatten(),
+            );
+            for Half { lanes: all, shape, offset } in read.halves {
+                let mut rest = all;
+                while rest != 0 {
+                    let first = first_lane(rest);
+                    let (lanes, offset) = match (shape, &offsets) {
+                        (Shape::Scattered, Some(offsets)) => (1 << first, offsets[first]),
+                        _ => (rest, offset + (first - first_lane(all)) as u32 * read.size),
+                    };
+                    let old = Footprint::new(author, lanes, shape, offset.into(), read.size, role, read.time);
+                    rest &= !old.lanes;
+                    let line = self.shadow.line(block, Place::Shared(variable), u64::from(offset) / LINE_BYTES);
+                    line.forget_before(barrier);
+                    line.record(old, false, &self.clocks);
+                }
+            }
+        }
     }
 }

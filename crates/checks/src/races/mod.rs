@@ -16,6 +16,7 @@ mod clocks;
 mod conflict;
 mod copies;
 mod deferred;
+mod events;
 mod explain;
 mod footprint;
 mod guesses;
@@ -26,20 +27,17 @@ mod shadow;
 mod signals;
 
 use clocks::Clocks;
+use conflict::Harm;
 pub(crate) use conflict::Race;
 use conflict::Search;
-use conflict::{Harm, Side, Signal};
 use copies::InFlight;
 use deferred::Deferred;
 pub(crate) use explain::report;
 use footprint::{Footprint, Role};
 use guesses::Guesses;
 use hearsay::Hearsay;
-use ir::{Barrier, CollectiveKind, Copies, Fence, Kernel, Op, Order, Transfer};
-use machine::{
-    Access, Active, AllocationId, AtomicEffect, BlockId, Group, Half, Launch, Mask, Meeting, Memory, Observer, Place,
-    Position, Shape, WarpId, first_lane, lanes, read_le,
-};
+use ir::{Kernel, Op, Order, Transfer};
+use machine::{Access, Active, Half, Launch, Mask, Memory, Place, Position, Shape, WarpId, first_lane, lanes, read_le};
 use shadow::Shadow;
 use signals::Signals;
 
@@ -112,19 +110,6 @@ impl<'a> Detector<'a> {
         self.clocks.has_run_out().then_some("the launch is past the limit of 2^32 barriers and atomics")
     }
 
-    /// Says whether the read could be put off.
-    #[inline(always)]
-    fn defer(&mut self, active: &Active, access: &Access) -> bool {
-        let Place::Shared(variable) = access.place else { return false };
-        if !self.is_deferrable[active.position.pc.index()] {
-            return false;
-        }
-        self.begin(active, access, None);
-        let (barrier, now) = (self.clocks.block(active.warp.block).barrier, self.clocks.now());
-        (self.in_flight.is_unused() || self.in_flight.rival(active.warp.block, access).is_none())
-            && self.deferred.since(barrier, active.warp.block, variable).defer(active, access, Role::empty(), now)
-    }
-
     #[inline(never)]
     fn read(&mut self, active: &Active, access: &Access, memory: &[u8]) {
         let order = if let Op::Load(load) = &self.kernel[active.position.pc].op { load.order } else { Order::PLAIN };
@@ -183,76 +168,6 @@ impl<'a> Detector<'a> {
             self.close_guesses(active, access, expected);
         }
         self.clocks.follows_fence(active.warp, access.lanes)
-    }
-
-    /// Comes before any footprint in the place of `access`.
-    #[inline(always)]
-    fn catch_up(&mut self, active: &Active, access: &Access) {
-        let (block, Place::Shared(variable)) = (active.warp.block, access.place) else { return };
-        if self.deferred.since(self.clocks.block(block).barrier, block, variable).close() {
-            self.leave_deferred(block, variable);
-        }
-    }
-
-    /// Shared variables start at the start of a line, so their offsets need no aligning.
-    #[inline(never)]
-    fn leave_deferred(&mut self, block: BlockId, variable: u32) {
-        let barrier = self.clocks.block(block).barrier;
-        let list = self.deferred.since(barrier, block, variable);
-        let (role, mut rows) = (list.role, list.offsets.drain(..));
-        for read in list.listed.drain(..) {
-            let (author, offsets) = (
-                (WarpId { block, index: read.warp }, read.position),
-                read.is_scattered().then(|| rows.next()).flatten(),
-            );
-            for Half { lanes: all, shape, offset } in read.halves {
-                let mut rest = all;
-                while rest != 0 {
-                    let first = first_lane(rest);
-                    let (lanes, offset) = match (shape, &offsets) {
-                        (Shape::Scattered, Some(offsets)) => (1 << first, offsets[first]),
-                        _ => (rest, offset + (first - first_lane(all)) as u32 * read.size),
-                    };
-                    let old = Footprint::new(author, lanes, shape, offset.into(), read.size, role, read.time);
-                    rest &= !old.lanes;
-                    let line =
-                        self.shadow.line(block, Place::Shared(variable), u64::from(offset) / footprint::LINE_BYTES);
-                    line.forget_before(barrier);
-                    line.record(old, false, &self.clocks);
-                }
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn check_copies(&mut self, active: &Active, access: &Access, role: Role) {
-        if self.in_flight.is_unused() {
-            return;
-        }
-        if let Some((copy, lanes)) = self.in_flight.rival(active.warp.block, access) {
-            let side = |warp: WarpId, position, lane: usize, role| Side {
-                position,
-                block: warp.block.index,
-                warp: warp.index,
-                lanes: 1 << lane,
-                lane,
-                role,
-                time: 0,
-            };
-            let sides = [
-                side(copy.warp, copy.position, lanes[0], Role::WRITES),
-                side(active.warp, active.position, lanes[1], role),
-            ];
-            let offset = access.offsets[lanes[1]].max(copy.access.offsets[lanes[0]]).into();
-            self.found.push(Race {
-                sides,
-                harm: Harm::Race,
-                signal: Signal::NotAwaited,
-                place: access.place,
-                base: access.base,
-                offset,
-            });
-        }
     }
 
     #[inline(never)]
@@ -337,120 +252,4 @@ impl<'a> Detector<'a> {
 fn is_one_warps_work(kernel: &Kernel, Race { sides: [first, second], .. }: &Race) -> bool {
     let by_warp = |position: Position| matches!(&kernel[position.pc].op, Op::Load(t) | Op::Store(t) if t.order.by_warp);
     (first.block, first.warp) == (second.block, second.warp) && by_warp(first.position) && by_warp(second.position)
-}
-
-impl Observer for Detector<'_> {
-    fn block_started(&mut self, block: BlockId) {
-        self.clocks.start(block);
-    }
-
-    fn block_finished(&mut self, block: BlockId) {
-        for guess in self.guesses.close_all(block) {
-            self.conclude(guess);
-        }
-        self.clocks.finish(block);
-        self.signals.forget_shared(block);
-        self.in_flight.forget(block);
-    }
-
-    #[inline(always)]
-    fn load(&mut self, active: &Active, access: &Access, memory: &[u8]) {
-        if self.shadow.covers(access.place) && !self.defer(active, access) {
-            self.read(active, access, memory);
-        }
-    }
-
-    #[inline(always)]
-    fn store(&mut self, active: &Active, access: &Access, memory: &[u8]) {
-        if self.shadow.cover(access.place) {
-            self.write(active, access, memory);
-        }
-    }
-
-    fn atomic(&mut self, active: &Active, access: &Access, effect: &AtomicEffect) {
-        let Op::Atomic(atomic) = &self.kernel[active.position.pc].op else { unreachable!("only an atomic updates") };
-        self.shadow.cover(access.place);
-        self.begin(active, access, atomic.expected);
-        self.check_copies(active, access, Role::WRITES);
-        let (order, observes, block) = (atomic.order, atomic.result.is_some(), self.clocks.block(active.warp.block));
-        let (is_blind, signals) =
-            (!observes && atomic.expected.is_none(), self.signals.is_moved_by(block, order, true));
-        let role = Role::of(order, access.place, true, false);
-        if let (Place::Shared(variable), true) = (access.place, is_blind && !signals)
-            && self.deferred.since(block.barrier, active.warp.block, variable).defer(
-                active,
-                access,
-                role,
-                self.clocks.now(),
-            )
-        {
-            return;
-        }
-        self.catch_up(active, access);
-        if is_blind {
-            self.leave_all(active, access, role, None);
-            return lanes(if signals { access.lanes } else { 0 })
-                .for_each(|lane| self.signals.write(&mut self.clocks, active.warp, lane, access, order, true));
-        }
-        // Each lane sees what those before it did, so each gets a moment of its own.
-        for lane in lanes(access.lanes) {
-            let writes = effect.wrote & 1 << lane != 0;
-            self.clocks.tick();
-            if observes {
-                self.signals.read(&mut self.clocks, active.warp, lane, access, order);
-            }
-            self.leave_alone(active, access, lane, Role::of(order, access.place, writes, observes), None);
-            if writes && self.signals.is_moved_by(self.clocks.block(active.warp.block), order, true) {
-                self.signals.write(&mut self.clocks, active.warp, lane, access, order, true);
-            }
-        }
-    }
-
-    fn freed(&mut self, allocation: AllocationId) {
-        self.shadow.forget(allocation);
-    }
-
-    fn fence(&mut self, active: &Active, fence: Fence) {
-        self.clocks.fence(active.warp, active.lanes, fence);
-    }
-
-    /// A copy writes as late as it may: now, for those that are waited for.
-    fn copies(&mut self, active: &Active, copies: Copies) {
-        for copy in self.in_flight.step(active, copies) {
-            let author = Active { position: copy.position, ..*active };
-            self.catch_up(&author, &copy.access);
-            // Whatever this races with has been found, when the copy began or when the other access did.
-            let known = self.found.len();
-            self.leave_all(&author, &copy.access, Role::WRITES, None);
-            self.found.truncate(known);
-        }
-        self.abreast = None;
-    }
-
-    fn meeting(&mut self, meeting: &Meeting) {
-        let mut rest = meeting.groups.iter().fold(0, |all, group| all | group.lanes);
-        if matches!(meeting.kind, CollectiveKind::Shuffle(_)) {
-            self.clocks.shuffled(meeting.warp, rest, meeting.sources);
-        }
-        while rest != 0 && meeting.kind == CollectiveKind::Sync {
-            let (lane, exited) = (first_lane(rest), !meeting.live);
-            let group = meeting.groups.iter().find(|group| group.lanes & 1 << lane != 0);
-            let members = group.and_then(|group| machine::collective_at(self.kernel, group).members);
-            // Waiting for a lane to exit orders what it did as surely as waiting for it to arrive.
-            let named = members.map_or(0, |members| meeting.registers[members][lane]);
-            self.clocks.sync_lanes(meeting.warp, meeting.peers[lane] | named & exited);
-            rest &= !meeting.peers[lane];
-        }
-    }
-
-    #[inline]
-    fn barrier_reached(&mut self, warp: WarpId, id: usize, barrier: &Barrier, _: &[Group]) {
-        if barrier.count.is_some() {
-            self.clocks.arrive(warp, id);
-        }
-    }
-
-    fn barrier_completed(&mut self, block: BlockId, id: usize, waiters: u32, counted: bool) {
-        self.clocks.complete_barrier(block, id, waiters, counted);
-    }
 }

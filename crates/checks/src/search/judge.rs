@@ -3,7 +3,7 @@
 //! An error that a check finds there is an error. Other memory is one too, unless the kernel uses a value that may
 //! rightly vary. Then it is a note, whose schedules are for the program's own check to judge.
 
-use ir::{AtomicOperation, Op, Strength};
+use ir::{AtomicOperation, Op, Space, Strength};
 use machine::Position;
 use report::{Kind, Severity, Witness};
 
@@ -12,7 +12,7 @@ use super::token::Choices;
 use crate::findings::{Draft, Findings};
 
 /// Of each kind, for the program's own check.
-const MOST_OUTCOMES: usize = 6;
+const MOST_OUTCOMES: usize = 24;
 const MOST_SITES: usize = 4;
 
 pub(super) struct Judge {
@@ -58,7 +58,7 @@ impl Judge {
         self.has_error = !lab.has_run(may_rightly_vary);
         let is_first = known().count() == 0;
         self.outcomes.push((kind, trial.digest));
-        let witness = match (self.has_error, is_first || maker.is_none() || trial.switches.len() < 100) {
+        let witness = match (self.has_error, is_first || maker.is_none() || trial.switches.len() < 40) {
             (true, _) => lab.witness(trial, maker, |shorter| shorter.digest != 0),
             (false, true) => lab.witness(trial, maker, |shorter| shorter.digest == trial.digest),
             (false, false) => lab.as_it_is(trial, maker),
@@ -108,7 +108,10 @@ fn may_rightly_vary(op: &Op) -> bool {
             atomic.result.is_some() || atomic.ty.is_float() || replaces
         }
         Op::Store(store) => matches!(store.order.strength, Strength::Atomic(_)),
-        Op::Load(load) => load.order.reads_flag || matches!(load.order.strength, Strength::Atomic(_)),
+        Op::Load(load) if load.order.strength == Strength::Volatile => {
+            load.order.reads_flag || load.address.space != Space::Shared
+        }
+        Op::Load(load) => load.order.is_strong(),
         op => matches!(op, Op::Clock(_)),
     }
 }

@@ -7,7 +7,7 @@
 //! delay   = block "." warp "." lanes "." step
 //! ```
 //!
-//! Choices alone are for every launch.
+//! Choices alone are for every launch, and an ordinal of 0 for every one with the fingerprint.
 
 use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
@@ -56,9 +56,16 @@ impl LaunchName {
 }
 
 impl Token {
+    /// The same for every launch of its kernel and shape.
+    pub fn for_all_alike(&self) -> Token {
+        Token { launch: self.launch.map(|launch| LaunchName { ordinal: 0, ..launch }), ..self.clone() }
+    }
+
     /// `None` if the token is for another launch.
     pub(crate) fn strategy(&self, launch: LaunchName) -> Option<Box<dyn Strategy>> {
-        self.launch.is_none_or(|own| own == launch).then(|| self.choices.strategy())
+        self.launch
+            .is_none_or(|own| own == launch || own == LaunchName { ordinal: 0, ..launch })
+            .then(|| self.choices.strategy())
     }
 }
 

@@ -34,6 +34,13 @@ impl Inputs<'_> {
         };
         let (zeros, ones) = (try_with(0), try_with(u32::MAX));
         let (sources, control) = (self.any(moved), self.any(controls).computed());
+        // Padding moves by whole bytes. Any other shift is arithmetic.
+        let is_arithmetic = |lane: &usize| match self.compute.operation {
+            Operation::ShiftLeft | Operation::ShiftRight => self.active.registers[controls[0].reg][*lane] % 8 != 0,
+            operation => operation == Operation::Not,
+        };
+        let scaled = lanes(sources.lanes).filter(is_arithmetic).fold(0, |all, lane| all | 1 << lane);
+        let sources = sources.within(scaled).computed().or(sources);
         let result = |index: usize| control.or(sources.with_bits(|lane, _| zeros[index][lane] ^ ones[index][lane]));
         outputs.enumerate().map(|(index, reg)| (reg, result(index))).collect()
     }

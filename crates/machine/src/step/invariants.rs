@@ -21,6 +21,10 @@ impl Invariants {
         for (reg, preset) in &kernel.presets {
             invariants.holds[reg.index()] = !matches!(preset, Preset::Special(Special::BlockIndex(_)));
         }
+        // Machine code may rely on a register being 0 until it is written.
+        if kernel.is_machine_code() {
+            return invariants;
+        }
         for (pc, instruction) in (0..).map(Pc).zip(&kernel.code).filter(|(_, instruction)| instruction.guard.is_none())
         {
             let op @ Op::Compute(compute) = &instruction.op else { continue };

@@ -35,7 +35,9 @@ const NAMES: [(Habit, &str); 7] = [
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::search) enum Places {
     All,
-    /// One of the strong accesses and the instructions that see convergence, counted as the run first comes to them.
+    /// The strong accesses, and the instructions that see convergence.
+    Sites,
+    /// One of those, counted as the run first comes to them.
     Site(usize),
     /// This has no name, so its runs are replayed from their switches.
     Lead(Lead),
@@ -51,6 +53,7 @@ pub(in crate::search) struct Following {
     pattern: Pattern,
     holds_left: u32,
     pub sites: Vec<Position>,
+    pub points: u32,
 }
 
 impl Habit {
@@ -71,6 +74,7 @@ impl Habit {
 impl Pattern {
     pub fn named(text: &str) -> Option<Pattern> {
         let (name, places) = match text.split_once('@') {
+            Some((name, "all")) => (name, Places::Sites),
             Some((name, site)) => (name, Places::Site(site.parse().ok()?)),
             None => (text, Places::All),
         };
@@ -79,7 +83,11 @@ impl Pattern {
 
     pub fn name(self) -> String {
         let name = NAMES[self.habit as usize].1;
-        if let Places::Site(site) = self.places { format!("{name}@{site}") } else { name.into() }
+        match self.places {
+            Places::Sites => format!("{name}@all"),
+            Places::Site(site) => format!("{name}@{site}"),
+            Places::All | Places::Lead(_) => name.into(),
+        }
     }
 
     pub fn begin(self) -> Following {
@@ -87,6 +95,7 @@ impl Pattern {
             pattern: self,
             holds_left: if self.habit == Habit::Straggle { 1 } else { MOST_HOLDS },
             sites: Vec::new(),
+            points: 0,
         }
     }
 }
@@ -96,9 +105,11 @@ impl Strategy for Following {
         if is_site(&instruction.op) && !self.sites.contains(&group.position) {
             self.sites.push(group.position);
         }
+        self.points = self.points.saturating_add(1);
         let followers = group.lanes & !self.pattern.habit.leader(group.lanes);
         let held = match self.pattern.places {
             Places::All => followers,
+            Places::Sites if is_site(&instruction.op) => followers,
             Places::Site(site) if self.sites.get(site) == Some(&group.position) => followers,
             Places::Lead(lead)
                 if lead.position == group.position
