@@ -36,7 +36,9 @@ impl Inputs<'_> {
         let (sources, control) = (self.any(moved), self.any(controls).computed());
         // Padding moves by whole bytes. Any other shift is arithmetic.
         let is_arithmetic = |lane: &usize| match self.compute.operation {
-            Operation::ShiftLeft | Operation::ShiftRight => self.active.registers[controls[0].reg][*lane] % 8 != 0,
+            Operation::ShiftLeft | Operation::ShiftRight => {
+                !self.active.registers[controls[0].reg][*lane].is_multiple_of(8)
+            }
             operation => operation == Operation::Not,
         };
         let scaled = lanes(sources.lanes).filter(is_arithmetic).fold(0, |all, lane| all | 1 << lane);

@@ -27,7 +27,8 @@ pub fn scanned(kernel: &Kernel, globals: &[Global], search: Search) -> Scanned {
     let names = RefCell::new(FxHashMap::default());
     let site = |at: Position, label: String| {
         let frames = search.study.calls.chain(at).flat_map(|at| kernel.frames(at.pc)).map(|frame| {
-            let function = names.borrow_mut().entry(frame.function).or_insert_with(|| demangle(frame.function)).clone();
+            let function =
+                names.borrow_mut().entry(frame.function).or_insert_with(|| ir::demangle(frame.function)).clone();
             Frame { file: frame.file.into(), line: frame.line, column: frame.column, function }
         });
         Site::new(frames.collect(), String::new(), label)
@@ -46,7 +47,7 @@ pub fn scanned(kernel: &Kernel, globals: &[Global], search: Search) -> Scanned {
     let unreached = unreached(kernel, &search.study.reached).map(|pc| (pc, "no sample launch came here".into()));
     let first_line = (0..kernel.functions[0].code.end.0).rev().find_map(|pc| kernel.frames(Pc(pc)).pop());
     Scanned {
-        name: demangle(&kernel.name),
+        name: ir::demangle(&kernel.name),
         file: first_line.map(|frame| frame.file.into()).unwrap_or_default(),
         depends_on_order: kernel.code.iter().any(|instruction| match &instruction.op {
             Op::Atomic(atomic) => atomic.result.is_some() || atomic.ty.is_float(),
@@ -58,9 +59,9 @@ pub fn scanned(kernel: &Kernel, globals: &[Global], search: Search) -> Scanned {
 }
 
 pub fn malformed(file: &str, kernel: &str, error: &ir::Error) -> Scanned {
-    let frame = Frame { file: file.into(), line: error.position.line, column: 0, function: demangle(kernel) };
+    let frame = Frame { file: file.into(), line: error.position.line, column: 0, function: ir::demangle(kernel) };
     let skipped = vec![Site::new(vec![frame], String::new(), format!("the whole kernel: {error}"))];
-    Scanned { name: demangle(kernel), file: file.into(), suspects: Vec::new(), depends_on_order: false, skipped }
+    Scanned { name: ir::demangle(kernel), file: file.into(), suspects: Vec::new(), depends_on_order: false, skipped }
 }
 
 /// One instruction for each line that could hold a suspect, and that no probe came to.
@@ -99,7 +100,7 @@ fn labels(kernel: &Kernel, sighting: &Sighting) -> Vec<String> {
 }
 
 fn memory_name(kernel: &Kernel, globals: &[Global], address: u64) -> String {
-    let variable = |mangled: &str| demangle(mangled).rsplit("::").next().unwrap_or_default().to_owned();
+    let variable = |mangled: &str| ir::demangle(mangled).rsplit("::").next().unwrap_or_default().to_owned();
     if Some((address >> 32) as u32) == Space::Shared.window() {
         let below = kernel.shared.iter().filter(|shared| shared.address <= address as u32);
         let name = below.max_by_key(|shared| shared.address).map(|shared| variable(&shared.name));
@@ -107,13 +108,4 @@ fn memory_name(kernel: &Kernel, globals: &[Global], address: u64) -> String {
     }
     let global = globals.iter().find(|global| global.address >> 32 == address >> 32);
     global.map_or("global memory".into(), |global| format!("`{}`", variable(&global.name)))
-}
-
-/// A C++ name without its parameters and return type, as a check's report gives it.
-fn demangle(name: &str) -> String {
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    let plain = symbol.and_then(|symbol| symbol.demangle(&options).ok()).unwrap_or_else(|| name.into());
-    let inner = plain.strip_prefix("_INTERNAL_").and_then(|rest| rest.split_once("::"));
-    inner.map_or(plain.as_str(), |(_, name)| name).into()
 }
