@@ -21,6 +21,7 @@ mod witness;
 use std::time::Instant;
 
 use explore::Explorer;
+use ir::AtomicOperation::{Add, And, Max, Min, Or, Xor};
 use ir::{Kernel, Op};
 pub(crate) use journal::Journal;
 use judge::Judge;
@@ -87,7 +88,8 @@ impl Searcher {
 
         let exploring = if let Search::Explore(options) = self.search { Some(options) } else { None };
         let mut judge = Judge::new(findings.saw_error);
-        let is_sensitive = findings.saw_race || baseline.has_run(can_show_schedule);
+        let is_sensitive = findings.saw_race
+            || baseline.has_run(can_show_schedule) && (exploring.is_some() || !only_tallies(&baseline));
         let is_wanted =
             (exploring.is_some() || is_sensitive && !judge.has_error) && self.admits(scene.kernel(), baseline.name);
         if exploring.is_some() && !is_wanted {
@@ -115,6 +117,17 @@ impl Searcher {
             *searched <= of_kernel
         }
     }
+}
+
+/// Whether all that could show a schedule is one commutative operation on integers, whose results nobody reads.
+fn only_tallies(baseline: &Baseline) -> bool {
+    let tally = |op: &Op| match op {
+        Op::Atomic(atomic) if atomic.result.is_none() && !atomic.ty.is_float() => Some((atomic.operation, atomic.ty)),
+        _ => None,
+    };
+    let first = baseline.scene.kernel().code.iter().find_map(|instruction| tally(&instruction.op));
+    matches!(first, Some((Add | Min | Max | And | Or | Xor, _)))
+        && !baseline.has_run(|op| can_show_schedule(op) && tally(op) != first)
 }
 
 fn can_show_schedule(op: &Op) -> bool {
