@@ -80,7 +80,7 @@ fn the_json_keeps_its_schema() {
         "gaps": [{"message": "a launch of `k` was cut short", "site": null, "help": null}],
         "left_out": ["races between streams or with the host", "schedules that were not tried", "inputs and kernels that did not run"],
         "launches": {"k": 2}, "warp_instructions": 10,
-        "kernels_not_run": [], "lines_reached": [], "lines_not_reached": []
+        "kernels_not_run": [], "lines_reached": [], "lines_not_reached": [], "lines_accessing_memory": []
     });
     assert_eq!(serde_json::from_str::<Value>(&report.to_json()).unwrap(), expected);
 }

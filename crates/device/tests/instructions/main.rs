@@ -11,7 +11,7 @@ use std::sync::{Arc, mpsc::channel};
 use form::{BLOCK, Form, digest};
 use kernels::{Kernel, RANDOM, digest_of};
 use report::{Event, Mode};
-use warpcheck_device::{Device, Launch, Settings, Source};
+use warpcheck_device::{Device, Launch, Search, Settings, Source};
 
 #[test]
 fn every_form_gives_what_a_gpu_gave() {
@@ -85,7 +85,10 @@ fn run_form(form: &Form, cases: &[[u64; 4]]) -> Result<Vec<[u64; 4]>, String> {
 /// The memory that the kernel leaves. Any finding is a failure.
 fn run(Kernel { ptx, blocks, threads, memory }: &Kernel, mode: Mode) -> Result<Vec<u8>, String> {
     let (sender, events) = channel();
-    let mut device = Device::new(Settings::new(mode), Arc::new(move |event| _ = sender.send(event)));
+    let mut device = Device::new(
+        Settings { search: Search::None, ..Settings::new(mode) },
+        Arc::new(move |event| _ = sender.send(event)),
+    );
     let module = device.load(&[Source { name: "form.ptx".into(), text: ptx.clone() }]).map_err(|gap| gap.message)?;
     let kernel = device.kernel(module, "form").map_err(|gap| gap.message)?;
     let array = device.allocate(memory.len() as u64).unwrap();

@@ -50,7 +50,8 @@ impl<'a> Repair<'_, 'a> {
             let is = |field: &str| outer.field(field) == Some(inner);
             let test = |condition: Option<Code<'a>>, wanted| {
                 let (condition, statement) = (condition.filter(varies)?.bare(), outer.statement()?);
-                let is_first = statement == outer || !statement.is_loop() && !condition.has_effects();
+                let is_first = statement == outer
+                    || !statement.is_loop() && !condition.has_effects() && !follows_other_code(outer, statement);
                 Some(if is_first { Gate::Test { statement, condition, wanted } } else { Gate::Tangle(outer) })
             };
             match outer.kind() {
@@ -118,4 +119,17 @@ pub fn guard_of<'a>(statement: Code<'a>, jumps: &[Code<'a>]) -> Option<Code<'a>>
     let body = statement.field("consequence").filter(|_| statement.field("alternative").is_none())?;
     let last = if body.is_block() { body.children().pop()? } else { body };
     statement.condition().filter(|_| jumps == [last] && last.kind() != "goto_statement")
+}
+
+/// Whether `part` of `statement` runs only if, or only after, another part has. Then it cannot be moved in front.
+fn follows_other_code(part: Code, statement: Code) -> bool {
+    part.ancestors().take_while(|inner| *inner != statement).any(|inner| {
+        inner.parent().is_some_and(|outer| match outer.kind() {
+            "conditional_expression" => outer.field("condition") != Some(inner),
+            "binary_expression" => matches!(outer.operator(), "&&" | "||") && outer.field("right") == Some(inner),
+            "comma_expression" => outer.field("right") == Some(inner),
+            "declaration" => outer.field("declarator") != Some(inner),
+            _ => false,
+        })
+    })
 }

@@ -111,7 +111,12 @@ impl<'a> Repair<'_, 'a> {
                 _ => return Ok(around(race.attempts).into_iter().collect()),
             }
         };
-        Ok([natural].into_iter().chain(race.attempts.checked_sub(1).and_then(around)).collect())
+        // Once the two are apart within a turn, what is left is from the second to the first of the next.
+        let later = if matches!(natural, Step::Between(..)) { self.turns(race, second, first) } else { turns.clone() };
+        Ok([natural]
+            .into_iter()
+            .chain(race.attempts.checked_sub(1).and_then(|index| later.get(index).copied()))
+            .collect())
     }
 
     /// A step for each loop around both sides, from the innermost out through the callers, and last for their function.

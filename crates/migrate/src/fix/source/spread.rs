@@ -123,8 +123,10 @@ impl<'a> Project<'a> {
         if function.is_kernel() {
             return SAME;
         }
-        let given =
-            self.callers(function).map(|call| call.arguments().get(index).map_or(SAME, |it| self.spread(*it, open)));
+        // A default argument may well be `threadIdx.x`.
+        let given = self
+            .callers(function)
+            .map(|call| call.arguments().get(index).map_or(Spread::Varying, |it| self.spread(*it, open)));
         given.reduce(Spread::either).unwrap_or(Spread::Varying)
     }
 
