@@ -49,3 +49,37 @@ fn a_diff_keeps_every_other_byte_and_a_second_run_changes_nothing() {
     let outcome = project.warpcheck("fix", &["a.cu", &include, "--keep-cuda8"]);
     assert_eq!((outcome.status, outcome.stdout.as_str()), (0, ""), "{}", outcome.stderr);
 }
+
+#[test]
+fn a_tile_loop_gets_both_barriers_and_a_guarded_test_stays_behind_its_guard() {
+    let source = "\
+__global__ void tiles(int *out) {
+  __shared__ int s[64];
+  int t = threadIdx.x, sum = 0;
+  for (int round = 0; round < out[64]; round++) {
+    s[t] = t + round;
+    sum += s[63 - t];
+  }
+  out[t] = sum;
+}
+__global__ void guarded(int *out, const int *in, int n) {
+  int t = threadIdx.x;
+  out[t] = t < n ? (in[t] > 0 ? __ballot(t > 3) : 0) : 1;
+}
+int main() {
+  int *out;
+  cudaMallocManaged(&out, 65 * sizeof(int));
+  out[64] = 3;
+  tiles<<<1, 64>>>(out);
+  cudaDeviceSynchronize();
+  return out[0] != 3 * 63 + 3;
+}
+";
+    let project = Project::new();
+    project.write("a.cu", source);
+    let outcome = project.warpcheck("fix", &["a.cu", "--write"]);
+    let mended = source
+        .replace("round;\n", "round;\n    __syncthreads();\n")
+        .replace("- t];\n", "- t];\n    __syncthreads();\n");
+    assert_eq!((outcome.status, String::from_utf8(project.read("a.cu")).unwrap()), (1, mended), "{}", outcome.stderr);
+}
