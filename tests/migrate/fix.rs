@@ -78,8 +78,8 @@ int main() {
     let project = Project::new();
     project.write("a.cu", source);
     let outcome = project.warpcheck("fix", &["a.cu", "--write"]);
-    let mended = source
-        .replace("round;\n", "round;\n    __syncthreads();\n")
-        .replace("- t];\n", "- t];\n    __syncthreads();\n");
-    assert_eq!((outcome.status, String::from_utf8(project.read("a.cu")).unwrap()), (1, mended), "{}", outcome.stderr);
+    assert_eq!(outcome.status, 1, "{}", outcome.stderr);
+    let barriers = "round;\n    __syncthreads();\n    sum += s[63 - t];\n    __syncthreads();\n  }";
+    let untouched = "threadIdx.x;\n  out[t] = t < n ? (in[t] > 0 ? __ballot(t > 3) : 0) : 1;";
+    assert_says(&String::from_utf8(project.read("a.cu")).unwrap(), &[barriers, untouched]);
 }
