@@ -31,7 +31,7 @@ pub fn perform(job: &Job, report: &mut Report) -> Result<()> {
             fault.iter().for_each(|fault| report.add_finding(fault.clone()));
         }
         let status = (!own.halted).then(|| ending.code().max(ending.has_failed().into()));
-        Ok((Run { name, options: options(&scheduling), memory: own.snapshots, status, fault }, scheduling))
+        Ok((Run { name, options: scheduling.options(), memory: own.snapshots, status, fault }, scheduling))
     };
 
     let mut columns = Vec::new();
@@ -66,14 +66,4 @@ pub fn perform(job: &Job, report: &mut Report) -> Result<()> {
     }
     report.comparison.runs = columns.into_iter().map(|(run, _)| run).collect();
     Ok(())
-}
-
-fn options(scheduling: &Scheduling) -> String {
-    match &scheduling.token {
-        Some(token) => format!("--schedule {token}"),
-        None if scheduling.fallthrough_first => {
-            format!("--model {} --branch-order fallthrough-first", scheduling.model.name())
-        }
-        None => format!("--model {}", scheduling.model.name()),
-    }
 }

@@ -59,12 +59,7 @@ pub(crate) fn check_whole_warp(scene: Scene, findings: &mut Findings, meeting: &
     }
     let positions = [first.position, stray.unwrap_or(&first).position];
     findings.record(Cause::new(scene.executable, Kind::BarrierDivergence, Severity::Error, positions), || {
-        let site = |group: &Group| {
-            scene.site(
-                group.position,
-                format!("in {}, {} here", scene.warp(meeting.warp), lanes_that(group.lanes, "wait")),
-            )
-        };
+        let site = |group: &Group| waiting(scene, meeting.warp, *group);
         let message = match stray {
             Some(_) => "lanes of one warp meet at different matrix instructions".into(),
             None => format!("a matrix instruction runs without {}", lane_list(!meeting.live)),
@@ -79,10 +74,13 @@ pub(crate) fn explain_matrix(scene: Scene, message: String, sites: Vec<Site>) ->
         .help("launch whole warps, and before this branch or return only on what is the same in every lane of a warp")
 }
 
+fn waiting(scene: Scene, warp: WarpId, group: Group) -> Site {
+    let label = format!("in {}, {} here", scene.warp(warp), lanes_that(group.lanes, "wait"));
+    scene.site(group.position, label).by(scene.lanes(warp, group.lanes, "wait"))
+}
+
 fn explain(scene: Scene, sides: [(WarpId, Group); 2]) -> Draft {
-    let sites = sides.map(|(warp, group)| {
-        scene.site(group.position, format!("in {}, {} here", scene.warp(warp), lanes_that(group.lanes, "wait")))
-    });
+    let sites = sides.map(|(warp, group)| waiting(scene, warp, group));
     Draft::new(Kind::BarrierDivergence, scene.kernel_name(), "threads of one block meet at different barriers", sites.into())
         .note("every thread that has not exited must reach the same `__syncthreads` call; otherwise a GPU may hang, or let threads through early")
         .help("move the barrier out of the branch, or give the loop the same number of turns in every thread")

@@ -69,6 +69,7 @@ pub(crate) fn explain(scene: Scene, access: &BadAccess) -> Draft {
     };
     let thread = scene.thread(warp, first_lane(group.lanes));
     let site = scene.site(group.position, format!("{thread} {verb} {size} bytes at {whereabouts}"));
+    let site = site.by(scene.lanes(warp, group.lanes, "have a bad address"));
     let draft = Draft::new(kind(access), scene.kernel_name(), message, vec![site]).help(help);
     if group.lanes.is_power_of_two() {
         return draft;

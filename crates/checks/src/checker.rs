@@ -12,6 +12,7 @@ use crate::coverage::Reach;
 use crate::describe::{Scene, demangle};
 use crate::findings::{Draft, Findings, Sink};
 use crate::observer::AllChecks;
+use crate::record::Recorder;
 use crate::repeats::Repeats;
 use crate::search::{Baseline, LaunchName, Searcher};
 use crate::settings::Settings;
@@ -28,6 +29,7 @@ pub struct Checker {
     /// How many launches there have been with each fingerprint.
     launches: FxHashMap<u32, u64>,
     searcher: Searcher,
+    recorder: Option<Recorder>,
     reach: Reach,
     repeats: Repeats,
 }
@@ -45,7 +47,8 @@ impl Checker {
     pub fn new(settings: Settings, sink: Sink) -> Checker {
         let (taint, names, launches, reach, repeats) = Default::default();
         let (findings, searcher) = (Findings::new(sink), Searcher::new(settings.search.clone()));
-        Checker { settings, findings, taint, names, launches, searcher, reach, repeats }
+        let recorder = Recorder::new(&settings, findings.sink());
+        Checker { settings, findings, taint, names, launches, searcher, recorder, reach, repeats }
     }
 
     pub fn launch(&mut self, executable: &Arc<Executable>, launch: &Launch, memory: &mut Memory) -> Checked {
@@ -90,6 +93,9 @@ impl Checker {
         if strategy.is_some() {
             findings.send(Event::ScheduleApplied);
         }
+        if let (Mode::Run, Some(recorder)) = (settings.mode, &mut self.recorder) {
+            recorder.before_run(scene, name, memory);
+        }
         let mut tracer = Tracer::new(scene, findings.sink());
         let mut trace = |step: &Traced| tracer.step(step);
         let plan = Plan {
@@ -120,12 +126,16 @@ impl Checker {
                 journal,
                 fallthrough_first: settings.scheduling.fallthrough_first,
             };
+            let recording = self.recorder.as_mut().map(|recorder| (recorder, baseline.clone()));
             self.searcher.search(baseline, memory, &mut self.taint, findings);
             // The host reads pinned and managed memory unseen, so what a launch leaves there has reached it.
             for allocation in outcome.touched.iter().filter_map(|id| memory.get(*id)).filter(|it| it.host_visible) {
                 self.taint.reach_host(allocation, 0..allocation.size as usize, findings);
             }
             findings.flush();
+            if let Some((recorder, baseline)) = recording {
+                recorder.after_check(baseline, memory, &mut self.taint, findings);
+            }
             self.reach
                 .add(executable, &outcome.reached)
                 .into_iter()

@@ -5,7 +5,7 @@
 
 use ir::CollectiveKind;
 use machine::{Deadlock, Mask, Wait, Waiter, collective_at};
-use report::{DEADLOCK_OF_LANES, Kind};
+use report::{DEADLOCK_OF_LANES, Kind, Lanes};
 
 use crate::barriers;
 use crate::describe::{Scene, lane_list, lanes_that};
@@ -114,10 +114,10 @@ fn sites<'w>(scene: Scene, waiters: impl Iterator<Item = &'w Waiter>) -> Vec<rep
             Wait::Spin { polls: false } => ("loop", "here for ever".into()),
         };
         let more = if others == 0 { String::new() } else { format!(" (and {others} more like it)") };
-        scene.site(
-            waiter.group.position,
-            format!("in {}{more}, {} {rest}", scene.warp(waiter.warp), lanes_that(waiter.group.lanes, verb)),
-        )
+        let label = format!("in {}{more}, {} {rest}", scene.warp(waiter.warp), lanes_that(waiter.group.lanes, verb));
+        let members = if let Wait::Lanes { mask, .. } = waiter.wait { Some(mask) } else { None };
+        let lanes = Lanes { members, ..scene.lanes(waiter.warp, waiter.group.lanes, verb) };
+        scene.site(waiter.group.position, label).by(lanes)
     };
     distinct.into_iter().take(MAX_SITES).map(site).collect()
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use ir::Kernel;
 pub use ir::demangle;
-use machine::{Executable, Launch, Mask, Model, Place, Position, WARP_SIZE, WarpId, lanes};
-use report::{Frame, Gap, Site};
+use machine::{Executable, Launch, Mask, Model, Place, Position, WARP_SIZE, WarpId, first_lane, lanes};
+use report::{Frame, Gap, Lanes, Site};
 use rustc_hash::FxHashMap;
 
 /// Deep recursion would otherwise make a report of thousands of frames.
@@ -32,6 +32,12 @@ impl<'a> Scene<'a> {
 
     pub fn site(self, position: Position, label: impl Into<String>) -> Site {
         site(self.executable, position, label)
+    }
+
+    /// The first of the lanes stands for the rest.
+    pub fn lanes(self, warp: WarpId, mask: Mask, doing: &'static str) -> Lanes {
+        let (block, lane) = (self.launch.block_index(warp.block.index), first_lane(mask) as u32);
+        Lanes { block, warp: warp.index, mask, doing: doing.into(), lane, ..Lanes::default() }
     }
 
     pub fn gap(self, gap: machine::Gap) -> Gap {

@@ -111,6 +111,10 @@ impl Findings {
         self.drafts.into_iter().filter(|draft| draft.finding.severity == Severity::Error).collect()
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Finding> {
+        self.drafts.iter().map(|draft| &draft.finding)
+    }
+
     pub fn has_witness(&self, id: usize) -> bool {
         self.drafts[id].finding.witness.is_some()
     }
@@ -193,7 +197,7 @@ impl Findings {
                 finding.count += draft.finding.count;
                 for site in draft.finding.sites {
                     if !finding.sites.iter().any(|known| known.same_line(&site)) {
-                        finding.sites.push(Site { label: "the same here".into(), ..site });
+                        finding.sites.push(Site { label: "the same here".into(), lanes: None, ..site });
                     }
                 }
             }

@@ -12,6 +12,7 @@ mod findings;
 mod masks;
 mod observer;
 mod races;
+mod record;
 mod repeats;
 mod search;
 mod settings;
@@ -23,7 +24,7 @@ pub use checker::{Checked, Checker};
 pub use describe::demangle;
 pub use findings::Sink;
 pub use search::Token;
-pub use settings::{Budget, Exploring, Scheduling, Search, Settings, answers_to};
+pub use settings::{Budget, Exploring, Record, Scheduling, Search, Settings, answers_to};
 
 /// The item at `index`, with defaults added as far as that.
 #[inline(always)]

@@ -4,7 +4,7 @@
 
 use ir::{AtomicOperation, Collective, CollectiveKind, ShuffleMode, VoteMode};
 use machine::{ALL_LANES, Group, Mask, Meeting, WarpId, collective_at, first_lane, lanes};
-use report::Kind;
+use report::{Kind, Lanes};
 
 use crate::describe::{Scene, lane_list, lanes_that};
 use crate::findings::{Cause, Draft, Findings, Lead};
@@ -44,7 +44,9 @@ pub(crate) fn check(scene: Scene, findings: &mut Findings, meeting: &Meeting) ->
         {
             let width = |lane: usize| 32 - (clamps[lane] >> 8 & 31);
             if let Some(lane) = lanes(group.lanes).find(|lane| !width(*lane).is_power_of_two()) {
-                findings.record(invalid, || explain_width(scene, Group { lanes: 1 << lane, ..*group }, width(lane)));
+                findings.record(invalid, || {
+                    explain_width(scene, meeting.warp, Group { lanes: 1 << lane, ..*group }, width(lane))
+                });
                 valid = false;
             }
         }
@@ -55,10 +57,12 @@ pub(crate) fn check(scene: Scene, findings: &mut Findings, meeting: &Meeting) ->
 fn explain_maskless(scene: Scene, meeting: &Meeting, group: &Group) -> Draft {
     let modern = intrinsic(meeting.kind);
     let legacy = modern.trim_end_matches("_sync");
-    let site = scene.site(
-        group.position,
-        format!("takes whichever lanes happen to be here: in this run, {}", lane_list(group.lanes)),
-    );
+    let site = scene
+        .site(
+            group.position,
+            format!("takes whichever lanes happen to be here: in this run, {}", lane_list(group.lanes)),
+        )
+        .by(scene.lanes(meeting.warp, group.lanes, "happen to be"));
     let message = format!("`{legacy}` has no mask, and assumes that the warp is converged");
     let draft = Draft::new(Kind::ConvergenceAssumed, scene.kernel_name(), message, vec![site])
         .note("before Volta the lanes on one path always ran together; since Volta they may part at any instruction, even straight after `__syncwarp`")
@@ -74,7 +78,8 @@ fn explain_outsiders(scene: Scene, meeting: &Meeting, outsiders: Group, mask: u3
     let named = if mask == 0 { "no lane".into() } else { lane_list(mask) };
     let label = format!("{} it with mask {mask:#010x}, which names {named}", lanes_that(outsiders.lanes, "call"));
     let message = format!("a lane calls `{}` without being in its own mask", intrinsic(meeting.kind));
-    Draft::new(Kind::InvalidMask, scene.kernel_name(), message, vec![scene.site(outsiders.position, label)])
+    let lanes = Lanes { members: Some(mask), ..scene.lanes(meeting.warp, outsiders.lanes, "call it from outside") };
+    Draft::new(Kind::InvalidMask, scene.kernel_name(), message, vec![scene.site(outsiders.position, label).by(lanes)])
         .note(format!("first seen in {}; the result is undefined, although a GPU often ignores the mask while the warp is converged", scene.warp(meeting.warp)))
         .help("set one bit for each lane that takes part: bit 0 is lane 0, and the whole warp is 0xffffffff")
 }
@@ -84,7 +89,8 @@ pub(crate) fn explain_apart(scene: Scene, warp: WarpId, group: Group, mask: Mask
     let label =
         format!("{} it with mask {mask:#010x}, without {}", lanes_that(group.lanes, "call"), lane_list(missing));
     let message = format!("the lanes of a mask are not at one `{name}` together");
-    Draft::new(Kind::InvalidMask, scene.kernel_name(), message, vec![scene.site(group.position, label)])
+    let lanes = Lanes { members: Some(mask), ..scene.lanes(warp, group.lanes, "call it") };
+    Draft::new(Kind::InvalidMask, scene.kernel_name(), message, vec![scene.site(group.position, label).by(lanes)])
         .note(format!(
             "seen in {}; before Volta a warp has one program counter, so no lane can wait for another",
             scene.warp(warp)
@@ -92,8 +98,10 @@ pub(crate) fn explain_apart(scene: Scene, warp: WarpId, group: Group, mask: Mask
         .help("move the call out of the branch, or name only the lanes that come here")
 }
 
-fn explain_width(scene: Scene, group: Group, width: u32) -> Draft {
-    let site = scene.site(group.position, format!("{} a width of {width}", lanes_that(group.lanes, "give")));
+fn explain_width(scene: Scene, warp: WarpId, group: Group, width: u32) -> Draft {
+    let site = scene
+        .site(group.position, format!("{} a width of {width}", lanes_that(group.lanes, "give")))
+        .by(scene.lanes(warp, group.lanes, "give that width"));
     Draft::new(Kind::InvalidMask, scene.kernel_name(), "a shuffle's width is not a power of two", vec![site])
         .note("the width cuts the warp into equal segments; it does not count the lanes that take part")
         .help("use a width of 1, 2, 4, 8, 16 or 32, and say who takes part with the mask")

@@ -21,8 +21,18 @@ pub struct Settings {
     pub trace: bool,
     /// Reports a digest of device memory after each launch.
     pub snapshots: bool,
+    /// What to record for a page.
+    pub record: Option<Record>,
     /// Drops what kernels print.
     pub quiet: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Record {
+    /// A window around each finding, and the start of each kernel.
+    Findings,
+    /// These runs by their names, in the launches with these numbers; with no numbers, in each kernel's first.
+    Runs { runs: Vec<(String, Scheduling)>, launches: Vec<u64> },
 }
 
 /// All that decides one run.
@@ -59,6 +69,20 @@ pub enum Budget {
     Schedules(u64),
     /// For all the launches of a process.
     Time(Duration),
+}
+
+impl Scheduling {
+    /// The options with which `run` repeats it.
+    pub fn options(&self) -> String {
+        match &self.token {
+            Some(token) if token.launch.is_some() || self.model == Model::Volta => format!("--schedule {token}"),
+            token => {
+                let order = if self.fallthrough_first { " --branch-order fallthrough-first" } else { "" };
+                let schedule = token.as_ref().map(|token| format!(" --schedule {token}")).unwrap_or_default();
+                format!("--model {}{order}{schedule}", self.model.name())
+            }
+        }
+    }
 }
 
 impl Settings {

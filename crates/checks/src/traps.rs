@@ -17,5 +17,6 @@ pub(crate) fn explain(scene: Scene, fault: &Fault) -> Draft {
         }
     };
     let site = scene.site(group.position, format!("{} {label} here", scene.thread(*warp, first_lane(group.lanes))));
+    let site = site.by(scene.lanes(*warp, group.lanes, label.trim_end_matches('s')));
     Draft::new(Kind::Assertion, scene.kernel_name(), message, vec![site])
 }

@@ -3,7 +3,7 @@
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
-use crate::{Instruction, Pc, Pointer, Reg, Unit};
+use crate::{Instruction, NamedRegister, Pc, Pointer, Reg, Unit};
 
 /// Every function has registers of its own in one file, so a call moves no register window;
 /// a function that can be re-entered saves its own on the stack.
@@ -19,6 +19,7 @@ pub struct Kernel {
     pub register_count: u32,
     /// The registers that hold a value from the start, and are never written.
     pub presets: Vec<(Reg, Preset)>,
+    pub register_names: Vec<NamedRegister>,
     /// Holds the end of the local memory that a thread may touch.
     pub stack_pointer: Reg,
     pub parameters: Vec<Parameter>,

@@ -31,7 +31,7 @@ pub use memory::*;
 pub use names::demangle;
 pub use program::{Error, Global, Program};
 pub use sass::{Listing, Setup};
-pub use source::{SourceFrame, Unit};
+pub use source::{NamedRegister, SourceFrame, Unit};
 pub use sync::*;
 pub use texture::{Channel, TexelFormat, Texture};
 pub use value::{Reg, Type, Value};

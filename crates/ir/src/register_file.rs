@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Preset, Reg, Value};
+use crate::{NamedRegister, Preset, Reg, Value};
 
 /// Far above what compilers emit, and low enough that a warp's registers fit in memory.
 pub(crate) const MAX_REGISTERS: u32 = 1 << 20;
@@ -11,6 +11,7 @@ pub(crate) const MAX_REGISTERS: u32 = 1 << 20;
 pub(crate) struct RegisterFile {
     pub count: u32,
     pub presets: Vec<(Reg, Preset)>,
+    pub names: Vec<NamedRegister>,
     known: FxHashMap<Preset, Reg>,
 }
 

@@ -1,6 +1,6 @@
 //! From an instruction back to the text it came from.
 
-use crate::{Kernel, Op, Pc};
+use crate::{Kernel, Op, Pc, Type, Value};
 
 /// One PTX file, or a listing with an empty module.
 #[derive(Debug)]
@@ -26,6 +26,14 @@ pub struct SourceFrame<'a> {
     pub column: u32,
     /// The mangled name.
     pub function: &'a str,
+}
+
+/// A register as the text declares it.
+#[derive(Clone, Debug)]
+pub struct NamedRegister {
+    pub name: ptx::Name,
+    pub value: Value,
+    pub ty: Type,
 }
 
 impl Kernel {
@@ -57,6 +65,11 @@ impl Kernel {
     pub fn continues_statement(&self, pc: Pc) -> bool {
         let Some(before) = pc.index().checked_sub(1).filter(|_| self.is_machine_code()) else { return false };
         self.addresses[before] == self.addresses[pc.index()] && !matches!(self.code[before].op, Op::Pop { .. })
+    }
+
+    /// Whether both were lowered from one statement.
+    pub fn share_statement(&self, one: Pc, other: Pc) -> bool {
+        self[one].origin == self[other].origin
     }
 
     /// The statement that `pc` came from, on one line.

@@ -22,5 +22,5 @@ pub use observer::{Active, AtomicEffect, BlockId, Meeting, Observer, Unobserved,
 pub use outcome::{BadAccess, Deadlock, Fault, Gap, Nearest, Outcome, Wait, Waiter};
 pub use position::{Group, Position};
 pub use registers::*;
-pub use schedule::{Held, Model, Plan, Point, Strategy, Switch, Traced, launch};
-pub use step::collective_at;
+pub use schedule::{Held, Model, Plan, Point, Standing, Strategy, Switch, Traced, launch};
+pub use step::{collective_at, route};

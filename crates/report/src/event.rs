@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Coverage, Exploration, Finding, Parting, Site, Snapshot};
+use crate::{Coverage, Exploration, Finding, Parting, Recording, Site, Snapshot};
 
 /// Whether kernels are checked, or only run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +34,7 @@ pub enum Event {
     Explored(Exploration),
     Snapshot(Snapshot),
     Parted(Parting),
+    Recorded(Recording),
     /// The launch that a schedule's token names has come.
     ScheduleApplied,
     /// Something that the verdict says nothing about, although it would by default.

@@ -6,6 +6,7 @@ mod event;
 mod exploration;
 mod finding;
 mod json;
+pub mod recording;
 mod report;
 mod site;
 mod terminal;
@@ -16,8 +17,9 @@ pub use coverage::{Coverage, Line};
 pub use event::{Event, Gap, Mode};
 pub use exploration::{Exploration, Outcome};
 pub use finding::{DEADLOCK_OF_LANES, Finding, Kind, Severity, Witness};
+pub use recording::Recording;
 pub use report::{Report, Verdict};
-pub use site::{Frame, Site};
+pub use site::{Frame, Lanes, Site};
 pub use terminal::{Terminal, counted, printable};
 pub use transcript::Transcript;
 

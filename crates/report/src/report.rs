@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Comparison, Coverage, Exploration, Finding, Gap, Mode, Severity, Snapshot, Transcript};
+use crate::{Comparison, Coverage, Exploration, Finding, Gap, Mode, Recording, Severity, Snapshot, Transcript};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -33,6 +33,8 @@ pub struct Report {
     pub snapshots: Vec<Snapshot>,
     /// Empty unless runs were compared.
     pub comparison: Comparison,
+    /// Windows into launches, if a page was asked for.
+    pub recordings: Vec<Recording>,
     /// Whether the launch came that a schedule's token names.
     pub schedule_applied: bool,
     /// The array arguments of a lone kernel after its launch, if they were asked for.
@@ -67,6 +69,7 @@ impl Report {
         self.explorations.extend(transcript.explorations);
         self.snapshots.extend(transcript.snapshots);
         self.comparison.partings.extend(transcript.partings);
+        self.recordings.extend(transcript.recordings);
         self.schedule_applied |= transcript.schedule_applied;
     }
 

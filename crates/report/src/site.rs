@@ -1,5 +1,7 @@
 //! Places in the user's source.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 /// A source line, in one function of an inline or call chain.
@@ -23,13 +25,50 @@ pub struct Site {
     pub chain: Vec<Frame>,
     /// The PTX instruction, for when the source cannot be shown.
     pub instruction: String,
+    /// Who was seen here first, if a run saw it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lanes: Option<Box<Lanes>>,
+}
+
+/// The lanes of one warp that a site is about.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lanes {
+    pub block: [u32; 3],
+    pub warp: u32,
+    pub mask: u32,
+    /// A verb in the plural, such as "write".
+    pub doing: Cow<'static, str>,
+    /// The one of them that stands for the rest.
+    pub lane: u32,
+    /// The byte that it touches, counted from the start of the variable or the allocation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub byte: Option<u32>,
+    /// The member mask that it gives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub members: Option<u32>,
+    /// The absent lane that it reads from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<u32>,
+}
+
+impl Lanes {
+    pub fn warp_name(&self) -> String {
+        match self.block {
+            [x, 0, 0] => format!("warp {} of block {x}", self.warp),
+            [x, y, z] => format!("warp {} of block ({x}, {y}, {z})", self.warp),
+        }
+    }
 }
 
 impl Site {
     /// Picks the frame to point at from `chain`, which is innermost first.
     pub fn new(chain: Vec<Frame>, instruction: String, label: String) -> Site {
         let frame = chain.iter().find(|frame| frame.is_users()).or(chain.first()).cloned().unwrap_or_default();
-        Site { frame, label, chain, instruction }
+        Site { frame, label, chain, instruction, lanes: None }
+    }
+
+    pub fn by(self, lanes: Lanes) -> Site {
+        Site { lanes: Some(lanes.into()), ..self }
     }
 
     pub fn same_line(&self, other: &Site) -> bool {

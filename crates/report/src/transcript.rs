@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Coverage, Event, Exploration, Finding, Gap, Parting, Snapshot};
+use crate::{Coverage, Event, Exploration, Finding, Gap, Parting, Recording, Snapshot};
 
 /// What one process has said so far. Its size follows the number of findings, not of events.
 #[derive(Debug, Default)]
@@ -18,6 +18,7 @@ pub struct Transcript {
     pub(crate) explorations: Vec<Exploration>,
     pub(crate) snapshots: Vec<Snapshot>,
     pub(crate) partings: Vec<Parting>,
+    pub(crate) recordings: Vec<Recording>,
     pub(crate) schedule_applied: bool,
     pub(crate) left_out: BTreeSet<String>,
 }
@@ -43,6 +44,7 @@ impl Transcript {
             Event::Explored(exploration) => self.explorations.push(exploration),
             Event::Snapshot(snapshot) => self.snapshots.push(snapshot),
             Event::Parted(parting) => self.partings.push(parting),
+            Event::Recorded(recording) => self.recordings.push(recording),
             Event::ScheduleApplied => self.schedule_applied = true,
             Event::LeftOut(what) => _ = self.left_out.insert(what),
             Event::Halted => self.halted = true,

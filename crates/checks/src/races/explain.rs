@@ -2,7 +2,7 @@
 
 use ir::{CollectiveKind, Fence, Op, Scope, Strength};
 use machine::{BlockId, WarpId};
-use report::{Kind, Severity, Site};
+use report::{Kind, Lanes, Severity, Site};
 
 use super::conflict::{Harm, Race, Side, Signal};
 use super::footprint::Role;
@@ -64,9 +64,13 @@ fn explain(scene: Scene, race: &Race) -> Draft {
             race.sides.map(|side| format!("{} {}s", scene.thread(warp_of(side), side.lane), verb(side))),
         ),
     };
+    let site = |side: Side, label: String| {
+        let lanes = scene.lanes(warp_of(side), side.lanes, verb(side));
+        scene.site(side.position, label).by(Lanes { lane: side.lane as u32, byte: Some(race.offset as u32), ..lanes })
+    };
     let sites = vec![
-        scene.site(first.position, format!("{} here", actors[0])),
-        scene.site(second.position, format!("{} the same bytes, and nothing orders the two", actors[1])),
+        site(first, format!("{} here", actors[0])),
+        site(second, format!("{} the same bytes, and nothing orders the two", actors[1])),
     ];
     let example = match kind(race) {
         Kind::LockstepRace => format!(

@@ -39,7 +39,7 @@ impl Explorer<'_, '_> {
             digest: 0,
             difference: None,
             errors: Vec::new(),
-            stopped: false,
+            fault: None,
         };
         let mut exploration = Exploration {
             kernel: lab.scene().kernel_name(),

@@ -12,13 +12,14 @@ use crate::taint::{GlobalTaint, PAGE_BYTES, Page};
 
 static ZEROS: [u8; PAGE_BYTES] = [0; PAGE_BYTES];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Journal {
     /// By allocation, a bit for each page that is saved.
     is_saved: Vec<Vec<u64>>,
     pages: Vec<Saved>,
 }
 
+#[derive(Clone)]
 struct Saved {
     allocation: AllocationId,
     index: usize,
@@ -69,7 +70,7 @@ impl Journal {
     }
 
     /// Exchanges the saved pages with those in memory.
-    pub(super) fn swap(&mut self, memory: &mut Memory, taint: &mut GlobalTaint) {
+    pub fn swap(&mut self, memory: &mut Memory, taint: &mut GlobalTaint) {
         for saved in &mut self.pages {
             let all = memory.bytes(saved.allocation);
             let (size, bytes) = (all.len(), page(saved.index, all.len()));

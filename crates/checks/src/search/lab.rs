@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ir::{Op, Type};
 use machine::{Memory, Model, Outcome, Place, Plan, Strategy, Switch};
+use report::Finding;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::journal::{Journal, Mismatch};
@@ -21,6 +22,7 @@ const COST_OF_SWITCH: u64 = 30;
 const SPARE_STEPS: u64 = 2_000_000;
 
 /// The run whose results the program gets.
+#[derive(Clone)]
 pub(crate) struct Baseline<'a> {
     pub scene: Scene<'a>,
     pub name: LaunchName,
@@ -30,7 +32,7 @@ pub(crate) struct Baseline<'a> {
 }
 
 /// Memory is as it was before the launch for as long as this lives.
-pub(super) struct Lab<'a> {
+pub(crate) struct Lab<'a> {
     pub baseline: Baseline<'a>,
     memory: &'a mut Memory,
     taint: &'a mut GlobalTaint,
@@ -38,15 +40,15 @@ pub(super) struct Lab<'a> {
     pub work: u64,
 }
 
-pub(super) struct Trial {
+pub(crate) struct Trial {
     pub switches: Vec<Switch>,
     pub fallthrough_first: bool,
     /// Equal for equal outcomes, and 0 for the baseline's.
     pub digest: u64,
     pub difference: Option<String>,
     pub errors: Vec<Draft>,
-    /// Whether a fault stopped it.
-    pub stopped: bool,
+    /// What stopped it, if a fault did.
+    pub fault: Option<Finding>,
 }
 
 impl Baseline<'_> {
@@ -116,8 +118,7 @@ impl<'a> Lab<'a> {
             (None, Some((digest, mismatch))) => (digest, Some(self.describe(&mismatch, scene.model))),
             _ => (0, None),
         };
-        let stopped = fault.is_some();
-        fault.into_iter().for_each(|fault| _ = findings.add(fault));
+        fault.iter().for_each(|fault| _ = findings.add(fault.clone()));
         findings.flush();
         Some(Trial {
             switches: outcome.switches,
@@ -125,7 +126,7 @@ impl<'a> Lab<'a> {
             digest,
             difference,
             errors: findings.into_errors(),
-            stopped,
+            fault: fault.map(|fault| fault.finding),
         })
     }
 

@@ -16,15 +16,19 @@ const MOST_VALUES: usize = 1 << 23;
 type Warp = (u32, u32);
 
 /// What threads get from other threads, in the order that each does.
-struct Log<'k> {
+pub(crate) struct Log<'k> {
     kernel: &'k Kernel,
     /// The lanes whose result is yet to be looked at.
     awaited: FxHashMap<Warp, Vec<Group>>,
 }
 
-impl Log<'_> {
+impl<'k> Log<'k> {
+    pub fn new(kernel: &'k Kernel) -> Log<'k> {
+        Log { kernel, awaited: FxHashMap::default() }
+    }
+
     /// Gives `receive` each lane of `step` that has just got a value, with where.
-    fn step(&mut self, step: &Traced, mut receive: impl FnMut(Group, usize, u64)) {
+    pub fn step(&mut self, step: &Traced, mut receive: impl FnMut(Group, usize, u64)) {
         let awaited = self.awaited.entry((step.warp.block.index, step.warp.index)).or_default();
         awaited.retain_mut(|group| {
             let outputs = self.kernel[group.position.pc].op.outputs();
@@ -55,7 +59,7 @@ impl Log<'_> {
 }
 
 /// `None` if the launch comes out the same under `other`.
-pub(super) fn find(lab: &mut Lab, run: usize, other: &Scheduling, launch: u64) -> Option<Parting> {
+pub(crate) fn find(lab: &mut Lab, run: usize, other: &Scheduling, launch: u64) -> Option<Parting> {
     let under_other = |lab: &mut Lab, tracer: Option<&mut dyn FnMut(&Traced)>| {
         let mut strategy = other.token.as_ref().and_then(|token| token.strategy(lab.baseline.name));
         let strategy = strategy.as_deref_mut().map(|strategy| strategy as &mut dyn Strategy);
@@ -71,7 +75,7 @@ pub(super) fn find(lab: &mut Lab, run: usize, other: &Scheduling, launch: u64) -
     let trial = under_other(lab, None)?;
     let (difference, scene) = (trial.difference?, lab.scene());
 
-    let (mut log, mut count) = (Log { kernel: scene.kernel(), awaited: FxHashMap::default() }, 0);
+    let (mut log, mut count) = (Log::new(scene.kernel()), 0);
     let mut usual: FxHashMap<(Warp, usize), std::collections::VecDeque<(Pc, u64)>> = FxHashMap::default();
     let mut record = |step: &Traced| {
         log.step(step, |group, lane, value| {
@@ -86,7 +90,7 @@ pub(super) fn find(lab: &mut Lab, run: usize, other: &Scheduling, launch: u64) -
     };
     lab.run(Plan { tracer: Some(&mut record), ..lab.plan() });
 
-    let mut log = Log { kernel: scene.kernel(), awaited: FxHashMap::default() };
+    let mut log = Log::new(scene.kernel());
     let mut first: Option<(WarpId, Group, [u64; 2])> = None;
     let mut compare = |step: &Traced| {
         let is_known = first.is_some();
@@ -103,12 +107,14 @@ pub(super) fn find(lab: &mut Lab, run: usize, other: &Scheduling, launch: u64) -
     };
     under_other(lab, Some(&mut compare));
 
-    let site: Option<Site> = first.filter(|_| !trial.stopped).map(|(warp, group, [value, usual])| {
+    let site: Option<Site> = first.filter(|_| trial.fault.is_none()).map(|(warp, group, [value, usual])| {
         let (who, lane) = (lanes_that(group.lanes, "get"), first_lane(group.lanes));
-        scene.site(
-            group.position,
-            format!("in {}, {who} other values here: lane {lane} {value:#x}, not {usual:#x}", scene.warp(warp)),
-        )
+        scene
+            .site(
+                group.position,
+                format!("in {}, {who} other values here: lane {lane} {value:#x}, not {usual:#x}", scene.warp(warp)),
+            )
+            .by(scene.lanes(warp, group.lanes, "get other values"))
     });
     Some(Parting {
         run,
@@ -116,7 +122,7 @@ pub(super) fn find(lab: &mut Lab, run: usize, other: &Scheduling, launch: u64) -
         kernel: scene.kernel_name(),
         site,
         difference,
-        reason: reason(other, trial.stopped).into(),
+        reason: reason(other, trial.fault.is_some()).into(),
     })
 }
 

@@ -18,7 +18,12 @@ const MOST_SHOWN: usize = 4;
 impl Lab<'_> {
     /// Drops ever smaller runs of switches for as long as the result `still_shows` it.
     /// `maker` made the trial, if it has a name.
-    pub fn witness(&mut self, trial: &Trial, maker: Option<&Choices>, still_shows: impl Fn(&Trial) -> bool) -> Witness {
+    pub(super) fn witness(
+        &mut self,
+        trial: &Trial,
+        maker: Option<&Choices>,
+        still_shows: impl Fn(&Trial) -> bool,
+    ) -> Witness {
         let (allowance, mut shortest) = (self.allowance(RUNS, LEAST_WORK), None::<Trial>);
         let (mut length, mut start) = (trial.switches.len().div_ceil(2), 0);
         while length > 0 && self.work < allowance {
@@ -44,7 +49,7 @@ impl Lab<'_> {
         }
     }
 
-    pub fn as_it_is(&self, trial: &Trial, maker: Option<&Choices>) -> Witness {
+    pub(super) fn as_it_is(&self, trial: &Trial, maker: Option<&Choices>) -> Witness {
         let scene = self.scene();
         let choices = maker.cloned().unwrap_or_else(|| Choices::Delays(trial.switches.iter().map(Delay::of).collect()));
         let token = Token {
@@ -54,7 +59,9 @@ impl Lab<'_> {
             choices,
         };
         let site = |Switch { warp, group, .. }: &Switch| {
-            scene.site(group.position, format!("in {}, {} behind", scene.warp(*warp), lanes_that(group.lanes, "fall")))
+            scene
+                .site(group.position, format!("in {}, {} behind", scene.warp(*warp), lanes_that(group.lanes, "fall")))
+                .by(scene.lanes(*warp, group.lanes, "fall behind"))
         };
         Witness {
             schedule: token.to_string(),

@@ -1,8 +1,10 @@
 //! Puts a used taint into words: the shuffle or the load that made it, then its use.
 
+use std::hash::{Hash, Hasher};
+
 use ir::Collective;
 use machine::{Executable, Launch, Meeting, Position, WARP_SIZE};
-use report::{Kind, Severity, Site};
+use report::{Kind, Lanes, Severity, Site};
 
 use crate::describe::{demangle, site};
 use crate::findings::Draft;
@@ -11,6 +13,23 @@ use crate::findings::Draft;
 pub(super) struct Origin {
     pub position: Position,
     pub reason: Reason,
+    pub seen: FirstSeen,
+}
+
+/// Who made a taint first. It tells no two origins apart, or there would be some for every warp.
+#[derive(Clone)]
+pub(super) struct FirstSeen(pub Lanes);
+
+impl PartialEq for FirstSeen {
+    fn eq(&self, _: &FirstSeen) -> bool {
+        true
+    }
+}
+
+impl Eq for FirstSeen {}
+
+impl Hash for FirstSeen {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -80,11 +99,10 @@ impl Use {
 
 pub(super) fn draft(executable: &Executable, origin: &Origin, usage: Site, severity: Severity) -> Draft {
     match &origin.reason {
-        &Reason::Shuffle { lane, source, absence } => {
-            shuffled(executable, origin.position, [lane, source], absence, usage)
-        }
+        &Reason::Shuffle { lane, source, absence } => shuffled(executable, origin, [lane, source], absence, usage),
         Reason::NeverWritten(place) => {
-            let made = site(executable, origin.position, "this reads bytes that nothing has written");
+            let made = site(executable, origin.position, "this reads bytes that nothing has written")
+                .by(origin.seen.0.clone());
             let sites = if made.instruction == usage.instruction && made.same_line(&usage) {
                 vec![usage]
             } else {
@@ -117,7 +135,7 @@ pub(super) fn copied_unwritten(offset: usize, size: u64) -> Draft {
 
 fn shuffled(
     executable: &Executable,
-    position: Position,
+    origin: &Origin,
     [lane, source]: [usize; 2],
     absence: Absence,
     usage: Site,
@@ -136,7 +154,8 @@ fn shuffled(
             ("is not at this instruction", "use the `_sync` form, with a mask that names the source lane")
         }
     };
-    let made = site(executable, position, format!("lane {lane} reads from lane {source}, which {why}"));
+    let made = site(executable, origin.position, format!("lane {lane} reads from lane {source}, which {why}"))
+        .by(origin.seen.0.clone());
     let message = "a value shuffled from a lane that took no part is used";
     Draft::new(Kind::InactiveLaneRead, demangle(&executable.kernel.name), message, vec![made, usage])
         .note("such a value is undefined; today's GPUs often give 0, which a sum hides")

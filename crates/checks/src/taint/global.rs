@@ -88,7 +88,9 @@ impl GlobalTaint {
             if last.replace(origin.position) != Some(origin.position) {
                 let cause = Cause::new(executable, origin.kind(), Severity::Error, [origin.position, active.position]);
                 let usage = || {
-                    scene.site(active.position, format!("in {}, {}", scene.thread(active.warp, lane), usage.words()))
+                    scene
+                        .site(active.position, format!("in {}, {}", scene.thread(active.warp, lane), usage.words()))
+                        .by(scene.lanes(active.warp, tainted.lanes, "use the value"))
                 };
                 findings.record_unless_raced(cause, || explain::draft(executable, origin, usage(), Severity::Error));
             }

@@ -2,8 +2,9 @@
 
 use ir::{Collective, CollectiveKind, Reg};
 use machine::{ALL_LANES, Mask, Meeting, Row, WARP_SIZE, collective_at, lanes};
+use report::Lanes;
 
-use super::explain::{Absence, Origin, Reason};
+use super::explain::{Absence, FirstSeen, Origin, Reason};
 use super::registers::Tainted;
 use super::{Taint, matrix};
 
@@ -32,9 +33,11 @@ impl Taint<'_> {
                     source,
                     absence: Absence::of(self.scene.launch, meeting, collective, source),
                 };
+                let seen = self.scene.lanes(meeting.warp, meeting.peers[lane], "shuffle");
+                let seen = FirstSeen(Lanes { lane: lane as u32, source: Some(source as u32), ..seen });
                 results.add(
                     lane,
-                    self.global.origin(self.scene, Origin { position: group.position, reason }),
+                    self.global.origin(self.scene, Origin { position: group.position, reason, seen }),
                     u32::MAX,
                 );
             }

@@ -6,7 +6,7 @@ use ir::{AtomicOperation, Op};
 use machine::{Access, Active, Mask, Place, WARP_SIZE, WarpId, first_lane, lanes};
 
 use super::Taint;
-use super::explain::{Origin, Reason, Use};
+use super::explain::{FirstSeen, Origin, Reason, Use};
 use super::global::Stored;
 use super::registers::Tainted;
 use super::shadow::Shadow;
@@ -161,19 +161,23 @@ impl Taint<'_> {
             if let Some((bits, mark)) = marks.reduce(|(all, mark), (bits, _)| (all | bits, mark)) {
                 match self.global.stored(mark) {
                     Some(stored) => tainted.add(lane, stored.origin, bits & stored.bits >> (8 * (start % 4))),
-                    None => {
-                        tainted.add(lane, *own_origin.get_or_insert_with(|| self.origin_here(active, access)), bits)
-                    }
+                    None => tainted.add(
+                        lane,
+                        *own_origin.get_or_insert_with(|| self.origin_here(active, access, lane)),
+                        bits,
+                    ),
                 }
             }
         }
         tainted
     }
 
-    fn origin_here(&mut self, active: &Active, access: &Access) -> u32 {
+    fn origin_here(&mut self, active: &Active, access: &Access, lane: usize) -> u32 {
         *self.origins.entry((active.position, access.base)).or_insert_with(|| {
             let reason = Reason::NeverWritten(self.scene.place(access.place, access.base));
-            self.global.origin(self.scene, Origin { position: active.position, reason })
+            let seen = self.scene.lanes(active.warp, access.lanes, "read");
+            let seen = FirstSeen(report::Lanes { lane: lane as u32, byte: Some(access.offsets[lane]), ..seen });
+            self.global.origin(self.scene, Origin { position: active.position, reason, seen })
         })
     }
 }

@@ -10,7 +10,7 @@ use super::variables::{Layout, STACK_ALIGNMENT, is_on_stack, size_of};
 use super::{MAX_REGISTERS, stack};
 use crate::program::{Item, function_address};
 use crate::source::Origin;
-use crate::{Error, Function, Op, Parameter, Pc, Type};
+use crate::{Error, Function, NamedRegister, Op, Parameter, Pc, Type};
 
 impl Emitter<'_> {
     /// Returns the function and, for a kernel, its parameters.
@@ -186,20 +186,22 @@ impl Emitter<'_> {
             // A call saves the registers known by then, so a function that is re-entered needs them all up front.
             Some(count) if self.body.reentrant => {
                 for number in 0..count.min(MAX_REGISTERS) {
-                    let register = self.register(ty);
-                    self.scope().bindings.insert(format!("{}{number}", variable.name).into(), register);
+                    let name = format!("{}{number}", variable.name);
+                    let register = self.register(&name, ty);
+                    self.scope().bindings.insert(name.into(), register);
                 }
             }
             Some(count) => _ = self.scope().ranges.insert(variable.name.clone(), Declaration { count, ty }),
             None => {
-                let register = self.register(ty);
+                let register = self.register(&variable.name, ty);
                 self.bind(variable, register);
             }
         }
     }
 
-    pub(super) fn register(&mut self, ty: Type) -> Binding {
+    pub(super) fn register(&mut self, name: &str, ty: Type) -> Binding {
         let value = self.temporary(ty);
+        self.file.names.push(NamedRegister { name: name.into(), value, ty });
         self.predicates.extend((ty == Type::Pred).then_some(value.reg));
         Binding::Register(value)
     }

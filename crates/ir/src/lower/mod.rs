@@ -50,6 +50,7 @@ pub(crate) fn kernel(program: &Program, item: Item) -> Result<Kernel, Error> {
         functions,
         register_count: code.file.count,
         presets: code.file.presets,
+        register_names: code.file.names,
         stack_pointer: code.stack_pointer.reg,
         parameters,
         shared: code.shared,

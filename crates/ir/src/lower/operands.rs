@@ -140,7 +140,7 @@ impl Emitter<'_> {
                 return Ok(*binding);
             }
             if let Some(range) = scope.range_of(name) {
-                let binding = self.register(range.ty);
+                let binding = self.register(name, range.ty);
                 self.body.scopes[depth].bindings.insert(name.into(), binding);
                 return Ok(binding);
             }

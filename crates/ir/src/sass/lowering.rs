@@ -95,6 +95,7 @@ impl<'a> Lowering<'a> {
             functions: vec![body],
             register_count: self.file.count,
             presets: self.file.presets,
+            register_names: self.registers.into_iter().filter_map(|(register, reg)| register.named(reg)).collect(),
             stack_pointer,
             parameters: self.setup.parameters.clone(),
             shared: self.shared,

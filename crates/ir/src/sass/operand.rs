@@ -1,6 +1,6 @@
 //! The syntax of one operand.
 
-use crate::Type;
+use crate::{NamedRegister, Reg, Type, Value};
 
 /// Tesla's compiler reads this register for zero, as no thread has that many.
 const TESLA_ZERO: u32 = 124;
@@ -15,6 +15,18 @@ pub(super) enum Register {
     Zero,
     /// `pt`
     True,
+}
+
+impl Register {
+    pub fn named(self, reg: Reg) -> Option<NamedRegister> {
+        let (name, ty) = match self {
+            Register::General(index) => (format!("R{index}"), Type::U32),
+            Register::Address(index) => (format!("A{index}"), Type::U16),
+            Register::Predicate(index) => (format!("P{index}"), Type::Pred),
+            Register::Zero | Register::True => return None,
+        };
+        Some(NamedRegister { name: name.into(), value: Value::word(reg), ty })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

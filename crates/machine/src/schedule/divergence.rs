@@ -36,6 +36,16 @@ pub(super) struct Divergence {
     joins: Vec<Join>,
 }
 
+/// Why lanes do not run. A live lane that is in none of the other sets waits only for its turn.
+#[derive(Clone, Copy, Debug)]
+pub struct Standing {
+    pub live: Mask,
+    pub held: Mask,
+    pub rejoining: Mask,
+    /// At a collective or a barrier.
+    pub blocked: Mask,
+}
+
 impl Divergence {
     pub fn new(model: Model) -> Divergence {
         Divergence { model, ..Divergence::default() }
@@ -83,6 +93,12 @@ impl Divergence {
 
     pub fn joins(&self) -> impl Iterator<Item = Group> {
         self.joins.iter().rev().map(|join| Group { lanes: join.lanes, position: join.position })
+    }
+
+    pub fn standing(&self) -> Standing {
+        let rejoining = self.joins.iter().fold(0, |all, join| all | join.arrived);
+        let blocked = self.at_collective.iter().chain(&self.at_barrier).fold(0, |all, group| all | group.lanes);
+        Standing { live: self.live, held: self.held, rejoining, blocked }
     }
 
     pub fn wake_resting(&mut self) {

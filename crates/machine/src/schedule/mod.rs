@@ -14,6 +14,7 @@ mod presets;
 mod steering;
 mod warp;
 
+pub use divergence::Standing;
 pub use model::Model;
 use steering::Steering;
 pub use steering::{Held, Point, Strategy, Switch};
@@ -44,6 +45,7 @@ pub struct Traced<'a> {
     pub suspended: Vec<Group>,
     /// The lanes that are to rejoin, and where; the innermost come first.
     pub joins: Vec<Group>,
+    pub standing: Standing,
 }
 
 /// A plan at work.

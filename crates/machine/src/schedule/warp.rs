@@ -150,6 +150,7 @@ fn take_care<O: Observer>(core: &mut Core<O>, policy: &mut Policy, lanes: &mut D
             registers: &core.warp.registers,
             suspended: lanes.suspended().collect(),
             joins: lanes.joins().collect(),
+            standing: lanes.standing(),
         });
     }
     group.lanes != 0

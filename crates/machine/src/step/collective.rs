@@ -141,7 +141,7 @@ pub fn collective_at<'k>(kernel: &'k Kernel, group: &Group) -> &'k Collective {
 
 /// The lane that each lane reads, which is its own if the one it names is out of range; and whether it was in range.
 #[inline(always)]
-fn route(mode: ShuffleMode, operand: &Row, clamp: &Row) -> (Row, Row) {
+pub fn route(mode: ShuffleMode, operand: &Row, clamp: &Row) -> (Row, Row) {
     let segment = Row::from_fn(|lane| clamp[lane] >> 8 & 31);
     let bound = Row::from_fn(|lane| lane as u32 & segment[lane] | clamp[lane] & 31 & !segment[lane]);
     let step = Row::from_fn(|lane| operand[lane] & 31);

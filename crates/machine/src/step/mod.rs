@@ -12,8 +12,8 @@ mod spin;
 mod system;
 mod transfer;
 
-pub use collective::collective_at;
 pub(crate) use collective::meet;
+pub use collective::{collective_at, route};
 use std::collections::BTreeSet;
 
 use decode::Action;

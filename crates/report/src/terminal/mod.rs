@@ -2,7 +2,8 @@
 
 mod comparison;
 mod exploration;
-mod source;
+pub(crate) mod lanes;
+pub(crate) mod source;
 mod summary;
 
 use std::path::{Path, PathBuf};
@@ -62,6 +63,7 @@ impl Terminal {
         let title = level.primary_title(printable(&finding.message)).id(finding.kind.name());
         let group = Group::with_title(title)
             .elements(self.sites(&finding.sites))
+            .elements(lane_diagram(finding))
             .elements(self.chains(&finding.sites).iter().map(|chain| note(chain)))
             .elements(occurrence(finding).map(|text| note(&text)))
             .elements(finding.notes.iter().map(|text| note(text)))
@@ -160,6 +162,11 @@ impl Terminal {
 
 fn label(site: &Site) -> Option<String> {
     (!site.label.is_empty()).then(|| printable(&site.label).replace('\n', " "))
+}
+
+fn lane_diagram(finding: &Finding) -> Option<Element<'static>> {
+    let rows = lanes::diagram(finding);
+    (!rows.is_empty()).then(|| Level::NOTE.with_name("lanes").message(printable(&rows.join("\n"))).into())
 }
 
 fn occurrence(finding: &Finding) -> Option<String> {

@@ -27,16 +27,55 @@ impl Source {
         let mut lines = self.bytes.split_inclusive(|&byte| byte == b'\n');
         let line_start: usize = lines.by_ref().take(frame.line.checked_sub(1)? as usize).map(<[u8]>::len).sum();
         let line = lines.next()?.trim_ascii_end();
-        let column = Some(frame.column.saturating_sub(1) as usize).filter(|&column| column < line.len()).unwrap_or(0);
-        let column = column + line[column..].iter().position(|byte| byte.is_ascii_graphic())?;
-        let start = line_start + column;
-        let end = start + code_length(&line[..column], &line[column..]).max(1);
-        Some(self.text_before(start).len()..self.text_before(end).len())
+        let code = body_after_header(line).filter(|_| frame.column > 0).or_else(|| code_at(line, frame.column))?;
+        Some(self.text_before(line_start + code.start).len()..self.text_before(line_start + code.end).len())
     }
 
     fn text_before(&self, end: usize) -> String {
         printable(&String::from_utf8_lossy(&self.bytes[..end]))
     }
+}
+
+/// nvcc counts columns after `__global__` and its like have been expanded and rewritten. On a line with a function's
+/// header they tell nothing, so all of the body that is on the line stands for the site.
+fn body_after_header(line: &[u8]) -> Option<Range<usize>> {
+    let brace = line.iter().position(|&byte| byte == b'{')?;
+    let header = String::from_utf8_lossy(line[..brace].trim_ascii());
+    let words: Vec<&str> = header.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let is_plain_header = header.ends_with(')')
+        && !header.contains([';', '='])
+        && !["", "if", "else", "for", "while", "switch"].contains(&words[0]);
+    if !is_plain_header && !words.iter().any(|word| ["__global__", "__device__"].contains(word)) {
+        return None;
+    }
+    let comment = line.windows(2).skip(brace).position(|pair| pair == b"//" || pair == b"/*");
+    let body = line[brace + 1..comment.map_or(line.len(), |length| brace + length)].trim_ascii_end();
+    let is_closed = |body: &&[u8]| {
+        let count = |wanted| body.iter().filter(|&&byte| byte == wanted).count();
+        count(b'{') == count(b'}')
+    };
+    let body = body.strip_suffix(b"}").filter(is_closed).unwrap_or(body).trim_ascii_end();
+    let body = body.strip_suffix(b";").unwrap_or(body);
+    Some(brace + 1 + body.iter().position(u8::is_ascii_graphic)?..brace + 1 + body.len())
+}
+
+fn code_at(line: &[u8], column: u32) -> Option<Range<usize>> {
+    const SHARED: &[u8] = b"__shared__";
+    let mut column = column.saturating_sub(1) as usize;
+    for (start, _) in line.windows(SHARED.len()).enumerate().filter(|(_, word)| *word == SHARED) {
+        if column >= start + "__attribute__((shared))".len() {
+            column -= "__attribute__(())".len() - "____".len();
+        }
+    }
+    // Other macros shift it too. If that shows, the statement that it falls in is the best guess.
+    let is_word = |at: usize| line[at].is_ascii_alphanumeric() || line[at] == b'_';
+    if column >= line.len() {
+        column = 0;
+    } else if column > 0 && is_word(column) && is_word(column - 1) {
+        column = line[..column].iter().rposition(|byte| b";{}".contains(byte)).map_or(0, |end| end + 1);
+    }
+    let start = column + line[column..].iter().position(u8::is_ascii_graphic)?;
+    Some(start..start + code_length(&line[..start], &line[start..]).max(1))
 }
 
 /// nvcc's columns are those of statements and calls. An operator just `before` the code tells which this is, and so
