@@ -87,19 +87,23 @@ pub struct Job {
     pub schedule: options::Schedule,
     #[command(flatten, next_help_heading = "Judging")]
     pub judging: options::Judging,
-
-    /// The architecture to compile for [default: compute_75, or compute_60 if maskless shuffles need it]
-    #[arg(long, help_heading = "Source files")]
-    pub arch: Option<Architecture>,
-    /// If nvcc is missing, first do what `warpcheck toolchain install` does
-    #[arg(long, help_heading = "Source files")]
-    pub install_toolchain: bool,
-
+    #[command(flatten, next_help_heading = "Source files")]
+    pub compiler: Compiler,
     #[command(flatten, next_help_heading = "One kernel in a .ptx or .sass file")]
     pub kernel: kernel::Options,
 }
 
 #[derive(Args)]
+pub struct Compiler {
+    /// The architecture to compile for [default: compute_75, or compute_60 if maskless shuffles need it]
+    #[arg(long)]
+    pub arch: Option<Architecture>,
+    /// If nvcc is missing, first do what `warpcheck toolchain install` does
+    #[arg(long)]
+    pub install_toolchain: bool,
+}
+
+#[derive(Args, Default)]
 pub struct Output {
     /// Also write the report to FILE, as JSON
     #[arg(long, value_name = "FILE")]
@@ -113,7 +117,7 @@ pub struct Output {
 pub struct Usage {
     pub error: clap::Error,
     /// The report that it asked for all the same.
-    pub json: Option<(Mode, PathBuf)>,
+    pub report: Option<(Mode, Box<Output>)>,
 }
 
 pub fn parse(mut line: impl Iterator<Item = OsString>) -> Result<Command, Usage> {
@@ -121,7 +125,9 @@ pub fn parse(mut line: impl Iterator<Item = OsString>) -> Result<Command, Usage>
     let mode = match ours.get(1).and_then(|verb| verb.to_str()) {
         Some("check" | "explore" | "scan" | "fix") => Mode::Check,
         Some("run" | "compare") => Mode::Run,
-        _ => return Command::try_parse_from(ours.into_iter().chain(line)).map_err(|error| Usage { error, json: None }),
+        _ => {
+            return Command::try_parse_from(ours.into_iter().chain(line)).map_err(|error| Usage { error, report: None });
+        }
     };
 
     let definition = Command::command();
@@ -143,7 +149,7 @@ pub fn parse(mut line: impl Iterator<Item = OsString>) -> Result<Command, Usage>
     }
 
     let mut command = Command::try_parse_from(ours.iter().chain([&"--".into()]).chain(&words))
-        .map_err(|error| Usage { error, json: json_path(&ours).map(|path| (mode, path)) })?;
+        .map_err(|error| Usage { error, report: Some((mode, Output::salvaged(&ours).into())) })?;
     if let Command::Check(job) | Command::Run(job) | Command::Compare(job) | Command::Explore { job, .. } = &mut command
     {
         job.program_arguments = line.collect();
@@ -155,8 +161,14 @@ pub fn parse(mut line: impl Iterator<Item = OsString>) -> Result<Command, Usage>
     Ok(command)
 }
 
-fn json_path(options: &[OsString]) -> Option<PathBuf> {
-    let apart = options.windows(2).find(|pair| pair[0] == "--json").and_then(|pair| pair[1].to_str());
-    let joined = || options.iter().find_map(|word| word.to_str()?.strip_prefix("--json="));
-    apart.filter(|path| !path.starts_with('-')).or_else(joined).map(PathBuf::from)
+impl Output {
+    /// The files that a refused command line names.
+    fn salvaged(options: &[OsString]) -> Output {
+        let path = |flag: &str| {
+            let apart = options.windows(2).find(|pair| pair[0] == flag).and_then(|pair| pair[1].to_str());
+            let joined = || options.iter().find_map(|word| word.to_str()?.strip_prefix(flag)?.strip_prefix('='));
+            apart.filter(|path| !path.starts_with('-')).or_else(joined).map(PathBuf::from)
+        };
+        Output { json: path("--json"), ..Output::default() }
+    }
 }

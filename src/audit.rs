@@ -12,7 +12,8 @@ use report::Gap;
 use serde_json::json;
 
 use crate::error::{Context, Result};
-use crate::{CLEAN, FAULTY, cannot_write, toolchain};
+use crate::output::Destination;
+use crate::{CLEAN, FAULTY, toolchain};
 
 /// The oldest code that nvdisasm 12 reads.
 const MAXWELL: u32 = 50;
@@ -44,16 +45,17 @@ enum Requirement {
 }
 
 pub fn run(options: &Options) -> Result<u8> {
+    let json = Destination::create(options.json.as_deref())?;
     let outcome = examine(options);
     let failures = outcome.as_ref().map_or(0, |audit| options.require.map_or(0, |_| audit.without_pascal()));
-    if let Some(path) = &options.json {
+    json.write(|| {
         let verdict = if failures > 0 { "faulty" } else { "clean" };
         let document = match &outcome {
             Ok(audit) => json!({"schema": 1, "verdict": verdict, "modules": audit.modules, "gaps": []}),
             Err(gap) => json!({"schema": 1, "verdict": "incomplete", "modules": [], "gaps": [gap]}),
         };
-        fs::write(path, format!("{document:#}\n")).context(|| cannot_write(path))?;
-    }
+        format!("{document:#}\n")
+    })?;
     let audit = outcome?;
     let mut text = audit.render(&options.binary.display().to_string(), &source_line);
     match options.require {

@@ -13,6 +13,7 @@ mod interrupt;
 mod kernel;
 mod merge;
 mod options;
+mod output;
 mod program;
 mod scan;
 mod stubs;
@@ -20,17 +21,16 @@ mod subject;
 mod target;
 mod toolchain;
 
-use std::fs::File;
-use std::io::{self, IsTerminal, Write};
-use std::path::Path;
+use std::env;
+use std::io::{self, Write};
 use std::process::ExitCode;
-use std::{env, fs};
 
 use device::Search;
-use report::{Mode, Report, Terminal, Verdict};
+use report::{Mode, Report, Verdict};
 
 use arguments::{Command, Job, Output, ToolchainCommand};
 use error::{Context, Result};
+use output::{Files, say, terminal};
 
 const CLEAN: u8 = 0;
 const FAULTY: u8 = 1;
@@ -63,21 +63,14 @@ fn main() -> ExitCode {
 
 /// Lets `work` fill the report, and gives it out. `work` returns the exit status of the program under test.
 fn reported(output: &Output, mut report: Report, work: impl FnOnce(&mut Report) -> Result<u8>) -> Result<u8> {
-    // Made first, so that a bad path costs no run, and an older report is never taken for this one.
-    let json =
-        output.json.as_deref().map(|path| File::create(path).context(|| cannot_write(path)).map(|file| (path, file)));
-    let json = json.transpose()?;
-
+    let files = Files::create(output)?;
     let program_status = work(&mut report).unwrap_or_else(|gap| {
         report.add_gap(gap);
         NO_VERDICT
     });
 
-    let print_limit = if output.print_limit == 0 { usize::MAX } else { output.print_limit };
-    say(&Terminal { print_limit, ..terminal() }.render(&report));
-    if let Some((path, mut file)) = json {
-        file.write_all(report.to_json().as_bytes()).context(|| cannot_write(path))?;
-    }
+    say(&output.terminal().render(&report));
+    files.write(|| report.to_json())?;
     Ok(match (report.is_judged(), report.verdict()) {
         (true, Verdict::Clean) => CLEAN,
         (true, Verdict::Faulty) => FAULTY,
@@ -112,24 +105,10 @@ fn refuse(usage: arguments::Usage) -> Result<u8> {
     if !usage.error.use_stderr() {
         return Ok(CLEAN);
     }
-    if let Some((mode, path)) = usage.json {
+    if let Some((mode, output)) = usage.report {
         let mut report = Report::new(mode);
         report.add_gap(report::Gap::new(usage.error.to_string().trim_start_matches("error: ").trim_end()));
-        fs::write(&path, report.to_json()).context(|| cannot_write(&path))?;
+        Files::create(&output)?.write(|| report.to_json())?;
     }
     Ok(NO_VERDICT)
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write the report to `{}`", path.display())
-}
-
-fn terminal() -> Terminal {
-    let colour = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    Terminal { colour, folder: env::current_dir().unwrap_or_default(), print_limit: usize::MAX }
-}
-
-/// Unlike `eprint!`, this does not panic on a closed pipe: the exit status and the JSON still matter then.
-fn say(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
 }

@@ -24,7 +24,7 @@ impl Target<'_> {
     /// Options that mean nothing for the target are refused, since whoever gave them expects an effect.
     pub fn of(job: &Job) -> Result<Target<'_>> {
         let target = Self::classify(job)?;
-        if job.arch.is_some() && !matches!(target, Target::Sources(_)) {
+        if job.compiler.arch.is_some() && !matches!(target, Target::Sources(_)) {
             return Err(Gap::new("`--arch` applies only to .cu files: this target is already compiled"));
         }
         match target {
@@ -44,7 +44,7 @@ impl Target<'_> {
         let is_flag = |word: &OsString| word.as_encoded_bytes().starts_with(b"-");
         match (job.words.as_slice(), job.program_arguments.as_slice()) {
             (words, _) if words.iter().any(|word| Request::is_source(word)) => {
-                Ok(Target::Sources(Request::new(words, job.arch.clone(), job.install_toolchain)?))
+                Ok(Target::Sources(Request::new(words, job.compiler.arch.clone(), job.compiler.install_toolchain)?))
             }
             ([], []) => Err(Gap::new("there is nothing to run")
                 .with_help("name a .cu file, an executable or a .ptx or .sass file, or put a command after `--`")),

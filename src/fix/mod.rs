@@ -12,10 +12,9 @@ use clap::Args;
 use migrate::fix::Outcome;
 use regex_lite::Regex;
 
-use crate::arguments::Output;
-use crate::compile::Architecture;
+use crate::arguments::{Compiler, Output};
 use crate::error::{Context, Result};
-use crate::scan::{Json, terminal_for};
+use crate::output::Files;
 use crate::{CLEAN, FAULTY, NO_VERDICT, say};
 use workshop::Scratch;
 
@@ -40,16 +39,12 @@ pub struct Options {
     fail_regex: Option<Regex>,
     #[command(flatten)]
     output: Output,
-    /// The architecture to compile for [default: compute_75, or compute_60 if maskless shuffles need it]
-    #[arg(long)]
-    arch: Option<Architecture>,
-    /// If nvcc is missing, first do what `warpcheck toolchain install` does
-    #[arg(long)]
-    install_toolchain: bool,
+    #[command(flatten)]
+    compiler: Compiler,
 }
 
 pub fn perform(options: &Options) -> Result<u8> {
-    let json = Json::create(&options.output)?;
+    let reports = Files::create(&options.output)?;
     let here = env::current_dir().context(|| "cannot find the current folder".into())?;
     let mended = Scratch::open(options, &here).and_then(|(mut scratch, original, files)| {
         migrate::fix::mend(&mut scratch, original, files, options.keep_cuda8)
@@ -58,17 +53,17 @@ pub fn perform(options: &Options) -> Result<u8> {
     let mut outcome = mended.unwrap_or_else(failed);
 
     // Before the files change, since it quotes their lines.
-    let mut text = outcome.render(&terminal_for(&options.output));
+    let mut text = outcome.render(&options.output.terminal());
     let base = outcome.base(&here);
     if !options.write {
         io::stdout().write_all(&outcome.diff(base)).context(|| "cannot print the diff".into())?;
         text.extend((base != here).then(|| format!("apply the diff in `{}`\n", base.display())));
     } else if let Err(gap) = write::replace(&outcome.files) {
         outcome = failed(gap);
-        text = outcome.render(&terminal_for(&options.output));
+        text = outcome.render(&options.output.terminal());
     }
     say(&text);
-    json.write(&outcome.to_json(base))?;
+    reports.write(|| outcome.to_json(base))?;
     Ok(match () {
         () if !outcome.declined.is_empty() => FAULTY,
         () if !outcome.gaps.is_empty() => NO_VERDICT,

@@ -89,7 +89,7 @@ impl<'a> Scratch<'a> {
     }
 
     fn request(&self, words: &[OsString]) -> Result<Request> {
-        Request::new(words, self.options.arch.clone(), self.options.install_toolchain)
+        Request::new(words, self.options.compiler.arch.clone(), self.options.compiler.install_toolchain)
     }
 
     fn list_inputs(&self) -> Result<Vec<PathBuf>> {
@@ -130,8 +130,8 @@ impl<'a> Scratch<'a> {
 
     fn build_project(&mut self, build: &OsString) -> Result<Vec<Input>> {
         let mut words: Vec<OsString> = vec!["build".into()];
-        words.extend(self.options.arch.iter().map(|arch| format!("--arch={arch}").into()));
-        words.extend(self.options.install_toolchain.then(|| "--install-toolchain".into()));
+        words.extend(self.options.compiler.arch.iter().map(|arch| format!("--arch={arch}").into()));
+        words.extend(self.options.compiler.install_toolchain.then(|| "--install-toolchain".into()));
         words.extend(["--".into(), "sh".into(), "-c".into(), build.clone()]);
         let started = SystemTime::now() - std::time::Duration::from_secs(1);
         let (status, log) = self.warpcheck(&words)?;

@@ -4,18 +4,17 @@ mod commands;
 pub mod input;
 
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use migrate::scan::Survey;
-use report::{Gap, Report, Severity, Terminal};
+use report::{Gap, Report, Severity};
 
-use crate::arguments::Output;
-use crate::compile::Architecture;
+use crate::arguments::{Compiler, Output};
 use crate::error::{Context, Result};
-use crate::{CLEAN, FAULTY, NO_VERDICT, cannot_write, say, terminal};
+use crate::output::Files;
+use crate::{CLEAN, FAULTY, NO_VERDICT, say};
 
 #[derive(Args)]
 pub struct Options {
@@ -27,21 +26,17 @@ pub struct Options {
     report: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
-    /// The architecture to compile for [default: compute_75, or compute_60 if maskless shuffles need it]
-    #[arg(long)]
-    arch: Option<Architecture>,
-    /// If nvcc is missing, first do what `warpcheck toolchain install` does
-    #[arg(long)]
-    install_toolchain: bool,
+    #[command(flatten)]
+    compiler: Compiler,
 }
 
 pub fn perform(options: &Options) -> Result<u8> {
     // Read first, since the new report may take its place.
     let run = options.report.as_deref().map(read_report).transpose();
-    let json = Json::create(&options.output)?;
+    let files = Files::create(&options.output)?;
     let survey = run.and_then(|run| survey(options, run)).unwrap_or_else(|gap| Survey::new(&[], vec![gap]));
-    say(&survey.render(&terminal_for(&options.output)));
-    json.write(&survey.to_json())?;
+    say(&survey.render(&options.output.terminal()));
+    files.write(|| survey.to_json())?;
     Ok(match () {
         () if survey.count(Severity::Error) > 0 => FAULTY,
         () if !survey.gaps.is_empty() => NO_VERDICT,
@@ -50,7 +45,7 @@ pub fn perform(options: &Options) -> Result<u8> {
 }
 
 fn survey(options: &Options, run: Option<Report>) -> Result<Survey> {
-    let inputs = input::classify(&options.words, options.arch.as_ref(), options.install_toolchain)?;
+    let inputs = input::classify(&options.words, options.compiler.arch.as_ref(), options.compiler.install_toolchain)?;
     let harvest = input::scan_all(inputs)?;
     let mut survey = Survey::new(&harvest.kernels, harvest.gaps);
     if harvest.kernels.is_empty() && survey.gaps.is_empty() {
@@ -70,23 +65,5 @@ fn read_report(path: &Path) -> Result<Report> {
         report::Mode::Check => Ok(report),
         _ => Err(Gap::new(format!("`{}` is the report of a run with no checks", path.display()))
             .with_help("make it with `warpcheck check --json FILE`")),
-    }
-}
-
-pub fn terminal_for(output: &Output) -> Terminal {
-    Terminal { print_limit: if output.print_limit == 0 { usize::MAX } else { output.print_limit }, ..terminal() }
-}
-
-/// Where `--json` goes. It is made before the work, so that an older report is never taken for this one.
-pub struct Json<'a>(Option<(&'a Path, File)>);
-
-impl Json<'_> {
-    pub fn create(output: &Output) -> Result<Json<'_>> {
-        let create = |path| File::create(path).context(|| cannot_write(path)).map(|file| (path, file));
-        output.json.as_deref().map(create).transpose().map(Json)
-    }
-
-    pub fn write(self, text: &str) -> Result<()> {
-        self.0.map_or(Ok(()), |(path, mut file)| file.write_all(text.as_bytes()).context(|| cannot_write(path)))
     }
 }

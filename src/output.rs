@@ -1,0 +1,61 @@
+//! Where every command's report goes: the terminal, and a file for each format that was asked for.
+
+use std::env;
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+
+use report::Terminal;
+
+use crate::arguments::Output;
+use crate::error::{Context, Result};
+
+/// They are made before the work, so that a bad path costs no run, and an older report is never taken for this one.
+pub struct Files<'a> {
+    json: Destination<'a>,
+}
+
+impl Files<'_> {
+    pub fn create(output: &Output) -> Result<Files<'_>> {
+        Ok(Files { json: Destination::create(output.json.as_deref())? })
+    }
+
+    /// Each command has JSON of its own.
+    pub fn write(self, json: impl FnOnce() -> String) -> Result<()> {
+        self.json.write(json)
+    }
+}
+
+/// A file, if an option asks for it.
+pub struct Destination<'a>(Option<(&'a Path, File)>);
+
+impl Destination<'_> {
+    pub fn create(path: Option<&Path>) -> Result<Destination<'_>> {
+        let create = |path| File::create(path).context(|| cannot_write(path)).map(|file| (path, file));
+        path.map(create).transpose().map(Destination)
+    }
+
+    pub fn write(self, text: impl FnOnce() -> String) -> Result<()> {
+        self.0.map_or(Ok(()), |(path, mut file)| file.write_all(text().as_bytes()).context(|| cannot_write(path)))
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write the report to `{}`", path.display())
+}
+
+impl Output {
+    pub fn terminal(&self) -> Terminal {
+        Terminal { print_limit: if self.print_limit == 0 { usize::MAX } else { self.print_limit }, ..terminal() }
+    }
+}
+
+pub fn terminal() -> Terminal {
+    let colour = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    Terminal { colour, folder: env::current_dir().unwrap_or_default(), print_limit: usize::MAX }
+}
+
+/// Unlike `eprint!`, this does not panic on a closed pipe: the exit status and the files still matter then.
+pub fn say(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
