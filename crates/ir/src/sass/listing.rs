@@ -1,6 +1,7 @@
 //! Splits a listing into functions and statements. Operands stay text until their kernel is lowered.
 
 use ptx::Position;
+use rustc_hash::FxHashMap;
 
 use super::FERMI;
 use crate::Error;
@@ -37,7 +38,7 @@ pub(super) fn error(position: Position, message: impl Into<String>) -> Error {
 
 pub(super) fn sections(text: &str) -> Result<Vec<Section>, Error> {
     let mut sections: Vec<Section> = Vec::new();
-    let (mut arch, mut is_open) = (None, false);
+    let (mut arch, mut is_open, mut listed) = (None, false, FxHashMap::default());
     for (line, whole) in (1..).zip(text.lines()) {
         let words = whole.trim_start_matches('\u{feff}').trim();
         let position = Position { line, column: column(whole, words) };
@@ -49,9 +50,9 @@ pub(super) fn sections(text: &str) -> Result<Vec<Section>, Error> {
             // Another machine's syntax.
         } else if let Some(name) = words.strip_prefix("Function").and_then(|rest| rest.trim_start().strip_prefix(':')) {
             let (arch, _) = arch.ok_or_else(|| error(position, "a line such as `code for sm_20` must come first"))?;
-            if let Some(twin) = sections.iter().find(|section| section.name == name.trim()) {
+            if let Some(twin) = listed.insert(name.trim(), arch) {
                 let advice = "list one architecture, with `cuobjdump -sass -arch`";
-                return Err(error(position, format!("this function already came for sm_{}; {advice}", twin.arch)));
+                return Err(error(position, format!("this function already came for sm_{twin}; {advice}")));
             }
             sections.push(Section { name: name.trim().into(), arch, position, statements: Vec::new() });
             is_open = true;

@@ -80,8 +80,10 @@ impl<'a> Lowering<'a> {
         }
         starts.push(self.next_pc());
         // With no encodings to show the exit, Tesla's code simply ends.
-        let ends = section.is_tesla() && self.statement().exits().is_none();
-        self.emit(if ends { Op::Exit } else { Op::Unsupported("the code past the end of the listing".into()) });
+        if !section.is_tesla() || self.statement().exits().is_some() {
+            self.emit_if(None, Op::Unsupported("the code past the end of the listing".into()));
+        }
+        self.emit_if(None, Op::Exit);
         control::resolve(&mut self, &starts);
 
         let stack_pointer = self.word(LOCAL_BYTES);
