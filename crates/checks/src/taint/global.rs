@@ -9,7 +9,7 @@ use report::Severity;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::explain::{self, Origin, Reason, Use};
-use super::registers::{COMPUTED, Tainted};
+use super::registers::{COMPUTED, FLAGS, Tainted};
 use super::shadow::{Mark, NEVER_WRITTEN, Shadow};
 use crate::describe::{Scene, site};
 use crate::findings::{Cause, Findings};
@@ -84,7 +84,7 @@ impl GlobalTaint {
     pub(super) fn report(&self, scene: Scene, findings: &mut Findings, active: &Active, tainted: &Tainted, usage: Use) {
         let mut last = None;
         for lane in lanes(tainted.lanes) {
-            let (executable, origin) = &self.origins.items[(tainted.origins[lane] & !COMPUTED) as usize];
+            let (executable, origin) = &self.origins.items[(tainted.origins[lane] & !FLAGS) as usize];
             if last.replace(origin.position) != Some(origin.position) {
                 let cause = Cause::new(executable, origin.kind(), Severity::Error, [origin.position, active.position]);
                 let usage = || {
@@ -113,7 +113,7 @@ impl GlobalTaint {
                 findings.add(explain::copied_unwritten(bytes.start, allocation.size));
                 continue;
             };
-            let (executable, origin) = &self.origins.items[(number & !COMPUTED) as usize];
+            let (executable, origin) = &self.origins.items[(number & !FLAGS) as usize];
             let may_be_padding = number & COMPUTED == 0 && matches!(origin.reason, Reason::NeverWritten(_));
             let severity = if may_be_padding { Severity::Warning } else { Severity::Error };
             let cause = Cause::new(executable, origin.kind(), severity, [origin.position, *store]);

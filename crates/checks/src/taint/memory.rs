@@ -61,7 +61,7 @@ impl Taint<'_> {
                 .for_each(|shadow| shadow.set(start..start + count as usize, None));
             self.leave_taint(
                 active,
-                access,
+                access.place,
                 size,
                 start..start + count as usize,
                 &found.with_bits(|_, bits| bits & left.unwrap_or(0)),
@@ -113,16 +113,16 @@ impl Taint<'_> {
             let tainted = taints.get(*reg, access.lanes);
             for lane in lanes(tainted.lanes) {
                 let start = shadow_offset(access, lane, index * part);
-                self.leave_taint(active, access, size, start..start + part as usize, &tainted, lane);
+                self.leave_taint(active, access.place, size, start..start + part as usize, &tainted, lane);
             }
         }
     }
 
     /// Gives `bytes`, which lie in one word and count as defined, the taint of `lane`.
-    fn leave_taint(
+    pub(super) fn leave_taint(
         &mut self,
         active: &Active,
-        access: &Access,
+        place: Place,
         size: usize,
         bytes: Range<usize>,
         tainted: &Tainted,
@@ -140,7 +140,7 @@ impl Taint<'_> {
             .filter(|(known, _)| *known == stored)
             .map_or_else(|| self.global.mark(self.scene, stored), |(_, mark)| mark);
         self.last_mark = Some((stored, mark));
-        let Some(shadow) = self.shadow(active.warp, access.place, size) else { return };
+        let Some(shadow) = self.shadow(active.warp, place, size) else { return };
         if bits == u32::MAX {
             return shadow.set(bytes, Some(mark));
         }
@@ -184,9 +184,14 @@ impl Taint<'_> {
 
 /// The lanes' stacks share one shadow, interleaved word by word.
 #[inline(always)]
+pub(super) fn stack_offset(offset: usize, lane: usize) -> usize {
+    (offset / 4 * WARP_SIZE + lane) * 4 + offset % 4
+}
+
+#[inline(always)]
 fn shadow_offset(access: &Access, lane: usize, skip: u32) -> usize {
     let offset = (access.offsets[lane] + skip) as usize;
-    if access.place == Place::Local { (offset / 4 * WARP_SIZE + lane) * 4 + offset % 4 } else { offset }
+    if access.place == Place::Local { stack_offset(offset, lane) } else { offset }
 }
 
 #[inline(always)]

@@ -16,13 +16,16 @@ mod meetings;
 mod memory;
 mod registers;
 mod rules;
+mod selects;
 mod shadow;
+
+use std::sync::Arc;
 
 use explain::Use;
 pub(crate) use global::GlobalTaint;
 use global::Stored;
 use ir::{Op, Pc, Select};
-use machine::{Active, BlockId, Executable, Position, Registers, WarpId};
+use machine::{Active, BlockId, Position, Registers, WarpId};
 use registers::{Tainted, TaintedRegisters};
 use rustc_hash::FxHashMap;
 use shadow::Mark;
@@ -39,7 +42,7 @@ pub(crate) struct Taint<'a> {
     blocks: Vec<BlockTaint>,
     /// How many of the running blocks have had a taint in a register.
     blocks_in_play: usize,
-    selects: FxHashMap<Pc, Option<Select>>,
+    selects: FxHashMap<Pc, Option<Arc<Select>>>,
     /// The origins of the loads that have read unwritten memory, by position and place.
     origins: FxHashMap<(Position, u64), u32>,
     last_mark: Option<(Stored, Mark)>,
@@ -90,13 +93,14 @@ impl<'a> Taint<'a> {
 
     #[inline(never)]
     pub fn instruction(&mut self, active: &Active, findings: &mut Findings) {
-        let warps = &mut self.blocks[active.warp.block.slot as usize].warps;
-        let Some(taints) = warps.get_mut(active.warp.index as usize).filter(|taints| !taints.is_clean()) else {
-            return;
-        };
+        match self.existing(active.warp) {
+            None => return,
+            Some(taints) if taints.is_in_select() => self.end_selects(active),
+            Some(_) => {}
+        }
+        let taints = &mut self.blocks[active.warp.block.slot as usize].warps[active.warp.index as usize];
         let (kernel, pc) = (self.scene.kernel(), active.position.pc);
         let (op, guard) = (&kernel[pc].op, kernel[pc].guard);
-        taints.end_selects(active.position, active.lanes);
         let (lanes, predicate) =
             (active.lanes & active.registers.lanes_passing(guard), guard.map(|guard| guard.predicate));
         let is_tainted = |reg| taints.lanes(reg) & active.lanes != 0;
@@ -114,20 +118,21 @@ impl<'a> Taint<'a> {
             }
             return;
         }
+        let mut chosen = Tainted::default();
         if op.inputs().into_iter().chain(predicate).any(is_tainted) {
+            let guard = taints.any_of(predicate, active.lanes);
+            let is_select = self.begin_select(active, guard);
+            let taints = &self.blocks[active.warp.block.slot as usize].warps[active.warp.index as usize];
             let mut report =
                 |tainted: Tainted, usage| self.global.report(self.scene, findings, active, &tainted, usage);
-            let guard = taints.any_of(predicate, active.lanes);
-            let select = matches!(op, Op::Branch(_))
-                .then(|| self.selects.entry(pc).or_insert_with(|| select_at(self.scene.executable, pc)));
-            match select {
-                Some(Some(select)) => taints.begin_select(active.position, select, guard),
-                _ => report(guard, Use::Branch),
+            if !is_select {
+                report(guard, Use::Branch);
             }
-            report(
-                taints.any_of(op.address().into_iter().flat_map(|address| address.base.regs()), lanes),
-                Use::Address,
-            );
+            let address = taints.any_of(op.address().into_iter().flat_map(|address| address.base.regs()), lanes);
+            if matches!(op, Op::Load(_)) {
+                chosen = address.within(address.chosen_lanes()).computed();
+            }
+            report(address.within(!chosen.lanes), Use::Address);
             match op {
                 Op::Collective(collective) => report(taints.any_of(collective.members, lanes), Use::Mask),
                 Op::Load(_) | Op::Store(_) => {}
@@ -143,7 +148,11 @@ impl<'a> Taint<'a> {
         }
         // A collective's results are set when the lanes meet.
         if !matches!(op, Op::Collective(_)) {
+            let taints = self.registers(active.warp);
             op.outputs().into_iter().for_each(|reg| taints.clear(reg, lanes));
+            if chosen.lanes != 0 {
+                op.outputs().into_iter().for_each(|reg| taints.set(reg, chosen.lanes, &chosen));
+            }
         }
     }
 
@@ -157,10 +166,4 @@ impl<'a> Taint<'a> {
     fn existing(&self, warp: WarpId) -> Option<&TaintedRegisters> {
         self.blocks[warp.block.slot as usize].warps.get(warp.index as usize).filter(|taints| !taints.is_clean())
     }
-}
-
-fn select_at(executable: &Executable, branch: Pc) -> Option<Select> {
-    let mut select = executable.kernel.select_at(branch)?;
-    select.results.retain(|reg| !executable.is_invariant(*reg));
-    Some(select)
 }

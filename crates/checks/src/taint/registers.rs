@@ -1,11 +1,17 @@
 //! The taints in one warp's registers.
 
+use std::sync::Arc;
+
 use ir::{Reg, Select};
 use machine::{Mask, Position, Row};
 use rustc_hash::FxHashMap;
 
 /// Set in an origin's number once the value has been computed with, and is no longer a mere copy.
 pub(super) const COMPUTED: u32 = 1 << 31;
+/// Set once the value has come out of a select with an undefined condition. As an address it is one of the arms' own,
+/// such as the reference that `std::max` returns, so reading from it only passes the taint on.
+const CHOSEN: u32 = 1 << 30;
+pub(super) const FLAGS: u32 = COMPUTED | CHOSEN;
 
 /// Some lanes, each with the bits of its word that are undefined and the number of their origin.
 #[derive(Clone, Copy, Default)]
@@ -47,6 +53,10 @@ impl Tainted {
         Tainted { origins: Row::from_fn(|lane| self.origins[lane] | COMPUTED), bits: Row::splat(u32::MAX), ..self }
     }
 
+    pub fn chosen_lanes(&self) -> Mask {
+        machine::lanes(self.lanes).filter(|lane| self.origins[*lane] & CHOSEN != 0).fold(0, |all, lane| all | 1 << lane)
+    }
+
     pub fn or(mut self, other: Tainted) -> Tainted {
         if other.lanes != 0 {
             self.bits = Row::from_fn(|lane| self.bits(lane) | other.bits(lane));
@@ -62,8 +72,8 @@ pub(super) struct TaintedRegisters {
     /// For each register, its tainted lanes.
     lanes: Vec<Mask>,
     registers: FxHashMap<Reg, Tainted>,
-    /// Lanes inside a select whose condition was tainted: where it ends, and the registers to taint there.
-    selects: Vec<(Position, Vec<Reg>, Tainted)>,
+    /// Lanes inside a select whose condition was tainted, with where it ends.
+    selects: Vec<(Position, Arc<Select>, Tainted)>,
 }
 
 impl TaintedRegisters {
@@ -103,27 +113,29 @@ impl TaintedRegisters {
         }
     }
 
-    pub fn begin_select(&mut self, branch: Position, select: &Select, condition: Tainted) {
-        let end = branch.at(select.end);
-        match self.selects.iter_mut().find(|(position, results, _)| *position == end && *results == select.results) {
-            Some((.., known)) => *known = known.or(condition),
-            None => self.selects.push((end, select.results.clone(), condition)),
+    pub fn is_in_select(&self) -> bool {
+        !self.selects.is_empty()
+    }
+
+    pub fn begin_select(&mut self, end: Position, select: Arc<Select>, condition: Tainted) {
+        let condition = Tainted { origins: Row::from_fn(|lane| condition.origins[lane] | CHOSEN), ..condition };
+        match self.selects.iter_mut().find(|(position, known, _)| *position == end && Arc::ptr_eq(known, &select)) {
+            Some((.., known)) => *known = known.or(condition.computed()),
+            None => self.selects.push((end, select, condition.computed())),
         }
     }
 
-    #[inline]
-    pub fn end_selects(&mut self, position: Position, lanes: Mask) {
-        if self.selects.is_empty() {
-            return;
+    /// Taints the results of one select that ends here for some of `lanes`, and returns it with their condition.
+    pub fn end_select(&mut self, position: Position, lanes: Mask) -> Option<(Arc<Select>, Tainted)> {
+        let index = self.selects.iter().position(|(end, _, taint)| *end == position && taint.lanes & lanes != 0)?;
+        let (end, select, condition) = self.selects.remove(index);
+        if condition.lanes & !lanes != 0 {
+            self.selects.push((end, select.clone(), condition.within(!lanes)));
         }
-        let mut selects = std::mem::take(&mut self.selects);
-        selects.retain_mut(|(end, results, condition)| {
-            if *end == position {
-                results.iter().for_each(|reg| self.set(*reg, condition.lanes & lanes, &condition.computed()));
-                *condition = condition.within(!lanes);
-            }
-            condition.lanes != 0
-        });
-        self.selects = selects;
+        let condition = condition.within(lanes);
+        for &reg in &select.results {
+            self.set(reg, condition.lanes, &self.get(reg, condition.lanes).computed().or(condition));
+        }
+        Some((select, condition))
     }
 }
