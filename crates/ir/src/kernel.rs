@@ -57,7 +57,11 @@ impl Kernel {
     }
 
     pub fn static_shared_bytes(&self) -> u32 {
-        self.shared.iter().filter(|variable| !variable.reserved).filter_map(|variable| variable.size).sum()
+        self.shared
+            .iter()
+            .filter(|variable| !variable.reserved)
+            .filter_map(|variable| variable.size)
+            .fold(0, u32::saturating_add)
     }
 
     pub fn function_at(&self, pc: Pc) -> &Function {

@@ -10,6 +10,8 @@ use crate::{Kernel, Type, Unit};
 
 /// Pointers to functions point here, where no memory is.
 const CODE_ADDRESSES: u64 = 0x0f30_0000_0000;
+/// For all the variables in global memory together.
+const MAX_GLOBAL_BYTES: u64 = 16 << 30;
 
 /// PTX that parses, and yet makes no sense.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -82,6 +84,15 @@ impl Program {
             for (alias, function) in &module.aliases {
                 let symbol = program.symbol(unit, function);
                 program.symbols.extend(symbol.map(|symbol| ((None, alias.clone()), symbol)));
+            }
+        }
+        let mut bytes = 0;
+        for Global { size, definition, .. } in &program.globals {
+            bytes += size;
+            if bytes > MAX_GLOBAL_BYTES {
+                let message =
+                    format!("the variables are larger than the limit of {} GiB in all", MAX_GLOBAL_BYTES >> 30);
+                return Err(Error { unit: definition.unit, position: program.variable(*definition).position, message });
             }
         }
         Ok(program)

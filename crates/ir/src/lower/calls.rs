@@ -10,6 +10,9 @@ use super::{Refusal, malformed};
 use crate::program::{Item, Symbol};
 use crate::{Op, Order, Reg, Transfer, Type, Value};
 
+/// For arguments and saved registers. Each word of them costs instructions.
+const MAX_PUSHED_BYTES: u32 = 256 << 10;
+
 pub(super) struct CallSite<'a> {
     results: &'a [Operand],
     pub callee: &'a str,
@@ -80,8 +83,8 @@ pub(super) fn call(code: &mut Emitter, instruction: &ptx::Instruction) -> Result
     let save_area = code.body.stack_depth as i32;
     let pushed =
         (4 * saved.len() as u32).next_multiple_of(STACK_ALIGNMENT) + offsets.last().unwrap_or(&0).unsigned_abs();
-    if pushed > 1 << 24 {
-        return malformed("the call's arguments are larger than the limit of 16 MiB");
+    if pushed > MAX_PUSHED_BYTES {
+        return malformed(format!("the call needs more than the limit of {} KiB of stack", MAX_PUSHED_BYTES >> 10));
     }
     let callee_frame = save_area + pushed as i32;
 
@@ -148,7 +151,7 @@ fn slots(code: &mut Emitter, operands: &[Operand]) -> Result<Vec<Slot>, Refusal>
 }
 
 fn function_index(code: &mut Emitter, function: Item) -> usize {
-    code.functions.iter().position(|known| *known == function).unwrap_or_else(|| {
+    *code.function_indices.entry(function).or_insert_with(|| {
         code.functions.push(function);
         code.functions.len() - 1
     })

@@ -14,6 +14,8 @@ const DYNAMIC_SHARED_ADDRESS: u32 = 0x4000;
 const STATIC_SHARED_START: u32 = 0x5_0000;
 const SHARED_GAP: u32 = 0x4000;
 const RESERVED_SHARED_BYTES: u32 = 1024;
+/// Compilers' output lowers to far less than one instruction for each byte of text. A kernel may have so many more.
+const SPARE_INSTRUCTIONS: usize = 1 << 18;
 
 pub(crate) struct Emitter<'a> {
     pub(super) program: &'a Program,
@@ -23,6 +25,9 @@ pub(crate) struct Emitter<'a> {
     pub(super) stack_pointer: Value,
     /// The functions met so far; a call holds an index into this.
     pub(super) functions: Vec<Item>,
+    pub(super) function_indices: FxHashMap<Item, usize>,
+    /// Past so many instructions the kernel is refused.
+    pub(super) most_instructions: usize,
     pub(super) body: Body,
     /// The guard and the origin of the PTX instruction being lowered, which all that is emitted for it shares.
     pub(super) guard: Option<Guard>,
@@ -64,6 +69,8 @@ impl<'a> Emitter<'a> {
             file,
             shared: Vec::new(),
             functions: vec![kernel],
+            function_indices: FxHashMap::default(),
+            most_instructions: SPARE_INSTRUCTIONS + program.units.iter().map(|unit| unit.text.len()).sum::<usize>(),
             body: Body::default(),
             guard: None,
             origin: Origin::default(),

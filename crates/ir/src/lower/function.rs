@@ -137,7 +137,10 @@ impl Emitter<'_> {
                 Statement::BranchTargets { .. } => {}
             }
             if self.file.count > MAX_REGISTERS {
-                let message = format!("the kernel needs more than the limit of {MAX_REGISTERS} registers");
+                return Err(self.error(self.origin.position, too_many_registers()));
+            } else if self.code.len() > self.most_instructions {
+                let message =
+                    format!("the kernel needs more than the limit of {} instructions", self.most_instructions);
                 return Err(self.error(self.origin.position, message));
             }
         }
@@ -163,6 +166,9 @@ impl Emitter<'_> {
 
     fn declare(&mut self, variable: &Variable) -> Result<(), String> {
         match variable.space {
+            StateSpace::Reg if self.body.reentrant && variable.range.is_some_and(|count| count > MAX_REGISTERS) => {
+                return Err(too_many_registers());
+            }
             StateSpace::Reg if self.declare_vector(variable) => {}
             StateSpace::Reg => self.declare_registers(variable),
             StateSpace::Shared => {
@@ -185,7 +191,7 @@ impl Emitter<'_> {
         match variable.range {
             // A call saves the registers known by then, so a function that is re-entered needs them all up front.
             Some(count) if self.body.reentrant => {
-                for number in 0..count.min(MAX_REGISTERS) {
+                for number in 0..count {
                     let name = format!("{}{number}", variable.name);
                     let register = self.register(&name, ty);
                     self.scope().bindings.insert(name.into(), register);
@@ -239,6 +245,10 @@ impl Emitter<'_> {
     pub(super) fn error(&self, position: ptx::Position, message: String) -> Error {
         Error { unit: self.body.unit, position, message }
     }
+}
+
+fn too_many_registers() -> String {
+    format!("the kernel needs more than the limit of {MAX_REGISTERS} registers")
 }
 
 /// Where a call's results and then its arguments lie, counting back from the start of the callee's frame.

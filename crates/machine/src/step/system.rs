@@ -10,6 +10,8 @@ use crate::{Fault, Group, Observer, Row, first_lane, is_device_address, lanes};
 
 /// Longer strings are cut, so that one without its NUL cannot hold a launch up.
 const MAX_STRING_BYTES: usize = 1 << 16;
+/// What one launch may print. A GPU keeps only the last MiB or so, unless the program asks for more.
+const MAX_OUTPUT_BYTES: usize = 64 << 20;
 
 impl<O: Observer> Core<'_, '_, O> {
     pub(super) fn system(&mut self, group: Group, op: &Op) -> Result<(), Stop> {
@@ -21,6 +23,11 @@ impl<O: Observer> Core<'_, '_, O> {
                     let next = self.warp.registers.get(arguments, lane);
                     let (text, count) = printf::format(&format, &mut Arguments { core: self, alone, next })?;
                     self.grid.output.extend(text);
+                    if self.grid.output.len() > MAX_OUTPUT_BYTES {
+                        let message =
+                            format!("the launch prints more than the limit of {} MiB", MAX_OUTPUT_BYTES >> 20);
+                        return Err(crate::Gap { message, position: Some(group.position) }.into());
+                    }
                     self.warp.registers.set(Value::word(result), lane, count.into());
                 }
             }
