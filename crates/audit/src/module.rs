@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::fs::File;
 
-use fatbin::{Container, Cubin, Error, Kind, Stored, Variant};
+use fatbin::{Container, Cubin, Error, Kind, Stored, Variant, ptx_kernels};
 use serde::Serialize;
 use serde::ser::{SerializeStruct, Serializer};
 
@@ -72,16 +72,6 @@ impl Module {
         kernels.sort();
         Ok(Module { source, member, relocatable, kernels, entries })
     }
-}
-
-/// A search, not a parse: PTX of any version will do.
-fn ptx_kernels(text: &str) -> Vec<String> {
-    let name = |line: &str| {
-        let (linkage, rest) = line.split_once(".entry")?;
-        let name = rest.trim_start().split(['(', ' ', '\t', '{']).next()?;
-        matches!(linkage.trim(), "" | ".visible" | ".weak").then(|| name.to_owned())
-    };
-    text.lines().filter_map(name).collect()
 }
 
 impl Code {

@@ -21,3 +21,26 @@ pub fn choose_ptx<'a>(containers: &[&'a [u8]], capability: u32) -> Result<Vec<En
     chosen.retain(|entry| entry.arch <= capability || Some(entry.arch) == oldest);
     Ok(chosen)
 }
+
+/// The mangled names of the kernels that the device runtime brings to a module. No program can launch them.
+pub fn device_runtime_kernels(containers: &[&[u8]], capability: u32) -> Result<Vec<String>, Error> {
+    let (chosen, mut kernels) = (choose_ptx(containers, capability)?, Vec::new());
+    for container in containers {
+        let entries = entries(container)?;
+        let is_left_out = !entries.iter().any(|entry| chosen.iter().any(|it| it.is(entry)));
+        if let Some(ptx) = entries.iter().find(|entry| is_left_out && entry.kind == Kind::Ptx) {
+            kernels.extend(ptx_kernels(&ptx.text()?));
+        }
+    }
+    Ok(kernels)
+}
+
+/// A search, not a parse: PTX of any version will do.
+pub fn ptx_kernels(text: &str) -> Vec<String> {
+    let name = |line: &str| {
+        let (linkage, rest) = line.split_once(".entry")?;
+        let name = rest.trim_start().split(['(', ' ', '\t', '{']).next()?;
+        matches!(linkage.trim(), "" | ".visible" | ".weak").then(|| name.to_owned())
+    };
+    text.lines().filter_map(name).collect()
+}

@@ -30,7 +30,7 @@ const SPECIFIC_FLAG: usize = 0x10_0000;
 const FAMILY_FLAG: usize = 0x20_0000;
 
 /// The most that one entry may hold.
-const TEXT_BYTES: usize = 1 << 30;
+pub(crate) const TEXT_BYTES: usize = 1 << 30;
 
 type Field = std::ops::Range<usize>;
 
@@ -116,6 +116,10 @@ impl<'a> Entry<'a> {
             _ => Kind::Other,
         };
         Some(Entry { kind, arch: read(header, ARCHITECTURE) as u32, header, payload })
+    }
+
+    pub(crate) fn is(&self, other: &Entry) -> bool {
+        std::ptr::eq(self.header, other.header)
     }
 
     pub fn variant(&self) -> Variant {

@@ -10,11 +10,15 @@ use object::read::elf::{FileHeader, SectionHeader};
 use object::{Endianness, FileKind, ReadCache, ReadRef};
 
 use crate::binary::CONTAINER_SECTIONS;
-use crate::container::{ENTRY_HEADER_BYTES, damaged, entry_lengths};
+use crate::container::{ENTRY_HEADER_BYTES, TEXT_BYTES, damaged, entry_lengths};
 use crate::{Cubin, Entry, Error, HEADER_BYTES, Kind, Variant, container_len};
 
 const CUDA_MACHINE: u16 = 190;
 const CONTAINER_MAGIC: [u8; 4] = [0x50, 0xed, 0x55, 0xba];
+/// Enough for a container's header, and to get over padding in few steps.
+const PEEK_BYTES: u64 = 4096;
+/// An entry's header holds a path and some options.
+const MOST_HEADER_BYTES: usize = 1 << 20;
 
 /// The device code of one source file, or of one device link. A lone cubin counts as a container of one entry.
 #[derive(Clone, Debug)]
@@ -139,7 +143,7 @@ fn in_elf<'a, Elf: FileHeader>(
 fn in_section(file: &File, mut rest: Range<u64>, relocatable: bool) -> Result<Vec<Container>, Error> {
     let mut all = Vec::new();
     while !rest.is_empty() {
-        let header = read(file, rest.start..rest.end.min(rest.start + HEADER_BYTES as u64))?;
+        let header = read(file, rest.start..rest.end.min(rest.start + PEEK_BYTES))?;
         let padding = header.iter().take_while(|&&byte| byte == 0).count();
         if padding > 0 {
             rest.start += padding as u64;
@@ -161,7 +165,8 @@ fn entries(file: &File, mut rest: Range<u64>) -> Result<Vec<Stored>, Error> {
         let take = |start, length: usize| within(start, length as u64, rest.end).ok_or_else(misfit);
         let fixed = read(file, take(rest.start, ENTRY_HEADER_BYTES)?)?;
         let (header_length, payload_length) = entry_lengths(fixed.first_chunk().ok_or_else(misfit)?);
-        let header = take(rest.start, header_length)?;
+        let header =
+            take(rest.start, Some(header_length).filter(|length| *length <= MOST_HEADER_BYTES).ok_or_else(misfit)?)?;
         let payload = take(header.end, payload_length)?;
         let header = read(file, header)?;
         let entry = Entry::new(&header, &[]).ok_or_else(misfit)?;
@@ -176,8 +181,12 @@ fn within(start: u64, length: u64, end: u64) -> Option<Range<u64>> {
     Some(start..start.checked_add(length)?).filter(|range| range.end <= end)
 }
 
-fn read(mut file: &File, range: Range<u64>) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; (range.end - range.start) as usize];
+fn read(mut file: &File, range: Range<u64>) -> Result<Vec<u8>, Error> {
+    let length = (range.end - range.start) as usize;
+    if length > TEXT_BYTES {
+        return Err(Error::TooLarge { bytes: length, limit: TEXT_BYTES });
+    }
+    let mut bytes = vec![0; length];
     file.seek(SeekFrom::Start(range.start))?;
     file.read_exact(&mut bytes)?;
     Ok(bytes)

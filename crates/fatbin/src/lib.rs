@@ -11,7 +11,7 @@ mod cubin;
 mod file;
 
 pub use binary::{Binary, Runtime, inspect, needed_libraries};
-pub use choice::choose_ptx;
+pub use choice::{choose_ptx, device_runtime_kernels, ptx_kernels};
 pub use container::{Entry, HEADER_BYTES, Kind, Variant, container_len, entries};
 pub use cubin::Cubin;
 pub use file::{Container, Stored, containers};

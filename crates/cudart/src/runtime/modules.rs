@@ -1,6 +1,6 @@
 //! The device code that a program registers at start-up or in `dlopen`. It is parsed only when first needed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::c_char;
 
 use device::{ModuleId, Source, Variable};
@@ -66,10 +66,11 @@ impl Runtime {
 
     /// Tells warpcheck of a module's kernels, so that it can list those that never run.
     pub fn announce_kernels(&mut self, module: Handle) -> Result {
-        let names = self.module(module)?.kernels.values().map(|name| Ok(device::demangle(&name.text()?)));
-        let mut kernels: BTreeSet<String> = names.collect::<Result<_>>()?;
-        // With `-rdc`, NVIDIA's device runtime brings kernels of its own, which no program can launch.
-        kernels.retain(|name| !name.starts_with("memcpy_3d_device<") && !name.starts_with("memset_3d_device<"));
+        let module = self.module(module)?;
+        // Damage is reported when the module is needed.
+        let foreign = fatbin::device_runtime_kernels(&module.containers, CAPABILITY).unwrap_or_default();
+        let names: Vec<String> = module.kernels.values().map(|name| name.text()).collect::<Result<_>>()?;
+        let kernels = names.iter().filter(|name| !foreign.contains(name)).map(|name| device::demangle(name)).collect();
         channel::send(Event::Coverage(Coverage { kernels, ..Coverage::default() }));
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Entries and their text.
 
-use warpcheck_fatbin::{Error, HEADER_BYTES, Kind, container_len, entries};
+use warpcheck_fatbin::{Error, HEADER_BYTES, Kind, container_len, device_runtime_kernels, entries};
 
 use crate::{CUBIN, PTX, container, corruptions, entry, put};
 
@@ -78,4 +78,12 @@ fn truncation_is_an_error_and_corruption_no_panic() {
     let texts = |bytes: &[u8]| entries(bytes)?.iter().map(|entry| entry.text()).collect::<Result<Vec<_>, _>>();
     let (read, refused): (Vec<_>, Vec<_>) = corruptions(&bytes).map(|bytes| texts(&bytes)).partition(Result::is_ok);
     assert!(!read.is_empty() && !refused.is_empty());
+}
+
+#[test]
+fn the_device_runtime_is_the_container_whose_ptx_no_device_runs() {
+    let own = container(&[entry(PTX, 75, b".visible .entry memcpy_3d_device()")]);
+    let runtime = container(&[entry(CUBIN, 75, b""), entry(PTX, 121, b".entry helper(\n.func other(")]);
+    assert_eq!(device_runtime_kernels(&[&own, &runtime], 90).unwrap(), ["helper"]);
+    assert!(device_runtime_kernels(&[&own], 90).unwrap().is_empty());
 }
