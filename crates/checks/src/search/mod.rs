@@ -130,7 +130,5 @@ fn only_tallies(baseline: &Baseline) -> bool {
 }
 
 fn can_show_schedule(op: &Op) -> bool {
-    op.sees_convergence()
-        || op.order().is_some_and(|order| order.is_strong())
-        || matches!(op, Op::Clock(_) | Op::Barrier(ir::Barrier { count: Some(_), .. }))
+    strategies::is_site(op) || matches!(op, Op::Clock(_) | Op::Barrier(ir::Barrier { count: Some(_), .. }))
 }

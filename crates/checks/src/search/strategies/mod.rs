@@ -5,7 +5,7 @@ mod priorities;
 mod queue;
 mod replay;
 
-pub(super) use pattern::{Habit, Pattern, Places};
+pub(super) use pattern::{Habit, Pattern, Places, is_site};
 pub(super) use priorities::Priorities;
 pub(super) use replay::{Delay, Replay};
 

@@ -138,6 +138,6 @@ impl Strategy for Following {
     }
 }
 
-fn is_site(op: &Op) -> bool {
+pub(in crate::search) fn is_site(op: &Op) -> bool {
     op.sees_convergence() || op.order().is_some_and(|order| order.is_strong())
 }
