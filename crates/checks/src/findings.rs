@@ -159,6 +159,9 @@ impl Findings {
         if is_new && cause.severity == Severity::Error {
             self.raced.extend(cause.positions.map(|position| (cause.kernel, position)));
             self.leads.push((self.by_cause[&cause], lead));
+            if !self.withheld.is_empty() {
+                self.publish_withheld();
+            }
         }
     }
 
@@ -169,7 +172,10 @@ impl Findings {
         }
         match self.withheld.iter_mut().find(|(known, _)| *known == cause) {
             Some((_, draft)) => draft.finding.count += 1,
-            None => self.withheld.push((cause, explain())),
+            None => {
+                self.withheld.push((cause, explain()));
+                self.publish_withheld();
+            }
         }
     }
 
@@ -180,10 +186,13 @@ impl Findings {
     }
 
     pub fn flush(&mut self) {
-        for (cause, draft) in std::mem::take(&mut self.withheld) {
-            if !self.raced.contains(&(cause.kernel, cause.positions[0])) {
-                self.record(cause, || draft);
+        if !self.withheld.is_empty() {
+            for (cause, draft) in std::mem::take(&mut self.withheld) {
+                if !self.is_explained(&cause) {
+                    self.record(cause, || draft);
+                }
             }
+            self.publish_withheld();
         }
         for id in std::mem::take(&mut self.recounted) {
             self.publish(id);
@@ -205,6 +214,19 @@ impl Findings {
         }
         self.publish(id);
         id
+    }
+
+    fn is_explained(&self, cause: &Cause) -> bool {
+        self.raced.contains(&(cause.kernel, cause.positions[0]))
+    }
+
+    /// The process may be killed before the launch ends. So many are enough, and all are sent each time.
+    fn publish_withheld(&self) {
+        const MOST: usize = 64;
+        if self.withheld.len() <= MOST {
+            let standing = self.withheld.iter().filter(|(cause, _)| !self.is_explained(cause));
+            self.send(Event::Withheld(standing.map(|(_, draft)| draft.finding.clone()).collect()));
+        }
     }
 
     fn publish(&mut self, id: usize) {

@@ -28,6 +28,8 @@ pub enum Event {
         id: usize,
         finding: Finding,
     },
+    /// Findings that stand if the launch is cut short now. They replace those sent in this way before.
+    Withheld(Vec<Finding>),
     Coverage(Coverage),
     /// One line of a trace.
     Step(String),

@@ -50,7 +50,7 @@ impl Report {
     pub fn add_transcript(&mut self, transcript: Transcript) {
         let Transcript { findings, gaps, launches, running, warp_instructions, halted, .. } = transcript;
         let stop_is_explained = !gaps.is_empty() || (halted && findings.values().any(Finding::is_error));
-        findings.into_values().for_each(|finding| self.add_finding(finding));
+        findings.into_values().chain(transcript.withheld).for_each(|finding| self.add_finding(finding));
         gaps.into_iter().for_each(|gap| self.add_gap(gap));
         if !stop_is_explained {
             if let Some(kernel) = running.last() {

@@ -8,6 +8,7 @@ use crate::{Coverage, Event, Exploration, Finding, Gap, Parting, Recording, Snap
 #[derive(Debug, Default)]
 pub struct Transcript {
     pub(crate) findings: BTreeMap<usize, Finding>,
+    pub(crate) withheld: Vec<Finding>,
     pub(crate) gaps: Vec<Gap>,
     pub(crate) launches: BTreeMap<String, u64>,
     /// The kernels whose launches have started and not ended.
@@ -37,6 +38,7 @@ impl Transcript {
             Event::Finding { id, finding } => {
                 self.findings.insert(id, finding);
             }
+            Event::Withheld(findings) => self.withheld = findings,
             Event::Gap(gap) if self.gaps.contains(&gap) => {}
             Event::Gap(gap) => self.gaps.push(gap),
             Event::Coverage(coverage) => self.coverage.add(coverage),
