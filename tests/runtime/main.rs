@@ -43,6 +43,20 @@ fn launches_and_their_errors() {
 }
 
 #[test]
+fn a_count_on_the_stack_hides_no_deadlock_and_makes_none() {
+    assert_eq!(check("waiting.cu -G -- count").error_kinds(), ["deadlock"]);
+    assert_passes(&check("waiting.cu -G -- give-up"));
+}
+
+#[test]
+fn waiting_for_the_host_or_another_stream_gets_no_verdict() {
+    assert_refused(&check("waiting.cu -G -- count,managed"), "the host could write");
+    assert_refused(&check("waiting.cu -G -- count,mapped"), "the host could write");
+    assert_refused(&check("waiting.cu -G -- count,stream"), "another stream could write");
+    assert_eq!(check("waiting.cu -G --model pascal -- lock,managed").error_kinds(), ["deadlock"]);
+}
+
+#[test]
 fn textures_on_linear_memory_and_no_others() {
     assert_passes(&check("textures.cu"));
     assert_refused(&check("textures.cu -- pitched"), "pitched memory are not supported");

@@ -32,6 +32,8 @@ pub struct Checker {
     recorder: Option<Recorder>,
     reach: Reach,
     repeats: Repeats,
+    /// Whether the program has streams whose later work could run beside a launch.
+    pub has_other_streams: bool,
 }
 
 /// A launch, as far as it went.
@@ -48,7 +50,18 @@ impl Checker {
         let (taint, names, launches, reach, repeats) = Default::default();
         let (findings, searcher) = (Findings::new(sink), Searcher::new(settings.search.clone()));
         let recorder = Recorder::new(&settings, findings.sink());
-        Checker { settings, findings, taint, names, launches, searcher, recorder, reach, repeats }
+        Checker {
+            settings,
+            findings,
+            taint,
+            names,
+            launches,
+            searcher,
+            recorder,
+            reach,
+            repeats,
+            has_other_streams: false,
+        }
     }
 
     pub fn launch(&mut self, executable: &Arc<Executable>, launch: &Launch, memory: &mut Memory) -> Checked {
@@ -107,13 +120,17 @@ impl Checker {
         };
 
         (findings.saw_error, findings.saw_race) = (false, false);
-        let (outcome, journal) = match settings.mode {
+        let (mut outcome, journal) = match settings.mode {
             Mode::Run => (machine::launch(executable, launch, plan, memory, &mut Unobserved), None),
             Mode::Check => {
                 let (outcome, journal) = AllChecks::new(scene, memory, findings, &mut self.taint).run(plan, memory);
                 (outcome, Some(journal))
             }
         };
+        // A token from a report names a launch that once ended with no help.
+        if settings.scheduling.token.as_ref().is_none_or(|token| token.launch != Some(name)) {
+            deadlock::allow_for_outsiders(scene, &mut outcome, memory, self.has_other_streams);
+        }
         if let Ok(Some(fault)) = &outcome.end {
             findings.add(explain(scene, fault));
         }

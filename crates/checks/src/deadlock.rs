@@ -1,10 +1,10 @@
 //! `deadlock`. The machine proves that no thread can move on; this says who waits for whom.
 //!
 //! Lanes that are stuck only because their masks disagree are an `invalid-mask`. A loop that keeps changing
-//! memory, its own stack included, is not recognised, and runs on.
+//! shared or global memory is not recognised, and runs on.
 
-use ir::CollectiveKind;
-use machine::{Deadlock, Mask, Wait, Waiter, collective_at};
+use ir::{CollectiveKind, Op};
+use machine::{Deadlock, Fault, Gap, Mask, Memory, Outcome, Wait, Waiter, collective_at};
 use report::{DEADLOCK_OF_LANES, Kind, Lanes};
 
 use crate::barriers;
@@ -13,6 +13,29 @@ use crate::findings::Draft;
 use crate::masks::intrinsic;
 
 const MAX_SITES: usize = 8;
+
+/// Turns a deadlock into a gap if something that does not run beside the launch here might have ended it on a GPU.
+pub(crate) fn allow_for_outsiders(scene: Scene, outcome: &mut Outcome, memory: &Memory, has_other_streams: bool) {
+    let Ok(Some(Fault::Deadlock(Deadlock { waiters, polled, .. }))) = &outcome.end else { return };
+    let Some(spinner) = waiters.iter().find(|waiter| matches!(waiter.wait, Wait::Spin { .. })) else { return };
+    let position = spinner.group.position;
+    // Lanes that try a lock while the rest of their warp gets no turn are waiting for that rest.
+    if matches!(scene.kernel()[position.pc].op, Op::Atomic(_)) && waiters.iter().any(|waiter| waiter.wait == Wait::Turn)
+    {
+        return;
+    }
+    let writer = if polled.iter().filter_map(|id| memory.get(*id)).any(|allocation| allocation.host_visible) {
+        "mapped or managed memory, which the host could write"
+    } else if has_other_streams && !polled.is_empty() {
+        "global memory, which work in another stream could write"
+    } else {
+        return;
+    };
+    let message = format!(
+        "a loop waits for {writer}; if nothing does, it is a deadlock, but work that runs beside a launch is not modelled"
+    );
+    outcome.end = Err(Gap { message, position: Some(position) });
+}
 
 pub(crate) fn explain(scene: Scene, deadlock: &Deadlock) -> Draft {
     let is_at_matrix = |waiter: &&Waiter| {

@@ -24,6 +24,11 @@ pub struct Launch {
 }
 
 impl Device {
+    /// Then a kernel that waits for ever for global memory may only be waiting for work that has yet to be issued.
+    pub fn set_has_other_streams(&mut self, has_other_streams: bool) {
+        self.checker.has_other_streams = has_other_streams;
+    }
+
     /// Runs the kernel to its end. What it prints goes to standard output.
     pub fn launch(&mut self, kernel: &Kernel, launch: &Launch) -> Result<(), Error> {
         let Launch { grid, block, shared_bytes, .. } = *launch;

@@ -71,6 +71,8 @@ pub struct Deadlock {
     pub waiters: Vec<Waiter>,
     /// Blocks that cannot start until one of the running ones ends.
     pub unstarted_blocks: u64,
+    /// The allocations that loops poll.
+    pub polled: Vec<AllocationId>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -146,6 +146,7 @@ impl Runtime {
     /// A kernel that fails does so after its launch has returned, so only later calls report it.
     pub(super) fn call(&mut self, call: &KernelCall) -> Result {
         channel::flush_stdout();
+        self.device.set_has_other_streams(self.streams.streams.len() > 1);
         match self.device.launch(&call.kernel, &call.launch) {
             Ok(()) => {}
             Err(device::Error::InvalidConfiguration(reason)) => {

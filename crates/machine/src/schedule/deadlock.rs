@@ -1,22 +1,27 @@
 //! Proves from the state that blocks in loops will never end.
 //!
 //! While nothing changes memory, blocks cannot affect each other. If each then comes back to a state that it was
-//! in before, it will do so for ever. Only the registers that can steer the code run in between are compared,
+//! in before, it will do so for ever. Only the `essentials` of the code run in between are compared,
 //! so a loop that counts its own turns is caught too. Copies are taken at doubling intervals (Brent's method).
 //!
 //! A state with the time in it never comes back. So while all is quiet the clock runs ever faster, which also cuts
 //! delay loops short, and threads that still poll memory after an hour of it are taken to poll for ever.
 
-use ir::{Instruction, Kernel, Op, Pc, Reg};
-use rustc_hash::FxHashSet;
+use ir::{Instruction, Kernel, Op, Pc};
 
 use super::block::Block;
+use super::essentials::Essentials;
 use crate::step::Grid;
+use crate::{AllocationId, Place};
 
 /// In ticks, which are nanoseconds. It is odd, so that the low bits keep moving, and a 32-bit clock does not lap.
 const LONGEST_SKIP: u64 = 500_000_001;
 const ROUNDS_TO_DOUBLE_SKIP: u64 = 8;
 const ROUNDS_IN_AN_HOUR: u64 = 3600 * 1_000_000_000 / LONGEST_SKIP;
+/// Following values through the stack is slow. So it begins after so many quiet rounds, and lasts for so many accesses
+/// for each of them, which is a small part of what a busy loop makes.
+const ROUNDS_TO_FOLLOW_STACK: u64 = 64;
+const FOLLOWED_ACCESSES: u64 = 256;
 
 #[derive(Default)]
 pub(super) struct Watch {
@@ -36,27 +41,31 @@ impl Watch {
     }
 
     /// To be called after each of an unbroken run of rounds that changed no memory.
-    pub fn proves_endless<O>(&mut self, grid: &mut Grid<O>, blocks: &[Block]) -> bool {
+    pub fn proves_endless<O>(&mut self, grid: &mut Grid<O>, blocks: &mut [Block]) -> bool {
         self.quiet_rounds += 1;
         if std::mem::take(&mut grid.read_clock) {
             self.timed_rounds += 1;
             grid.idle_time += (1 << (self.timed_rounds / ROUNDS_TO_DOUBLE_SKIP).min(32)).min(LONGEST_SKIP);
         }
         if !self.earlier.is_empty() {
-            let code: Vec<&Instruction> = reached(&grid.executable.kernel, &grid.visited).flatten().collect();
-            let polls = |instruction: &&Instruction| instruction.op.order().is_some_and(|order| order.reads_flag);
+            let code = recent(grid);
+            let polls =
+                |(_, instruction): &(Pc, &Instruction)| instruction.op.order().is_some_and(|order| order.reads_flag);
             if self.timed_rounds > ROUNDS_IN_AN_HOUR && code.iter().any(polls) {
                 return true;
             }
-            let steering = steering_registers(&code);
-            for (earlier, block) in self.earlier.iter_mut().zip(blocks) {
-                earlier.take_if(|earlier| is_same(earlier, block, &steering));
+            let essentials = Essentials::of(&code, blocks, |pc| grid.last_place(pc).is_none());
+            for (earlier, block) in self.earlier.iter_mut().zip(&*blocks) {
+                earlier.take_if(|earlier| essentials.are_same(earlier, block));
             }
             if self.earlier.iter().all(Option::is_none) {
                 return true;
             }
         }
         if self.quiet_rounds.is_power_of_two() && self.quiet_rounds > 1 {
+            let budget =
+                if self.quiet_rounds < ROUNDS_TO_FOLLOW_STACK { 0 } else { self.quiet_rounds * FOLLOWED_ACCESSES };
+            blocks.iter_mut().flat_map(|block| &mut block.warps).for_each(|warp| warp.state.stack.follow(budget));
             self.earlier = blocks.iter().cloned().map(Some).collect();
             self.visited_earlier = self.ever_visited(grid);
             grid.visited.fill(false);
@@ -76,13 +85,20 @@ impl Watch {
     }
 }
 
-fn is_same(a: &Block, b: &Block, registers: &FxHashSet<Reg>) -> bool {
-    a.barriers == b.barriers
-        && a.warps.iter().zip(&b.warps).all(|(a, b)| {
-            a.lanes == b.lanes
-                && a.state.stack == b.state.stack
-                && registers.iter().all(|reg| a.state.registers[*reg] == b.state.registers[*reg])
-        })
+/// The instructions that have run since the last copy was taken.
+fn recent<'k, O>(grid: &Grid<'k, O>) -> Vec<(Pc, &'k Instruction)> {
+    let all = (0..).map(Pc).zip(reached(&grid.executable.kernel, &grid.visited));
+    all.filter_map(|(pc, instruction)| Some((pc, instruction?))).collect()
+}
+
+/// The global memory that the loops of a proven deadlock poll.
+pub(super) fn polled<O>(grid: &Grid<O>) -> Vec<AllocationId> {
+    let polls = |op: &Op| !matches!(op, Op::Store(_)) && op.order().is_some_and(|order| order.is_strong());
+    let allocation = |(pc, instruction): (Pc, &Instruction)| match grid.last_place(pc) {
+        Some(Place::Global(id)) if polls(&instruction.op) => Some(id),
+        _ => None,
+    };
+    recent(grid).into_iter().filter_map(allocation).collect()
 }
 
 /// Each instruction, if it is in the straight code that starts at a `visited` one.
@@ -92,27 +108,4 @@ fn reached<'k>(kernel: &'k Kernel, visited: &[bool]) -> impl Iterator<Item = Opt
         *falls_through = has_run && instruction.successors(pc)[..] == [pc.next()];
         Some(has_run.then_some(instruction))
     })
-}
-
-/// The registers on which anything in `code` but other registers depends.
-fn steering_registers(code: &[&Instruction]) -> FxHashSet<Reg> {
-    let (mut steering, mut computations) = (FxHashSet::default(), Vec::new());
-    for instruction in code {
-        steering.extend(instruction.guard.map(|guard| guard.predicate));
-        match &instruction.op {
-            op @ Op::Compute(_) => computations.push(op),
-            op => steering.extend(op.inputs()),
-        }
-    }
-    loop {
-        let known = steering.len();
-        for op in computations.iter().rev() {
-            if op.outputs().iter().any(|reg| steering.contains(reg)) {
-                steering.extend(op.inputs());
-            }
-        }
-        if steering.len() == known {
-            return steering;
-        }
-    }
 }

@@ -6,7 +6,7 @@ use super::deadlock::Watch;
 use super::{Policy, Switch};
 use crate::outcome::Stop;
 use crate::step::Grid;
-use crate::{BlockId, Deadlock, Fault, Gap, Observer};
+use crate::{BlockId, Deadlock, Fault, Gap, Observer, Wait};
 
 /// What the largest GPUs hold at once. Blocks that wait for more than these wait for ever there too.
 const MAX_RESIDENT_WARPS: u32 = 160 * 64;
@@ -55,7 +55,7 @@ pub(super) fn run(grid: &mut Grid<impl Observer>, policy: &mut Policy, watch: &m
         let wanted = if is_quiet && round.spun { as_many_again } else { rounds.is_multiple_of(ROUNDS_TO_ADMIT).into() };
         if blocks.admit(grid, policy, wanted) || !is_quiet {
             watch.reset();
-        } else if watch.proves_endless(grid, &blocks.running) {
+        } else if watch.proves_endless(grid, &mut blocks.running) {
             watch.reset();
             let let_go = policy.model.is_independent()
                 && blocks.running.iter_mut().fold(false, |any, block| any | block.stop_waiting_to_rejoin());
@@ -127,7 +127,9 @@ fn gap(message: String) -> Stop {
 }
 
 fn deadlock<O>(grid: &Grid<O>, blocks: &[Block], unstarted_blocks: u64) -> Stop {
-    let waiters =
+    let waiters: Vec<_> =
         blocks.iter().flat_map(|block| &block.warps).flat_map(|warp| warp.waiters(&grid.executable.kernel)).collect();
-    Fault::Deadlock(Deadlock { waiters, unstarted_blocks }).into()
+    let spins = waiters.iter().any(|waiter| matches!(waiter.wait, Wait::Spin { .. }));
+    let polled = if spins { super::deadlock::polled(grid) } else { Vec::new() };
+    Fault::Deadlock(Deadlock { waiters, unstarted_blocks, polled }).into()
 }

@@ -7,6 +7,7 @@ mod barrier;
 mod block;
 mod deadlock;
 mod divergence;
+mod essentials;
 mod grid;
 mod meeting;
 mod model;
@@ -86,7 +87,7 @@ pub fn launch(
         memory,
         observer,
         shared_layout: SharedLayout::new(&executable.kernel, launch.shared_bytes),
-        hints: vec![u32::MAX / 2; instructions],
+        hints: vec![Grid::<()>::NO_HINT; instructions],
         touched: Default::default(),
         visited: vec![false; instructions + 1],
         care: policy.care(),

@@ -26,7 +26,7 @@ use crate::memory::{SharedLayout, Stack};
 use crate::outcome::Stop;
 use crate::simd::{Portable, Simd};
 use crate::{
-    Access, Active, AllocationId, Executable, Group, Launch, Mask, Memory, Observer, Position, Registers, WarpId,
+    Access, Active, AllocationId, Executable, Group, Launch, Mask, Memory, Observer, Place, Position, Registers, WarpId,
 };
 
 /// Why a group stopped. Its position is that of the instruction in question.
@@ -66,6 +66,16 @@ pub(crate) struct Grid<'a, O> {
     pub idle_time: u64,
     pub read_clock: bool,
     pub output: Vec<u8>,
+}
+
+impl<O> Grid<'_, O> {
+    pub const NO_HINT: u32 = u32::MAX / 2;
+
+    /// The shared variable or the allocation that an instruction last reached.
+    pub fn last_place(&self, pc: Pc) -> Option<Place> {
+        let hint = Some(self.hints[pc.index()]).filter(|hint| *hint != Self::NO_HINT)?;
+        Some(if hint < Self::NO_HINT { Place::Shared(hint) } else { Place::Global(AllocationId(!hint)) })
+    }
 }
 
 /// A warp's own state, apart from where its lanes are.

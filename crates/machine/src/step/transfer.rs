@@ -179,7 +179,7 @@ impl<O: Observer> Core<'_, '_, O> {
         self.grid.observer.load(&self.warp.active(group), access, memory);
         for index in 0..access.size >> size.trailing_zeros() {
             let row = match access.place {
-                Place::Local => self.warp.stack.read(access, index * size),
+                Place::Local => self.warp.stack.read(group.position.pc, access, index * size),
                 _ => access.read(memory, index * size, size),
             };
             receive(&mut self.warp.registers, index as usize, &row);
@@ -198,7 +198,7 @@ impl<O: Observer> Core<'_, '_, O> {
         for (index, &register) in parts.iter().enumerate() {
             let (skip, row) = (index as u32 * size, &self.warp.registers[register]);
             if access.place == Place::Local {
-                self.warp.stack.write(access, skip, size, row);
+                self.warp.stack.write(group.position.pc, access, skip, size, row);
             } else {
                 self.grid.changes += u64::from(access.write(memory, skip, size, row));
             }
