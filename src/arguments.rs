@@ -49,6 +49,8 @@ pub enum Command {
     #[command(override_usage = "warpcheck fix [OPTIONS] FILE.cu... [-- ARGS...]\n       \
         warpcheck fix [OPTIONS] --build COMMAND [-- TESTS...]")]
     Fix(fix::Options),
+    /// Give the rule behind a kind of finding, a small example and its repair
+    Explain(crate::explain::Options),
     /// Make one report of several
     Merge(merge::Options),
     /// Run a Make, CMake or autoconf build so that its output can be checked
@@ -108,6 +110,9 @@ pub struct Output {
     /// Also write the report to FILE, as JSON
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
+    /// Also write a page to FILE that shows the source and the lanes, step by step
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
     /// Show at most N findings; 0 shows all
     #[arg(long, value_name = "N", default_value_t = 100)]
     pub print_limit: usize,
@@ -126,7 +131,8 @@ pub fn parse(mut line: impl Iterator<Item = OsString>) -> Result<Command, Usage>
         Some("check" | "explore" | "scan" | "fix") => Mode::Check,
         Some("run" | "compare") => Mode::Run,
         _ => {
-            return Command::try_parse_from(ours.into_iter().chain(line)).map_err(|error| Usage { error, report: None });
+            return Command::try_parse_from(ours.into_iter().chain(line))
+                .map_err(|error| Usage { error, report: None });
         }
     };
 
@@ -169,6 +175,6 @@ impl Output {
             let joined = || options.iter().find_map(|word| word.to_str()?.strip_prefix(flag)?.strip_prefix('='));
             apart.filter(|path| !path.starts_with('-')).or_else(joined).map(PathBuf::from)
         };
-        Output { json: path("--json"), ..Output::default() }
+        Output { json: path("--json"), html: path("--html"), ..Output::default() }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use device::{Scheduling, Search, Settings, Token};
+use device::{Record, Scheduling, Search, Settings, Token};
 use report::{Finding, Gap, Kind, Mode, Report, Severity, Verdict, Witness};
 
 use crate::arguments::Job;
@@ -20,6 +20,7 @@ pub fn perform(job: &Job, search: Search, report: &mut Report) -> Result<u8> {
     let mut settings = job.schedule.settings(report.mode, subject.usual_model())?;
     // Other schedules are measured against the default one.
     settings.search = if settings.scheduling.token.is_some() { Search::None } else { search };
+    settings.record = job.output.html.as_ref().map(|_| Record::Findings);
     let ending = subject.run(&settings, job.judging.filter(), report);
     let outcome = ending.and_then(|ending| {
         vet_options(&settings, report)?;
@@ -196,7 +197,7 @@ impl Jury<'_, '_> {
     /// Whether the program failed, and how it ended; `None` if the run says nothing about it.
     fn rerun(&mut self, scheduling: Scheduling) -> Result<Option<(bool, String)>> {
         let (report, ending) =
-            self.subject.run_unseen(Settings { mode: Mode::Run, scheduling, ..self.settings.clone() })?;
+            self.subject.run_unseen(Settings { mode: Mode::Run, scheduling, record: None, ..self.settings.clone() })?;
         Ok(match report.findings.first().filter(|_| report.halted) {
             Some(fault) => Some((true, format!("was stopped in `{}`: {}", fault.kernel, fault.message))),
             None => report.gaps.is_empty().then(|| (ending.has_failed(), ending.to_string())),

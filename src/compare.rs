@@ -1,6 +1,6 @@
 //! `compare`: runs the target under every model, and finds where the runs part.
 
-use device::{Model, Scheduling, Search, Settings};
+use device::{Model, Record, Scheduling, Search, Settings};
 use report::{Gap, Mode, Report, Run, Severity};
 
 use crate::arguments::Job;
@@ -60,9 +60,16 @@ pub fn perform(job: &Job, report: &mut Report) -> Result<()> {
 
     let differing = columns.iter().enumerate().filter(|(_, (run, _))| !run.ends_like(&volta));
     let others: Vec<_> = differing.map(|(index, (_, scheduling))| (index, scheduling.clone())).collect();
+    let contrast =
+        |others| Settings { mode: Mode::Check, search: Search::Contrast(others), snapshots: false, ..settings.clone() };
     if !others.is_empty() {
-        let settings = Settings { mode: Mode::Check, search: Search::Contrast(others), snapshots: false, ..settings };
-        report.comparison.partings = subject.run_unseen(settings)?.0.comparison.partings;
+        report.comparison.partings = subject.run_unseen(contrast(others))?.0.comparison.partings;
+    }
+    if job.output.html.is_some() {
+        let runs = columns.iter().map(|(run, scheduling)| (run.name.clone(), scheduling.clone())).collect();
+        let launches = report.comparison.partings.iter().map(|parting| parting.launch).collect();
+        let settings = Settings { record: Some(Record::Runs { runs, launches }), ..contrast(Vec::new()) };
+        report.recordings = subject.run_unseen(settings)?.0.recordings;
     }
     report.comparison.runs = columns.into_iter().map(|(run, _)| run).collect();
     Ok(())

@@ -8,6 +8,7 @@ mod check;
 mod compare;
 mod compile;
 mod error;
+mod explain;
 mod fix;
 mod interrupt;
 mod kernel;
@@ -49,6 +50,7 @@ fn main() -> ExitCode {
         }
         Ok(Command::Scan(options)) => scan::perform(&options),
         Ok(Command::Fix(options)) => fix::perform(&options),
+        Ok(Command::Explain(options)) => explain::perform(&options).and(Ok(CLEAN)),
         Ok(Command::Build(options)) => build::run(&options).inspect(|summary| say(summary)).and(Ok(CLEAN)),
         Ok(Command::Nvcc(call)) => build::wrapper::run(call),
         Ok(Command::Audit(options)) => audit::run(&options),
@@ -70,7 +72,7 @@ fn reported(output: &Output, mut report: Report, work: impl FnOnce(&mut Report) 
     });
 
     say(&output.terminal().render(&report));
-    files.write(|| report.to_json())?;
+    files.write(&report, || report.to_json())?;
     Ok(match (report.is_judged(), report.verdict()) {
         (true, Verdict::Clean) => CLEAN,
         (true, Verdict::Faulty) => FAULTY,
@@ -108,7 +110,7 @@ fn refuse(usage: arguments::Usage) -> Result<u8> {
     if let Some((mode, output)) = usage.report {
         let mut report = Report::new(mode);
         report.add_gap(report::Gap::new(usage.error.to_string().trim_start_matches("error: ").trim_end()));
-        Files::create(&output)?.write(|| report.to_json())?;
+        Files::create(&output)?.write(&report, || report.to_json())?;
     }
     Ok(NO_VERDICT)
 }

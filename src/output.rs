@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
-use report::Terminal;
+use report::{Report, Terminal};
 
 use crate::arguments::Output;
 use crate::error::{Context, Result};
@@ -13,16 +13,21 @@ use crate::error::{Context, Result};
 /// They are made before the work, so that a bad path costs no run, and an older report is never taken for this one.
 pub struct Files<'a> {
     json: Destination<'a>,
+    html: Destination<'a>,
 }
 
 impl Files<'_> {
     pub fn create(output: &Output) -> Result<Files<'_>> {
-        Ok(Files { json: Destination::create(output.json.as_deref())? })
+        Ok(Files {
+            json: Destination::create(output.json.as_deref())?,
+            html: Destination::create(output.html.as_deref())?,
+        })
     }
 
     /// Each command has JSON of its own.
-    pub fn write(self, json: impl FnOnce() -> String) -> Result<()> {
-        self.json.write(json)
+    pub fn write(self, report: &Report, json: impl FnOnce() -> String) -> Result<()> {
+        self.json.write(json)?;
+        self.html.write(|| report.to_html(&terminal().folder))
     }
 }
 

@@ -44,6 +44,9 @@ pub struct Options {
 }
 
 pub fn perform(options: &Options) -> Result<u8> {
+    if options.output.html.is_some() {
+        return Err(report::Gap::new("`fix` writes no page").with_help("use `--html` with `check` or `scan`"));
+    }
     let reports = Files::create(&options.output)?;
     let here = env::current_dir().context(|| "cannot find the current folder".into())?;
     let mended = Scratch::open(options, &here).and_then(|(mut scratch, original, files)| {
@@ -63,7 +66,7 @@ pub fn perform(options: &Options) -> Result<u8> {
         text = outcome.render(&options.output.terminal());
     }
     say(&text);
-    reports.write(|| outcome.to_json(base))?;
+    reports.write(&report::Report::default(), || outcome.to_json(base))?;
     Ok(match () {
         () if !outcome.declined.is_empty() => FAULTY,
         () if !outcome.gaps.is_empty() => NO_VERDICT,

@@ -36,7 +36,7 @@ pub fn perform(options: &Options) -> Result<u8> {
     let files = Files::create(&options.output)?;
     let survey = run.and_then(|run| survey(options, run)).unwrap_or_else(|gap| Survey::new(&[], vec![gap]));
     say(&survey.render(&options.output.terminal()));
-    files.write(|| survey.to_json())?;
+    files.write(&survey.report(), || survey.to_json())?;
     Ok(match () {
         () if survey.count(Severity::Error) > 0 => FAULTY,
         () if !survey.gaps.is_empty() => NO_VERDICT,

@@ -5,6 +5,7 @@ mod coverage;
 mod event;
 mod exploration;
 mod finding;
+mod html;
 mod json;
 pub mod recording;
 mod report;

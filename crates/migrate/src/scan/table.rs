@@ -20,10 +20,13 @@ impl Status {
 }
 
 impl Survey {
+    /// The suspects as findings, with no verdict.
+    pub fn report(&self) -> Report {
+        Report { findings: self.groups.iter().map(shown).collect(), gaps: self.gaps.clone(), ..Report::new(Mode::Run) }
+    }
+
     pub fn render(&self, terminal: &Terminal) -> String {
-        let mut report = Report::new(Mode::Run);
-        (report.findings, report.gaps) = (self.groups.iter().map(shown).collect(), self.gaps.clone());
-        let mut text = terminal.render(&report);
+        let mut text = terminal.render(&self.report());
 
         for site in self.not_analysed.iter().take(MOST_LISTED) {
             let place = format!("{}:{}", terminal.path(&site.frame.file), site.frame.line);

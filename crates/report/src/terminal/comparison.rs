@@ -43,7 +43,8 @@ impl Terminal {
     }
 }
 
-fn table(runs: &[Run]) -> String {
+/// The cells of the table, and what its letters mean.
+pub fn rows(runs: &[Run]) -> (Vec<Vec<String>>, String) {
     let row = |title: &str, cell: &dyn Fn(&Run) -> String| -> Vec<String> {
         [title.to_owned()].into_iter().chain(runs.iter().map(cell)).collect()
     };
@@ -70,16 +71,20 @@ fn table(runs: &[Run]) -> String {
     let hangs = |run: &Run| run.fault.as_ref().is_some_and(|fault| fault.kind == Kind::Deadlock);
     rows.push(row("deadlock", &|run| if hangs(run) { "yes" } else { "no" }.into()));
 
+    let mut key = String::from("one letter in a row stands for one state of device memory");
+    if shown.len() < launches {
+        key += &format!("; of {launches} launches, only the first that differ are shown");
+    }
+    (rows, key)
+}
+
+fn table(runs: &[Run]) -> String {
+    let (rows, key) = rows(runs);
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let line = |row: &Vec<String>| {
         let cells: Vec<String> =
             row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
         cells.join("  ").trim_end().to_owned() + "\n"
     };
-    let mut text: String = rows.iter().map(line).collect();
-    text += "one letter in a row stands for one state of device memory";
-    if shown.len() < launches {
-        text += &format!("; of {launches} launches, only the first that differ are shown");
-    }
-    text
+    rows.iter().map(line).chain([key]).collect()
 }

@@ -1,10 +1,10 @@
 //! The report for people to read, in the style of rustc's diagnostics.
 
-mod comparison;
-mod exploration;
+pub(crate) mod comparison;
+pub(crate) mod exploration;
 pub(crate) mod lanes;
 pub(crate) mod source;
-mod summary;
+pub(crate) mod summary;
 
 use std::path::{Path, PathBuf};
 
@@ -30,6 +30,11 @@ pub struct Terminal {
 }
 
 impl Terminal {
+    /// Every finding, with no colour.
+    pub fn plain(folder: &Path) -> Terminal {
+        Terminal { colour: false, folder: folder.into(), print_limit: usize::MAX }
+    }
+
     /// Empty for a `run` that went well.
     pub fn render(&self, report: &Report) -> String {
         let findings = report.findings.iter().take(self.print_limit).map(|finding| self.finding(finding));
@@ -67,7 +72,7 @@ impl Terminal {
             .elements(self.chains(&finding.sites).iter().map(|chain| note(chain)))
             .elements(occurrence(finding).map(|text| note(&text)))
             .elements(finding.notes.iter().map(|text| note(text)))
-            .elements(self.witness(finding))
+            .elements(self.witness(finding).map(|(name, text)| Level::NOTE.with_name(name).message(text)))
             .elements(finding.help.as_deref().map(help));
         self.draw(group)
     }
@@ -78,14 +83,15 @@ impl Terminal {
         format!("warpcheck: found {}{}\n", finding.kind.name(), place.unwrap_or_default())
     }
 
-    fn witness(&self, finding: &Finding) -> Option<Element<'static>> {
+    /// A heading, and what stands under it.
+    pub(crate) fn witness(&self, finding: &Finding) -> Option<(&'static str, String)> {
         let Some(Witness { schedule, switches, switch_count, difference, program, .. }) = &finding.witness else {
             let why = match finding.kind.needs_witness() {
                 true => "no schedule that was tried changes the result; the code is wrong all the same",
                 false => "none is needed, as this run shows the fault",
             };
             let is_kernels_error = finding.severity == Severity::Error && !finding.kernel.is_empty();
-            return is_kernels_error.then(|| Level::NOTE.with_name("no witness").message(why).into());
+            return is_kernels_error.then(|| ("no witness", why.into()));
         };
         let mut lines: Vec<String> = [difference, program].into_iter().flatten().cloned().collect();
         lines.extend(switches.iter().map(|switch| format!("{} at {}", switch.label, self.place(&switch.frame))));
@@ -96,7 +102,7 @@ impl Terminal {
                 .map(|more| format!("and {more} more switches")),
         );
         lines.push(format!("replay it with `--schedule {schedule}`"));
-        Some(Level::NOTE.with_name("witness").message(printable(&lines.join("\n"))).into())
+        Some(("witness", printable(&lines.join("\n"))))
     }
 
     fn place(&self, frame: &Frame) -> String {
@@ -142,7 +148,7 @@ impl Terminal {
     }
 
     /// How each site was reached, where that takes more than one of the user's functions.
-    fn chains(&self, sites: &[Site]) -> Vec<String> {
+    pub(crate) fn chains(&self, sites: &[Site]) -> Vec<String> {
         let function = |frame: &Frame| match frame.function.as_str() {
             "" => String::new(),
             name => format!(" in `{name}`"),
@@ -169,13 +175,13 @@ fn lane_diagram(finding: &Finding) -> Option<Element<'static>> {
     (!rows.is_empty()).then(|| Level::NOTE.with_name("lanes").message(printable(&rows.join("\n"))).into())
 }
 
-fn occurrence(finding: &Finding) -> Option<String> {
+pub(crate) fn occurrence(finding: &Finding) -> Option<String> {
     let times = if finding.count > 1 { format!("{} times", finding.count) } else { "once".to_owned() };
     (!finding.kernel.is_empty()).then(|| format!("seen {times}, in kernel `{}`", short(&finding.kernel)))
 }
 
 /// A long name without its template arguments. The JSON has them.
-fn short(kernel: &str) -> String {
+pub(crate) fn short(kernel: &str) -> String {
     match kernel.split_once('<') {
         Some((template, _)) if kernel.len() > LONGEST_NAME => {
             format!("{}<..>", template.rsplit("::").next().unwrap_or(template))

@@ -24,11 +24,24 @@ impl Source {
 
     /// What to underline in [`Source::text`]; nothing if the file has changed and has no code on that line.
     pub fn span(&self, frame: &Frame) -> Option<Range<usize>> {
+        let (line_start, code) = self.locate(frame)?;
+        Some(self.text_before(line_start + code.start).len()..self.text_before(line_start + code.end).len())
+    }
+
+    /// The same from the start of its line, in the UTF-16 units that a browser counts.
+    pub fn columns(&self, frame: &Frame) -> Option<[usize; 2]> {
+        let (start, code) = self.locate(frame)?;
+        let units = |end: usize| String::from_utf8_lossy(&self.bytes[start..start + end]).encode_utf16().count();
+        Some([code.start, code.end].map(units))
+    }
+
+    /// Where the line starts, and the bytes of it that are meant.
+    fn locate(&self, frame: &Frame) -> Option<(usize, Range<usize>)> {
         let mut lines = self.bytes.split_inclusive(|&byte| byte == b'\n');
         let line_start: usize = lines.by_ref().take(frame.line.checked_sub(1)? as usize).map(<[u8]>::len).sum();
         let line = lines.next()?.trim_ascii_end();
         let code = body_after_header(line).filter(|_| frame.column > 0).or_else(|| code_at(line, frame.column))?;
-        Some(self.text_before(line_start + code.start).len()..self.text_before(line_start + code.end).len())
+        Some((line_start, code))
     }
 
     fn text_before(&self, end: usize) -> String {

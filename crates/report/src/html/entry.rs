@@ -1,0 +1,155 @@
+//! What the page lists: findings, launches in which compared runs part, and kernels.
+
+use serde::Serialize;
+
+use crate::recording::Topic;
+use crate::terminal::{lanes, occurrence, printable, short};
+use crate::{Finding, Frame, Kind, Parting, Recording, Report, Severity, Site, Terminal};
+
+#[derive(Default, Serialize)]
+pub struct Entry {
+    /// A kind of finding, "difference", "launch" or "kernel".
+    tag: String,
+    severity: Option<Severity>,
+    title: String,
+    pub sites: Vec<Place>,
+    /// Each has a heading, such as "note" or "help".
+    paragraphs: Vec<(&'static str, String)>,
+    /// For when there is no recording.
+    diagram: String,
+    /// Indices, at first into the report's recordings and then into the page's.
+    pub recordings: Vec<usize>,
+}
+
+#[derive(Serialize)]
+pub struct Place {
+    pub file: String,
+    pub line: u32,
+    #[serde(skip)]
+    pub column: u32,
+    /// The code that is meant, in UTF-16 units from the start of the line.
+    pub span: Option<[usize; 2]>,
+    /// The lane that the finding gives as its example.
+    lane: Option<u32>,
+    label: String,
+    instruction: String,
+}
+
+pub fn all(report: &Report, terminal: &Terminal) -> Vec<Entry> {
+    let findings = report.findings.iter().map(|finding| of_finding(finding, &report.recordings, terminal));
+    let mut entries: Vec<Entry> = of_partings(report).into_iter().chain(findings).collect();
+    for (index, Recording { topic, kernel, launch, .. }) in report.recordings.iter().enumerate() {
+        let (tag, title) = match topic {
+            Topic::Kernel => ("kernel", printable(&format!("`{}`, in {launch}", short(kernel)))),
+            Topic::Comparison { launch } if report.comparison.partings.is_empty() => {
+                ("launch", printable(&format!("launch {launch}, of `{}`, under every model", short(kernel))))
+            }
+            _ => continue,
+        };
+        // A kernel comes again for a launch that a token names, and in every process.
+        match entries.iter_mut().find(|entry| entry.title == title) {
+            Some(known) if report.recordings[index].tracks.len() > 1 => known.recordings = vec![index],
+            Some(_) => {}
+            None => entries.push(Entry { tag: tag.into(), title, recordings: vec![index], ..Entry::default() }),
+        }
+    }
+    entries
+}
+
+fn of_finding(finding: &Finding, recordings: &[Recording], terminal: &Terminal) -> Entry {
+    let notes = terminal.chains(&finding.sites).into_iter().chain(occurrence(finding)).chain(finding.notes.clone());
+    let paragraphs = notes.map(|note| ("note", note)).chain(terminal.witness(finding));
+    let paragraphs = paragraphs.chain(finding.help.clone().map(|help| ("help", help)));
+    Entry {
+        tag: finding.kind.name(),
+        severity: Some(finding.severity),
+        title: printable(&finding.message),
+        sites: finding.sites.iter().map(place).collect(),
+        paragraphs: paragraphs.map(|(heading, text)| (heading, printable(&text))).collect(),
+        diagram: lanes::diagram(finding).join("\n"),
+        recordings: recordings_of(finding, recordings),
+    }
+}
+
+/// The one that is most nearly of this finding. An undefined value may have been made in an earlier launch than the
+/// one that uses it, and then the recording of that launch comes first.
+fn recordings_of(finding: &Finding, recordings: &[Recording]) -> Vec<usize> {
+    // A token may since have been widened to all launches of its kind.
+    let choices = |token: &str| token.splitn(3, ':').last().map(String::from);
+    let witness = finding.witness.as_ref().and_then(|witness| choices(&witness.schedule));
+    let likeness = |(index, recording): (usize, &Recording)| {
+        let Topic::Finding { kind, sites, schedule } = &recording.topic else { return None };
+        let is_known = |frame: &Frame| finding.sites.iter().any(|site| site.frame == *frame);
+        let same_sites = sites.iter().zip(&finding.sites).take_while(|(frame, site)| **frame == site.frame).count();
+        let has_same_witness = schedule.as_deref().and_then(choices) == witness;
+        (*kind == finding.kind && sites.first().is_some_and(is_known)).then_some((
+            same_sites,
+            has_same_witness,
+            recording.kernel == finding.kernel,
+            std::cmp::Reverse(index),
+        ))
+    };
+    let mut alike: Vec<_> = recordings.iter().enumerate().filter_map(likeness).collect();
+    alike.sort();
+    let mut alike = alike.into_iter().rev().map(|(.., index)| index.0);
+    let shows_origin = |index: &usize| {
+        let steps = recordings[*index].tracks.iter().flat_map(|track| &track.steps);
+        steps.flat_map(|step| &step.marks).any(|mark| mark.site == Some(0))
+    };
+    let best = alike.next();
+    let is_of_value = matches!(finding.kind, Kind::InactiveLaneRead | Kind::UninitializedRead);
+    let origin = alike.find(shows_origin).filter(|_| is_of_value && !best.as_ref().is_some_and(shows_origin));
+    origin.into_iter().chain(best).collect()
+}
+
+/// One for each launch in which runs part.
+fn of_partings(report: &Report) -> Vec<Entry> {
+    let (runs, partings) = (&report.comparison.runs, &report.comparison.partings);
+    let mut launches: Vec<(u64, &String)> = partings.iter().map(|parting| (parting.launch, &parting.kernel)).collect();
+    launches.sort();
+    launches.dedup();
+    let entry = |(launch, kernel): (u64, &String)| {
+        let own: Vec<&Parting> = partings.iter().filter(|it| (it.launch, &it.kernel) == (launch, kernel)).collect();
+        let names: Vec<&str> = own.iter().map(|parting| runs[parting.run].name.as_str()).collect();
+        let mut entry = Entry {
+            tag: "difference".into(),
+            severity: Some(Severity::Error),
+            title: printable(&format!(
+                "{} and volta part in launch {launch}, of `{}`",
+                names.join(", "),
+                short(kernel)
+            )),
+            ..Entry::default()
+        };
+        for Parting { run, site, difference, reason, .. } in &own {
+            let faults = runs[*run].fault.iter().filter(|_| site.is_none()).flat_map(|fault| &fault.sites);
+            for site in site.iter().chain(faults).map(place) {
+                if !entry.sites.iter().any(|known| (known.line, &known.label) == (site.line, &site.label)) {
+                    entry.sites.push(site);
+                }
+            }
+            let alike = own.iter().filter(|other| (&other.difference, &other.reason) == (difference, reason));
+            let names: Vec<&str> = alike.map(|parting| runs[parting.run].name.as_str()).collect();
+            let paragraph = ("note", printable(&format!("under {}, {difference}\n{reason}", names.join(", "))));
+            if !entry.paragraphs.contains(&paragraph) {
+                entry.paragraphs.push(paragraph);
+            }
+        }
+        let is_it = |it: &Recording| it.topic == Topic::Comparison { launch } && it.kernel == *kernel;
+        Entry { recordings: report.recordings.iter().position(is_it).into_iter().collect(), ..entry }
+    };
+    launches.into_iter().map(entry).collect()
+}
+
+fn place(Site { frame, label, instruction, lanes, .. }: &Site) -> Place {
+    let (file, label, instruction) = (frame.file.clone(), printable(label), printable(instruction));
+    Place {
+        file,
+        line: frame.line,
+        column: frame.column,
+        span: None,
+        lane: lanes.as_ref().map(|lanes| lanes.lane),
+        label,
+        instruction,
+    }
+}

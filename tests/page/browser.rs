@@ -1,0 +1,150 @@
+//! Drives a headless Chromium through its DevTools pipe.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const FLAGS: [&str; 9] = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--remote-debugging-pipe",
+    "--window-size=1440,900",
+];
+
+pub struct Browser {
+    process: Child,
+    answers: BufReader<ChildStdout>,
+    session: Value,
+    calls: u64,
+    is_loaded: bool,
+    _profile: TempDir,
+}
+
+impl Browser {
+    pub fn start() -> Browser {
+        let names = ["chromium", "chromium-browser", "google-chrome"];
+        let program = names.into_iter().find_map(|name| which::which(name).ok()).expect("these tests need Chromium on PATH");
+        let profile = tempfile::tempdir().unwrap();
+        // It wants the pipe on descriptors 3 and 4.
+        let mut command = Command::new("sh");
+        command.args(["-c", r#"exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#, "sh"]).arg(program).args(FLAGS);
+        command.arg(format!("--user-data-dir={}", profile.path().display()));
+        command.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+
+        let answers = BufReader::new(process.stdout.take().unwrap());
+        let mut browser = Browser { process, answers, session: Value::Null, calls: 0, is_loaded: false, _profile: profile };
+        let target = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
+        browser.session = browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take();
+        for domain in ["Page", "Runtime", "Log", "Network"] {
+            browser.call(&format!("{domain}.enable"), json!({}));
+        }
+        browser
+    }
+
+    /// Any error in the page fails the test, and so does any request but for the page itself.
+    fn receive(&mut self) -> Value {
+        let mut bytes = Vec::new();
+        self.answers.read_until(0, &mut bytes).unwrap();
+        assert_eq!(bytes.pop(), Some(0), "Chromium has ended");
+        let message: Value = serde_json::from_slice(&bytes).unwrap();
+        match message["method"].as_str().unwrap_or_default() {
+            "Runtime.exceptionThrown" | "Log.entryAdded" | "Page.javascriptDialogOpening" => panic!("{message:#}"),
+            "Network.requestWillBeSent" => assert_eq!(message["params"]["type"], "Document", "{message:#}"),
+            "Page.loadEventFired" => self.is_loaded = true,
+            _ => {}
+        }
+        message
+    }
+
+    fn send(&mut self, method: &str, parameters: Value) -> std::io::Result<()> {
+        self.calls += 1;
+        let mut message = json!({"id": self.calls, "method": method, "params": parameters});
+        if !self.session.is_null() {
+            message["sessionId"] = self.session.clone();
+        }
+        self.process.stdin.as_mut().unwrap().write_all(format!("{message}\0").as_bytes())
+    }
+
+    pub fn call(&mut self, method: &str, parameters: Value) -> Value {
+        self.send(method, parameters).unwrap();
+        loop {
+            let mut message = self.receive();
+            if message["id"] == self.calls {
+                assert!(message["error"].is_null(), "{message:#}");
+                return message["result"].take();
+            }
+        }
+    }
+
+    pub fn open(&mut self, page: &Path) {
+        self.is_loaded = false;
+        self.call("Page.navigate", json!({"url": format!("file://{}", page.display())}));
+        while !self.is_loaded {
+            self.receive();
+        }
+    }
+
+    pub fn evaluate(&mut self, script: &str) -> Value {
+        let mut answer = self.call("Runtime.evaluate", json!({"expression": script, "returnByValue": true}));
+        assert!(answer["exceptionDetails"].is_null(), "{script}: {answer:#}");
+        answer["result"]["value"].take()
+    }
+
+    /// Of every element that `selector` picks.
+    pub fn texts(&mut self, selector: &str) -> Vec<String> {
+        let script = format!("[...document.querySelectorAll({})].map((it) => it.textContent)", json!(selector));
+        serde_json::from_value(self.evaluate(&script)).unwrap()
+    }
+
+    pub fn text(&mut self, selector: &str) -> String {
+        self.texts(selector).join("\n")
+    }
+
+    #[track_caller]
+    pub fn shows(&mut self, selector: &str, words: &str) {
+        let text = self.text(selector);
+        assert!(text.contains(words), "`{selector}` does not show `{words}`, but:\n{text}");
+    }
+
+    /// The cells of the table of values whose row's name ends so, for the halves of the warp that are active.
+    pub fn values(&mut self, name: &str) -> Vec<String> {
+        let rows = format!("[...document.querySelectorAll('#values tr')].filter((row) => row.cells[0].textContent.endsWith({}))", json!(name));
+        serde_json::from_value(self.evaluate(&(rows + ".flatMap((row) => [...row.cells].slice(1).map((cell) => cell.textContent))"))).unwrap()
+    }
+
+    pub fn press(&mut self, key: &str) {
+        for kind in ["keyDown", "keyUp"] {
+            self.call("Input.dispatchKeyEvent", json!({"type": kind, "key": key}));
+        }
+    }
+
+    #[track_caller]
+    pub fn press_until(&mut self, key: &str, selector: &str, words: &str) {
+        for _ in 0..100 {
+            if self.text(selector).contains(words) {
+                return;
+            }
+            self.press(key);
+        }
+        self.shows(selector, words);
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        self.session = Value::Null;
+        // If it has ended already, there is nothing to close.
+        _ = self.send("Browser.close", json!({}));
+        _ = std::io::copy(&mut self.answers, &mut std::io::sink());
+        _ = self.process.wait();
+    }
+}
