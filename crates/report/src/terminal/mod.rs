@@ -94,13 +94,10 @@ impl Terminal {
             return is_kernels_error.then(|| ("no witness", why.into()));
         };
         let mut lines: Vec<String> = [difference, program].into_iter().flatten().cloned().collect();
-        lines.extend(switches.iter().map(|switch| format!("{} at {}", switch.label, self.place(&switch.frame))));
-        lines.extend(
-            switch_count
-                .checked_sub(switches.len())
-                .filter(|more| *more > 0)
-                .map(|more| format!("and {more} more switches")),
-        );
+        let shown = distinct(switches.iter().map(|it| format!("{} at {}", it.label, self.place(&it.frame))));
+        let more = switch_count.saturating_sub(shown.len()) as u64;
+        lines.extend(shown);
+        lines.extend((more > 0).then(|| format!("and {}", counted(more, "more switch", "more switches"))));
         lines.push(format!("replay it with `--schedule {schedule}`"));
         Some(("witness", printable(&lines.join("\n"))))
     }
@@ -118,10 +115,14 @@ impl Terminal {
     fn sites(&self, sites: &[Site]) -> Vec<Element<'static>> {
         let mut elements = Vec::new();
         for file in distinct(sites.iter().map(|site| &site.frame.file)) {
-            let source = Source::read(&self.folder.join(file));
+            // A long file would otherwise be gone through several times for every finding.
+            let lines = || sites.iter().filter(|site| site.frame.file == *file).map(|site| site.frame.line);
+            let (first, last) = (lines().min().unwrap_or(1).max(1), lines().max().unwrap_or(0));
+            let source = Source::read(&self.folder.join(file)).map(|source| source.only(first..=last));
             let (mut annotations, mut unseen) = (Vec::new(), Vec::new());
             for (index, site) in sites.iter().enumerate().filter(|(_, site)| site.frame.file == *file) {
-                match source.as_ref().and_then(|source| source.span(&site.frame)) {
+                let frame = Frame { line: site.frame.line.saturating_sub(first - 1), ..site.frame.clone() };
+                match source.as_ref().and_then(|source| source.span(&frame)) {
                     Some(span) => {
                         // The first two sites are the sides of the fault; the rest share its cause.
                         let kind = if index < 2 { AnnotationKind::Primary } else { AnnotationKind::Context };
@@ -131,7 +132,8 @@ impl Terminal {
                 }
             }
             if let Some(source) = source.filter(|_| !annotations.is_empty()) {
-                elements.push(Snippet::source(source.text()).path(self.path(file)).annotations(annotations).into());
+                let snippet = Snippet::source(source.text()).line_start(first as usize);
+                elements.push(snippet.path(self.path(file)).annotations(annotations).into());
             }
             elements.extend(unseen.into_iter().flat_map(|site| self.instruction(site)));
         }

@@ -1,7 +1,7 @@
 //! Finds a site in the user's source, and makes the user's text safe to print.
 
 use std::fs;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
 use crate::Frame;
@@ -16,6 +16,12 @@ impl Source {
     pub fn read(path: &Path) -> Option<Source> {
         let bytes = path.is_file().then(|| fs::read(path).ok())??;
         Some(Source { bytes: bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec() })
+    }
+
+    /// Only these lines, of which the first becomes line 1.
+    pub fn only(&self, lines: RangeInclusive<u32>) -> Source {
+        let all = self.bytes.split_inclusive(|&byte| byte == b'\n').take(*lines.end() as usize);
+        Source { bytes: all.skip((*lines.start() as usize).saturating_sub(1)).collect::<Vec<_>>().concat() }
     }
 
     pub fn text(&self) -> String {
