@@ -1,6 +1,7 @@
 //! `compare`: runs the target under every model, and finds where the runs part.
 
 use device::{Model, Record, Scheduling, Search, Settings};
+use report::recording::Topic;
 use report::{Gap, Mode, Report, Run, Severity};
 
 use crate::arguments::Job;
@@ -68,8 +69,13 @@ pub fn perform(job: &Job, report: &mut Report) -> Result<()> {
     if job.output.html.is_some() {
         let runs = columns.iter().map(|(run, scheduling)| (run.name.clone(), scheduling.clone())).collect();
         let launches = report.comparison.partings.iter().map(|parting| parting.launch).collect();
-        let settings = Settings { record: Some(Record::Runs { runs, launches }), ..contrast(Vec::new()) };
-        report.recordings = subject.run_unseen(settings)?.0.recordings;
+        let compared = Settings { record: Some(Record::Runs { runs, launches }), ..contrast(Vec::new()) };
+        report.recordings = subject.run_unseen(compared)?.0.recordings;
+        if volta.fault.is_some() {
+            let own = Settings { record: Some(Record::Findings), snapshots: false, ..settings.clone() };
+            let recordings = subject.run_unseen(own)?.0.recordings;
+            report.recordings.extend(recordings.into_iter().filter(|recording| recording.topic != Topic::Kernel));
+        }
     }
     report.comparison.runs = columns.into_iter().map(|(run, _)| run).collect();
     Ok(())

@@ -58,7 +58,7 @@ impl Shot {
             None if is_steered => (Take::new("lockstep", plain), Take::new("this schedule", own.clone())),
             None => {
                 let (title, model) = match own.model {
-                    Model::Volta => ("lockstep (pascal)", Model::Pascal),
+                    Model::Volta => ("pascal's lockstep", Model::Pascal),
                     _ => ("volta", Model::Volta),
                 };
                 let beside = Take { is_optional: true, ..Take::new(title, Scheduling { model, ..plain.clone() }) };

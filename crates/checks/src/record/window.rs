@@ -36,7 +36,10 @@ pub(super) fn windows(stage: &mut Stage, shot: &mut Shot) -> Vec<Window> {
             .find(|(it, _)| !is_comparison || it.scheduling.model.has_stack() == has_stack && it.ending == take.ending)
         {
             Some((other, _)) if is_comparison => other.title += &format!(", {}", take.title),
-            Some(run) if run.0.is_optional => *run = (take, survey),
+            Some(run) if run.0.is_optional => {
+                let title = format!("{}, the same as {}", take.title, run.0.title);
+                *run = (Take { title, ..take }, survey);
+            }
             _ => runs.push((take, survey)),
         }
     }
@@ -45,7 +48,7 @@ pub(super) fn windows(stage: &mut Stage, shot: &mut Shot) -> Vec<Window> {
     let (title, mut departures) = (usual_take.title.split(',').next().unwrap_or_default(), Vec::new());
     for (take, survey) in others {
         if let Some(number) = survey.departure_from(usual) {
-            survey.marks.push((number, note(format!("the first step that is not as under {title}"))));
+            survey.marks.push((number, note(format!("this run and {title} part at this step"))));
             departures.push((number, &take.title));
         }
         if let Some((mark, there)) = survey.first_other_values(usual, title) {
@@ -54,7 +57,7 @@ pub(super) fn windows(stage: &mut Stage, shot: &mut Shot) -> Vec<Window> {
         }
     }
     usual.marks.extend(
-        departures.into_iter().map(|(number, title)| (number, note(format!("under {title}, this step is another")))),
+        departures.into_iter().map(|(number, title)| (number, note(format!("this run and {title} part at this step")))),
     );
 
     let room = if shot.topic == Topic::Kernel { ROOM_FOR_KERNEL } else { ROOM };

@@ -53,7 +53,7 @@ function valueRows(track, step, other, format) {
     const differs = (lane) => values[lane] !== undefined && theirs[lane] !== undefined && theirs[lane] !== values[lane];
     const row = (name, values, styles) => ({ name, isResult, texts: values.map((bits) => formatted(bits, register.bits, style)), styles });
     const own = row(`${register.name} ${isResult ? "after" : ""}`.trim(), values, LANES.map((lane) => differs(lane) && "differs"));
-    return lanesOf(step.lanes).some(differs) ? [own, row(`  under ${other.title.split(",")[0]}`, theirs, [])] : [own];
+    return lanesOf(step.lanes).some(differs) ? [own, row(`  under ${nameOf(other)}`, theirs, [])] : [own];
   });
   const lanewise = (name, text, wrong) => ({
     name,
@@ -117,7 +117,7 @@ function inspect(track, step, other, source, format) {
   const uniform = rows.filter(isUniform).map((row) => html("code", {}, `${row.name} = ${row.texts[lanesOf(step.lanes)[0]]}`));
   const fact = (name, id, ...parts) => parts.flat().some(Boolean) && [html("dt", {}, name), html("dd", { id }, parts)];
   const facts = html("dl", { "aria-live": "polite" },
-    fact("step", "step", `${step.number + 1}, under ${track.title}, in ${track.recording.warps[step.warp]}`),
+    fact("step", "step", `${step.number + 1}, under ${nameOf(track)}, in ${track.recording.warps[step.warp]}`),
     fact("source", "line", html("b", {}, `${baseName(line.file)}:${line.line}`), text && highlighted(text.trim()),
       callers.map((caller) => html("span", { class: "faint" }, `from ${baseName(caller.file)}:${caller.line}`))),
     fact(statement.label.startsWith("0x") ? "SASS" : "PTX", "instruction", html("code", {}, statement.text), html("span", { class: "faint" }, `@${statement.label}`)),

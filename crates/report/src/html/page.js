@@ -6,6 +6,11 @@ const state = { entry: 0, timelines: [], track: 0, step: 0, format: 0, source: n
 
 const LESSON = `Time goes down, and each column is a lane. A thin row only computes; a tall one touches memory, splits
   the warp, or makes lanes meet. Press \`n\` for the next of those, and read what it means below the timeline.`;
+const SHUFFLE_LESSON = `A mask, drawn as a bracket, says who takes part: each lane that it names waits for the others. A width,
+  drawn as upright dashes, cuts the warp into segments that count their lanes from 0. Arrows lead from a source to its readers.`;
+const NO_TIMELINE = `There is no timeline here. That takes a launch that ended and could be replayed, which one that calls
+  \`malloc\` cannot, and room on this page. If there are many findings, \`--only\` makes room.`;
+const HEADINGS = ["witness", "help", "note", "no witness", "more"];
 
 const tagOf = ({ severity, tag }) => html("span", { class: `tag ${severity ?? ""}` }, severity && tag !== "difference" ? `${severity}[${tag}]` : tag);
 
@@ -26,21 +31,38 @@ function showCard(entry) {
     html("button", { click: () => goToSite(index) }, badge(index), html("span", {}, html("b", {}, `${baseName(file)}:${line} `), prose(label)));
   const isFinding = entry.severity && entry.tag !== "difference";
   const paragraphs = [...entry.paragraphs, ...(isFinding ? [["more", `\`warpcheck explain ${entry.tag}\``]] : [])];
+  paragraphs.sort(([one], [other]) => HEADINGS.indexOf(one) - HEADINGS.indexOf(other));
+  const shuffles = state.timelines.some(({ track }) => track.steps.some((step) => step.action?.route));
   replace("card",
     entry.title && html("h2", {}, tagOf(entry), prose(entry.title)),
     data.table && comparisonTable(data.table),
     entry.sites.map(site),
-    entry.tag === "kernel" && html("p", {}, prose(LESSON)),
+    entry.tag === "kernel" && [html("p", {}, prose(LESSON)), shuffles && html("p", {}, SHUFFLE_LESSON)],
     html("dl", {}, paragraphs.map(paragraph)),
     data.remarks.slice(data.verdict ? 1 : 0).map((remark) => html(remark.trim().includes("\n") ? "pre" : "p", { class: "faint" }, remark)),
   ).scrollTop = 0;
 }
 
+/** A mark numbers the sites that its launch knew of. The entry may have merged those with others, so it becomes `side`. */
+function renumbered(step, recording, { sites }) {
+  const { file, line } = recording.code[step.statement].lines[0];
+  const isHere = (site) => site?.file === file && site.line === line;
+  const siteOf = (side) => (side === null || isHere(sites[side]) ? side : sites.some(isHere) ? sites.findIndex(isHere) : null);
+  return { ...step, marks: step.marks?.map((mark) => ({ ...mark, side: mark.site, site: siteOf(mark.site) })) };
+}
+
+/** The run that the others are held against, then those that end otherwise. */
+const inOrder = ([usual, ...others]) => [usual, ...others.sort((one, other) => !one.ending - !other.ending)];
+
 function openEntry(index) {
   const entry = data.entries[index] ?? { sites: [], paragraphs: [], recordings: [] };
   const recordings = entry.recordings.map((at) => data.recordings[at]);
-  const titled = (track, { kernel }) => (recordings.length > 1 ? `${track.title}, in ${kernel}` : track.title);
-  const tracks = recordings.flatMap((recording) => recording.tracks.map((track) => ({ ...track, recording, title: titled(track, recording) })));
+  const tracks = recordings.flatMap((recording) => inOrder(recording.tracks).map((track) => ({
+    ...track,
+    recording,
+    title: recordings.length > 1 ? `${track.title}, in ${recording.kernel}` : track.title,
+    steps: track.steps.map((step) => renumbered(step, recording, entry)),
+  })));
   state.entry = index;
   state.source = new SourcePane(sources, entry, tracks, goToLine);
   state.timelines = tracks.map((track, at) => new Timeline(track, entry, (step) => choose(at, step)));
@@ -53,8 +75,7 @@ function openEntry(index) {
   byId("inspector").hidden = byId("legend").hidden = !hasSteps;
   if (!hasSteps) {
     state.timelines = [];
-    const why = entry.diagram ? "This finding has no timeline here. Its lanes were:" : "There is no timeline to show.";
-    replace("tracks", html("div", { class: "empty" }, why, html("pre", {}, entry.diagram)));
+    replace("tracks", html("div", { class: "empty" }, html("p", {}, prose(NO_TIMELINE)), html("pre", {}, entry.diagram)));
     return entry.sites.slice(0, 1).forEach((site) => state.source.show(site));
   }
   replace("tracks", state.timelines.map((timeline) => timeline.node));
@@ -62,15 +83,15 @@ function openEntry(index) {
   const failing = tracks.findIndex((track) => track.fails && track.steps.length > 0);
   const first = failing >= 0 ? failing : Math.max(tracks.findIndex((track, at) => at > 0 && track.steps.length > 0), tracks.findIndex((track) => track.steps.length > 0));
   choose(first, starts[first]);
-  state.timelines.forEach((timeline, at) => timeline.reveal(starts[at], 0.3, true));
+  state.timelines.forEach((timeline, at) => timeline.reveal(starts[at], 0.22, true));
 }
 
-/** The first step that a finding names; or else where the run leaves the other; or else where lanes first meet. */
+/** The first step that a finding names; or else where values or paths first differ; or else where lanes first meet. */
 function startOf({ steps }) {
   const isSite = (step) => step.marks?.some((mark) => mark.site !== null);
-  const tests = [isSite, (step) => step.marks, (step) => step.action?.kind === "collective", splits];
-  const order = data.table ? tests.slice(1) : tests;
-  return order.map((test) => steps.findIndex(test)).find((index) => index >= 0) ?? 0;
+  const differs = (step) => step.marks?.some((mark) => mark.lanes);
+  const tests = [isSite, differs, (step) => step.marks, (step) => step.action?.kind === "collective", splits];
+  return tests.map((test) => steps.findIndex(test)).find((index) => index >= 0) ?? 0;
 }
 
 /** The index of a step of another run that is at the same point as the chosen one; -1 if there is none. */
@@ -109,8 +130,8 @@ function seek(direction, test = () => true, wraps = false) {
 
 function goToSite(site) {
   const isIt = (step) => step.marks?.some((mark) => mark.site === site);
-  if (data.table || !seek(1, isIt, true)) {
-    const at = data.table ? -1 : state.timelines.findIndex(({ track }) => track.steps.some(isIt));
+  if (!seek(1, isIt, true)) {
+    const at = state.timelines.findIndex(({ track }) => track.steps.some(isIt));
     const { file, line } = data.entries[state.entry].sites[site];
     if (at >= 0) choose(at, state.timelines[at].track.steps.findIndex(isIt));
     else if (!goToLine(file, line)) state.source.show({ file, line });

@@ -72,7 +72,7 @@ function wrapped(text) {
 class Timeline {
   /** `choose` is told of a click on a step. */
   constructor(track, entry, choose) {
-    Object.assign(this, { track, entry, choose, drawing: new Drawing(), y: 2, rows: [] });
+    Object.assign(this, { track, entry, choose, drawing: new Drawing(), y: 2, rows: [], notes: [] });
     track.steps.forEach((step, index) => this.addStep(step, index));
     if (track.goes_on) this.addBand("⋮  the warps go on", "faint");
     track.steps.forEach((step, index) => step.action?.route && this.addRoutes(step, index));
@@ -80,11 +80,12 @@ class Timeline {
 
     const grid = [8, 16, 24].map((lane) => `M${left(lane)} 0V${this.y}`).join("");
     this.drawing.under.unshift(svg("path", { class: "grid", d: grid }));
-    this.drawing.over.push(link);
+    this.drawing.over.push(link, this.notes);
     const picture = this.drawing.finish(`0 0 ${WIDTH} ${this.y + 4}`, { role: "img", "aria-label": `The lanes under ${track.title}` });
     this.pane = html("div", { class: "rows" }, ruler(), picture, track.ending && html("p", { class: "ending" }, prose(capital(track.ending))));
+    const outcome = track.fails ? "✕ shows the fault" : track.recording.topic.about === "comparison" && track.ending && "≠ ends otherwise";
     const options = html("code", { title: track.options }, track.options);
-    this.node = html("div", { class: "track" }, html("h3", {}, track.title, track.fails && html("em", {}, "✕ shows the fault"), options), this.pane);
+    this.node = html("div", { class: "track" }, html("h3", {}, track.title, outcome && html("em", {}, outcome), options), this.pane);
   }
 
   addBand(words, style) {
@@ -97,7 +98,8 @@ class Timeline {
     const [lines, isSite] = [wrapped(words), site !== null];
     const height = lines.length * NOTE_LINE + 4;
     this.drawing.over.push(svg("rect", { class: isSite ? "wash" : "band", x: GUTTER, y: this.y + 1, width: WIDTH - GUTTER - 4, height: height - 1, rx: 3 }));
-    lines.forEach((line, row) => this.drawing.text("", GUTTER + 6, this.y + NOTE_LINE * (row + 1), line));
+    const style = isSite ? "note site" : "note";
+    this.notes.push(lines.map((line, row) => svg("text", { class: style, x: GUTTER + 6, y: this.y + NOTE_LINE * (row + 1) }, line)));
     if (isSite) {
       this.drawing.over.push(svg("circle", { class: "bad", cx: GUTTER - 10, cy: this.y + 9, r: 6.5 }));
       this.drawing.text("letters", GUTTER - 10, this.y + 12, site + 1, "middle");
@@ -193,9 +195,9 @@ class Timeline {
 
   /** The arrow between the two sides of a race, or from an undefined value to its use. */
   link() {
-    const end = (site) => {
-      const index = this.track.steps.findIndex((step) => step.marks?.some((mark) => mark.site === site));
-      const lanes = this.track.steps[index]?.marks.find((mark) => mark.site === site).lanes;
+    const end = (side) => {
+      const index = this.track.steps.findIndex((step) => step.marks?.some((mark) => mark.side === side));
+      const { lanes, site } = this.track.steps[index]?.marks.find((mark) => mark.side === side) ?? {};
       const example = this.entry.sites[site]?.lane;
       return index >= 0 && { index, x: middle(example != null && has(lanes, example) ? example : lanesOf(lanes)[0]), y: this.rows[index].y };
     };
@@ -205,7 +207,7 @@ class Timeline {
     const head = from.index === to.index ? "" : drawing.arrow("link", [from.x, from.y + TALL], [to.x, to.y], 4);
     const d = drawing.paths.get("link") ?? `M${from.x} ${from.y}C${from.x} ${from.y - 16} ${to.x} ${to.y - 16} ${to.x} ${to.y}`;
     const dots = [from, to].map(({ x, y }) => svg("rect", { class: "link", fill: "none", x: x - 5, y: y - 1, width: 10, height: TALL + 2, rx: 2 }));
-    return [svg("path", { class: "halo", d }), svg("path", { class: "link", d }), svg("path", { class: "bad", d: head }), dots];
+    return [svg("path", { class: "halo", d }), svg("path", { class: "link between", d }), svg("path", { class: "bad", d: head }), dots];
   }
 
   /** `style` is "here" for the chosen step, or "twin" for the same statement in another run. */
@@ -235,12 +237,14 @@ function legend() {
     computes: (drawing) => [1, 5, 9].forEach((y) => drawing.cells("compute", 1, y, THIN)),
     reads: cell("read", "R"),
     writes: cell("write", "W"),
+    atomic: cell("atomic", "A"),
     "guard false": cell("guarded", ""),
     "waits its turn": idle("turn"),
     "waits to rejoin": idle("rejoining"),
     "waits for a mask or barrier": idle("blocked"),
     "held back": idle("held"),
     "named by the mask": (drawing) => drawing.bracket(1, 5),
+    "reads an absent lane": (drawing) => drawing.add("cross", `M${middle(0) - 3} 4l6 6m0 -6l-6 6`),
     "blank: exited or missing": null,
   };
   return Object.entries(samples).map(([words, draw]) => {

@@ -2,6 +2,7 @@
 
 const baseName = (file) => file.split("/").pop();
 const placeOf = ({ lines: [{ file, line }] }) => `${baseName(file)}:${line}`;
+const nameOf = (track) => track.title.split(",")[0];
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 const splits = ({ action, lanes }) => action?.kind === "branch" && action.taken !== 0 && action.taken !== lanes;
 
@@ -12,7 +13,7 @@ function lookOf(recording, step) {
     case "access": {
       if (action.is_private && !step.marks) return null;
       const name = action.place.match(/`(.*)`/)?.[1] ?? action.place.replace(/^the buffer in |^(the|a) /, "");
-      return { style: action.verb, letter: action.verb[0].toUpperCase(), labels: [`${action.verb} ${name}`] };
+      return { style: action.verb, letter: action.verb[0].toUpperCase(), labels: [`${action.verb === "atomic" ? "update" : action.verb} ${name}`] };
     }
     case "collective": {
       const { masks } = meetingOf(recording, step);
@@ -24,7 +25,7 @@ function lookOf(recording, step) {
     case "branch":
       return splits(step) ? { style: "flow", letter: "J", lettered: action.taken, labels: ["split: J jumps"] } : null;
     case "other":
-      return { style: "flow", letter: action.name === "exit" ? "E" : "", labels: [action.name] };
+      return { style: "flow", letter: action.name === "exit" ? "E" : "", labels: [action.name === "rejoin" ? "wait to rejoin" : action.name] };
     default:
       return null;
   }
