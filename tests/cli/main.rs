@@ -5,6 +5,7 @@ mod common;
 
 mod bad_input;
 mod builds;
+mod explain;
 mod lone_kernel;
 mod processes;
 mod schedules;

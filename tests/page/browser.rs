@@ -31,7 +31,8 @@ pub struct Browser {
 impl Browser {
     pub fn start() -> Browser {
         let names = ["chromium", "chromium-browser", "google-chrome"];
-        let program = names.into_iter().find_map(|name| which::which(name).ok()).expect("these tests need Chromium on PATH");
+        let program =
+            names.into_iter().find_map(|name| which::which(name).ok()).expect("these tests need Chromium on PATH");
         let profile = tempfile::tempdir().unwrap();
         // It wants the pipe on descriptors 3 and 4.
         let mut command = Command::new("sh");
@@ -41,9 +42,11 @@ impl Browser {
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
 
         let answers = BufReader::new(process.stdout.take().unwrap());
-        let mut browser = Browser { process, answers, session: Value::Null, calls: 0, is_loaded: false, _profile: profile };
+        let mut browser =
+            Browser { process, answers, session: Value::Null, calls: 0, is_loaded: false, _profile: profile };
         let target = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
-        browser.session = browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take();
+        browser.session =
+            browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take();
         for domain in ["Page", "Runtime", "Log", "Network"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
@@ -115,10 +118,21 @@ impl Browser {
         assert!(text.contains(words), "`{selector}` does not show `{words}`, but:\n{text}");
     }
 
-    /// The cells of the table of values whose row's name ends so, for the halves of the warp that are active.
-    pub fn values(&mut self, name: &str) -> Vec<String> {
-        let rows = format!("[...document.querySelectorAll('#values tr')].filter((row) => row.cells[0].textContent.endsWith({}))", json!(name));
-        serde_json::from_value(self.evaluate(&(rows + ".flatMap((row) => [...row.cells].slice(1).map((cell) => cell.textContent))"))).unwrap()
+    /// The cells of the first row of values whose name matches `pattern`, in the halves of the warp that are active.
+    pub fn values(&mut self, pattern: &str) -> Vec<String> {
+        let script = format!(
+            "{{ const rows = [...document.querySelectorAll('#values tr')].map((row) => [...row.cells].map((it) => it.textContent));
+                const [wanted] = rows.find(([name]) => name.match({}));
+                rows.flatMap(([name, ...cells]) => (name === wanted ? cells : [])) }}",
+            json!(pattern)
+        );
+        serde_json::from_value(self.evaluate(&script)).unwrap()
+    }
+
+    /// In the paths that `selector` picks.
+    pub fn count_strokes(&mut self, selector: &str) -> usize {
+        let paths = format!("[...document.querySelectorAll({})]", json!(selector));
+        self.evaluate(&(paths + ".map((it) => it.getAttribute('d')).join()")).as_str().unwrap().matches('M').count()
     }
 
     pub fn press(&mut self, key: &str) {

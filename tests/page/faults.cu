@@ -39,7 +39,7 @@ int main(int, char **words) {
   int *out, host[512];
   cudaMalloc(&out, sizeof host);
   cudaMemset(out, 0, sizeof host);
-  if (which == "late_race") late_race<<<8, 64>>>(out, 3000);
+  if (which == "late_race") late_race<<<8, 64>>>(out, 600);
   if (which == "spin_lock") spin_lock<<<1, 32>>>(out);
   if (which == "tail_sum" || which == "two_launches") tail_sum<<<1, 52>>>(out);
   if (which == "two_launches") branch_on<<<1, 64>>>(out);

@@ -1,8 +1,8 @@
 //! `explain`: every example has the fault that it is said to have, and every repair is clean.
 
-mod common;
-
 use std::fs;
+
+use crate::common;
 
 fn explain(arguments: &[&str]) -> String {
     let output = common::command().arg("explain").args(arguments).output().unwrap();
@@ -12,7 +12,7 @@ fn explain(arguments: &[&str]) -> String {
 
 /// As the manual's table has them.
 fn kinds() -> Vec<&'static str> {
-    let table = include_str!("../docs/findings.md").split("\n\n").find(|part| part.starts_with("| Kind")).unwrap();
+    let table = include_str!("../../docs/findings.md").split("\n\n").find(|part| part.starts_with("| Kind")).unwrap();
     let kinds: Vec<&str> = table.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
     assert!(kinds.len() >= 13, "{kinds:?}");
     kinds

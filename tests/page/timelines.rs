@@ -1,0 +1,91 @@
+//! Pages of faults: each opens at the step that its finding is about.
+
+use crate::browser::Browser;
+use crate::{common, numbers, open};
+
+#[test]
+fn a_lockstep_race_stands_beside_the_run_that_hides_it() {
+    let browser = &mut Browser::start();
+    let outcome = open(browser, "check examples/reduce.cu", 1);
+    assert_eq!(outcome.json, common::warpcheck("check", ["examples/reduce.cu"]).json);
+    browser.shows("#verdict", "faulty");
+    browser.shows("#source .here", "v[t] += v[t + step];");
+    browser.shows("#source .label", "lanes 16-31 write here");
+    let titles = browser.texts(".track h3");
+    let token = outcome.json["findings"][0]["witness"]["schedule"].as_str().unwrap();
+    assert!(titles[0].starts_with("lockstep") && titles[1].contains(token), "{titles:?}");
+    assert_eq!(browser.texts(".track .between").len(), 2);
+
+    // Lane 0 reads the sum that lane 16 has not yet written.
+    browser.press_until("m", "#values", "under lockstep");
+    browser.shows("#step", "under witness");
+    browser.shows("#mask", "0x0000ffff");
+    browser.shows("#stack", "held back");
+    assert_eq!(browser.values("at byte"), numbers((16..32).map(|index| 4 * index)));
+    assert_eq!(browser.texts("#values .differs").len(), 16);
+    browser.press("t");
+    browser.shows("#step", "under lockstep");
+    browser.shows("#mask", "0xffffffff");
+
+    open(browser, "compare examples/reduce.cu", 1);
+    assert_eq!(browser.texts("#card tbody tr:first-child td").concat(), "AAAAAB");
+    browser.shows(".track.chosen h3", "hostile");
+    browser.shows("#source .here", "v[t] += v[t + step];");
+}
+
+#[test]
+fn only_a_window_of_a_long_run_is_kept() {
+    let browser = &mut Browser::start();
+    open(browser, "check tests/page/faults.cu --only data-race -- late_race", 1);
+    browser.shows("#step", "of block 5");
+    browser.shows(".track.chosen svg", "steps left out");
+    assert!(browser.texts(".track.chosen .hit").len() < 300);
+    assert_eq!(browser.texts(".track.chosen .between").len(), 1);
+    // The one turn without its barrier is the one numbered 593, in which each thread stores that number plus its own.
+    browser.press_until("m", "#instruction", "st.shared");
+    let first = if browser.text("#step").contains("warp 0") { 593 } else { 593 + 32 };
+    assert_eq!(browser.values("^%r"), numbers(first..first + 32));
+}
+
+#[test]
+fn a_lock_hangs_on_the_stack_of_an_old_model() {
+    let browser = &mut Browser::start();
+    open(browser, "check tests/page/faults.cu --model pascal -- spin_lock", 1);
+    browser.shows("#card h2", "deadlock");
+    browser.shows("#stack h3", "Reconvergence stack");
+    browser.shows(".track.chosen .ending", "The kernel stops");
+    browser.press("End");
+    browser.shows("#mask", "0xfffffffe");
+
+    open(browser, "compare tests/page/faults.cu -- spin_lock", 1);
+    browser.shows(".track.chosen h3", "pascal");
+    browser.shows(".track:not(.chosen) h3", "volta");
+}
+
+#[test]
+fn an_undefined_value_is_followed_from_its_shuffle_into_a_later_launch() {
+    let browser = &mut Browser::start();
+    open(browser, "check tests/page/faults.cu -- tail_sum", 1);
+    browser.shows("#step", "warp 1");
+    browser.shows("#meaning", "Lanes 18-19 read from lanes 20-21");
+    assert_eq!(browser.count_strokes(".track.chosen .absent"), 2);
+
+    open(browser, "check tests/page/faults.cu -- two_launches", 1);
+    browser.shows(".track h3", "tail_sum");
+    browser.shows(".track h3", "branch_on");
+}
+
+#[test]
+fn a_command_shows_the_access_that_stopped_it() {
+    let (browser, folder) = (&mut Browser::start(), tempfile::tempdir().unwrap());
+    let program = folder.path().join("faults");
+    let mut nvcc = std::process::Command::new(common::nvcc());
+    nvcc.args("-cudart shared -lineinfo -arch compute_75 tests/page/faults.cu -o".split(' ')).arg(&program);
+    assert!(nvcc.status().unwrap().success());
+    for verb in ["run", "check", "compare"] {
+        open(browser, &format!("{verb} -- env {} overrun", program.display()), 1);
+        assert!(browser.text("#step").contains("block 15"), "{verb}: {}", browser.text("#stage"));
+        browser.shows("#meaning", "Lanes 28-31 have a bad address");
+        assert_eq!(browser.texts("#values .wrong"), numbers((512..516).map(|index| 4 * index)), "{verb}");
+    }
+}
