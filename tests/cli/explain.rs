@@ -48,13 +48,17 @@ fn examples_are_faulty_and_repairs_are_clean() {
     let main =
         format!("int (*mains[])() = {{{mains}}};\nint main(int, char **words) {{ return mains[atoi(words[1])](); }}\n");
     let path = format!("{}/explained.cu", env!("CARGO_TARGET_TMPDIR"));
+    let page = format!("{path}.html");
     fs::write(&path, headers + &programs + &main).unwrap();
 
     for (index, (kind, which)) in cases.into_iter().enumerate() {
-        let outcome = common::warpcheck("check", [&path, "--", &index.to_string()]);
+        let outcome = common::warpcheck("check", [&path, "--html", &page, "--", &index.to_string()]);
         let findings = outcome.json["findings"].as_array().unwrap();
         let found: Vec<&str> = findings.iter().map(|finding| finding["kind"].as_str().unwrap()).collect();
         let expected = if which == "--example" { (1, vec![kind]) } else { (0, vec![]) };
         assert_eq!((outcome.status, found), expected, "{kind} {which}:\n{}", outcome.stderr);
+        // Each explanation invites its reader to see the fault on a timeline.
+        let has_site = findings.iter().any(|finding| !finding["sites"][0].is_null());
+        assert_eq!(fs::read_to_string(&page).unwrap().contains(r#""site":0"#), has_site, "{kind} {which}");
     }
 }

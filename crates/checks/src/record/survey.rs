@@ -23,6 +23,9 @@ const MOST_TURNS: u32 = 5;
 const MOST_HIGHLIGHTS_OF_WARP: usize = 32;
 const MOST_DELAYS: usize = 4;
 
+/// The instruction, the value and the step's number.
+type Received = (Pc, u64, u64);
+
 #[derive(Default)]
 pub(super) struct Survey {
     pub statements: u64,
@@ -36,8 +39,8 @@ pub(super) struct Survey {
     pub is_cut_short: bool,
     /// Who ran what.
     path: Vec<(usize, Mask, Position)>,
-    /// By warp and lane, what it got from others, with the instruction and the step's number.
-    values: FxHashMap<(usize, usize), Vec<(Pc, u64, u64)>>,
+    /// By warp and lane, what it got from others.
+    values: FxHashMap<(usize, usize), Vec<Received>>,
     /// How many instructions of the launch come before every 1024th statement.
     progress: Vec<u64>,
     instructions: u64,
@@ -120,7 +123,7 @@ impl Survey {
 
     /// The first step at which lanes get other values than in `other`, and that step's number there.
     pub fn first_other_values(&self, other: &Survey, title: &str) -> Option<((u64, Mark), u64)> {
-        let of_lane = |(key, ours): (&(usize, usize), &Vec<(Pc, u64, u64)>)| {
+        let of_lane = |(key, ours): (&(usize, usize), &Vec<Received>)| {
             let mut pairs = ours.iter().zip(other.values.get(key)?).take_while(|(ours, theirs)| ours.0 == theirs.0);
             pairs.find(|(ours, theirs)| ours.1 != theirs.1).map(|(ours, theirs)| (ours.2, key.1, theirs.2))
         };

@@ -39,7 +39,7 @@ function showCard(entry) {
     entry.sites.map(site),
     entry.tag === "kernel" && [html("p", {}, prose(LESSON)), shuffles && html("p", {}, SHUFFLE_LESSON)],
     html("dl", {}, paragraphs.map(paragraph)),
-    data.remarks.slice(data.verdict ? 1 : 0).map((remark) => html(remark.trim().includes("\n") ? "pre" : "p", { class: "faint" }, remark)),
+    data.remarks.slice(data.verdict ? 1 : 0).map((remark) => (remark.trim().includes("\n") ? html("pre", {}, remark) : html("p", { class: "faint" }, prose(remark)))),
   ).scrollTop = 0;
 }
 
@@ -75,7 +75,8 @@ function openEntry(index) {
   byId("inspector").hidden = byId("legend").hidden = !hasSteps;
   if (!hasSteps) {
     state.timelines = [];
-    replace("tracks", html("div", { class: "empty" }, html("p", {}, prose(NO_TIMELINE)), html("pre", {}, entry.diagram)));
+    const why = entry.severity && entry.sites.length === 0 ? "This is about no one step of a kernel, so it has no timeline." : NO_TIMELINE;
+    replace("tracks", html("div", { class: "empty" }, html("p", {}, prose(why)), html("pre", {}, entry.diagram)));
     return entry.sites.slice(0, 1).forEach((site) => state.source.show(site));
   }
   replace("tracks", state.timelines.map((timeline) => timeline.node));
