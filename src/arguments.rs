@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use report::Mode;
@@ -82,6 +83,9 @@ pub struct Job {
     pub words: Vec<OsString>,
     #[arg(skip)]
     pub program_arguments: Vec<OsString>,
+    /// Stop after a time such as 90s or 5m, and report what was found until then
+    #[arg(long, value_name = "TIME", value_parser = options::duration)]
+    pub timeout: Option<Duration>,
 
     #[command(flatten)]
     pub output: Output,

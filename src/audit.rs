@@ -1,6 +1,6 @@
 //! `warpcheck audit`: reads a binary, and runs ptxas and nvdisasm for `--sass`.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::error::{Context, Result};
 use crate::output::Destination;
-use crate::{CLEAN, FAULTY, toolchain};
+use crate::{CLEAN, FAULTY, input, interrupt, toolchain};
 
 /// The oldest code that nvdisasm 12 reads.
 const MAXWELL: u32 = 50;
@@ -47,6 +47,7 @@ enum Requirement {
 pub fn run(options: &Options) -> Result<u8> {
     let json = Destination::create(options.json.as_deref())?;
     let outcome = examine(options);
+    let outcome = interrupt::check().and(outcome);
     let failures = outcome.as_ref().map_or(0, |audit| options.require.map_or(0, |_| audit.without_pascal()));
     json.write(|| {
         let verdict = if failures > 0 { "faulty" } else { "clean" };
@@ -77,10 +78,7 @@ pub fn run(options: &Options) -> Result<u8> {
 fn examine(options: &Options) -> Result<Audit> {
     let name = options.binary.display();
     let cannot_audit = || format!("cannot audit `{name}`");
-    if !fs::metadata(&options.binary).context(cannot_audit)?.is_file() {
-        return Err(Gap::new(format!("{}: it is not a regular file", cannot_audit())));
-    }
-    let file = File::open(&options.binary).context(cannot_audit)?;
+    let file = input::open(&options.binary).context(cannot_audit)?;
     let mut modules = audit::modules(&file).context(cannot_audit).map_err(|gap| {
         gap.with_help(
             "name a whole executable, .so, .a or .o file, cubin or fat binary, as nvcc or the linker wrote it",
@@ -163,6 +161,5 @@ fn output(command: &mut Command) -> Result<String> {
 }
 
 fn source_line(place: &Place) -> Option<String> {
-    let text = fs::read(Some(Path::new(&place.file)).filter(|path| path.is_file())?).ok()?;
-    String::from_utf8_lossy(&text).lines().nth((place.line as usize).checked_sub(1)?).map(str::to_owned)
+    input::read_text(place.file.as_ref()).ok()?.lines().nth((place.line as usize).checked_sub(1)?).map(str::to_owned)
 }

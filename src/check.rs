@@ -23,6 +23,10 @@ pub fn perform(job: &Job, search: Search, report: &mut Report) -> Result<u8> {
     settings.record = job.output.html.as_ref().map(|_| Record::Findings);
     let ending = subject.run(&settings, job.judging.filter(), report);
     let outcome = ending.and_then(|ending| {
+        if report.mode == Mode::Check && ending.lost_its_reader() {
+            return Err(Gap::new("the program was stopped because its output was closed")
+                .with_help("let whatever reads the output read all of it"));
+        }
         vet_options(&settings, report)?;
         if report.mode == Mode::Check {
             Jury {

@@ -1,82 +1,92 @@
-//! Ctrl-C and SIGTERM end the work in hand but not warpcheck, which still has a report to give.
+//! A signal or `--timeout` ends the work in hand but not warpcheck, which still has a report to give.
 
-use std::process::{Child, ExitStatus};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use report::Gap;
-use rustix::process::{Pid, Signal, kill_process};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::{Handle, Signals};
+use rustix::process::Signal;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
+use crate::NO_VERDICT;
 use crate::error::{Context, Result};
+use crate::processes::{self, GRACE};
 
-/// Catches signals from when it is made, so it is made before the work starts.
-pub struct Watch(Signals);
+const POLL: Duration = Duration::from_millis(25);
+/// What work in this process gets to notice an interruption, and to remove its temporary files.
+const TIME_TO_TIDY: Duration = Duration::from_millis(250);
+/// After a signal, so long may pass without a report: standard error may be a pipe that nobody reads.
+const TIME_TO_REPORT: Duration = Duration::from_secs(10);
 
-impl Watch {
-    pub fn new() -> Result<Watch> {
-        Signals::new([SIGINT, SIGTERM]).map(Watch).context(|| "cannot catch Ctrl-C".into())
-    }
+/// The signal that has come, or 0.
+static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+/// When the time began, and how much there is.
+static TIMEOUT: OnceLock<(Instant, Duration)> = OnceLock::new();
 
-    /// Waits for `child`. It gets the first signal that we get, and is killed at the second.
-    pub fn wait(self, child: Child) -> Result<ExitStatus> {
-        self.wait_within(child, None)
-    }
+/// The signals that interrupt. Under `nohup` a hang-up is not one.
+pub fn signals() -> impl Iterator<Item = i32> {
+    [SIGINT, SIGTERM].into_iter().chain((!processes::is_ignored(SIGHUP)).then_some(SIGHUP))
+}
 
-    /// The same, and it is killed once `patience` is over.
-    pub fn wait_within(mut self, mut child: Child, patience: Option<Duration>) -> Result<ExitStatus> {
-        let (pid, (is_running, end)) = (Pid::from_child(&child), mpsc::channel::<()>());
-        if let Some(patience) = patience {
-            thread::spawn(move || {
-                (end.recv_timeout(patience) == Err(RecvTimeoutError::Timeout)).then(|| kill_process(pid, Signal::KILL))
-            });
+/// From now on an interruption is passed to all the processes that we have started, and later kills them.
+pub fn watch() -> Result<()> {
+    let catch = |signal| signal_hook::flag::register_usize(signal, SIGNAL.clone(), signal as usize).map(drop);
+    // With SIGXFSZ caught, a write past `ulimit -f` fails as one to a full disk does.
+    let caught = signals().try_for_each(catch).and_then(|()| signal_hook::flag::register(SIGXFSZ, Arc::default()));
+    caught.context(|| "cannot catch Ctrl-C".into())?;
+    thread::spawn(|| {
+        while check().is_ok() {
+            thread::sleep(POLL);
         }
-        let waiter = self.start(move || (child.wait(), drop(is_running)).0);
-        let mut interrupted = false;
-        for number in self.0.forever() {
-            let signal = Signal::from_named_raw(number).filter(|_| !interrupted).unwrap_or(Signal::KILL);
-            // This fails only if the child has just ended, which is what we want of it.
-            let _ = kill_process(pid, signal);
-            interrupted = true;
+        processes::signal_all(signal().unwrap_or(Signal::TERM));
+        thread::sleep(GRACE);
+        let mut waited = Duration::ZERO;
+        while waited < TIME_TO_REPORT {
+            processes::signal_all(Signal::KILL);
+            thread::sleep(TIME_TO_TIDY);
+            waited += TIME_TO_TIDY * signal().is_some().into();
         }
-        let status = join(waiter)?.context(|| "cannot wait for a child process".into())?;
-        // The child may have died of the terminal's signal before we came to read ours.
-        if interrupted || self.0.pending().next().is_some() { Err(interruption()) } else { Ok(status) }
-    }
+        signal_hook::low_level::exit(NO_VERDICT.into())
+    });
+    Ok(())
+}
 
-    /// Does `work`. At a signal it is left running, to end with the process.
-    pub fn attend<T: Send + 'static>(mut self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-        let worker = self.start(work);
-        match self.0.forever().next() {
-            Some(_) => Err(interruption()),
-            None => join(worker)?,
-        }
-    }
-
-    fn start<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-        let end_of_watch = CloseOnDrop(self.0.handle());
-        thread::spawn(move || {
-            let _even_after_a_panic = end_of_watch;
-            work()
-        })
+pub fn set_timeout(timeout: Option<Duration>) {
+    if let Some(timeout) = timeout {
+        TIMEOUT.get_or_init(|| (Instant::now(), timeout));
     }
 }
 
-struct CloseOnDrop(Handle);
+fn signal() -> Option<Signal> {
+    Signal::from_named_raw(SIGNAL.load(Ordering::SeqCst) as i32)
+}
 
-impl Drop for CloseOnDrop {
-    fn drop(&mut self) {
-        self.0.close();
+/// Fails, with the cause, once there has been an interruption.
+pub fn check() -> Result<()> {
+    match TIMEOUT.get() {
+        _ if signal().is_some() => Err(Gap::new("the run was interrupted")),
+        Some((start, timeout)) if start.elapsed() >= *timeout => {
+            Err(Gap::new(format!("the run was stopped at its timeout of {timeout:?}"))
+                .with_help("give a longer `--timeout`, or a smaller input"))
+        }
+        _ => Ok(()),
     }
+}
+
+/// Does `work`. At an interruption it is left running, to end with the process.
+pub fn attend<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    check()?;
+    let (is_running, end) = mpsc::channel::<()>();
+    let worker = thread::spawn(move || (work(), drop(is_running)).0);
+    while end.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
+        check().inspect_err(|_| _ = end.recv_timeout(TIME_TO_TIDY))?;
+    }
+    join(worker)?
 }
 
 /// A panic has printed its own message by now.
 pub fn join<T>(thread: JoinHandle<T>) -> Result<T> {
     thread.join().map_err(|_| Gap::new("warpcheck met a bug of its own").with_help("please report it"))
-}
-
-pub fn interruption() -> Gap {
-    Gap::new("the run was interrupted")
 }

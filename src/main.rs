@@ -10,12 +10,15 @@ mod compile;
 mod error;
 mod explain;
 mod fix;
+mod input;
 mod interrupt;
 mod kernel;
 mod merge;
 mod options;
 mod output;
+mod processes;
 mod program;
+mod replace;
 mod scan;
 mod stubs;
 mod subject;
@@ -39,28 +42,36 @@ const NO_VERDICT: u8 = 2;
 
 fn main() -> ExitCode {
     let status = match arguments::parse(env::args_os()) {
-        Ok(Command::Check(job)) => perform(Mode::Check, &job, Search::Hostile),
-        Ok(Command::Run(job)) => perform(Mode::Run, &job, Search::None),
-        Ok(Command::Explore { job, options }) => perform(Mode::Check, &job, Search::Explore(options.exploring())),
-        Ok(Command::Compare(job)) => {
-            reported(&job.output, Report::new(Mode::Run), |report| compare::perform(&job, report).and(Ok(CLEAN)))
-        }
-        Ok(Command::Merge(options)) => {
-            merge::read(&options).and_then(|report| reported(&options.output, report, |_| Ok(CLEAN)))
-        }
-        Ok(Command::Scan(options)) => scan::perform(&options),
-        Ok(Command::Fix(options)) => fix::perform(&options),
-        Ok(Command::Explain(options)) => explain::perform(&options).and(Ok(CLEAN)),
-        Ok(Command::Build(options)) => build::run(&options).inspect(|summary| say(summary)).and(Ok(CLEAN)),
-        Ok(Command::Nvcc(call)) => build::wrapper::run(call),
-        Ok(Command::Audit(options)) => audit::run(&options),
-        Ok(Command::Toolchain(command)) => manage_toolchain(command),
+        // It runs under `build`, which sees to its processes.
+        Ok(command @ Command::Nvcc(_)) => execute(command),
+        Ok(command) => processes::guarded(|| execute(command)),
         Err(usage) => refuse(usage),
     };
     ExitCode::from(status.unwrap_or_else(|gap| {
         say(&(terminal().gap(&gap) + "\n"));
         NO_VERDICT
     }))
+}
+
+fn execute(command: Command) -> Result<u8> {
+    match command {
+        Command::Check(job) => perform(Mode::Check, &job, Search::Hostile),
+        Command::Run(job) => perform(Mode::Run, &job, Search::None),
+        Command::Explore { job, options } => perform(Mode::Check, &job, Search::Explore(options.exploring())),
+        Command::Compare(job) => {
+            reported(&job.output, Report::new(Mode::Run), |report| compare::perform(&job, report).and(Ok(CLEAN)))
+        }
+        Command::Merge(options) => {
+            merge::read(&options).and_then(|report| reported(&options.output, report, |_| Ok(CLEAN)))
+        }
+        Command::Scan(options) => scan::perform(&options),
+        Command::Fix(options) => fix::perform(&options),
+        Command::Explain(options) => explain::perform(&options).and(Ok(CLEAN)),
+        Command::Build(options) => build::run(&options).inspect(|summary| say(summary)).and(Ok(CLEAN)),
+        Command::Nvcc(call) => build::wrapper::run(call),
+        Command::Audit(options) => audit::run(&options),
+        Command::Toolchain(command) => manage_toolchain(command),
+    }
 }
 
 /// Lets `work` fill the report, and gives it out. `work` returns the exit status of the program under test.

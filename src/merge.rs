@@ -1,6 +1,5 @@
 //! `merge`: one report from several, such as those of a search's shards.
 
-use std::fs;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -8,6 +7,7 @@ use report::{Gap, Mode, Report};
 
 use crate::arguments::Output;
 use crate::error::{Context, Result};
+use crate::input;
 
 #[derive(Args)]
 pub struct Options {
@@ -22,7 +22,7 @@ pub struct Options {
 pub fn read(options: &Options) -> Result<Report> {
     let mut merged = Report::new(Mode::Check);
     for path in &options.reports {
-        let text = fs::read_to_string(path).context(|| format!("cannot read `{}`", path.display()))?;
+        let text = input::read_text(path).context(|| format!("cannot read `{}`", path.display()))?;
         let report = Report::from_json(&text)
             .map_err(|cause| Gap::new(format!("`{}` is not a report: {cause}", path.display())))?;
         if report.mode != Mode::Check {

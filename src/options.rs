@@ -135,14 +135,21 @@ fn selection(text: &str) -> Parsed<Selection> {
 }
 
 fn budget(text: &str) -> Parsed<Budget> {
+    match text.parse() {
+        Ok(number @ 1..) => Ok(Budget::Schedules(number)),
+        _ => duration(text).map(Budget::Time).or(Err("expected a number of runs, or a time such as 30s, 5m or 1h")),
+    }
+}
+
+/// A bare number counts seconds.
+pub fn duration(text: &str) -> Parsed<Duration> {
     let digits = text.trim_end_matches(char::is_alphabetic);
-    let time = |number: u64, unit: u64| Budget::Time(Duration::from_secs(number.saturating_mul(unit)));
+    let time = |number: u64, unit: u64| Ok(Duration::from_secs(number.saturating_mul(unit)));
     match (digits.parse(), &text[digits.len()..]) {
-        (Ok(number @ 1..), "") => Ok(Budget::Schedules(number)),
-        (Ok(number @ 1..), "s") => Ok(time(number, 1)),
-        (Ok(number @ 1..), "m") => Ok(time(number, 60)),
-        (Ok(number @ 1..), "h") => Ok(time(number, 3600)),
-        _ => Err("expected a number of runs, or a time such as 30s, 5m or 1h"),
+        (Ok(number @ 1..), "" | "s") => time(number, 1),
+        (Ok(number @ 1..), "m") => time(number, 60),
+        (Ok(number @ 1..), "h") => time(number, 3600),
+        _ => Err("expected a time such as 30s, 5m or 1h"),
     }
 }
 

@@ -1,7 +1,6 @@
 //! Where every command's report goes: the terminal, and a file for each format that was asked for.
 
 use std::env;
-use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
@@ -9,8 +8,9 @@ use report::{Report, Terminal};
 
 use crate::arguments::Output;
 use crate::error::{Context, Result};
+use crate::replace::Replaceable;
 
-/// They are made before the work, so that a bad path costs no run, and an older report is never taken for this one.
+/// They are tried before the work, so that a bad path costs no run.
 pub struct Files<'a> {
     json: Destination<'a>,
     html: Destination<'a>,
@@ -32,16 +32,16 @@ impl Files<'_> {
 }
 
 /// A file, if an option asks for it.
-pub struct Destination<'a>(Option<(&'a Path, File)>);
+pub struct Destination<'a>(Option<(&'a Path, Replaceable)>);
 
 impl Destination<'_> {
     pub fn create(path: Option<&Path>) -> Result<Destination<'_>> {
-        let create = |path| File::create(path).context(|| cannot_write(path)).map(|file| (path, file));
+        let create = |path| Replaceable::open(path).context(|| cannot_write(path)).map(|file| (path, file));
         path.map(create).transpose().map(Destination)
     }
 
     pub fn write(self, text: impl FnOnce() -> String) -> Result<()> {
-        self.0.map_or(Ok(()), |(path, mut file)| file.write_all(text().as_bytes()).context(|| cannot_write(path)))
+        self.0.map_or(Ok(()), |(path, file)| file.write(text().as_bytes()).context(|| cannot_write(path)))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::arguments::Job;
 use crate::error::Result;
 use crate::program::{Ending, Program};
 use crate::target::Target;
-use crate::{compile, kernel, say, terminal};
+use crate::{compile, interrupt, kernel, say, terminal};
 
 /// Sees each event as it happens.
 pub type Announcer = Arc<dyn Fn(&Event) + Send + Sync>;
@@ -20,6 +20,7 @@ pub struct Subject<'a> {
     kind: Kind<'a>,
     /// Whether its user has agreed to its side effects happening again.
     pub may_rerun: bool,
+    _build: Option<compile::Kept>,
 }
 
 enum Kind<'a> {
@@ -30,17 +31,21 @@ enum Kind<'a> {
 impl<'a> Subject<'a> {
     /// Builds it if need be. If `must_rerun`, its input is kept whatever the options say.
     pub fn of(job: &'a Job, must_rerun: bool) -> Result<Subject<'a>> {
+        interrupt::set_timeout(job.timeout);
         let (target, judging) = (Target::of(job)?, &job.judging);
         let may_rerun = must_rerun || judging.rerun || !judging.no_rerun && matches!(target, Target::Sources(_));
         let program = |path, arguments| {
             Ok(Kind::Program(Program::new(path, arguments, judging.fail_regex.clone(), may_rerun)?.into()))
         };
+        let mut build = None;
         let kind: Result<Kind> = match target {
-            Target::Sources(request) => program(compile::build(&request)?.into(), &job.program_arguments[..]),
+            Target::Sources(request) => {
+                program(build.insert(compile::build(&request)?).executable.clone().into(), &job.program_arguments[..])
+            }
             Target::Command { program: name, arguments } => program(name.into(), arguments),
             Target::Kernel(path) => Ok(Kind::Kernel(path, &job.kernel)),
         };
-        Ok(Subject { kind: kind?, may_rerun })
+        Ok(Subject { kind: kind?, may_rerun, _build: build })
     }
 
     /// The model that it runs under unless the user names one.

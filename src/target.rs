@@ -8,7 +8,7 @@ use report::Gap;
 use crate::arguments::Job;
 use crate::compile::Request;
 use crate::error::Result;
-use crate::kernel;
+use crate::{input, kernel};
 
 pub enum Target<'a> {
     Sources(Request),
@@ -40,7 +40,7 @@ impl Target<'_> {
     }
 
     fn classify(job: &Job) -> Result<Target<'_>> {
-        let is = |word: &OsString, extension: &str| Path::new(word).extension() == Some(extension.as_ref());
+        let is = |word: &OsString, extension| input::has_extension(word.as_ref(), extension);
         let is_flag = |word: &OsString| word.as_encoded_bytes().starts_with(b"-");
         match (job.words.as_slice(), job.program_arguments.as_slice()) {
             (words, _) if words.iter().any(|word| Request::is_source(word)) => {

@@ -20,17 +20,17 @@ use store::Entry;
 pub use architecture::Architecture;
 pub use dialect::{Dialect, HEADERS};
 pub use request::Request;
+pub use store::Kept;
 
-/// Returns the executable's path in the cache.
-pub fn build(request: &Request) -> Result<PathBuf> {
+/// Builds into the cache, unless the program is there.
+pub fn build(request: &Request) -> Result<Kept> {
     let nvcc = toolchain::find(request.may_install)?;
     let entry = Entry::open(&nvcc, request)?;
-    if !entry.is_fresh() {
-        let (scratch, started) = (cache::scratch()?, SystemTime::now());
-        let built = compile(&nvcc, request, scratch.path(), |nvcc| nvcc.build())?;
-        entry.fill(&built, started)?;
+    if let Some(kept) = entry.fresh() {
+        return Ok(kept);
     }
-    Ok(entry.executable)
+    let (scratch, started) = (cache::scratch()?, SystemTime::now());
+    entry.fill(&compile(&nvcc, request, scratch.path(), |nvcc| nvcc.build())?, started)
 }
 
 /// The same with no cache: the executable is in `folder`.
@@ -80,6 +80,9 @@ fn compile(nvcc: &Path, request: &Request, scratch: &Path, make: fn(&Nvcc) -> Re
         let why = if dialect.maskless_shuffles { " for compute_60, which its maskless shuffles need" } else { "" };
         let gap = Gap::new(format!("nvcc could not build the program{why}\n{log}"));
         match which::which("g++") {
+            Ok(_) if log.is_empty() => {
+                gap.with_help(format!("see that the disk with `{}` has room", scratch.display()))
+            }
             Ok(_) => gap,
             Err(_) => gap.with_help("nvcc needs a host compiler: install g++"),
         }

@@ -12,7 +12,7 @@ use report::Gap;
 
 use super::{Dialect, HEADERS, Request};
 use crate::error::{Context, Result};
-use crate::interrupt::Watch;
+use crate::{interrupt, processes};
 
 pub struct Nvcc<'a> {
     pub path: &'a Path,
@@ -104,9 +104,9 @@ impl Nvcc<'_> {
         command.env("PATH", search_path.collect::<Vec<_>>().join(":".as_ref()));
 
         let log = self.scratch.join("log");
-        let watch = Watch::new()?;
+        interrupt::check()?;
         let child = File::create(&log).and_then(|file| command.stdout(file.try_clone()?).stderr(file).spawn());
-        if watch.wait(child.context(|| format!("cannot start `{}`", self.path.display()))?)?.success() {
+        if processes::wait(child.context(|| format!("cannot start `{}`", self.path.display()))?)?.success() {
             return Ok(None);
         }
         let log = fs::read(log).context(|| "cannot read nvcc's messages".into())?;

@@ -7,6 +7,7 @@ use report::Gap;
 
 use super::Architecture;
 use crate::error::{Context, Result};
+use crate::input;
 
 const SOURCE_EXTENSIONS: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
 const OBJECT_EXTENSIONS: [&str; 3] = ["o", "a", "so"];
@@ -73,8 +74,10 @@ impl Request {
                     return Err(Gap::new(format!("nvcc's `{flag}` cannot be used here"))
                         .with_help("leave it out: warpcheck builds the program into its cache, and runs it"));
                 }
-                _ if Request::is_source(word) => request.sources.push(existing(word)?),
-                _ if has_extension(word, &OBJECT_EXTENSIONS) => request.objects.push(existing(word)?),
+                _ if Request::is_source(word) => request.sources.push(existing(word, input::TEXT_BYTES)?),
+                _ if has_extension(word, &OBJECT_EXTENSIONS) => {
+                    request.objects.push(existing(word, input::BINARY_BYTES)?)
+                }
                 _ => request.flags.push(word.clone()),
             }
         }
@@ -101,10 +104,11 @@ fn has_extension(word: &OsStr, extensions: &[&str]) -> bool {
     !word.as_encoded_bytes().starts_with(b"-") && extension.is_some_and(|extension| extensions.contains(&extension))
 }
 
-fn existing(word: &OsStr) -> Result<PathBuf> {
-    let path = PathBuf::from(word);
-    match path.metadata().context(|| format!("cannot read `{}`", path.display()))?.is_file() {
-        true => Ok(path),
-        false => Err(Gap::new(format!("`{}` is not a file", path.display()))),
+fn existing(word: &OsStr, limit: u64) -> Result<PathBuf> {
+    let cannot_read = || format!("cannot read `{}`", word.display());
+    let file = Path::new(word).metadata().context(cannot_read)?;
+    match file.is_file() {
+        true => input::vet_length(file.len(), limit, "such a file").context(cannot_read).and(Ok(word.into())),
+        false => Err(Gap::new(format!("`{}` is not a file", word.display()))),
     }
 }

@@ -1,9 +1,10 @@
 //! Keeps built programs, so that nvcc runs again only when something that went into one has changed.
 //!
-//! A build has a folder, named by how it was asked for. The folder holds the program, the list of files that it was
-//! built from, and a digest of their contents.
+//! A build has a folder, named by how it was asked for. The folder holds the list of files that it was built from, a
+//! digest of their contents, and the program in a folder named by that digest. So a warpcheck keeps the program that it
+//! began with, while another builds the next.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
@@ -12,6 +13,7 @@ use std::time::SystemTime;
 use std::{env, io};
 
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
 
 use super::nvcc::Built;
 use super::{HEADERS, Request};
@@ -25,12 +27,22 @@ const VARIABLES: [&str; 6] =
 /// Flags that bring in files which nvcc does not list, so that we could not tell when they change.
 const UNTRACKED: [&str; 6] = ["-L", "--library-path", "-Xlinker", "--linker-options", "-optf", "--options-file"];
 
+/// How much of a digest names a folder.
+const DIGITS: usize = 16;
+
 pub struct Entry {
-    pub executable: PathBuf,
+    folder: PathBuf,
+    name: OsString,
     /// The digest, then the paths, with a NUL between each two.
     manifest: PathBuf,
     reusable: bool,
     _lock: File,
+}
+
+/// A program that stays in the cache for as long as this lives.
+pub struct Kept {
+    pub executable: PathBuf,
+    _hold: File,
 }
 
 impl Entry {
@@ -46,36 +58,51 @@ impl Entry {
 
         let folder = cache::folder(&format!("builds/{:016x}", key.finish()))?;
         Ok(Entry {
-            executable: folder.join(sources[0].file_stem().unwrap_or_default()),
+            name: sources[0].file_stem().unwrap_or_default().into(),
             manifest: folder.join(".inputs"),
             reusable: !request.has_flag(&UNTRACKED),
             _lock: cache::lock(&folder)?,
+            folder,
         })
     }
 
-    pub fn is_fresh(&self) -> bool {
-        let Ok(manifest) = fs::read(&self.manifest) else { return false };
+    /// The program, unless something that went into it has changed.
+    pub fn fresh(&self) -> Option<Kept> {
+        let manifest = fs::read(&self.manifest).ok()?;
         let inputs = manifest.split(|&byte| byte == 0).skip(1).map(|path| Path::new(OsStr::from_bytes(path)));
-        self.executable.is_file() && describe(inputs).is_ok_and(|now| now == manifest)
+        describe(inputs).ok().filter(|now| *now == manifest)?;
+        self.keep(&self.version(&manifest)).ok().filter(|kept| kept.executable.is_file())
     }
 
     /// Keeps a program whose build began at `started`.
-    pub fn fill(&self, built: &Built, started: SystemTime) -> Result<()> {
-        let manifest = describe(built.inputs.iter().map(PathBuf::as_path)).ok();
+    pub fn fill(&self, built: &Built, started: SystemTime) -> Result<Kept> {
+        let manifest = describe(built.inputs.iter().map(PathBuf::as_path)).unwrap_or_default();
+        let version = self.version(&manifest);
         // If a file was saved during the build, we do not know which version went in.
         let during_build = started..=SystemTime::now();
         let settled = built.inputs.iter().all(|input| modified(input).is_ok_and(|time| !during_build.contains(&time)));
-        let manifest = manifest.filter(|_| settled && self.reusable).unwrap_or_default();
 
         let store = || {
             fs::write(&self.manifest, "")?;
-            // The old program may be running, so it is replaced and not overwritten.
-            let incoming = self.manifest.with_file_name(".incoming");
+            fs::read_dir(&self.folder)?.flatten().for_each(|old| cache::remove_unless_held(&old.path()));
+            fs::create_dir_all(&version)?;
+            let kept = self.keep(&version)?;
+            // The same version may be running, so it is replaced and not overwritten.
+            let incoming = NamedTempFile::new_in(&version)?.into_temp_path();
             fs::copy(&built.executable, &incoming)?;
-            fs::rename(incoming, &self.executable)?;
-            fs::write(&self.manifest, manifest)
+            incoming.persist(&kept.executable)?;
+            fs::write(&self.manifest, if settled && self.reusable { &manifest[..] } else { &[] })?;
+            io::Result::Ok(kept)
         };
-        store().context(|| format!("cannot write `{}`", self.executable.display()))
+        store().context(|| format!("cannot write to `{}`", self.folder.display())).map_err(cache::relocate)
+    }
+
+    fn version(&self, manifest: &[u8]) -> PathBuf {
+        self.folder.join(OsStr::from_bytes(manifest.get(..DIGITS).unwrap_or(b"unknown")))
+    }
+
+    fn keep(&self, version: &Path) -> io::Result<Kept> {
+        Ok(Kept { executable: version.join(&self.name), _hold: cache::hold(version)? })
     }
 }
 

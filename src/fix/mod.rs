@@ -7,6 +7,7 @@ mod write;
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::time::Duration;
 
 use clap::Args;
 use migrate::fix::Outcome;
@@ -37,6 +38,9 @@ pub struct Options {
     /// The program has also failed if a line of its output matches
     #[arg(long, value_name = "REGEX")]
     fail_regex: Option<Regex>,
+    /// Stop after a time such as 90s or 5m, and change nothing
+    #[arg(long, value_name = "TIME", value_parser = crate::options::duration)]
+    timeout: Option<Duration>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -48,6 +52,7 @@ pub fn perform(options: &Options) -> Result<u8> {
         return Err(report::Gap::new("`fix` writes no page").with_help("use `--html` with `check` or `scan`"));
     }
     let reports = Files::create(&options.output)?;
+    crate::interrupt::set_timeout(options.timeout);
     let here = env::current_dir().context(|| "cannot find the current folder".into())?;
     let mended = Scratch::open(options, &here).and_then(|(mut scratch, original, files)| {
         migrate::fix::mend(&mut scratch, original, files, options.keep_cuda8)
@@ -58,8 +63,9 @@ pub fn perform(options: &Options) -> Result<u8> {
     // Before the files change, since it quotes their lines.
     let mut text = outcome.render(&options.output.terminal());
     let base = outcome.base(&here);
+    let mut printed = Ok(());
     if !options.write {
-        io::stdout().write_all(&outcome.diff(base)).context(|| "cannot print the diff".into())?;
+        printed = io::stdout().write_all(&outcome.diff(base)).context(|| "cannot print the diff".into());
         text.extend((base != here).then(|| format!("apply the diff in `{}`\n", base.display())));
     } else if let Err(gap) = write::replace(&outcome.files) {
         outcome = failed(gap);
@@ -67,6 +73,7 @@ pub fn perform(options: &Options) -> Result<u8> {
     }
     say(&text);
     reports.write(&report::Report::default(), || outcome.to_json(base))?;
+    printed?;
     Ok(match () {
         () if !outcome.declined.is_empty() => FAULTY,
         () if !outcome.gaps.is_empty() => NO_VERDICT,

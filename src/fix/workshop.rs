@@ -19,10 +19,9 @@ use super::Options;
 use super::copy::{self, Copy};
 use crate::compile::{self, Request};
 use crate::error::{Context, Result};
-use crate::interrupt::{Watch, interruption};
 use crate::program::Program;
 use crate::scan::input::{self, Harvest, Input};
-use crate::{cache, say};
+use crate::{cache, interrupt, processes, say};
 
 pub struct Scratch<'a> {
     options: &'a Options,
@@ -170,13 +169,14 @@ impl<'a> Scratch<'a> {
 
     /// Runs another command of ours, and returns its exit status and all that it printed.
     fn warpcheck(&self, words: &[OsString]) -> Result<(Option<i32>, String)> {
-        let (log, watch) = (self.folder.path().join("output"), Watch::new()?);
+        interrupt::check()?;
+        let log = self.folder.path().join("output");
         let child = env::current_exe().and_then(|ourselves| {
             let (file, mut command) = (fs::File::create(&log)?, Command::new(ourselves));
             command.args(words).current_dir(self.workplace()).env("PWD", self.workplace());
             command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn()
         });
-        let status = watch.wait(child.context(|| "cannot start another warpcheck".into())?)?;
+        let status = processes::wait(child.context(|| "cannot start another warpcheck".into())?)?;
         Ok((status.code(), String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned()))
     }
 
@@ -220,9 +220,9 @@ impl Workshop for Scratch<'_> {
         };
         let harvest =
             built.and_then(input::scan_all).and_then(|mut harvest| harvest.gaps.pop().map_or(Ok(harvest), Err));
+        interrupt::check()?;
         match harvest {
             Ok(harvest) => self.observation(harvest).map(Ok),
-            Err(gap) if gap == interruption() => Err(gap),
             Err(gap) => Ok(Err(Gap { message: gap.message.replace(&*self.copy.root.to_string_lossy(), ""), ..gap })),
         }
     }
@@ -237,12 +237,10 @@ impl Workshop for Scratch<'_> {
         let program = Program::new(self.command[0].clone(), &self.command[1..], self.options.fail_regex.clone(), false);
         let ending = program.and_then(|program| program.without_input().run(&settings, Arc::new(|_| ()), &mut report));
         change_to(self.here)?;
-        match ending {
-            Err(gap) if gap == interruption() => Err(gap),
-            ending => Ok(Output {
-                passed: ending.is_ok_and(|ending| !ending.has_failed()) && !report.halted,
-                memory: report.snapshots,
-            }),
-        }
+        interrupt::check()?;
+        Ok(Output {
+            passed: ending.is_ok_and(|ending| !ending.has_failed()) && !report.halted,
+            memory: report.snapshots,
+        })
     }
 }

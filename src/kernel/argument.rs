@@ -1,6 +1,5 @@
 //! What `--arg` can say.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -8,6 +7,10 @@ use npyz::{DType, Endianness, NpyHeader, Order};
 
 use super::element::Element;
 use crate::error::{self, Context};
+use crate::input;
+
+/// NumPy itself reads no more by default.
+const HEADER_BYTES: usize = 10_000;
 
 #[derive(Clone, PartialEq)]
 pub enum Argument {
@@ -40,10 +43,11 @@ impl FromStr for Argument {
 /// The elements of a NumPy array in the order they are stored, as the device wants them.
 pub fn read_npy(path: &Path) -> error::Result<(Element, Vec<u8>)> {
     let cannot_read = || format!("cannot read `{}` as a NumPy array", path.display());
-    parse_npy(&fs::read(path).context(cannot_read)?).context(cannot_read)
+    parse_npy(&input::read(path, input::BINARY_BYTES).context(cannot_read)?).context(cannot_read)
 }
 
 fn parse_npy(mut file: &[u8]) -> Result<(Element, Vec<u8>), String> {
+    vet_header(file)?;
     let header = NpyHeader::from_reader(&mut file).map_err(|error| error.to_string())?;
     let DType::Plain(kind) = header.dtype() else { return Err("its elements are records".into()) };
     let element = Element::named(&format!("{}{}", kind.type_char().to_str(), kind.size_field().saturating_mul(8)))?;
@@ -58,4 +62,26 @@ fn parse_npy(mut file: &[u8]) -> Result<(Element, Vec<u8>), String> {
         bytes.chunks_exact_mut(element.size).for_each(<[u8]>::reverse);
     }
     Ok((element, bytes))
+}
+
+/// The header is a Python literal, and its parser's time and stack grow steeply with nesting. It also multiplies
+/// the dimensions unchecked.
+fn vet_header(file: &[u8]) -> Result<(), String> {
+    let (length, rest) = match file.strip_prefix(b"\x93NUMPY") {
+        Some([1, _, low, high, rest @ ..]) => (u16::from_le_bytes([*low, *high]).into(), rest),
+        Some([_, _, a, b, c, d, rest @ ..]) => (u32::from_le_bytes([*a, *b, *c, *d]) as usize, rest),
+        _ => return Ok(()),
+    };
+    if length > HEADER_BYTES {
+        return Err(format!("its header is longer than the limit of {HEADER_BYTES} bytes"));
+    }
+    let header = String::from_utf8_lossy(rest.get(..length).unwrap_or(rest));
+    let mut numbers = header.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse::<u64>().ok());
+    if header.matches(['(', '[', '{']).count() > 2 {
+        Err("its elements are records, or its header is damaged".into())
+    } else if numbers.try_fold(1, |product, number| number.max(1).checked_mul(product)).is_none() {
+        Err("its shape is too large to count".into())
+    } else {
+        Ok(())
+    }
 }

@@ -10,6 +10,7 @@ use device::{Kernel, Listing, Model, Source, Surroundings};
 use super::argument::Argument;
 use super::{choose, read};
 use crate::error::Result;
+use crate::input;
 
 #[derive(Args, Clone, Default, PartialEq)]
 #[group(id = "listing")]
@@ -23,7 +24,7 @@ pub struct Options {
 }
 
 pub fn is_listing(path: &Path) -> bool {
-    path.extension() == Some("sass".as_ref())
+    input::has_extension(path, "sass")
 }
 
 /// `None` for PTX, and for a file that the run itself will refuse.

@@ -5,9 +5,9 @@ mod element;
 mod listing;
 
 use std::io::{self, Write};
+use std::mem;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::{fs, mem};
 
 use clap::Args;
 use device::{Device, Error, Kernel, Launch, Settings, Source};
@@ -15,8 +15,8 @@ use report::{Event, Gap, Report, Transcript};
 use serde_json::Value;
 
 use crate::error::{Context, Result};
-use crate::interrupt::Watch;
 use crate::subject::Announcer;
+use crate::{input, interrupt};
 use argument::Argument;
 use element::Element;
 pub use listing::{is_listing, listed_model};
@@ -64,7 +64,7 @@ pub fn run(
 
     let transcript = Arc::new(Mutex::new(Transcript::default()));
     let (own, recording, wanted) = (settings.clone(), Arc::clone(&transcript), options.clone());
-    let outcome = Watch::new()?.attend(move || {
+    let outcome = interrupt::attend(move || {
         let record = move |event| {
             announce(&event);
             recording.lock().unwrap_or_else(PoisonError::into_inner).record(event);
@@ -85,8 +85,8 @@ pub fn run(
 }
 
 fn read(path: &Path) -> Result<Source> {
-    let text = fs::read(path).context(|| format!("cannot read `{}`", path.display()))?;
-    Ok(Source { name: path.display().to_string(), text: String::from_utf8_lossy(&text).into_owned() })
+    let text = input::read_text(path).context(|| format!("cannot read `{}`", path.display()))?;
+    Ok(Source { name: path.display().to_string(), text })
 }
 
 /// The kernel, and the size of a pointer among its arguments.

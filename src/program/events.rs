@@ -36,8 +36,8 @@ impl Listener {
         })
     }
 
-    /// Takes all that has been sent until now, in the order that the processes connected. It does not wait for those
-    /// that outlive the command, which may be daemons.
+    /// Takes all that has been sent until now, in the order that the processes connected. It does not wait for one
+    /// that could not be stopped.
     pub fn finish(self) -> Result<Vec<Transcript>> {
         let lost = || "lost contact with the program".to_owned();
         // The acceptor now stops once nobody is queueing, and a connection of our own wakes it to find that out.

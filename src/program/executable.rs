@@ -1,13 +1,13 @@
 //! Finds a command's executable, and refuses one whose kernels we could never see.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use fatbin::{Binary, Runtime};
 use report::Gap;
 
 use crate::error::{Context, Result};
+use crate::input;
 
 const OLDEST_RUNTIME: u32 = 12;
 const NEWEST_RUNTIME: u32 = 13;
@@ -26,7 +26,7 @@ pub fn locate(program: &OsStr) -> Result<PathBuf> {
 /// A script, or an executable with no device code, passes: it may start or load something that has some.
 pub fn vet(path: &Path) -> Result<()> {
     let name = path.file_name().unwrap_or_default().display();
-    let bytes = fs::read(path).context(|| format!("cannot read `{}`", path.display()))?;
+    let bytes = input::read(path, input::BINARY_BYTES).context(|| format!("cannot read `{}`", path.display()))?;
     if !bytes.starts_with(b"\x7fELF") {
         return Ok(());
     }

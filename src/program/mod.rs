@@ -17,12 +17,13 @@ use std::time::{Duration, Instant};
 use device::Settings;
 use regex_lite::Regex;
 use report::{EVENTS_VARIABLE, Gap, Report, SETTINGS_VARIABLE};
+use signal_hook::consts::SIGPIPE;
 use signal_hook::low_level::signal_name;
 
-use crate::cache;
 use crate::error::{Context, Result};
-use crate::interrupt::{Watch, join};
+use crate::interrupt::{self, join};
 use crate::subject::Announcer;
+use crate::{cache, processes};
 use events::Listener;
 use streams::Input;
 
@@ -64,6 +65,7 @@ impl Program {
 
     /// Its output is hidden if the settings are quiet.
     pub fn run(&mut self, settings: &Settings, announce: Announcer, report: &mut Report) -> Result<Ending> {
+        interrupt::check()?;
         let scratch = cache::scratch()?;
         let socket = scratch.path().join("events");
         let (input, stdin) = match &self.first_run {
@@ -86,9 +88,9 @@ impl Program {
 
         let listener =
             Listener::bind(&socket, announce).context(|| "cannot listen for the program's reports".into())?;
-        let (watch, start) = (Watch::new()?, Instant::now());
+        let start = Instant::now();
         let patience = self.first_run.as_ref().map(|(_, time)| PATIENCE.0 + PATIENCE.1 * *time);
-        let ending = self.attend(command, watch, patience, settings.quiet);
+        let ending = self.attend(command, patience, settings.quiet, report);
         listener.finish()?.into_iter().for_each(|transcript| report.add_transcript(transcript));
         if patience.is_some_and(|patience| start.elapsed() >= patience) {
             report.add_gap(Gap::new("the program ran for far longer than at first, and was stopped"));
@@ -100,9 +102,9 @@ impl Program {
     fn attend(
         &self,
         mut command: Command,
-        watch: Watch,
         patience: Option<Duration>,
         is_hidden: bool,
+        report: &mut Report,
     ) -> Result<Ending> {
         let mut child = command.spawn().context(|| format!("cannot start `{}`", self.path.display()))?;
         drop(command);
@@ -113,7 +115,11 @@ impl Program {
             searches.push(streams::search(stdout, shown(Box::new(io::stdout())), regex.clone()));
             searches.push(streams::search(stderr, shown(Box::new(io::stderr())), regex.clone()));
         }
-        let status = watch.wait_within(child, patience)?;
+        let status = processes::wait_for_program(&child, patience);
+        if processes::end_all() {
+            report.also_left_out.insert("what was left to do in processes that outlived the command".into());
+        }
+        let status = status?;
         let complaints: Vec<Option<String>> = searches.into_iter().map(join).collect::<Result<_>>()?;
         Ok(Ending { status, complaint: complaints.into_iter().flatten().next() })
     }
@@ -122,6 +128,11 @@ impl Program {
 impl Ending {
     pub fn has_failed(&self) -> bool {
         !self.status.success() || self.complaint.is_some()
+    }
+
+    /// Whether whoever read its output went away, as `head` does. That is no failure of its own.
+    pub fn lost_its_reader(&self) -> bool {
+        i32::from(self.code()) == 128 + SIGPIPE && streams::is_output_closed()
     }
 
     /// The exit status, as a shell would give it.

@@ -6,10 +6,15 @@ use std::io::{self, BufRead, BufReader, IsTerminal, Read, Seek, SeekFrom, Write}
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::process::Stdio;
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use regex_lite::Regex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tempfile::NamedTempFile;
+
+/// A longer line is searched in pieces.
+const LINE_BYTES: u64 = 1 << 20;
 
 /// What the first run was given to read.
 pub enum Input {
@@ -17,8 +22,8 @@ pub enum Input {
     Unkept,
     /// Our own input is a file, and was at this offset.
     File(u64),
-    /// What came through a pipe.
-    Copy(NamedTempFile),
+    /// What came through a pipe, and why some of it is missing, if it is.
+    Copy(NamedTempFile, Arc<OnceLock<io::Error>>),
 }
 
 impl Input {
@@ -32,16 +37,18 @@ impl Input {
             return Ok((Input::Unkept, Stdio::inherit()));
         }
         let (copy, (reader, mut writer)) = (NamedTempFile::new()?, io::pipe()?);
-        let mut file = copy.reopen()?;
+        let (mut file, failure) = (copy.reopen()?, Arc::new(OnceLock::new()));
+        let input = Input::Copy(copy, failure.clone());
         thread::spawn(move || -> io::Result<()> {
             let mut buffer = [0; 1 << 16];
             while let count @ 1.. = ours.read(&mut buffer)? {
-                file.write_all(&buffer[..count])?;
+                // The first run gets it all, even with the disk full.
+                _ = file.write_all(&buffer[..count]).map_err(|error| failure.set(error));
                 writer.write_all(&buffer[..count])?;
             }
             Ok(())
         });
-        Ok((Input::Copy(copy), reader.into()))
+        Ok((input, reader.into()))
     }
 
     pub fn again(&self) -> io::Result<Stdio> {
@@ -51,7 +58,10 @@ impl Input {
                 let mut file = File::open("/proc/self/fd/0")?;
                 file.seek(SeekFrom::Start(*offset)).map(|_| file.into())
             }
-            Input::Copy(copy) => copy.reopen().map(Stdio::from),
+            Input::Copy(copy, failure) => match failure.get() {
+                Some(error) => Err(io::Error::other(error.to_string())),
+                None => copy.reopen().map(Stdio::from),
+            },
         }
     }
 }
@@ -64,7 +74,7 @@ pub fn search(
 ) -> JoinHandle<Option<String>> {
     thread::spawn(move || {
         let (mut output, mut line, mut found) = (BufReader::new(output), Vec::new(), None);
-        while output.read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
+        while output.by_ref().take(LINE_BYTES).read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
             // As without us, a closed stream does not change the verdict.
             let _ = shown.write_all(&line).and_then(|()| shown.flush());
             let text = String::from_utf8_lossy(&line);
@@ -73,4 +83,11 @@ pub fn search(
         }
         found
     })
+}
+
+/// Whether our standard output or error is a pipe that nobody reads any more.
+pub fn is_output_closed() -> bool {
+    let (stdout, stderr) = (io::stdout(), io::stderr());
+    let mut streams = [PollFd::new(&stdout, PollFlags::empty()), PollFd::new(&stderr, PollFlags::empty())];
+    poll(&mut streams, Some(&Timespec::default())).is_ok_and(|count| count > 0)
 }

@@ -1,7 +1,6 @@
 //! Reads a `compile_commands.json`. Of each command only what decides the device code is kept.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use report::Gap;
@@ -9,6 +8,7 @@ use serde_json::Value;
 
 use crate::compile::{Architecture, Request};
 use crate::error::{Context, Result};
+use crate::input;
 
 /// Flags with a value, each with the spelling that nvcc gets, and whether the value is a path.
 const VALUED: [(&[&str], bool); 8] = [
@@ -33,8 +33,8 @@ const SWITCHES: [&str; 6] = [
 /// One request for each distinct compilation of CUDA.
 pub fn read(path: &Path, architecture: Option<&Architecture>, may_install: bool) -> Result<Vec<Request>> {
     let cannot = || format!("cannot read `{}` as a compilation database", path.display());
-    let text = fs::read_to_string(path).context(cannot)?;
-    let entries: Vec<Value> = serde_json::from_str(text.trim_start_matches('\u{feff}')).context(cannot)?;
+    let text = input::read_text(path).context(cannot)?;
+    let entries: Vec<Value> = serde_json::from_str(&text).context(cannot)?;
     let mut requests = Vec::new();
     for entry in entries {
         let field = |name: &str| entry[name].as_str();
@@ -66,7 +66,7 @@ fn with_options_files(words: Vec<String>, folder: &Path) -> Vec<String> {
     let files =
         named.chain(words.iter().filter_map(|word| word.strip_prefix('@').or(word.strip_prefix("--options-file="))));
     let more: Vec<String> =
-        files.filter_map(|file| shlex::split(&fs::read_to_string(folder.join(file)).ok()?)).flatten().collect();
+        files.filter_map(|file| shlex::split(&input::read_text(&folder.join(file)).ok()?)).flatten().collect();
     [words, more].concat()
 }
 

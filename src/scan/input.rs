@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
 
 use fatbin::{Cubin, Kind};
 use migrate::scan::Scanned;
@@ -16,7 +15,7 @@ use walkdir::WalkDir;
 use super::commands;
 use crate::compile::{self, Architecture, Request};
 use crate::error::{Context, Result};
-use crate::{interrupt, toolchain};
+use crate::{input, interrupt, toolchain};
 
 pub enum Input {
     /// Of one source file.
@@ -94,18 +93,21 @@ pub fn scan_all(inputs: Vec<Input>) -> Result<Harvest> {
     if let Some(Input::Source(request)) = inputs.iter().find(|input| matches!(input, Input::Source(_))) {
         toolchain::find(request.may_install)?;
     }
-    let is_interrupted = AtomicBool::new(false);
-    let scan = |input: &Input| {
+    let (done, harvests) = mpsc::channel();
+    let scan = move |(index, input): (usize, &Input)| {
+        interrupt::check()?;
         let mut harvest = Harvest::default();
-        if !is_interrupted.load(Ordering::Relaxed) {
-            let failure = harvest.add(input).err();
-            is_interrupted.fetch_or(failure == Some(interrupt::interruption()), Ordering::Relaxed);
-            harvest.gaps.extend(failure);
-        }
-        harvest
+        let failure = harvest.add(input).err();
+        harvest.gaps.extend(failure);
+        Ok(_ = done.send((index, harvest)))
     };
-    let harvests: Vec<Harvest> = inputs.par_iter().with_max_len(1).map(scan).collect();
-    Ok(harvests.into_iter().fold(Harvest::default(), |mut all, one| {
+    let failure = interrupt::attend(move || inputs.par_iter().enumerate().with_max_len(1).try_for_each(scan)).err();
+    let mut harvests: Vec<(usize, Harvest)> = harvests.try_iter().collect();
+    harvests.sort_by_key(|(index, _)| *index);
+    // Every file that was in hand at an interruption has the same to say.
+    harvests.iter_mut().for_each(|(_, harvest)| harvest.gaps.retain(|gap| Some(gap) != failure.as_ref()));
+    let start = Harvest { gaps: failure.into_iter().collect(), ..Harvest::default() };
+    Ok(harvests.into_iter().fold(start, |mut all, (_, one)| {
         all.kernels.extend(one.kernels);
         all.gaps.extend(one.gaps);
         all.without_ptx.extend(one.without_ptx);
@@ -132,10 +134,10 @@ impl Harvest {
         let name = path.to_string_lossy();
         let (cannot_read, cannot_scan) = (|| format!("cannot read `{name}`"), || format!("cannot scan `{name}`"));
         let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned();
-        if path.extension() == Some("ptx".as_ref()) {
-            return self.add_module(&name, text(fs::read(path).context(cannot_read)?));
+        if input::has_extension(path, "ptx") {
+            return self.add_module(&name, text(input::read_text(path).context(cannot_read)?.into()));
         }
-        let file = File::open(path).context(cannot_read)?;
+        let file = input::open(path).context(cannot_read)?;
         let (mut scanned, mut lacking) = (0, 0);
         for container in fatbin::containers(&file).context(cannot_scan)? {
             let newest =

@@ -4,7 +4,6 @@ mod commands;
 pub mod input;
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -59,7 +58,7 @@ fn survey(options: &Options, run: Option<Report>) -> Result<Survey> {
 }
 
 fn read_report(path: &Path) -> Result<Report> {
-    let text = fs::read_to_string(path).context(|| format!("cannot read `{}`", path.display()))?;
+    let text = crate::input::read_text(path).context(|| format!("cannot read `{}`", path.display()))?;
     let report = Report::from_json(&text).context(|| format!("`{}` is not a report of `check`", path.display()))?;
     match report.mode {
         report::Mode::Check => Ok(report),

@@ -14,8 +14,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 use super::packages::{PACKAGES, Package};
 use super::{NVCC, PINNED, SECTION};
 use crate::error::{Context, Result};
-use crate::interrupt::Watch;
-use crate::{cache, say};
+use crate::{cache, interrupt, say};
 
 const MIRROR_VARIABLE: &str = "WARPCHECK_CONDA_FORGE";
 
@@ -26,7 +25,7 @@ pub fn install() -> Result<PathBuf> {
             Gap::new("the pinned toolchain is for x86-64 Linux").with_help("install CUDA, and put nvcc on PATH")
         );
     }
-    Watch::new()?.attend(|| {
+    interrupt::attend(|| {
         let folder = cache::folder(SECTION)?;
         let _lock = cache::lock(&folder)?;
         let home = folder.join(PINNED);

@@ -3,11 +3,17 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod actor;
 mod bad_input;
 mod builds;
+mod disk;
+mod endings;
+mod excess;
 mod explain;
+mod limits;
 mod lone_kernel;
 mod processes;
+mod saved_files;
 mod schedules;
 mod toolchain;
 mod whole_builds;

@@ -1,65 +1,17 @@
-//! Prebuilt programs and whole commands: their streams, exit statuses, children and signals.
+//! Prebuilt programs and whole commands: their streams, exit statuses and children.
 
-use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::process::Stdio;
-use std::sync::LazyLock;
 
-use rustix::process::{Pid, Signal, kill_process};
-use serde_json::Value;
-
-use crate::common::{self, Outcome};
-use crate::{Project, assert_clean, assert_no_verdict, assert_says};
-
-/// Does what its arguments say, in order.
-const ACTOR: &str = r#"
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
-#include <unistd.h>
-__global__ void fill(int *v) { v[threadIdx.x] = 1; }
-__global__ void race(volatile int *v) { v[threadIdx.x] = v[threadIdx.x ^ 1] + 1; }
-__global__ void hang(volatile int *v) { while (*v == 0) {} }
-int main(int, char **argv) {
-  int *v;
-  cudaMalloc(&v, 128);
-  cudaMemset(v, 0, 128);
-  while (const char *step = *++argv) {
-    if (!strcmp(step, "fill")) fill<<<1, 32>>>(v);
-    if (!strcmp(step, "race")) race<<<1, 32>>>(v);
-    if (!strcmp(step, "hang")) hang<<<1, 32>>>(v);
-    if (!strcmp(step, "wild")) fill<<<1, 32>>>((int *)argv);
-    if (!strcmp(step, "echo")) for (int c; (c = getchar()) != EOF;) putchar(c);
-    if (!strcmp(step, "wait")) puts("waiting"), fflush(stdout), pause();
-    if (!strcmp(step, "daemon") && fork() == 0) close(1), close(2), getchar(), _exit(0);
-    if (!strcmp(step, "crash")) abort();
-    if (!strcmp(step, "fail")) return 7;
-    cudaDeviceSynchronize();
-  }
-}
-"#;
-
-/// Its RPATH leads to the real runtime, which must lose to ours.
-static ACTOR_PATH: LazyLock<String> = LazyLock::new(|| {
-    let path = format!("{}/actor", env!("CARGO_TARGET_TMPDIR"));
-    let runtime = common::nvcc().parent().unwrap().join("../targets/x86_64-linux/lib");
-    let project = Project::new();
-    project.write("flags", format!("-Xlinker \"-rpath={}\" -o \"{path}.{}\"", runtime.display(), std::process::id()));
-    project.write("actor.cu", ACTOR).build(common::nvcc(), "actor.cu -arch=sm_75 -cudart shared -lineinfo -optf flags");
-    fs::rename(format!("{path}.{}", std::process::id()), &path).unwrap();
-    path
-});
-
-fn act(verb: &str, steps: &str) -> Outcome {
-    common::warpcheck(verb, [ACTOR_PATH.as_str(), "--"].into_iter().chain(steps.split_whitespace()))
-}
+use crate::actor::{ACTOR_PATH, act};
+use crate::{Project, assert_clean, assert_no_verdict, assert_says, common};
 
 #[test]
 fn a_clean_program_gets_its_verdict_and_no_other_noise() {
     let outcome = act("check", "fill fill");
     assert_clean(&outcome, "");
     let lines: Vec<&str> = outcome.stderr.lines().collect();
-    assert_eq!(lines[0], "kernels that never ran: `hang`, `race`");
+    assert_eq!(lines[0], "kernels that never ran: `endless`, `hang`, `race`");
     assert!(lines[1].starts_with("not checked: races between streams"), "{}", outcome.stderr);
     assert_eq!(lines[2..], ["clean: 0 errors in 2 launches of 1 kernel"]);
 }
@@ -70,6 +22,9 @@ fn check_is_faulty_if_it_found_an_error_however_the_program_ended() {
         ("race", "lockstep-race"),
         ("race fail", "lockstep-race"),
         ("race crash", "lockstep-race"),
+        ("race segfault", "lockstep-race"),
+        ("fill close race", "lockstep-race"),
+        ("fill fork race", "lockstep-race"),
         ("hang", "deadlock"),
         ("wild", "out-of-bounds"),
         ("fill fail", "program-failed"),
@@ -112,33 +67,6 @@ fn the_program_keeps_stdin_and_stdout() {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(b"\xffbytes\0").unwrap();
     assert_eq!(child.wait_with_output().unwrap().stdout, b"\xffbytes\0");
-}
-
-#[test]
-fn a_daemon_does_not_hold_up_the_verdict() {
-    let mut command = common::command();
-    command.args(["check", &ACTOR_PATH, "--", "fill", "daemon"]);
-    let mut child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let _keeps_the_daemon_alive = child.stdin.take();
-    assert_eq!(child.wait().unwrap().code(), Some(0));
-}
-
-#[test]
-fn an_interrupted_check_reports_what_it_had_found() {
-    for (step, signal, status, verdict) in [("race", Signal::INT, 1, "faulty"), ("fill", Signal::TERM, 2, "incomplete")]
-    {
-        let project = Project::new();
-        let mut command = project.command();
-        command.args(["check", "--json", "report.json", &ACTOR_PATH, "--", step, "wait"]);
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
-        kill_process(Pid::from_child(&child), signal).unwrap();
-
-        assert_eq!(child.wait().unwrap().code(), Some(status));
-        let report: Value = serde_json::from_slice(&fs::read(project.path("report.json")).unwrap()).unwrap();
-        assert_eq!(report["verdict"], verdict);
-        assert_eq!(report["gaps"][0]["message"], "the run was interrupted");
-    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, PoisonError};
 
@@ -10,8 +11,11 @@ use report::{EVENTS_VARIABLE, Event, Gap, SETTINGS_VARIABLE};
 
 use crate::{caller, thread};
 
-/// With the process that made it, since a forked child needs its own.
-static CONNECTION: Mutex<Option<(u32, UnixStream)>> = Mutex::new(None);
+/// A process, and what a descriptor stands for in it. A forked child needs a connection of its own, and so does a
+/// program that has closed all its descriptors, as daemons do.
+type Identity = (u32, libc::dev_t, libc::ino_t);
+
+static CONNECTION: Mutex<Option<(Identity, UnixStream)>> = Mutex::new(None);
 
 const NO_VERDICT: i32 = 2;
 
@@ -47,16 +51,27 @@ fn write(bytes: &[u8]) {
 }
 
 fn try_write(bytes: &[u8]) -> io::Result<()> {
-    let process = std::process::id();
     let mut connection = CONNECTION.lock().unwrap_or_else(PoisonError::into_inner);
     let stream = match connection.take() {
-        Some((owner, stream)) if owner == process => stream,
-        _ => {
+        Some((known, stream)) if known == identity(&stream) => stream,
+        stale => {
+            // Its descriptor may be one of the program's files by now, and so must not be closed.
+            std::mem::forget(stale);
             let unset = || io::Error::other(format!("{EVENTS_VARIABLE} is not set"));
             UnixStream::connect(std::env::var_os(EVENTS_VARIABLE).ok_or_else(unset)?)?
         }
     };
-    connection.insert((process, stream)).1.write_all(bytes)
+    connection.insert((identity(&stream), stream)).1.write_all(bytes)
+}
+
+fn identity(stream: &UnixStream) -> Identity {
+    // SAFETY: all zeros is a valid `stat`, which the call fills in if the descriptor is open.
+    let stat = unsafe {
+        let mut stat: libc::stat = std::mem::zeroed();
+        libc::fstat(stream.as_raw_fd(), &mut stat);
+        stat
+    };
+    (std::process::id(), stat.st_dev, stat.st_ino)
 }
 
 /// Ends the process because the current call asks for something that we do not model.

@@ -6,6 +6,9 @@ use std::path::Path;
 
 use crate::Frame;
 
+/// A larger file is not quoted.
+const MOST_BYTES: u64 = 64 << 20;
+
 /// A source file as it will be shown.
 pub struct Source {
     bytes: Vec<u8>,
@@ -14,7 +17,8 @@ pub struct Source {
 impl Source {
     /// The path comes from the program under test, so it may name anything: a device or a pipe is not read.
     pub fn read(path: &Path) -> Option<Source> {
-        let bytes = path.is_file().then(|| fs::read(path).ok())??;
+        path.metadata().ok().filter(|file| file.is_file() && (1..=MOST_BYTES).contains(&file.len()))?;
+        let bytes = fs::read(path).ok()?;
         Some(Source { bytes: bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec() })
     }
 
