@@ -28,7 +28,7 @@ run() {
 
 result() {
   local log=$folder/$2.$1.log
-  if grep -qE 'ERROR SUMMARY: [1-9]|RACECHECK SUMMARY.*\([1-9]' "$log"; then echo error
+  if grep -qE 'ERROR SUMMARY: [1-9]|Deadlock detected|RACECHECK SUMMARY.*\([1-9]' "$log"; then echo error
   elif grep -qE 'RACECHECK SUMMARY.*, [1-9]' "$log"; then echo warning
   elif grep -qE '^status (124|137)$' "$log"; then echo hangs
   elif [[ $1 == alone ]]; then grep -q '^status 0$' "$log" && echo passes || echo fails
