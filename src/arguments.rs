@@ -8,7 +8,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use report::Mode;
 
 use crate::compile::Architecture;
-use crate::{build, fix, kernel, merge, options, scan};
+use crate::{build, filter, fix, kernel, merge, options, scan};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -93,6 +93,8 @@ pub struct Job {
     pub schedule: options::Schedule,
     #[command(flatten, next_help_heading = "Judging")]
     pub judging: options::Judging,
+    #[command(flatten, next_help_heading = "Filters, for `check` and `explore`")]
+    pub filters: filter::Options,
     #[command(flatten, next_help_heading = "Source files")]
     pub compiler: Compiler,
     #[command(flatten, next_help_heading = "One kernel in a .ptx or .sass file")]

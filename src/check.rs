@@ -18,6 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 pub fn perform(job: &Job, search: Search, report: &mut Report) -> Result<u8> {
     let mut subject = Subject::of(job, false)?;
     let mut settings = job.schedule.settings(report.mode, subject.usual_model())?;
+    settings.filter = job.filters.filter();
     // Other schedules are measured against the default one.
     settings.search = if settings.scheduling.token.is_some() { Search::None } else { search };
     settings.record = job.output.html.as_ref().map(|_| Record::Findings);
@@ -70,7 +71,7 @@ fn vet_options(settings: &Settings, report: &Report) -> Result<()> {
     match settings
         .kernel_models
         .iter()
-        .find(|(name, _)| !report.launches.keys().any(|kernel| device::answers_to(kernel, name)))
+        .find(|(name, _)| !report.kernels_run().any(|kernel| device::answers_to(kernel, name)))
     {
         Some((name, _)) if !report.halted => {
             Err(Gap::new(format!("`--model` names `{name}`, but no such kernel was launched")))
@@ -84,7 +85,12 @@ fn judge_ending(ending: &Ending, report: &mut Report) {
     if report.verdict() == Verdict::Faulty || !report.gaps.is_empty() {
         return;
     }
-    if report.launches.is_empty() {
+    if report.launches.is_empty() && !report.launches_not_checked.is_empty() {
+        report.add_gap(Gap::new("the filters leave no launch to check").with_help(
+            "name one of the kernels below; `kne=`, `kns=` and `regex=` test the mangled name, and launches are \
+             counted in each process",
+        ));
+    } else if report.launches.is_empty() {
         report.add_gap(Gap::new(format!("no kernel was launched before the program {ending}")).with_help(
             "if it should have launched one, see that it has the input it needs, and that it is built with \
              `-cudart shared`: warpcheck cannot see into a statically linked runtime",

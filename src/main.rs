@@ -9,6 +9,7 @@ mod compare;
 mod compile;
 mod error;
 mod explain;
+mod filter;
 mod fix;
 mod input;
 mod interrupt;
@@ -55,12 +56,10 @@ fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<u8> {
     match command {
-        Command::Check(job) => perform(Mode::Check, &job, Search::Hostile),
-        Command::Run(job) => perform(Mode::Run, &job, Search::None),
-        Command::Explore { job, options } => perform(Mode::Check, &job, Search::Explore(options.exploring())),
-        Command::Compare(job) => {
-            reported(&job.output, Report::new(Mode::Run), |report| compare::perform(&job, report).and(Ok(CLEAN)))
-        }
+        Command::Check(job) => checked(&job, Search::Hostile),
+        Command::Run(job) => unchecked(&job, |report| check::perform(&job, Search::None, report)),
+        Command::Explore { job, options } => checked(&job, Search::Explore(options.exploring())),
+        Command::Compare(job) => unchecked(&job, |report| compare::perform(&job, report).and(Ok(CLEAN))),
         Command::Merge(options) => {
             merge::read(&options).and_then(|report| reported(&options.output, report, |_| Ok(CLEAN)))
         }
@@ -94,8 +93,15 @@ fn reported(output: &Output, mut report: Report, work: impl FnOnce(&mut Report) 
     })
 }
 
-fn perform(mode: Mode, job: &Job, search: Search) -> Result<u8> {
-    reported(&job.output, Report::new(mode), |report| check::perform(job, search, report))
+fn checked(job: &Job, search: Search) -> Result<u8> {
+    reported(&job.output, Report::new(Mode::Check), |report| check::perform(job, search, report))
+}
+
+fn unchecked(job: &Job, work: impl FnOnce(&mut Report) -> Result<u8>) -> Result<u8> {
+    reported(&job.output, Report::new(Mode::Run), |report| match job.filters.filter().is_empty() {
+        true => work(report),
+        false => Err(report::Gap::new("filters apply only to `check` and `explore`: this command checks no launch")),
+    })
 }
 
 fn manage_toolchain(command: ToolchainCommand) -> Result<u8> {

@@ -28,12 +28,22 @@ pub struct Checker {
     names: FxHashMap<u64, String>,
     /// How many launches there have been with each fingerprint.
     launches: FxHashMap<u32, u64>,
+    left_out: LeftOut,
     searcher: Searcher,
     recorder: Option<Recorder>,
     reach: Reach,
     repeats: Repeats,
     /// Whether the program has streams whose later work could run beside a launch.
     pub has_other_streams: bool,
+}
+
+/// What is known of the launches that the filter leaves out.
+#[derive(Default)]
+struct LeftOut {
+    /// The filter's count.
+    wanted: u64,
+    /// Kept apart, since an unchecked launch must never stand in for a checked one.
+    repeats: Repeats,
 }
 
 /// A launch, as far as it went.
@@ -47,7 +57,7 @@ pub struct Checked {
 impl Checker {
     /// In [`Mode::Run`] it reports only the faults that stop a launch.
     pub fn new(settings: Settings, sink: Sink) -> Checker {
-        let (taint, names, launches, reach, repeats) = Default::default();
+        let (taint, names, launches, left_out, reach, repeats) = Default::default();
         let (findings, searcher) = (Findings::new(sink), Searcher::new(settings.search.clone()));
         let recorder = Recorder::new(&settings, findings.sink());
         Checker {
@@ -56,6 +66,7 @@ impl Checker {
             taint,
             names,
             launches,
+            left_out,
             searcher,
             recorder,
             reach,
@@ -65,11 +76,39 @@ impl Checker {
     }
 
     pub fn launch(&mut self, executable: &Arc<Executable>, launch: &Launch, memory: &mut Memory) -> Checked {
+        let (settings, wanted) = (&self.settings, &mut self.left_out.wanted);
+        if settings.mode == Mode::Run || settings.filter.admits(&executable.kernel.name, wanted) {
+            return self.perform(executable, launch, false, memory);
+        }
+        self.switch_to(Mode::Run);
+        let checked = self.perform(executable, launch, true, memory);
+        self.switch_to(Mode::Check);
+        checked
+    }
+
+    fn switch_to(&mut self, mode: Mode) {
+        self.settings.mode = mode;
+        std::mem::swap(&mut self.repeats, &mut self.left_out.repeats);
+    }
+
+    fn perform(
+        &mut self,
+        executable: &Arc<Executable>,
+        launch: &Launch,
+        is_left_out: bool,
+        memory: &mut Memory,
+    ) -> Checked {
         let kernel = demangle(&executable.kernel.name);
-        self.findings.send(Event::LaunchStarted { kernel: kernel.clone() });
+        self.findings.send(match is_left_out {
+            true => Event::UncheckedLaunchStarted { kernel: kernel.clone() },
+            false => Event::LaunchStarted { kernel: kernel.clone() },
+        });
         let fingerprint = LaunchName::fingerprint(&executable.kernel, launch);
         let ordinal = self.launches.entry(fingerprint).and_modify(|count| *count += 1).or_insert(1);
         let name = LaunchName { fingerprint, ordinal: *ordinal };
+        if is_left_out {
+            self.searcher.pass_over(name);
+        }
 
         let is_singled_out = self.settings.scheduling.token.as_ref().is_some_and(|token| token.launch == Some(name));
         let may_skip = !is_singled_out && !self.settings.trace && !self.searcher.needs_every_launch();
@@ -80,6 +119,9 @@ impl Checker {
             }
             Err(before) => {
                 let outcome = self.run(executable, launch, name, memory);
+                if is_left_out {
+                    self.taint.trust(&executable.kernel, &outcome.touched, memory);
+                }
                 if !is_singled_out && !self.findings.saw_error && matches!(outcome.end, Ok(None)) {
                     self.repeats.remember(executable, launch, before, &outcome, memory, &mut self.taint);
                 }

@@ -8,6 +8,7 @@ mod checker;
 mod coverage;
 mod deadlock;
 mod describe;
+mod filter;
 mod findings;
 mod masks;
 mod observer;
@@ -22,6 +23,7 @@ mod traps;
 
 pub use checker::{Checked, Checker};
 pub use describe::demangle;
+pub use filter::{Filter, KernelNames};
 pub use findings::Sink;
 pub use search::Token;
 pub use settings::{Budget, Exploring, Record, Scheduling, Search, Settings, answers_to};

@@ -6,11 +6,13 @@ use machine::Model;
 use report::Mode;
 use serde::{Deserialize, Serialize};
 
-use crate::Token;
+use crate::{Filter, Token};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings {
     pub mode: Mode,
+    /// The launches that it leaves out are only run, whatever the mode.
+    pub filter: Filter,
     pub scheduling: Scheduling,
     /// Models for single kernels, by name.
     pub kernel_models: Vec<(String, Model)>,

@@ -9,7 +9,9 @@ mod memory;
 mod module;
 
 use checks::Checker;
-pub use checks::{Budget, Exploring, Record, Scheduling, Search, Settings, Sink, Token, answers_to, demangle};
+pub use checks::{
+    Budget, Exploring, Filter, KernelNames, Record, Scheduling, Search, Settings, Sink, Token, answers_to, demangle,
+};
 pub use ir::{Channel, NARROW_GLOBAL_WINDOW, Parameter, TexelFormat, Texture, Type};
 pub use launch::{Launch, MAX_BLOCK, MAX_GRID, MAX_SHARED_BYTES, MAX_THREADS_PER_BLOCK};
 pub use listing::{Listing, Surroundings};

@@ -19,6 +19,10 @@ pub enum Event {
     LaunchStarted {
         kernel: String,
     },
+    /// The same, for one that a filter leaves out.
+    UncheckedLaunchStarted {
+        kernel: String,
+    },
     /// A launch that never sends this was cut short, and so was not checked in full.
     LaunchEnded {
         warp_instructions: u64,

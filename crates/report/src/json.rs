@@ -17,6 +17,8 @@ struct Document {
     gaps: Vec<Gap>,
     left_out: Vec<String>,
     launches: BTreeMap<String, u64>,
+    #[serde(default)]
+    launches_not_checked: BTreeMap<String, u64>,
     warp_instructions: u64,
     kernels_not_run: Vec<String>,
     lines_reached: Vec<Line>,
@@ -41,6 +43,7 @@ impl Report {
             gaps: self.gaps.clone(),
             left_out: self.left_out(),
             launches: self.launches.clone(),
+            launches_not_checked: self.launches_not_checked.clone(),
             warp_instructions: self.warp_instructions,
             kernels_not_run: self.kernels_not_run().into_iter().cloned().collect(),
             lines_reached: self.coverage.reached.iter().cloned().collect(),
@@ -60,12 +63,12 @@ impl Report {
         if document.schema != SCHEMA {
             return Err(format!("it has schema {}, and this warpcheck knows only {SCHEMA}", document.schema));
         }
-        let always = Report::new(document.mode).left_out();
-        Ok(Report {
+        let mut report = Report {
             mode: document.mode,
             findings: document.findings,
             gaps: document.gaps,
             launches: document.launches,
+            launches_not_checked: document.launches_not_checked,
             warp_instructions: document.warp_instructions,
             coverage: Coverage {
                 kernels: document.kernels_not_run.into_iter().collect(),
@@ -73,11 +76,13 @@ impl Report {
                 accessed: document.lines_accessing_memory.into_iter().collect(),
                 reached: document.lines_reached.into_iter().collect(),
             },
-            also_left_out: document.left_out.into_iter().filter(|what| !always.contains(what)).collect(),
             explorations: document.explorations,
             comparison: document.comparison.unwrap_or_default(),
             buffers: document.buffers,
             ..Report::default()
-        })
+        };
+        let implied = report.left_out();
+        report.also_left_out.extend(document.left_out.into_iter().filter(|what| !implied.contains(what)));
+        Ok(report)
     }
 }

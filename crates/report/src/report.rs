@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Comparison, Coverage, Exploration, Finding, Gap, Mode, Recording, Severity, Snapshot, Transcript};
+use crate::{
+    Comparison, Coverage, Exploration, Finding, Gap, Mode, Recording, Severity, Snapshot, Transcript, counted,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -22,6 +24,8 @@ pub struct Report {
     pub gaps: Vec<Gap>,
     /// How often each kernel was launched.
     pub launches: BTreeMap<String, u64>,
+    /// The launches that filters left out, which are not among those.
+    pub launches_not_checked: BTreeMap<String, u64>,
     pub warp_instructions: u64,
     /// Whether a device ended its process.
     pub halted: bool,
@@ -59,9 +63,8 @@ impl Report {
                 self.add_gap(Gap::new("the device stopped the program and gave no reason"));
             }
         }
-        for (kernel, count) in launches {
-            *self.launches.entry(kernel).or_default() += count;
-        }
+        add_counts(&mut self.launches, launches);
+        add_counts(&mut self.launches_not_checked, transcript.launches_not_checked);
         self.warp_instructions += warp_instructions;
         self.halted |= halted;
         self.coverage.add(transcript.coverage);
@@ -91,7 +94,8 @@ impl Report {
         }
         other.gaps.into_iter().for_each(|gap| self.add_gap(gap));
         if !is_shard {
-            other.launches.into_iter().for_each(|(kernel, count)| *self.launches.entry(kernel).or_default() += count);
+            add_counts(&mut self.launches, other.launches);
+            add_counts(&mut self.launches_not_checked, other.launches_not_checked);
             self.warp_instructions += other.warp_instructions;
         }
         self.coverage.add(other.coverage);
@@ -105,7 +109,12 @@ impl Report {
     }
 
     pub fn kernels_not_run(&self) -> Vec<&String> {
-        self.coverage.kernels.iter().filter(|kernel| !self.launches.contains_key(*kernel)).collect()
+        let run: BTreeSet<&String> = self.kernels_run().collect();
+        self.coverage.kernels.iter().filter(|kernel| !run.contains(kernel)).collect()
+    }
+
+    pub fn kernels_run(&self) -> impl Iterator<Item = &String> {
+        self.launches.keys().chain(self.launches_not_checked.keys())
     }
 
     /// One cause gives one finding, however many processes and template instances show it.
@@ -158,8 +167,16 @@ impl Report {
             ],
             Mode::Run => &["all checks"],
         };
-        always.iter().map(|what| what.to_string()).chain(self.also_left_out.iter().cloned()).collect()
+        let filtered = match self.launches_not_checked.values().sum() {
+            0 => None,
+            count => Some(counted(count, "launch that filters left out", "launches that filters left out")),
+        };
+        always.iter().map(|what| what.to_string()).chain(filtered).chain(self.also_left_out.iter().cloned()).collect()
     }
+}
+
+fn add_counts(counts: &mut BTreeMap<String, u64>, more: BTreeMap<String, u64>) {
+    more.into_iter().for_each(|(kernel, count)| *counts.entry(kernel).or_default() += count);
 }
 
 impl Finding {

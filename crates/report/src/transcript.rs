@@ -11,6 +11,7 @@ pub struct Transcript {
     pub(crate) withheld: Vec<Finding>,
     pub(crate) gaps: Vec<Gap>,
     pub(crate) launches: BTreeMap<String, u64>,
+    pub(crate) launches_not_checked: BTreeMap<String, u64>,
     /// The kernels whose launches have started and not ended.
     pub(crate) running: Vec<String>,
     pub(crate) warp_instructions: u64,
@@ -29,6 +30,10 @@ impl Transcript {
         match event {
             Event::LaunchStarted { kernel } => {
                 *self.launches.entry(kernel.clone()).or_default() += 1;
+                self.running.push(kernel);
+            }
+            Event::UncheckedLaunchStarted { kernel } => {
+                *self.launches_not_checked.entry(kernel.clone()).or_default() += 1;
                 self.running.push(kernel);
             }
             Event::LaunchEnded { warp_instructions } => {

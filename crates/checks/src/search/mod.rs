@@ -46,11 +46,19 @@ pub(crate) struct Searcher {
     launches: u64,
     /// By mangled name, how many of a kernel's launches have been searched.
     searched: FxHashMap<String, u32>,
+    /// By fingerprint, how many launches a filter has left out.
+    passed_over: FxHashMap<u32, u64>,
 }
 
 impl Searcher {
     pub fn new(search: Search) -> Searcher {
-        Searcher { search, start: Instant::now(), launches: 0, searched: FxHashMap::default() }
+        Searcher {
+            search,
+            start: Instant::now(),
+            launches: 0,
+            searched: FxHashMap::default(),
+            passed_over: FxHashMap::default(),
+        }
     }
 
     /// Whether the launch must run for its sake, even if it only repeats another.
@@ -107,10 +115,14 @@ impl Searcher {
         }
     }
 
+    pub fn pass_over(&mut self, name: LaunchName) {
+        *self.passed_over.entry(name.fingerprint).or_default() += 1;
+    }
+
     fn admits(&mut self, kernel: &Kernel, name: LaunchName) -> bool {
         let (of_shape, of_kernel) =
             if matches!(self.search, Search::Explore(_)) { EXPLORED_LAUNCHES } else { HOSTILE_LAUNCHES };
-        name.ordinal <= of_shape && {
+        name.ordinal <= of_shape + self.passed_over.get(&name.fingerprint).unwrap_or(&0) && {
             let searched = self.searched.entry(kernel.name.clone()).or_default();
             *searched += 1;
             *searched <= of_kernel

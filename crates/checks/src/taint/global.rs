@@ -4,7 +4,8 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
-use machine::{Active, Allocation, AllocationId, Executable, Position, lanes};
+use ir::{Kernel, Op};
+use machine::{Active, Allocation, AllocationId, Executable, Memory, Position, lanes};
 use report::Severity;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -66,6 +67,18 @@ impl GlobalTaint {
 
     pub fn forget(&mut self, id: AllocationId) {
         *grown(&mut self.shadows, id.0 as usize) = None;
+    }
+
+    /// After a launch that nothing watched: whatever it touched, it may have written.
+    pub fn trust(&mut self, kernel: &Kernel, touched: &[AllocationId], memory: &Memory) {
+        if kernel.code.iter().any(|instruction| matches!(instruction.op, Op::Free(_))) {
+            for (id, shadow) in (0..).map(AllocationId).zip(&mut self.shadows) {
+                shadow.take_if(|shadow| memory.get(id).is_none_or(|live| live.size as usize != shadow.size()));
+            }
+        }
+        for allocation in touched.iter().filter_map(|id| memory.get(*id)) {
+            self.define(allocation, 0..allocation.size as usize);
+        }
     }
 
     pub(super) fn origin(&mut self, scene: Scene, origin: Origin) -> u32 {

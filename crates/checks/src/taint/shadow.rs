@@ -39,6 +39,10 @@ impl Shadow {
         Shadow { size, pages: Vec::new(), doubtful_pages: size.div_ceil(PAGE_BYTES) }
     }
 
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
     #[inline(always)]
     pub fn is_all_defined(&self) -> bool {
         self.doubtful_pages == 0

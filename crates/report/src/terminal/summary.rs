@@ -17,6 +17,9 @@ pub fn closing_lines(report: &Report, terminal: &Terminal) -> Vec<String> {
         lines.push(format!("not shown: {findings}; `--print-limit 0` shows all\n"));
     }
     if report.mode == Mode::Check {
+        let filtered = report.launches_not_checked.iter();
+        let filtered = filtered.map(|(kernel, count)| format!("{count} of `{}`", printable(&short(kernel))));
+        lines.extend(listed("launches that filters left out", filtered.collect()));
         if !report.launches.is_empty() {
             let kernels = report.kernels_not_run().into_iter().map(|kernel| format!("`{}`", printable(&short(kernel))));
             lines.extend(listed("kernels that never ran", distinct(kernels)));
