@@ -8,7 +8,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use report::Mode;
 
 use crate::compile::Architecture;
-use crate::{build, filter, fix, kernel, merge, options, scan};
+use crate::{accept, build, filter, fix, kernel, merge, options, scan};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -65,6 +65,8 @@ pub enum Command {
     /// Install or find the CUDA compiler
     #[command(subcommand)]
     Toolchain(ToolchainCommand),
+    /// Print a script that makes a shell complete commands and options
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Subcommand)]
@@ -95,6 +97,8 @@ pub struct Job {
     pub judging: options::Judging,
     #[command(flatten, next_help_heading = "Filters, for `check` and `explore`")]
     pub filters: filter::Options,
+    #[command(flatten, next_help_heading = "Known findings, for `check` and `explore`")]
+    pub accepting: accept::Options,
     #[command(flatten, next_help_heading = "Source files")]
     pub compiler: Compiler,
     #[command(flatten, next_help_heading = "One kernel in a .ptx or .sass file")]
@@ -119,6 +123,15 @@ pub struct Output {
     /// Also write a page to FILE that shows the source and the lanes, step by step
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
+    /// Also write the findings to FILE as SARIF 2.1.0, for code scanning
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
+    /// Also write them to FILE as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Paths in those and in baselines start here [default: the root of the Git checkout, or the current folder]
+    #[arg(long, value_name = "FOLDER")]
+    pub source_root: Option<PathBuf>,
     /// Show at most N findings; 0 shows all
     #[arg(long, value_name = "N", default_value_t = 100)]
     pub print_limit: usize,
@@ -173,6 +186,12 @@ pub fn parse(mut line: impl Iterator<Item = OsString>) -> Result<Command, Usage>
     Ok(command)
 }
 
+pub fn completions(shell: clap_complete::Shell) -> Vec<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "warpcheck", &mut script);
+    script
+}
+
 impl Output {
     /// The files that a refused command line names.
     fn salvaged(options: &[OsString]) -> Output {
@@ -181,6 +200,7 @@ impl Output {
             let joined = || options.iter().find_map(|word| word.to_str()?.strip_prefix(flag)?.strip_prefix('='));
             apart.filter(|path| !path.starts_with('-')).or_else(joined).map(PathBuf::from)
         };
-        Output { json: path("--json"), html: path("--html"), ..Output::default() }
+        let [json, html, sarif, junit] = ["--json", "--html", "--sarif", "--junit"].map(path);
+        Output { json, html, sarif, junit, ..Output::default() }
     }
 }

@@ -1,10 +1,12 @@
 //! `check`, `explore` and `run`: one run of the target, and what the program's own check says of other schedules.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use device::{Record, Scheduling, Search, Settings, Token};
 use report::{Finding, Gap, Kind, Mode, Report, Severity, Verdict, Witness};
 
+use crate::accept::Acceptance;
 use crate::arguments::Job;
 use crate::error::Result;
 use crate::program::Ending;
@@ -15,14 +17,15 @@ const RERUNS: usize = 24;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Returns the program's exit status.
-pub fn perform(job: &Job, search: Search, report: &mut Report) -> Result<u8> {
+pub fn perform(job: &Job, search: Search, acceptance: &Arc<Acceptance>, report: &mut Report) -> Result<u8> {
     let mut subject = Subject::of(job, false)?;
     let mut settings = job.schedule.settings(report.mode, subject.usual_model())?;
     settings.filter = job.filters.filter();
     // Other schedules are measured against the default one.
     settings.search = if settings.scheduling.token.is_some() { Search::None } else { search };
     settings.record = job.output.html.as_ref().map(|_| Record::Findings);
-    let ending = subject.run(&settings, job.judging.filter(), report);
+    let (wanted, known) = (job.judging.filter(), acceptance.clone());
+    let ending = subject.run(&settings, move |finding| wanted(finding) && !known.may_accept(finding), report);
     let outcome = ending.and_then(|ending| {
         if report.mode == Mode::Check && ending.lost_its_reader() {
             return Err(Gap::new("the program was stopped because its output was closed")
@@ -39,6 +42,8 @@ pub fn perform(job: &Job, search: Search, report: &mut Report) -> Result<u8> {
                 is_repeatable: None,
             }
             .sit(report)?;
+            // A known fault must not explain a new failure away.
+            acceptance.sift(report);
             judge_ending(&ending, report);
         }
         Ok(ending.code())
@@ -60,11 +65,13 @@ pub fn perform(job: &Job, search: Search, report: &mut Report) -> Result<u8> {
 }
 
 /// An option that came to nothing would let its user believe what was not tested.
-fn vet_options(settings: &Settings, report: &Report) -> Result<()> {
+fn vet_options(settings: &Settings, report: &mut Report) -> Result<()> {
     if settings.scheduling.token.as_ref().is_some_and(|token| token.launch.is_some())
         && !report.schedule_applied
-        && !report.halted
+        && (!report.halted || report.gaps.is_empty())
     {
+        // They come of the default schedule, and would be taken for what the token shows.
+        report.findings.clear();
         return Err(Gap::new("the schedule is for a launch that this run did not make")
             .with_help("replay a token on the program that it came from, with the same flags and input"));
     }
@@ -82,7 +89,7 @@ fn vet_options(settings: &Settings, report: &Report) -> Result<()> {
 
 /// A failure counts against the program only when nothing else explains it.
 fn judge_ending(ending: &Ending, report: &mut Report) {
-    if report.verdict() == Verdict::Faulty || !report.gaps.is_empty() {
+    if report.verdict() == Verdict::Faulty || report.halted || !report.gaps.is_empty() {
         return;
     }
     if report.launches.is_empty() && !report.launches_not_checked.is_empty() {

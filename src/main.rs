@@ -1,5 +1,6 @@
 //! The `warpcheck` executable: from a command line to a report and an exit status.
 
+mod accept;
 mod arguments;
 mod audit;
 mod build;
@@ -26,13 +27,15 @@ mod subject;
 mod target;
 mod toolchain;
 
-use std::env;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::{env, iter};
 
 use device::Search;
-use report::{Mode, Report, Verdict};
+use report::{Gap, Mode, Report, Verdict};
 
+use accept::Acceptance;
 use arguments::{Command, Job, Output, ToolchainCommand};
 use error::{Context, Result};
 use output::{Files, say, terminal};
@@ -57,12 +60,11 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<u8> {
     match command {
         Command::Check(job) => checked(&job, Search::Hostile),
-        Command::Run(job) => unchecked(&job, |report| check::perform(&job, Search::None, report)),
+        Command::Run(job) => unchecked(&job, |report| check::perform(&job, Search::None, &Arc::default(), report)),
         Command::Explore { job, options } => checked(&job, Search::Explore(options.exploring())),
         Command::Compare(job) => unchecked(&job, |report| compare::perform(&job, report).and(Ok(CLEAN))),
-        Command::Merge(options) => {
-            merge::read(&options).and_then(|report| reported(&options.output, report, |_| Ok(CLEAN)))
-        }
+        Command::Merge(options) => merge::read(&options)
+            .and_then(|report| judged(&options.output, &options.accepting, report, |_, _| Ok(CLEAN))),
         Command::Scan(options) => scan::perform(&options),
         Command::Fix(options) => fix::perform(&options),
         Command::Explain(options) => explain::perform(&options).and(Ok(CLEAN)),
@@ -70,6 +72,10 @@ fn execute(command: Command) -> Result<u8> {
         Command::Nvcc(call) => build::wrapper::run(call),
         Command::Audit(options) => audit::run(&options),
         Command::Toolchain(command) => manage_toolchain(command),
+        Command::Completions { shell } => io::stdout()
+            .write_all(&arguments::completions(shell))
+            .context(|| "cannot print the script".into())
+            .and(Ok(CLEAN)),
     }
 }
 
@@ -93,14 +99,35 @@ fn reported(output: &Output, mut report: Report, work: impl FnOnce(&mut Report) 
     })
 }
 
+/// The same for the commands whose findings may be accepted.
+fn judged(
+    output: &Output,
+    accepting: &accept::Options,
+    report: Report,
+    work: impl FnOnce(&Arc<Acceptance>, &mut Report) -> Result<u8>,
+) -> Result<u8> {
+    reported(output, report, |report| {
+        let acceptance = Arc::new(accepting.read(output.repository()?)?);
+        let status = work(&acceptance, report).unwrap_or_else(|gap| {
+            report.add_gap(gap);
+            NO_VERDICT
+        });
+        acceptance.finish(report, iter::empty());
+        Ok(status)
+    })
+}
+
 fn checked(job: &Job, search: Search) -> Result<u8> {
-    reported(&job.output, Report::new(Mode::Check), |report| check::perform(job, search, report))
+    judged(&job.output, &job.accepting, Report::new(Mode::Check), |acceptance, report| {
+        check::perform(job, search, acceptance, report)
+    })
 }
 
 fn unchecked(job: &Job, work: impl FnOnce(&mut Report) -> Result<u8>) -> Result<u8> {
-    reported(&job.output, Report::new(Mode::Run), |report| match job.filters.filter().is_empty() {
+    let is_plain = job.filters.filter().is_empty() && job.accepting.is_empty() && !job.output.is_for_ci();
+    reported(&job.output, Report::new(Mode::Run), |report| match is_plain {
         true => work(report),
-        false => Err(report::Gap::new("filters apply only to `check` and `explore`: this command checks no launch")),
+        false => Err(Gap::new("filters, baselines, SARIF and JUnit apply only to `check` and `explore`")),
     })
 }
 
@@ -126,7 +153,7 @@ fn refuse(usage: arguments::Usage) -> Result<u8> {
     }
     if let Some((mode, output)) = usage.report {
         let mut report = Report::new(mode);
-        report.add_gap(report::Gap::new(usage.error.to_string().trim_start_matches("error: ").trim_end()));
+        report.add_gap(Gap::new(usage.error.to_string().trim_start_matches("error: ").trim_end()));
         Files::create(&output)?.write(&report, || report.to_json())?;
     }
     Ok(NO_VERDICT)

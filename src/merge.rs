@@ -16,6 +16,8 @@ pub struct Options {
     reports: Vec<PathBuf>,
     #[command(flatten)]
     pub output: Output,
+    #[command(flatten, next_help_heading = "Known findings")]
+    pub accepting: crate::accept::Options,
 }
 
 /// All are read before any is written, so the result may take the place of one.

@@ -4,16 +4,21 @@ use std::env;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
-use report::{Report, Terminal};
+use report::{Report, Repository, Terminal};
 
 use crate::arguments::Output;
 use crate::error::{Context, Result};
 use crate::replace::Replaceable;
 
+pub const CONFIGURATION: &str = "warpcheck.toml";
+
 /// They are tried before the work, so that a bad path costs no run.
 pub struct Files<'a> {
     json: Destination<'a>,
     html: Destination<'a>,
+    sarif: Destination<'a>,
+    junit: Destination<'a>,
+    repository: Repository,
 }
 
 impl Files<'_> {
@@ -21,12 +26,17 @@ impl Files<'_> {
         Ok(Files {
             json: Destination::create(output.json.as_deref())?,
             html: Destination::create(output.html.as_deref())?,
+            sarif: Destination::create(output.sarif.as_deref())?,
+            junit: Destination::create(output.junit.as_deref())?,
+            repository: output.repository()?,
         })
     }
 
     /// Each command has JSON of its own.
     pub fn write(self, report: &Report, json: impl FnOnce() -> String) -> Result<()> {
         self.json.write(json)?;
+        self.sarif.write(|| report.to_sarif(&self.repository, crate::explain::rule))?;
+        self.junit.write(|| report.to_junit(&self.repository))?;
         self.html.write(|| report.to_html(&terminal().folder))
     }
 }
@@ -50,6 +60,21 @@ fn cannot_write(path: &Path) -> String {
 }
 
 impl Output {
+    /// Whether a format is asked for that holds only findings.
+    pub fn is_for_ci(&self) -> bool {
+        self.sarif.is_some() || self.junit.is_some()
+    }
+
+    pub fn repository(&self) -> Result<Repository> {
+        let here = terminal().folder;
+        let holding = |name| here.ancestors().find(|folder| folder.join(name).exists());
+        let root = match &self.source_root {
+            Some(root) => root.canonicalize().context(|| format!("cannot find the folder `{}`", root.display()))?,
+            None => holding(".git").or_else(|| holding(CONFIGURATION)).unwrap_or(&here).into(),
+        };
+        Ok(Repository { root, here })
+    }
+
     pub fn terminal(&self) -> Terminal {
         Terminal { print_limit: if self.print_limit == 0 { usize::MAX } else { self.print_limit }, ..terminal() }
     }

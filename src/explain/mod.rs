@@ -65,6 +65,12 @@ pub fn perform(options: &Options) -> Result<()> {
     }
 }
 
+/// A kind's headline, and after an empty line its rule.
+pub fn rule(kind: report::Kind) -> &'static str {
+    let (_, lesson) = LESSONS.iter().find(|(name, _)| *name == kind.name()).expect("every kind has a lesson");
+    lesson.split_once("---\n").expect("a lesson has a program").0
+}
+
 fn list() -> String {
     let line = |(kind, lesson): &(&str, &str)| format!("{kind:21}{}\n", lesson.lines().next().unwrap_or_default());
     LESSONS.iter().map(line).collect::<String>()

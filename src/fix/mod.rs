@@ -48,8 +48,8 @@ pub struct Options {
 }
 
 pub fn perform(options: &Options) -> Result<u8> {
-    if options.output.html.is_some() {
-        return Err(report::Gap::new("`fix` writes no page").with_help("use `--html` with `check` or `scan`"));
+    if options.output.html.is_some() || options.output.is_for_ci() {
+        return Err(report::Gap::new("`fix` writes no page, SARIF or JUnit").with_help("`check` and `scan` do"));
     }
     let reports = Files::create(&options.output)?;
     crate::interrupt::set_timeout(options.timeout);

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use migrate::scan::Survey;
-use report::{Gap, Report, Severity};
+use report::{Gap, Mode, Report, Severity};
 
+use crate::accept::{self, Acceptance};
 use crate::arguments::{Compiler, Output};
 use crate::error::{Context, Result};
 use crate::output::Files;
@@ -27,13 +28,19 @@ pub struct Options {
     output: Output,
     #[command(flatten)]
     compiler: Compiler,
+    #[command(flatten, next_help_heading = "Known findings")]
+    accepting: accept::Options,
 }
 
 pub fn perform(options: &Options) -> Result<u8> {
     // Read first, since the new report may take its place.
     let run = options.report.as_deref().map(read_report).transpose();
     let files = Files::create(&options.output)?;
-    let survey = run.and_then(|run| survey(options, run)).unwrap_or_else(|gap| Survey::new(&[], vec![gap]));
+    let survey = options
+        .accepting
+        .read(options.output.repository()?)
+        .and_then(|acceptance| Ok(sifted(survey(options, run?)?, &acceptance)));
+    let survey = survey.unwrap_or_else(|gap| Survey::new(&[], vec![gap]));
     say(&survey.render(&options.output.terminal()));
     files.write(&survey.report(), || survey.to_json())?;
     Ok(match () {
@@ -57,11 +64,21 @@ fn survey(options: &Options, run: Option<Report>) -> Result<Survey> {
     Ok(survey)
 }
 
+fn sifted(mut survey: Survey, acceptance: &Acceptance) -> Survey {
+    survey.groups.iter_mut().for_each(|group| acceptance.quote(&mut group.finding));
+    let findings = survey.groups.iter().map(|group| group.finding.clone()).collect();
+    let mut report = Report { findings, gaps: survey.gaps, ..Report::new(Mode::Run) };
+    acceptance.finish(&mut report, survey.kernels.keys().cloned());
+    let Report { suppressions, gaps, .. } = report;
+    survey.groups.retain(|group| suppressions.findings.iter().all(|suppressed| suppressed.finding != group.finding));
+    Survey { suppressions, gaps, ..survey }
+}
+
 fn read_report(path: &Path) -> Result<Report> {
     let text = crate::input::read_text(path).context(|| format!("cannot read `{}`", path.display()))?;
     let report = Report::from_json(&text).context(|| format!("`{}` is not a report of `check`", path.display()))?;
     match report.mode {
-        report::Mode::Check => Ok(report),
+        Mode::Check => Ok(report),
         _ => Err(Gap::new(format!("`{}` is the report of a run with no checks", path.display()))
             .with_help("make it with `warpcheck check --json FILE`")),
     }

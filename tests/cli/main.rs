@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod accepting;
 mod actor;
 mod bad_input;
 mod builds;
@@ -10,8 +11,11 @@ mod disk;
 mod endings;
 mod excess;
 mod explain;
+mod filters;
+mod formats;
 mod limits;
 mod lone_kernel;
+mod manual;
 mod processes;
 mod saved_files;
 mod schedules;

@@ -1,6 +1,8 @@
 //! Runs the `warpcheck` executable as a user would. Every integration test shares this.
 #![allow(dead_code, reason = "each test crate uses its own part")]
 
+pub mod manual;
+
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};

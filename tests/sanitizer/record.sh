@@ -4,6 +4,7 @@
 #   record.sh build FOLDER
 #   record.sh run FOLDER
 #   record.sh tabulate FOLDER > recording.txt
+#   record.sh count recording.txt            the table in docs/compute-sanitizer.md
 set -euo pipefail
 programs=$(dirname "$0")/../programs step=$1 folder=$2
 gpu=${GPU:-90} seconds=20 tools=(alone memcheck racecheck synccheck initcheck)
@@ -54,4 +55,10 @@ case $step in
       for tool in "${tools[@]}"; do printf ' %-7s' "$(result "$tool" "$name")"; done
       echo
     done | sed 's/ *$//' ;;
+  count)
+    echo "label programs go-wrong-alone errors only-warnings"
+    grep -v '^#' "$folder" | while read -r name results; do
+      echo "$(sed -n 's|^// expect: \([a-z-]*\).*|\1|p' "$programs/$name.cu") $results"
+    done | awk '{ all[$1]++; wrong[$1] += $2 != "passes"; if (/ error/) errors[$1]++; else if (/ warning/) warnings[$1]++ }
+      END { for (label in all) print label, all[label], wrong[label], errors[label] + 0, warnings[label] + 0 }' | sort ;;
 esac

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ir::Kernel;
 pub use ir::demangle;
 use machine::{Executable, Launch, Mask, Model, Place, Position, WARP_SIZE, WarpId, first_lane, lanes};
-use report::{Frame, Gap, Lanes, Site};
+use report::{Frame, Gap, Lanes, Site, short};
 use rustc_hash::FxHashMap;
 
 /// Deep recursion would otherwise make a report of thousands of frames.
@@ -44,7 +44,11 @@ impl<'a> Scene<'a> {
         let site = gap.position.map(|position| Box::new(self.site(position, "reached here")));
         let help =
             "keep the program from reaching this, for example by running only its other tests, to check the rest";
-        Gap { message: format!("{}, in kernel `{}`", gap.message, self.kernel_name()), site, help: Some(help.into()) }
+        Gap {
+            message: format!("{}, in kernel `{}`", gap.message, short(&self.kernel_name())),
+            site,
+            help: Some(help.into()),
+        }
     }
 
     /// "block 3", or "block (1, 2, 0)".

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Comparison, Coverage, Exploration, Finding, Gap, Line, Mode, Report, Verdict};
+use crate::{Comparison, Coverage, Exploration, Finding, Gap, Kind, Line, Mode, Report, Suppressions, Verdict};
 
 const SCHEMA: u32 = 1;
 
@@ -14,7 +15,10 @@ struct Document {
     mode: Mode,
     verdict: Verdict,
     findings: Vec<Finding>,
+    #[serde(flatten)]
+    suppressions: Suppressions,
     gaps: Vec<Gap>,
+    halted: Option<bool>,
     left_out: Vec<String>,
     launches: BTreeMap<String, u64>,
     #[serde(default)]
@@ -40,7 +44,9 @@ impl Report {
             mode: self.mode,
             verdict: self.verdict(),
             findings: self.findings.clone(),
+            suppressions: self.suppressions.clone(),
             gaps: self.gaps.clone(),
+            halted: Some(self.halted),
             left_out: self.left_out(),
             launches: self.launches.clone(),
             launches_not_checked: self.launches_not_checked.clone(),
@@ -58,14 +64,13 @@ impl Report {
 
     /// The error says why `text` is no report.
     pub fn from_json(text: &str) -> Result<Report, String> {
-        let document: Document =
-            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())?;
-        if document.schema != SCHEMA {
-            return Err(format!("it has schema {}, and this warpcheck knows only {SCHEMA}", document.schema));
-        }
+        let document: Document = parse(text, SCHEMA)?;
+        let stops = |finding: &Finding| finding.kind == Kind::Deadlock && finding.witness.is_none();
         let mut report = Report {
             mode: document.mode,
+            halted: document.halted.unwrap_or_else(|| document.findings.iter().any(stops)),
             findings: document.findings,
+            suppressions: document.suppressions,
             gaps: document.gaps,
             launches: document.launches,
             launches_not_checked: document.launches_not_checked,
@@ -84,5 +89,18 @@ impl Report {
         let implied = report.left_out();
         report.also_left_out.extend(document.left_out.into_iter().filter(|what| !implied.contains(what)));
         Ok(report)
+    }
+}
+
+/// The schema is read first, since a document of another one may have any shape.
+pub(crate) fn parse<T: DeserializeOwned>(text: &str, known: u32) -> Result<T, String> {
+    #[derive(Deserialize)]
+    struct Head {
+        schema: u32,
+    }
+    let text = text.trim_start_matches('\u{feff}');
+    match serde_json::from_str(text).map_err(|error| error.to_string())? {
+        Head { schema } if schema == known => serde_json::from_str(text).map_err(|error| error.to_string()),
+        Head { schema } => Err(format!("it has schema {schema}, and this warpcheck knows only {known}")),
     }
 }

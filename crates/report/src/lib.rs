@@ -1,5 +1,6 @@
 //! Findings as data, and their renderers.
 
+mod baseline;
 mod comparison;
 mod coverage;
 mod event;
@@ -7,12 +8,17 @@ mod exploration;
 mod finding;
 mod html;
 mod json;
+mod junit;
 pub mod recording;
 mod report;
+mod repository;
+mod sarif;
 mod site;
+mod suppression;
 mod terminal;
 mod transcript;
 
+pub use baseline::{Baseline, Known};
 pub use comparison::{Comparison, Parting, Run, Snapshot};
 pub use coverage::{Coverage, Line};
 pub use event::{Event, Gap, Mode};
@@ -20,8 +26,11 @@ pub use exploration::{Exploration, Outcome};
 pub use finding::{DEADLOCK_OF_LANES, Finding, Kind, Severity, Witness};
 pub use recording::Recording;
 pub use report::{Report, Verdict};
+pub use repository::Repository;
 pub use site::{Frame, Lanes, Site};
-pub use terminal::{Terminal, counted, printable};
+pub use suppression::{Means, Suppressed, Suppression, Suppressions};
+pub use terminal::source::Source;
+pub use terminal::{Terminal, counted, printable, short};
 pub use transcript::Transcript;
 
 /// The environment variable that gives a process its device's settings, as JSON.

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Comparison, Coverage, Exploration, Finding, Gap, Mode, Recording, Severity, Snapshot, Transcript, counted,
+    Comparison, Coverage, Exploration, Finding, Gap, Mode, Recording, Severity, Snapshot, Suppressions, Transcript,
+    counted, short,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +22,7 @@ pub struct Report {
     pub mode: Mode,
     /// Errors first; within a severity, in the order they were found.
     pub findings: Vec<Finding>,
+    pub suppressions: Suppressions,
     pub gaps: Vec<Gap>,
     /// How often each kernel was launched.
     pub launches: BTreeMap<String, u64>,
@@ -58,7 +60,7 @@ impl Report {
         gaps.into_iter().for_each(|gap| self.add_gap(gap));
         if !stop_is_explained {
             if let Some(kernel) = running.last() {
-                self.add_gap(Gap::new(format!("a launch of `{kernel}` was cut short")));
+                self.add_gap(Gap::new(format!("a launch of `{}` was cut short", short(kernel))));
             } else if halted {
                 self.add_gap(Gap::new("the device stopped the program and gave no reason"));
             }
@@ -92,6 +94,8 @@ impl Report {
             finding.count *= u64::from(!is_shard || !self.findings.iter().any(|known| known.has_same_cause(&finding)));
             self.add_finding(finding);
         }
+        self.suppressions.merge(other.suppressions);
+        self.halted |= other.halted;
         other.gaps.into_iter().for_each(|gap| self.add_gap(gap));
         if !is_shard {
             add_counts(&mut self.launches, other.launches);
@@ -184,7 +188,7 @@ impl Finding {
         self.severity == Severity::Error
     }
 
-    fn has_same_cause(&self, other: &Finding) -> bool {
+    pub(crate) fn has_same_cause(&self, other: &Finding) -> bool {
         (self.kind, self.severity) == (other.kind, other.severity)
             && self.lines() == other.lines()
             && (!self.sites.is_empty() || self.message == other.message)

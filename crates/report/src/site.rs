@@ -25,6 +25,9 @@ pub struct Site {
     pub chain: Vec<Frame>,
     /// The PTX instruction, for when the source cannot be shown.
     pub instruction: String,
+    /// The code on its line, less comments, by which a baseline knows it. The device leaves this out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     /// Who was seen here first, if a run saw it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lanes: Option<Box<Lanes>>,
@@ -64,7 +67,7 @@ impl Site {
     /// Picks the frame to point at from `chain`, which is innermost first.
     pub fn new(chain: Vec<Frame>, instruction: String, label: String) -> Site {
         let frame = chain.iter().find(|frame| frame.is_users()).or(chain.first()).cloned().unwrap_or_default();
-        Site { frame, label, chain, instruction, lanes: None }
+        Site { frame, label, chain, instruction, source: None, lanes: None }
     }
 
     pub fn by(self, lanes: Lanes) -> Site {

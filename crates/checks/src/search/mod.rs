@@ -27,7 +27,7 @@ pub(crate) use journal::Journal;
 use judge::Judge;
 pub(crate) use lab::{Baseline, Lab, Trial};
 use machine::Memory;
-use report::Event;
+use report::{Event, short};
 use rustc_hash::FxHashMap;
 pub(crate) use token::LaunchName;
 pub use token::Token;
@@ -83,8 +83,10 @@ impl Searcher {
             .iter()
             .any(|instruction| matches!(instruction.op, Op::Malloc { .. } | Op::Free(_)))
         {
-            return findings
-                .send(Event::LeftOut(format!("other schedules of `{}`, which uses the heap", scene.kernel_name())));
+            return findings.send(Event::LeftOut(format!(
+                "other schedules of `{}`, which uses the heap",
+                short(&scene.kernel_name())
+            )));
         } else if let Search::Contrast(others) = &mut self.search {
             let lab = &mut Lab::new(baseline, memory, taint);
             let mut part = |(run, other): &(usize, _)| parting::find(lab, *run, other, self.launches);
@@ -100,8 +102,10 @@ impl Searcher {
         let is_wanted =
             (exploring.is_some() || is_sensitive && !judge.has_error) && self.admits(scene.kernel(), baseline.name);
         if exploring.is_some() && !is_wanted {
-            findings
-                .send(Event::LeftOut(format!("other schedules of the later launches of `{}`", scene.kernel_name())));
+            findings.send(Event::LeftOut(format!(
+                "other schedules of the later launches of `{}`",
+                short(&scene.kernel_name())
+            )));
         }
         if leads.is_empty() && !is_wanted {
             return;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use report::{Coverage, Finding, Gap, Kind, Line, Report, Severity, Site, Verdict};
+use report::{Coverage, Finding, Gap, Kind, Line, Report, Severity, Site, Suppressions, Verdict};
 use serde::Serialize;
 
 use super::{Habit, Scanned, Suspect};
@@ -35,6 +35,8 @@ pub struct Survey {
     /// Errors first, then by file and line.
     #[serde(rename = "findings")]
     pub groups: Vec<Group>,
+    #[serde(flatten)]
+    pub suppressions: Suppressions,
     /// The files that could not be read.
     pub gaps: Vec<Gap>,
     /// Each has its reason as its label.
@@ -94,6 +96,8 @@ impl Survey {
 
     /// Marks each group with what the check that made `report` saw of it.
     pub fn mark(&mut self, report: &Report) {
+        let suppressed = report.suppressions.findings.iter().map(|suppressed| &suppressed.finding);
+        let found: Vec<&Finding> = report.findings.iter().chain(suppressed).collect();
         for group in &mut self.groups {
             let ours = &group.finding;
             let confirms = |theirs: &Finding| {
@@ -102,7 +106,7 @@ impl Survey {
                     && theirs.sites.iter().any(|site| ours.sites.iter().any(|our| is_same_line(our, site)))
             };
             group.status = Some(match () {
-                () if report.findings.iter().any(confirms) => Status::Confirmed,
+                () if found.iter().copied().any(confirms) => Status::Confirmed,
                 () if group.kernels.iter().any(|kernel| has_run(report, kernel, &ours.sites)) => Status::Cleared,
                 () => Status::NeverReached,
             });

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use report::{Finding, Mode, Report, Severity, Terminal, counted, printable};
+use report::{Finding, Mode, Report, Severity, Terminal, counted, printable, short};
 
 use super::survey::{Group, Status, Survey};
 
@@ -22,7 +22,8 @@ impl Status {
 impl Survey {
     /// The suspects as findings, with no verdict.
     pub fn report(&self) -> Report {
-        Report { findings: self.groups.iter().map(shown).collect(), gaps: self.gaps.clone(), ..Report::new(Mode::Run) }
+        let (findings, suppressions) = (self.groups.iter().map(shown).collect(), self.suppressions.clone());
+        Report { findings, suppressions, gaps: self.gaps.clone(), ..Report::new(Mode::Run) }
     }
 
     pub fn render(&self, terminal: &Terminal) -> String {
@@ -91,7 +92,7 @@ fn shown(group: &Group) -> Finding {
     finding.sites.iter_mut().skip(2).for_each(|site| site.chain.clear());
     let others = finding.count - 1;
     let others = if others > 0 { format!(" and {}", counted(others, "other", "others")) } else { String::new() };
-    finding.notes.insert(0, format!("in kernel `{kernel}`{others}"));
+    finding.notes.insert(0, format!("in kernel `{}`{others}", short(&kernel)));
     if let Some(status) = group.status {
         finding.message += &format!(" ({})", status.name());
     }

@@ -59,7 +59,7 @@ impl Terminal {
         self.draw(group)
     }
 
-    fn finding(&self, finding: &Finding) -> String {
+    pub(crate) fn finding(&self, finding: &Finding) -> String {
         let level = match finding.severity {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
@@ -153,7 +153,7 @@ impl Terminal {
     pub(crate) fn chains(&self, sites: &[Site]) -> Vec<String> {
         let function = |frame: &Frame| match frame.function.as_str() {
             "" => String::new(),
-            name => format!(" in `{name}`"),
+            name => format!(" in `{}`", short(name)),
         };
         distinct(sites.iter().filter_map(|site| {
             let frames = site.chain.iter().filter(|frame| frame.is_users());
@@ -183,7 +183,7 @@ pub(crate) fn occurrence(finding: &Finding) -> Option<String> {
 }
 
 /// A long name without its template arguments. The JSON has them.
-pub(crate) fn short(kernel: &str) -> String {
+pub fn short(kernel: &str) -> String {
     match kernel.split_once('<') {
         Some((template, _)) if kernel.len() > LONGEST_NAME => {
             format!("{}<..>", template.rsplit("::").next().unwrap_or(template))

@@ -4,7 +4,7 @@ use anstyle::{AnsiColor, Style};
 
 use super::source::printable;
 use super::{Terminal, distinct, short};
-use crate::{Mode, Report, Severity, Verdict};
+use crate::{Means, Mode, Report, Severity, Suppressions, Verdict};
 
 /// The JSON has them all.
 const MOST_LISTED: usize = 5;
@@ -16,6 +16,7 @@ pub fn closing_lines(report: &Report, terminal: &Terminal) -> Vec<String> {
         let findings = counted(hidden as u64, "more finding", "more findings");
         lines.push(format!("not shown: {findings}; `--print-limit 0` shows all\n"));
     }
+    lines.extend(suppressions(report));
     if report.mode == Mode::Check {
         let filtered = report.launches_not_checked.iter();
         let filtered = filtered.map(|(kernel, count)| format!("{count} of `{}`", printable(&short(kernel))));
@@ -48,6 +49,23 @@ pub fn closing_lines(report: &Report, terminal: &Terminal) -> Vec<String> {
     lines
 }
 
+fn suppressions(report: &Report) -> impl Iterator<Item = String> {
+    let Suppressions { findings, unused } = &report.suppressions;
+    let all_means =
+        [(Means::Comment, "comments"), (Means::Configuration, "the configuration"), (Means::Baseline, "the baseline")];
+    let counts = all_means.into_iter().filter_map(|(means, name)| {
+        let count = findings.iter().filter(|it| it.by.first().is_some_and(|by| by.means == means)).count() as u64;
+        (count > 0).then(|| format!("{} by {name}", counted(count, "finding", "findings")))
+    });
+    let (stale, unused): (Vec<_>, Vec<_>) = unused.iter().partition(|unused| unused.means == Means::Baseline);
+    let lists = [
+        listed("suppressed", counts.collect()),
+        listed("warning: unused suppressions", unused.iter().map(|it| printable(&it.place())).collect()),
+        listed("in the baseline, and not found", stale.iter().map(|it| printable(&it.reason)).collect()),
+    ];
+    lists.into_iter().flatten()
+}
+
 fn listed(title: &str, items: Vec<String>) -> Option<String> {
     let shown = items[..items.len().min(MOST_LISTED)].join(", ");
     let more =
@@ -71,6 +89,8 @@ fn verdict(report: &Report, colour: bool) -> String {
         let count = report.count(severity) as u64;
         tally.extend((count > 0).then(|| counted(count, one, many)));
     }
+    let suppressed = report.suppressions.findings.len();
+    tally.extend((suppressed > 0).then(|| format!("{suppressed} suppressed")));
     let launches = counted(report.launches.values().sum(), "launch", "launches");
     let kernels = counted(report.launches.len() as u64, "kernel", "kernels");
     let caveat = if report.gaps.is_empty() && !report.halted { "" } else { ", but the check did not finish" };

@@ -1,0 +1,163 @@
+//! Known findings, told by what their lines say and not by where they are. Users store these, so a schema's meaning
+//! must never change. A JSON report has the same fields, and serves as a baseline too.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{Finding, Kind, Means, Repository, Severity, Site, Suppressions, json};
+
+const SCHEMA: u32 = 1;
+
+#[derive(Clone, Debug, Default)]
+pub struct Baseline(pub Vec<Known>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Known {
+    kind: Kind,
+    severity: Severity,
+    /// It tells findings apart only if they have no site.
+    message: String,
+    /// One for each line.
+    sites: Vec<Landmark>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+struct Landmark {
+    file: String,
+    function: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<String>,
+    /// What stands in for source that is not at hand.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    instruction: String,
+    /// For the reports that quote no source.
+    #[serde(skip_serializing)]
+    line: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Document {
+    schema: u32,
+    findings: Vec<Known>,
+    #[serde(flatten, skip_serializing)]
+    suppressions: Suppressions,
+}
+
+impl Baseline {
+    /// In an order that moving code does not change.
+    pub fn to_json(&self) -> String {
+        let mut findings = self.0.clone();
+        findings.sort_by_cached_key(|known| (known.identity(), known.severity));
+        let document = Document { schema: SCHEMA, findings, suppressions: Suppressions::default() };
+        serde_json::to_string_pretty(&document).expect("every key is a string") + "\n"
+    }
+
+    /// The error says why `text` is no baseline.
+    pub fn from_json(text: &str) -> Result<Baseline, String> {
+        let Document { mut findings, suppressions, .. } = json::parse(text, SCHEMA)?;
+        let accepted = suppressions.findings.iter().filter(|suppressed| suppressed.is_by(Means::Baseline));
+        findings.extend(accepted.map(|suppressed| Known::with(&suppressed.finding, str::to_owned)));
+        findings.iter_mut().for_each(Known::keep_one_site_a_line);
+        Ok(Baseline(findings))
+    }
+}
+
+impl Known {
+    pub fn new(finding: &Finding, repository: &Repository) -> Known {
+        let mut known = Known::with(finding, |file| repository.name(file));
+        known.keep_one_site_a_line();
+        known
+    }
+
+    fn with(finding: &Finding, name: impl Fn(&str) -> String) -> Known {
+        let landmark = |site: &Site| Landmark {
+            file: name(&site.frame.file),
+            function: without_template_arguments(&site.frame.function),
+            source: site.source.clone(),
+            instruction: if site.source.is_none() { opcode(&site.instruction).into() } else { String::new() },
+            line: site.frame.line,
+        };
+        let sites = finding.sites.iter().map(landmark).collect();
+        Known { kind: finding.kind, severity: finding.severity, message: finding.message.clone(), sites }
+    }
+
+    fn keep_one_site_a_line(&mut self) {
+        self.sites.sort_by(|one, other| (&one.file, one.line).cmp(&(&other.file, other.line)));
+        self.sites.dedup_by(|one, other| one.line > 0 && (&one.file, one.line) == (&other.file, other.line));
+    }
+
+    /// Whether `found` is no graver than this, and has no line that this lacks.
+    pub fn covers(&self, found: &Known) -> bool {
+        if self.kind != found.kind || self.severity > found.severity {
+            return false;
+        }
+        let mut left: Vec<&Landmark> = self.sites.iter().collect();
+        let mut take = |site| left.iter().position(|known| known.is(site)).map(|at| left.swap_remove(at)).is_some();
+        match found.sites.is_empty() {
+            true => self.message == found.message,
+            false => found.sites.iter().all(&mut take),
+        }
+    }
+
+    /// The same, with nothing to spare.
+    pub fn is(&self, found: &Known) -> bool {
+        (self.severity, self.sites.len()) == (found.severity, found.sites.len()) && self.covers(found)
+    }
+
+    /// Such as "deadlock in a.cu".
+    pub fn summary(&self) -> String {
+        self.kind.name() + &self.sites.first().map_or(String::new(), |site| format!(" in {}", site.file))
+    }
+
+    pub(crate) fn fingerprint(&self) -> String {
+        format!("{:016x}", xxh3_64(self.identity().as_bytes()))
+    }
+
+    fn identity(&self) -> String {
+        let text = |site: &Landmark| {
+            let code = squeezed(site.source.as_deref().unwrap_or(&site.instruction));
+            format!("{}\n{}\n{code}\n", site.file, site.function)
+        };
+        let mut sites: Vec<String> = self.sites.iter().map(text).collect();
+        sites.sort();
+        (if sites.is_empty() { self.message.clone() } else { sites.concat() }) + &self.kind.name()
+    }
+}
+
+impl Landmark {
+    fn is(&self, found: &Landmark) -> bool {
+        // A report holds the absolute paths of the checkout that it was made in.
+        let known = Path::new(&self.file);
+        let is_same_file = self.file == found.file || known.is_absolute() && known.ends_with(&found.file);
+        is_same_file
+            && without_template_arguments(&self.function) == found.function
+            && match (&self.source, &found.source) {
+                (Some(known), Some(found)) => squeezed(known) == squeezed(found),
+                (None, Some(_)) => self.line == found.line,
+                (_, None) => opcode(&self.instruction) == found.instruction,
+            }
+    }
+}
+
+fn squeezed(code: &str) -> String {
+    code.split_whitespace().collect()
+}
+
+/// Registers are numbered anew by every edit.
+fn opcode(instruction: &str) -> &str {
+    instruction.split_whitespace().find(|word| !word.starts_with('@')).unwrap_or_default()
+}
+
+/// A finding stands for all of a template's instances, and is named after whichever ran first.
+fn without_template_arguments(name: &str) -> String {
+    let mut depth = 0;
+    let is_outside = |c: &char| {
+        let before = depth;
+        depth += i32::from(*c == '<') - i32::from(*c == '>' && depth > 0);
+        before == 0 && depth == 0
+    };
+    name.chars().filter(is_outside).collect()
+}
