@@ -113,7 +113,8 @@ mod tests {
 
     #[test]
     fn keys_test_the_mangled_name_and_add_up() {
-        for name in ["sum", "lib::sum", "lib::sum<int, 4>", LAUNCHES[0], "regex=^_ZN.{1,9}Li4", "kernel_substring=3sum"]
+        for name in
+            ["sum", "lib::sum", "lib::sum<int, 4>", LAUNCHES[0], "regex=^_ZN.{1,10}Li4", "kernel_substring=3sum"]
         {
             assert_eq!(admitted(&[name], &[], 0, 0), [0, 3], "{name}");
         }
