@@ -20,6 +20,7 @@ mod options;
 mod output;
 mod processes;
 mod program;
+mod progress;
 mod replace;
 mod scan;
 mod stubs;

@@ -1,5 +1,6 @@
 //! The options that say how kernels are scheduled and judged, and the device's settings that follow from them.
 
+use std::num::NonZero;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
@@ -27,6 +28,12 @@ pub struct Schedule {
     /// Give no verdict if a launch takes more warp instructions than this
     #[arg(long, value_name = "N")]
     max_steps: Option<u64>,
+    /// Give no verdict if a process that launches kernels comes to use more memory than this, such as 500M or 8G
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_memory: Option<u64>,
+    /// The most threads that a launch may use; the report is the same with any number [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZero<usize>>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -99,7 +106,8 @@ impl Schedule {
             (scheduling.model, scheduling.fallthrough_first) = (token.model, token.fallthrough_first);
         }
         let kernel_models = self.models.iter().filter_map(|(kernel, model)| Some((kernel.clone()?, *model))).collect();
-        Ok(Settings { scheduling, kernel_models, max_steps: self.max_steps, trace: self.trace, ..Settings::new(mode) })
+        let Schedule { max_steps, max_memory, threads, trace, .. } = *self;
+        Ok(Settings { scheduling, kernel_models, max_steps, max_memory, threads, trace, ..Settings::new(mode) })
     }
 }
 
@@ -151,6 +159,17 @@ pub fn duration(text: &str) -> Parsed<Duration> {
         (Ok(number @ 1..), "h") => time(number, 3600),
         _ => Err("expected a time such as 30s, 5m or 1h"),
     }
+}
+
+fn size(text: &str) -> Parsed<u64> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let shift = match text[digits.len()..].to_uppercase().as_str() {
+        "M" | "MB" | "MIB" => Some(20),
+        "G" | "GB" | "GIB" => Some(30),
+        _ => None,
+    };
+    let bytes = digits.parse::<NonZero<u32>>().ok().zip(shift).map(|(number, shift)| u64::from(number.get()) << shift);
+    bytes.ok_or("expected a whole number of mebibytes or gibibytes, such as 500M or 8G")
 }
 
 fn shard(text: &str) -> Parsed<(u32, u32)> {

@@ -11,7 +11,7 @@ use crate::arguments::Job;
 use crate::error::Result;
 use crate::program::{Ending, Program};
 use crate::target::Target;
-use crate::{compile, interrupt, kernel, say, terminal};
+use crate::{compile, interrupt, kernel, progress, say, terminal};
 
 /// Sees each event as it happens.
 pub type Announcer = Arc<dyn Fn(&Event) + Send + Sync>;
@@ -85,6 +85,11 @@ impl<'a> Subject<'a> {
     }
 
     fn start(&mut self, settings: &Settings, announce: Announcer, report: &mut Report) -> Result<Ending> {
+        let line = progress::Line::default();
+        let announce = Arc::new(move |event: &Event| {
+            line.follow(event);
+            announce(event);
+        });
         match &mut self.kind {
             Kind::Program(program) => program.run(settings, announce, report),
             Kind::Kernel(path, options) => {

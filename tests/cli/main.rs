@@ -15,6 +15,7 @@ mod filters;
 mod formats;
 mod limits;
 mod lone_kernel;
+mod long_launches;
 mod manual;
 mod processes;
 mod saved_files;

@@ -3,21 +3,24 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use machine::{Allocation, Executable, Fault, Launch, Memory, Outcome, Plan, Strategy, Traced, Unobserved};
+use machine::{Allocation, Executable, Fault, Launch, Memory, Outcome, Plan, Strategy, Traced};
 use report::{Event, Gap, Mode, Snapshot};
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::apart::{Apart, Attempt};
 use crate::coverage::Reach;
 use crate::describe::{Scene, demangle};
 use crate::findings::{Draft, Findings, Sink};
+use crate::meter::Meter;
 use crate::observer::AllChecks;
 use crate::record::Recorder;
 use crate::repeats::Repeats;
-use crate::search::{Baseline, LaunchName, Searcher};
+use crate::search::{Baseline, Journal, LaunchName, Searcher};
 use crate::settings::Settings;
 use crate::taint::GlobalTaint;
 use crate::trace::Tracer;
+use crate::unchecked::Unchecked;
 use crate::{bounds, deadlock, masks, traps};
 
 pub struct Checker {
@@ -33,6 +36,7 @@ pub struct Checker {
     recorder: Option<Recorder>,
     reach: Reach,
     repeats: Repeats,
+    apart: Apart,
     /// Whether the program has streams whose later work could run beside a launch.
     pub has_other_streams: bool,
 }
@@ -57,9 +61,10 @@ pub struct Checked {
 impl Checker {
     /// In [`Mode::Run`] it reports only the faults that stop a launch.
     pub fn new(settings: Settings, sink: Sink) -> Checker {
-        let (taint, names, launches, left_out, reach, repeats) = Default::default();
+        let (taint, names, launches, left_out, reach, repeats, apart) = Default::default();
         let (findings, searcher) = (Findings::new(sink), Searcher::new(settings.search.clone()));
         let recorder = Recorder::new(&settings, findings.sink());
+        let has_other_streams = false;
         Checker {
             settings,
             findings,
@@ -71,7 +76,8 @@ impl Checker {
             recorder,
             reach,
             repeats,
-            has_other_streams: false,
+            apart,
+            has_other_streams,
         }
     }
 
@@ -118,14 +124,15 @@ impl Checker {
                 Checked { end: Ok(None), output }
             }
             Err(before) => {
-                let outcome = self.run(executable, launch, name, memory);
+                let meter = Meter::start(self.findings.sink(), self.settings.max_memory);
+                let outcome = self.run(executable, launch, name, &meter, memory);
                 if is_left_out {
                     self.taint.trust(&executable.kernel, &outcome.touched, memory);
                 }
                 if !is_singled_out && !self.findings.saw_error && matches!(outcome.end, Ok(None)) {
                     self.repeats.remember(executable, launch, before, &outcome, memory, &mut self.taint);
                 }
-                let scene = Scene { executable, launch, model: Default::default(), names: &self.names };
+                let scene = Scene { executable, launch, model: Default::default(), names: &self.names, meter: &meter };
                 Checked { end: outcome.end.map_err(|gap| scene.gap(gap)), output: outcome.output }
             }
         };
@@ -140,10 +147,17 @@ impl Checker {
         checked
     }
 
-    fn run(&mut self, executable: &Arc<Executable>, launch: &Launch, name: LaunchName, memory: &mut Memory) -> Outcome {
+    fn run(
+        &mut self,
+        executable: &Arc<Executable>,
+        launch: &Launch,
+        name: LaunchName,
+        meter: &Meter,
+        memory: &mut Memory,
+    ) -> Outcome {
         let (settings, findings) = (&self.settings, &mut self.findings);
         let model = settings.model_of(&demangle(&executable.kernel.name));
-        let scene = Scene { executable, launch, model, names: &self.names };
+        let scene = Scene { executable, launch, model, names: &self.names, meter };
         let mut strategy = settings.scheduling.token.as_ref().and_then(|token| token.strategy(name));
         if strategy.is_some() {
             findings.send(Event::ScheduleApplied);
@@ -153,31 +167,35 @@ impl Checker {
         }
         let mut tracer = Tracer::new(scene, findings.sink());
         let mut trace = |step: &Traced| tracer.step(step);
+        let strategy = strategy.as_deref_mut().filter(|strategy| !strategy.is_spent());
         let plan = Plan {
-            model,
-            fallthrough_first: settings.scheduling.fallthrough_first,
-            strategy: strategy.as_deref_mut().map(|strategy| strategy as &mut dyn Strategy),
-            max_steps: settings.max_steps,
+            strategy: strategy.map(|strategy| strategy as &mut dyn Strategy),
             tracer: settings.trace.then_some(&mut trace),
+            ..settings.plan(model)
         };
 
         (findings.saw_error, findings.saw_race) = (false, false);
-        let (mut outcome, journal) = match settings.mode {
-            Mode::Run => (machine::launch(executable, launch, plan, memory, &mut Unobserved), None),
-            Mode::Check => {
-                let (outcome, journal) = AllChecks::new(scene, memory, findings, &mut self.taint).run(plan, memory);
-                (outcome, Some(journal))
-            }
+        let (mode, is_unattended) = (settings.mode, plan.strategy.is_none() && plan.tracer.is_none());
+        let attempt = is_unattended.then_some(Attempt { scene, settings, mode });
+        let (mut outcome, journal) = match attempt.and_then(|it| self.apart.attempt(it, memory, &mut self.taint)) {
+            Some(result) => result,
+            None if mode == Mode::Run => (
+                machine::launch(executable, launch, plan, memory, &mut Unchecked { scene, claims: None }),
+                Journal::default(),
+            ),
+            None => AllChecks::new(scene, memory, findings, &mut self.taint).run(plan, memory),
         };
+        self.apart.learn(scene, &outcome);
         // A token from a report names a launch that once ended with no help.
         if settings.scheduling.token.as_ref().is_none_or(|token| token.launch != Some(name)) {
             deadlock::allow_for_outsiders(scene, &mut outcome, memory, self.has_other_streams);
         }
+        meter.reruns_begin();
         if let Ok(Some(fault)) = &outcome.end {
             findings.add(explain(scene, fault));
         }
         findings.flush();
-        if let Some(journal) = journal {
+        if mode == Mode::Check {
             let baseline = Baseline {
                 scene,
                 name,
@@ -199,6 +217,9 @@ impl Checker {
                 .add(executable, &outcome.reached)
                 .into_iter()
                 .for_each(|coverage| findings.send(Event::Coverage(coverage)));
+        }
+        if let (Ok(None), Err(message)) = (&outcome.end, meter.weigh()) {
+            outcome.end = Err(machine::Gap { message, position: None });
         }
         // A program outlives a kernel that aborts.
         if matches!(outcome.end, Ok(None | Some(Fault::Assertion { .. } | Fault::Trap { .. }))) {

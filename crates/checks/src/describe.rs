@@ -8,6 +8,8 @@ use machine::{Executable, Launch, Mask, Model, Place, Position, WARP_SIZE, WarpI
 use report::{Frame, Gap, Lanes, Site, short};
 use rustc_hash::FxHashMap;
 
+use crate::meter::Meter;
+
 /// Deep recursion would otherwise make a report of thousands of frames.
 const MAX_FRAMES: usize = 64;
 
@@ -18,6 +20,7 @@ pub(crate) struct Scene<'a> {
     pub launch: &'a Launch,
     pub model: Model,
     pub names: &'a FxHashMap<u64, String>,
+    pub meter: &'a Meter,
 }
 
 impl<'a> Scene<'a> {

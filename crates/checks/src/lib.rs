@@ -2,6 +2,7 @@
 //!
 //! Each check has a file or a folder, whose header says how it works and what it can miss.
 
+mod apart;
 mod barriers;
 mod bounds;
 mod checker;
@@ -11,6 +12,7 @@ mod describe;
 mod filter;
 mod findings;
 mod masks;
+mod meter;
 mod observer;
 mod races;
 mod record;
@@ -20,6 +22,8 @@ mod settings;
 mod taint;
 mod trace;
 mod traps;
+mod unchecked;
+mod writable;
 
 pub use checker::{Checked, Checker};
 pub use describe::demangle;

@@ -5,9 +5,10 @@ use std::ops::ControlFlow;
 use ir::{Barrier, CollectiveKind, Copies, Fence};
 use machine::{
     Access, Active, AllocationId, AtomicEffect, BadAccess, BlockId, Gap, Group, Meeting, Memory, Observer, Outcome,
-    Plan, WarpId,
+    Plan, Position, Stretch, WarpId,
 };
 
+use crate::apart::Claims;
 use crate::barriers::Barriers;
 use crate::describe::Scene;
 use crate::findings::Findings;
@@ -26,6 +27,8 @@ pub(crate) struct AllChecks<'a> {
     taint: Taint<'a>,
     barriers: Barriers,
     journal: Journal,
+    /// Where blocks run apart, these keep the journal.
+    claims: Option<Claims<'a>>,
     bad_accesses: u32,
     in_lockstep: bool,
     /// The size of the place that the current atomic is in.
@@ -42,10 +45,17 @@ impl<'a> AllChecks<'a> {
             taint: Taint::new(scene, taint),
             barriers: Barriers::default(),
             journal: Journal::default(),
+            claims: None,
             bad_accesses: 0,
             in_lockstep: scene.model.has_stack(),
             place_size: 0,
         }
+    }
+
+    /// Leaves what blocks do to each other to `claims`.
+    pub fn apart(mut self, claims: Claims<'a>) -> Self {
+        (self.claims, self.races.is_apart) = (Some(claims), true);
+        self
     }
 
     /// Runs the launch. The journal can undo it.
@@ -75,6 +85,21 @@ impl Observer for AllChecks<'_> {
         self.races.block_finished(block);
         self.report_races();
         self.taint.block_finished(block);
+        match &mut self.claims {
+            Some(claims) if self.taint.has_tainted_global => claims.spoil(),
+            Some(claims) => claims.block_finished(),
+            None => {}
+        }
+    }
+
+    fn pulse(&mut self, block: u32) -> Result<(), String> {
+        self.claims.iter().try_for_each(Claims::pulse)?;
+        self.scene.meter.pulse(self.scene, block)
+    }
+
+    #[inline(always)]
+    fn passes_over(&mut self, warp: WarpId, start: Position, stretch: &Stretch) -> bool {
+        !self.in_lockstep && self.races.passes_over(warp, start, stretch) && self.taint.passes_over(warp, stretch)
     }
 
     #[inline(always)]
@@ -91,6 +116,9 @@ impl Observer for AllChecks<'_> {
     fn load(&mut self, active: &Active, access: &Access, memory: &[u8]) {
         self.races.load(active, access, memory);
         self.report_races();
+        if let Some(claims) = &mut self.claims {
+            claims.read(active, access);
+        }
         self.taint.load(active, access, memory.len(), self.findings);
     }
 
@@ -98,12 +126,19 @@ impl Observer for AllChecks<'_> {
     fn store(&mut self, active: &Active, access: &Access, memory: &[u8]) {
         self.races.store(active, access, memory);
         self.report_races();
-        self.journal.before_write(active.position.pc, access, memory, self.taint.global);
+        match &mut self.claims {
+            Some(claims) => claims.write(active, access, memory, self.taint.global),
+            None => self.journal.before_write(active.position.pc, access, memory, self.taint.global),
+        }
         self.taint.store(active, access, memory.len());
     }
 
     fn before_atomic(&mut self, active: &Active, access: &Access, memory: &[u8]) {
-        self.journal.before_write(active.position.pc, access, memory, self.taint.global);
+        let pc = active.position.pc;
+        match (&mut self.claims, self.scene.kernel()[pc].op.order()) {
+            (Some(claims), Some(order)) => claims.update(active, access, order, memory, self.taint.global),
+            _ => self.journal.before_write(pc, access, memory, self.taint.global),
+        }
         self.place_size = memory.len();
     }
 

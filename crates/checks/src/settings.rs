@@ -1,8 +1,9 @@
 //! What a device is asked to do with each launch.
 
+use std::num::NonZero;
 use std::time::Duration;
 
-use machine::Model;
+use machine::{Model, Plan};
 use report::Mode;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,10 @@ pub struct Settings {
     /// Which other schedules a checked launch is tried under.
     pub search: Search,
     pub max_steps: Option<u64>,
+    /// In bytes, for the whole process.
+    pub max_memory: Option<u64>,
+    /// The most that a launch may use; by default, one for each core.
+    pub threads: Option<NonZero<usize>>,
     /// Reports every step.
     pub trace: bool,
     /// Reports a digest of device memory after each launch.
@@ -90,6 +95,16 @@ impl Scheduling {
 impl Settings {
     pub fn new(mode: Mode) -> Settings {
         Settings { mode, ..Settings::default() }
+    }
+
+    /// The default schedule.
+    pub(crate) fn plan<'p>(&self, model: Model) -> Plan<'p> {
+        Plan {
+            model,
+            fallthrough_first: self.scheduling.fallthrough_first,
+            max_steps: self.max_steps,
+            ..Plan::default()
+        }
     }
 
     pub(crate) fn model_of(&self, kernel: &str) -> Model {

@@ -6,15 +6,16 @@ use ir::{Kernel, Pc, Reg};
 
 use crate::position::Paths;
 use crate::simd::InstructionSet;
-use crate::step::{Invariants, Step, decode};
+use crate::step::{Invariants, Readers, Step, decode};
 use crate::{Mask, Position, Registers};
 
 pub struct Executable {
     pub kernel: Kernel,
     pub(crate) steps: Vec<Step>,
     pub(crate) invariants: Invariants,
-    /// How many accesses each warp keeps.
-    pub(crate) kept_accesses: usize,
+    pub(crate) readers: Readers,
+    /// For each instruction, whether a branch leads there.
+    pub(crate) is_joined: Vec<bool>,
     pub(crate) instruction_set: InstructionSet,
     /// Kept across launches, so that a position can be explained long after it was seen.
     paths: Mutex<Paths>,
@@ -22,10 +23,10 @@ pub struct Executable {
 
 impl Executable {
     pub fn new(kernel: Kernel) -> Executable {
-        let invariants = Invariants::of(&kernel);
-        let (steps, kept_accesses) = decode(&kernel, &invariants);
-        let instruction_set = InstructionSet::available().pop().unwrap_or(InstructionSet::Portable);
-        Executable { kernel, steps, invariants, kept_accesses, instruction_set, paths: Mutex::default() }
+        let (invariants, readers, is_joined) = (Invariants::of(&kernel), Readers::of(&kernel), joins(&kernel));
+        let steps = decode(&kernel, &invariants, &is_joined);
+        let instruction_set = InstructionSet::chosen();
+        Executable { kernel, steps, invariants, readers, is_joined, instruction_set, paths: Mutex::default() }
     }
 
     /// The instruction at `position`, then the calls that led there, innermost first.
@@ -47,4 +48,13 @@ impl Executable {
     pub(crate) fn paths(&self) -> MutexGuard<'_, Paths> {
         self.paths.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn joins(kernel: &Kernel) -> Vec<bool> {
+    let mut is_joined = vec![false; kernel.code.len() + 1];
+    for (pc, instruction) in (0..).map(Pc).zip(&kernel.code) {
+        let targets = instruction.successors(pc).into_iter().filter(|next| *next != pc.next());
+        targets.for_each(|target| is_joined[target.index()] = true);
+    }
+    is_joined
 }

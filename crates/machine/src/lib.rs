@@ -17,10 +17,12 @@ mod step;
 
 pub use executable::Executable;
 pub use launch::Launch;
-pub use memory::{Access, Allocation, AllocationId, Half, Memory, Place, Shape, is_device_address, read_le};
+pub use memory::{
+    Access, Allocation, AllocationId, Half, Memory, Place, Shape, Span, bytes_of_words, is_device_address, read_le,
+};
 pub use observer::{Active, AtomicEffect, BlockId, Meeting, Observer, Unobserved, WarpId};
 pub use outcome::{BadAccess, Deadlock, Fault, Gap, Nearest, Outcome, Wait, Waiter};
 pub use position::{Group, Position};
 pub use registers::*;
 pub use schedule::{Held, Model, Plan, Point, Standing, Strategy, Switch, Traced, launch};
-pub use step::{collective_at, route};
+pub use step::{FixedAccess, Stretch, collective_at, route};

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use ir::{Barrier, CollectiveKind, Copies, Fence};
 
-use crate::{Access, AllocationId, BadAccess, Group, Mask, Position, Registers, Row, WARP_SIZE};
+use crate::{Access, AllocationId, BadAccess, Group, Mask, Position, Registers, Row, Stretch, WARP_SIZE};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct BlockId {
@@ -59,9 +59,23 @@ pub trait Observer {
 
     fn block_finished(&mut self, block: BlockId) {}
 
-    /// Comes before every instruction, with all the lanes that reach it, whatever its guard says.
+    /// Comes every few thousand warp instructions, with the latest block to have started. An error ends the launch
+    /// with that gap.
+    fn pulse(&mut self, block: u32) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Comes before every instruction, with all the lanes that reach it, whatever its guard says. Only those
+    /// are left out that compute invariants, or lead a whole warp past all else to a barrier or its exit.
     #[inline(always)]
     fn instruction(&mut self, active: &Active) {}
+
+    /// Whether it can do without the events of `stretch`, which the whole of `warp` is about to run from `start`.
+    /// That goes for [`Observer::instruction`] at the instruction after it, too.
+    #[inline(always)]
+    fn passes_over(&mut self, warp: WarpId, start: Position, stretch: &Stretch) -> bool {
+        false
+    }
 
     /// A load, or what `printf` reads. An instruction that reaches several places gives an event for each.
     /// `memory` is the whole place; it is empty for local memory.
@@ -105,4 +119,9 @@ pub trait Observer {
 
 pub struct Unobserved;
 
-impl Observer for Unobserved {}
+impl Observer for Unobserved {
+    #[inline(always)]
+    fn passes_over(&mut self, _: WarpId, _: Position, _: &Stretch) -> bool {
+        true
+    }
+}

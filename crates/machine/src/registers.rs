@@ -4,6 +4,8 @@ use std::ops::{Index, IndexMut};
 
 use ir::{Address, Reg, Value};
 
+use crate::simd::{HalfRow, Portable, Simd};
+
 pub const WARP_SIZE: usize = 32;
 
 /// A set of lanes; bit 0 is lane 0.
@@ -48,16 +50,20 @@ impl Row {
         row
     }
 
+    #[inline(always)]
+    pub(crate) fn of_halves(halves: [HalfRow; 2]) -> Row {
+        Row(bytemuck::cast(halves))
+    }
+
+    #[inline(always)]
+    pub(crate) fn half(&self, index: usize) -> &HalfRow {
+        &self.0.as_chunks().0[index]
+    }
+
     /// Takes the lanes of `mask` from `new`.
     #[inline(always)]
     pub fn blend(&mut self, mask: Mask, new: &Row) {
-        if mask == ALL_LANES {
-            *self = *new;
-        } else {
-            let bits = Row::from_fn(|lane| 1 << lane);
-            let chosen = Row::from_fn(|lane| if mask & bits[lane] == 0 { 0 } else { u32::MAX });
-            *self = Row::from_fn(|lane| new[lane] & chosen[lane] | self[lane] & !chosen[lane]);
-        }
+        Portable.write(self, mask, new);
     }
 }
 

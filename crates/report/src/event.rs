@@ -27,6 +27,7 @@ pub enum Event {
     LaunchEnded {
         warp_instructions: u64,
     },
+    Progress(Progress),
     /// A finding is sent when it is made, and again under the same `id` when it has grown.
     Finding {
         id: usize,
@@ -49,6 +50,16 @@ pub enum Event {
     Gap(Gap),
     /// The device cannot go on and ends the process, whose exit status then says nothing about the program.
     Halted,
+}
+
+/// How far a launch has come that has taken long.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub kernel: String,
+    pub block: u64,
+    pub blocks: u64,
+    /// Whether it is being run again, under another schedule.
+    pub is_rerun: bool,
 }
 
 /// A reason for "no verdict": bad input, a limit, or something that warpcheck does not model.

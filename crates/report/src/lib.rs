@@ -21,7 +21,7 @@ mod transcript;
 pub use baseline::{Baseline, Known};
 pub use comparison::{Comparison, Parting, Run, Snapshot};
 pub use coverage::{Coverage, Line};
-pub use event::{Event, Gap, Mode};
+pub use event::{Event, Gap, Mode, Progress};
 pub use exploration::{Exploration, Outcome};
 pub use finding::{DEADLOCK_OF_LANES, Finding, Kind, Severity, Witness};
 pub use recording::Recording;

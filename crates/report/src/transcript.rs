@@ -47,7 +47,7 @@ impl Transcript {
             Event::Gap(gap) if self.gaps.contains(&gap) => {}
             Event::Gap(gap) => self.gaps.push(gap),
             Event::Coverage(coverage) => self.coverage.add(coverage),
-            Event::Step(_) => {}
+            Event::Step(_) | Event::Progress(_) => {}
             Event::Explored(exploration) => self.explorations.push(exploration),
             Event::Snapshot(snapshot) => self.snapshots.push(snapshot),
             Event::Parted(parting) => self.partings.push(parting),

@@ -131,7 +131,10 @@ impl Clocks {
     pub fn start(&mut self, id: BlockId) {
         let (barrier, block) = (self.tick(), grown(&mut self.slots, id.slot as usize));
         let mut warps = std::mem::take(&mut block.warps);
-        warps.clear();
+        // What else they have is times from before this block, which order nothing in it.
+        if block.has_carried || self.any_fence {
+            warps.clear();
+        }
         warps.resize_with(self.warps_per_block, Warp::default);
         *block = Block { index: id.index, blocks: self.blocks, barrier, warps, ..Block::default() };
         self.audible.insert(id.index);

@@ -1,6 +1,6 @@
 //! Holds a new footprint against a line's history, and judges each pair that nothing orders.
 
-use machine::{Access, Active, Mask, Place, Position, WARP_SIZE, first_lane, lanes, read_le};
+use machine::{Access, Active, Mask, Place, Position, WARP_SIZE, first_lane, lanes};
 
 use super::Stored;
 use super::clocks::Block;
@@ -204,17 +204,10 @@ impl Search<'_> {
 
     /// Whether `lane` stores what is there already, or what a lower lane of the same instruction is putting there.
     fn repeats_value(&self, lane: usize) -> bool {
-        let Some(Stored { store, memory }) = self.stored else { return false };
-        let (offset, size) = (self.access.offsets[lane], store.part.bytes());
-        let rival = lanes(self.access.lanes)
-            .take_while(|other| *other < lane)
-            .find(|other| self.access.offsets[*other] == offset);
-        (0..).zip(&store.registers).all(|(index, register)| {
-            let row = &self.active.registers[*register];
-            let there = rival
-                .map_or_else(|| read_le(memory, (offset + index * size) as usize, size) as u32, |rival| row[rival]);
-            (row[lane] ^ there) << (32 - 8 * size) == 0
-        })
+        let offsets = &self.access.offsets;
+        let rival =
+            lanes(self.access.lanes).take_while(|other| *other < lane).find(|other| offsets[*other] == offsets[lane]);
+        self.stored.is_some_and(|stored| stored.repeats(self.active, self.access, lane, rival))
     }
 }
 

@@ -7,11 +7,12 @@
 use machine::{Access, Active, BlockId, Half, Place, Position, Row, Shape, WarpId, first_lane};
 
 use super::Detector;
+use super::batches::Run;
 use super::footprint::{Footprint, LINE_BYTES, Role};
 use crate::grown;
 
 /// A longer list is turned into footprints, of which repeats are dropped.
-const MOST_LISTED: usize = 4096;
+pub(super) const MOST_LISTED: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(super) struct Listed {
@@ -26,11 +27,15 @@ pub(super) struct Listed {
 pub(super) struct Variable {
     /// The time of the barrier that the rest is about.
     barrier: u32,
-    is_closed: bool,
+    pub is_closed: bool,
     pub role: Role,
     pub listed: Vec<Listed>,
     /// The offsets of those that have a scattered half.
-    pub offsets: Vec<Row>,
+    offsets: Vec<Row>,
+    /// The batches that have run, the number of that list, and whether any of them writes.
+    pub runs: Vec<Run>,
+    pub list: u32,
+    pub runs_write: bool,
 }
 
 pub(super) struct Deferred {
@@ -40,6 +45,31 @@ pub(super) struct Deferred {
 }
 
 impl Listed {
+    #[inline(always)]
+    pub fn new(warp: WarpId, position: Position, access: &Access, time: u32) -> Listed {
+        Listed { warp: warp.index, position, time, size: access.size, halves: access.halves }
+    }
+
+    /// Gives `visit` each footprint and its line. Shared variables start at the start of a line, so their offsets need no
+    /// aligning.
+    #[inline(always)]
+    pub fn footprints(&self, block: BlockId, offsets: Option<Row>, role: Role, mut visit: impl FnMut(u64, Footprint)) {
+        let author = (WarpId { block, index: self.warp }, self.position);
+        for Half { lanes: all, shape, offset } in self.halves {
+            let mut rest = all;
+            while rest != 0 {
+                let first = first_lane(rest);
+                let (lanes, offset) = match (shape, &offsets) {
+                    (Shape::Scattered, Some(offsets)) => (1 << first, offsets[first]),
+                    _ => (rest, offset + (first - first_lane(all)) as u32 * self.size),
+                };
+                let footprint = Footprint::new(author, lanes, shape, offset.into(), self.size, role, self.time);
+                rest &= !footprint.lanes;
+                visit(u64::from(offset) / LINE_BYTES, footprint);
+            }
+        }
+    }
+
     #[inline(always)]
     pub fn is_scattered(&self) -> bool {
         self.halves[0].shape == Shape::Scattered || self.halves[1].shape == Shape::Scattered
@@ -56,7 +86,8 @@ impl Deferred {
     pub fn since(&mut self, barrier: u32, block: BlockId, variable: u32) -> &mut Variable {
         let variable = grown(&mut self.variables, block.slot as usize * self.per_block + variable as usize);
         if variable.barrier != barrier {
-            (variable.barrier, variable.is_closed) = (barrier, false);
+            (variable.barrier, variable.is_closed, variable.list, variable.runs_write) = (barrier, false, 0, false);
+            variable.runs.clear();
             variable.listed.clear();
             variable.offsets.clear();
         }
@@ -71,16 +102,11 @@ impl Variable {
         if self.listed.is_empty() {
             self.role = role;
         }
-        if self.is_closed || self.role != role || self.listed.len() == MOST_LISTED {
+        let suits_runs = self.runs.is_empty() || role.is_empty() && !self.runs_write;
+        if self.is_closed || self.role != role || !suits_runs || self.listed.len() == MOST_LISTED {
             return false;
         }
-        let listed = Listed {
-            warp: active.warp.index,
-            position: active.position,
-            time,
-            size: access.size,
-            halves: access.halves,
-        };
+        let listed = Listed::new(active.warp, active.position, access, time);
         if listed.is_scattered() {
             self.offsets.push(access.offsets);
         }
@@ -92,7 +118,7 @@ impl Variable {
     #[inline(always)]
     pub fn close(&mut self) -> bool {
         self.is_closed = true;
-        !self.listed.is_empty()
+        !self.listed.is_empty() || !self.runs.is_empty()
     }
 }
 
@@ -119,32 +145,21 @@ impl Detector<'_> {
         }
     }
 
-    /// Shared variables start at the start of a line, so their offsets need no aligning.
     #[inline(never)]
     fn leave_deferred(&mut self, block: BlockId, variable: u32) {
         let barrier = self.clocks.block(block).barrier;
+        let mut leave = |line, footprint| {
+            let line = self.shadow.line(block, Place::Shared(variable), line);
+            line.forget_before(barrier);
+            line.record(footprint, false, &self.clocks);
+        };
         let list = self.deferred.since(barrier, block, variable);
         let (role, mut rows) = (list.role, list.offsets.drain(..));
-        for read in list.listed.drain(..) {
-            let (author, offsets) = (
-                (WarpId { block, index: read.warp }, read.position),
-                read.is_scattered().then(|| rows.next()).flatten(),
-            );
-            for Half { lanes: all, shape, offset } in read.halves {
-                let mut rest = all;
-                while rest != 0 {
-                    let first = first_lane(rest);
-                    let (lanes, offset) = match (shape, &offsets) {
-                        (Shape::Scattered, Some(offsets)) => (1 << first, offsets[first]),
-                        _ => (rest, offset + (first - first_lane(all)) as u32 * read.size),
-                    };
-                    let old = Footprint::new(author, lanes, shape, offset.into(), read.size, role, read.time);
-                    rest &= !old.lanes;
-                    let line = self.shadow.line(block, Place::Shared(variable), u64::from(offset) / LINE_BYTES);
-                    line.forget_before(barrier);
-                    line.record(old, false, &self.clocks);
-                }
-            }
+        for listed in list.listed.drain(..) {
+            listed.footprints(block, listed.is_scattered().then(|| rows.next()).flatten(), role, &mut leave);
+        }
+        for run in list.runs.drain(..) {
+            self.batches.footprints(run, block).for_each(|(line, footprint)| leave(line, footprint));
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use ir::{Barrier, CollectiveKind, Copies, Fence, Op};
 use machine::{
-    Access, Active, AllocationId, AtomicEffect, BlockId, Group, Meeting, Observer, Place, WarpId, first_lane, lanes,
+    Access, Active, AllocationId, AtomicEffect, BlockId, Group, Meeting, Observer, Place, Position, Stretch, WarpId,
+    first_lane, lanes,
 };
 
 use super::Detector;
@@ -20,6 +21,14 @@ impl Observer for Detector<'_> {
         self.clocks.finish(block);
         self.signals.forget_shared(block);
         self.in_flight.forget(block);
+        if self.is_apart {
+            self.shadow.recycle_global();
+        }
+    }
+
+    #[inline(always)]
+    fn passes_over(&mut self, warp: WarpId, start: Position, stretch: &Stretch) -> bool {
+        stretch.accesses.is_empty() || self.defer_stretch(warp, start, stretch)
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! What one warp instruction did to one line of memory.
 
 use ir::{Order, Scope, Strength};
-use machine::{Mask, Place, Position, Shape, WarpId, first_lane, lanes};
+use machine::{Mask, Place, Position, Shape, WarpId, bytes_of_words, first_lane, lanes};
 
 pub(super) const LINE_BYTES: u64 = 64;
 
@@ -96,6 +96,8 @@ impl Footprint {
             lanes = run << first;
             bytes = if run & run.wrapping_add(1) == 0 {
                 u64::MAX >> (64 - (run.trailing_ones() << shift)) << start
+            } else if size == 4 {
+                bytes_of_words(run) << start
             } else {
                 self::lanes(run).fold(0, |bytes, lane| bytes | element << (start + ((lane as u32) << shift)))
             };
@@ -116,6 +118,15 @@ impl Footprint {
         self.same_warp(other)
             && self.spread == other.spread
             && (!self.is_together() || (self.lanes | other.lanes).is_power_of_two())
+    }
+
+    /// Whether the two differ only in which lanes of one contiguous pattern they have.
+    #[inline(always)]
+    pub fn is_continued_by(&self, other: &Footprint) -> bool {
+        !other.is_together()
+            && self.same_warp(other)
+            && (self.time, self.position, self.spread, self.role)
+                == (other.time, other.position, other.spread, other.role)
     }
 
     #[inline(always)]

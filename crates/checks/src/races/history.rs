@@ -82,10 +82,12 @@ impl Line {
             role if role.contains(Role::WRITES) => &mut self.writes,
             _ => &mut self.reads,
         };
-        if log.footprints.len() >= LEAST_TO_PRUNE && log.footprints.len() == log.footprints.capacity() {
+        log.bytes |= new.bytes;
+        if let Some(last) = log.footprints.last_mut().filter(|last| last.is_continued_by(&new)) {
+            return (last.bytes, last.lanes) = (last.bytes | new.bytes, last.lanes | new.lanes);
+        } else if log.footprints.len() >= LEAST_TO_PRUNE && log.footprints.len() == log.footprints.capacity() {
             log.prune(clocks);
         }
-        log.bytes |= new.bytes;
         log.footprints.push(new);
     }
 

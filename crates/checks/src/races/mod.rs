@@ -12,6 +12,7 @@
 //! took a lock or a ticket happens to hide; races with the host or another stream; and strong accesses of
 //! different sizes, which it takes to be atomic towards each other.
 
+mod batches;
 mod clocks;
 mod conflict;
 mod copies;
@@ -26,6 +27,7 @@ mod knowledge;
 mod shadow;
 mod signals;
 
+use batches::Batches;
 use clocks::Clocks;
 use conflict::Harm;
 pub(crate) use conflict::Race;
@@ -37,9 +39,11 @@ use footprint::{Footprint, Role};
 use guesses::Guesses;
 use hearsay::Hearsay;
 use ir::{Kernel, Op, Order, Transfer};
-use machine::{Access, Active, Half, Launch, Mask, Memory, Place, Position, Shape, WarpId, first_lane, lanes, read_le};
+use machine::{Access, Active, Launch, Mask, Memory, Place, Position, Shape, WarpId, first_lane, lanes, read_le};
 use shadow::Shadow;
 use signals::Signals;
+
+use crate::writable::Writable;
 
 pub(crate) struct Detector<'a> {
     kernel: &'a Kernel,
@@ -49,11 +53,15 @@ pub(crate) struct Detector<'a> {
     shadow: Shadow,
     guesses: Guesses,
     deferred: Deferred,
+    batches: Batches,
     /// By instruction.
     is_deferrable: Vec<bool>,
     in_flight: InFlight,
     /// Under lockstep, the lanes that have been ordered with each other, and have not touched memory since.
     abreast: Option<(WarpId, Mask)>,
+    /// Whether the owner sees to it that no two blocks touch the same bytes. Then global memory need remember no more
+    /// than shared memory does.
+    pub is_apart: bool,
     /// Races that the owner has yet to take.
     pub found: Vec<Race>,
 }
@@ -66,19 +74,21 @@ struct Stored<'s> {
 }
 
 impl Stored<'_> {
+    /// Whether `lane` stores what `rival` does, or else what is there already.
     #[inline(always)]
-    fn changes_nothing(&self, active: &Active, access: &Access, writers: Mask) -> bool {
+    fn repeats(&self, active: &Active, access: &Access, lane: usize, rival: Option<usize>) -> bool {
         let size = self.store.part.bytes();
         (0..).zip(&self.store.registers).all(|(index, register)| {
-            let there = |lane: usize| read_le(self.memory, (access.offsets[lane] + index * size) as usize, size) as u32;
-            lanes(writers).all(|lane| (active.registers[*register][lane] ^ there(lane)) << (32 - 8 * size) == 0)
+            let (row, at) = (&active.registers[*register], (access.offsets[lane] + index * size) as usize);
+            let there = rival.map_or_else(|| read_le(self.memory, at, size) as u32, |rival| row[rival]);
+            (row[lane] ^ there) << (32 - 8 * size) == 0
         })
     }
 }
 
 impl<'a> Detector<'a> {
     pub fn new(kernel: &'a Kernel, launch: &Launch, memory: &Memory) -> Detector<'a> {
-        let (clocks, shadow) = (Clocks::new(launch), Shadow::new(kernel, launch, memory));
+        let (clocks, shadow) = (Clocks::new(launch), Shadow::new(kernel, Writable::of(kernel, launch, memory)));
         let (deferred, (signals, guesses, in_flight, found)) = (Deferred::new(kernel.shared.len()), Default::default());
         let is_plain = |order: Order| !order.is_strong() && !order.may_be_guess;
         let is_deferrable = kernel.code.iter().map(|instruction| instruction.op.order().is_none_or(is_plain)).collect();
@@ -90,9 +100,11 @@ impl<'a> Detector<'a> {
             shadow,
             guesses,
             deferred,
+            batches: Batches::default(),
             is_deferrable,
             in_flight,
             abreast: None,
+            is_apart: false,
             found,
         }
     }
@@ -188,12 +200,25 @@ impl<'a> Detector<'a> {
         if access.uniform_offset().is_some() {
             return self.leave(active, access, access.lanes, Shape::Broadcast, role, stored);
         }
-        for Half { lanes: half, shape, .. } in access.halves {
-            match shape {
-                Shape::Scattered => lanes(half).for_each(|lane| self.leave_alone(active, access, lane, role, stored)),
-                _ => self.leave(active, access, half, shape, role, stored),
-            }
-        }
+        access.for_each_group(
+            #[inline(always)]
+            |group, shape| {
+                // Scattered lanes are idle or not each by itself.
+                let is_run = shape == Shape::Contiguous && access.halves[first_lane(group) / 16].shape != shape;
+                if is_run && lanes(group).any(|lane| self.is_idle(active, access, 1 << lane, role, stored)) {
+                    lanes(group).for_each(|lane| self.leave_alone(active, access, lane, role, stored));
+                } else {
+                    self.leave(active, access, group, shape, role, stored);
+                }
+            },
+        );
+    }
+
+    /// Whether `writers` store what is there already. That matters only between blocks.
+    #[inline(always)]
+    fn is_idle(&self, active: &Active, access: &Access, writers: Mask, role: Role, stored: Option<Stored>) -> bool {
+        (role == Role::WRITES && !self.is_apart && matches!(access.place, Place::Global(_)))
+            && stored.is_some_and(|stored| lanes(writers).all(|lane| stored.repeats(active, access, lane, None)))
     }
 
     #[inline(never)]
@@ -225,14 +250,11 @@ impl<'a> Detector<'a> {
                 self.clocks.now(),
             );
             lanes &= !new.lanes;
-            if role == Role::WRITES
-                && matches!(access.place, Place::Global(_))
-                && stored.is_some_and(|stored| stored.changes_nothing(active, access, new.lanes))
-            {
+            if self.is_idle(active, access, new.lanes, role, stored) {
                 new.role |= Role::IDLE;
             }
             let line = self.shadow.line(active.warp.block, access.place, offset / footprint::LINE_BYTES);
-            if matches!(access.place, Place::Shared(_)) {
+            if self.is_apart || matches!(access.place, Place::Shared(_)) {
                 line.forget_before(block.barrier);
             }
             let mut same_values = false;

@@ -1,23 +1,26 @@
 //! Finds the history of a line. Histories are made page by page, when first touched.
 
-use ir::{Kernel, Pointer};
-use machine::{Access, AllocationId, BlockId, Launch, Memory, Place};
+use ir::Kernel;
+use machine::{Access, AllocationId, BlockId, Place};
 
 use super::footprint::LINE_BYTES;
 use super::history::Line;
 use crate::grown;
+use crate::writable::Writable;
 
 const PAGE_LINES: usize = 32;
-/// How far outside its allocation a pointer may start, as `array - 1` does.
-const POINTER_SLACK: u64 = 1 << 16;
+
+type Page = Box<[Line; PAGE_LINES]>;
 
 #[derive(Default)]
-struct Pages(Vec<Option<Box<[Line; PAGE_LINES]>>>);
+struct Pages(Vec<Option<Page>>);
 
 pub(super) struct Shadow {
-    /// The allocations that the launch may write; all of them if `None`.
-    writable: Option<Vec<AllocationId>>,
+    writable: Writable,
     global: Vec<Pages>,
+    /// The pages that global memory has, by allocation and index, and those that it has given back.
+    in_use: Vec<(AllocationId, u32)>,
+    spare: Vec<Page>,
     /// For each block's slot, one for each shared variable.
     shared: Vec<Pages>,
     shared_variables: usize,
@@ -30,9 +33,9 @@ pub(super) fn aligned_offset(access: &Access, lane: usize) -> u64 {
 }
 
 impl Shadow {
-    pub fn new(kernel: &Kernel, launch: &Launch, memory: &Memory) -> Shadow {
-        let writable = kernel.written_through.as_ref().and_then(|pointers| writable(pointers, launch, memory));
-        Shadow { writable, global: Vec::new(), shared: Vec::new(), shared_variables: kernel.shared.len() }
+    pub fn new(kernel: &Kernel, writable: Writable) -> Shadow {
+        let (global, in_use, spare, shared) = Default::default();
+        Shadow { writable, global, in_use, spare, shared, shared_variables: kernel.shared.len() }
     }
 
     /// Whether reads of `place` need remembering.
@@ -40,7 +43,7 @@ impl Shadow {
     pub fn covers(&self, place: Place) -> bool {
         match place {
             Place::Shared(_) => true,
-            Place::Global(id) => self.writable.as_ref().is_none_or(|writable| writable.contains(&id)),
+            Place::Global(id) => self.writable.contains(id),
             Place::Local | Place::Arguments => false,
         }
     }
@@ -49,7 +52,7 @@ impl Shadow {
     #[inline(always)]
     pub fn cover(&mut self, place: Place) -> bool {
         if matches!(place, Place::Global(_)) && !self.covers(place) {
-            self.writable = None;
+            self.writable = Writable(None);
         }
         self.covers(place)
     }
@@ -58,6 +61,12 @@ impl Shadow {
         if let Some(pages) = self.global.get_mut(allocation.0 as usize) {
             *pages = Pages::default();
         }
+    }
+
+    /// The lines keep their footprints, which whoever gets them next must forget by their time.
+    pub fn recycle_global(&mut self) {
+        let pages = self.in_use.drain(..);
+        self.spare.extend(pages.filter_map(|(id, index)| self.global[id.0 as usize].0.get_mut(index as usize)?.take()));
     }
 
     #[inline(always)]
@@ -69,32 +78,18 @@ impl Shadow {
             }
             Place::Local | Place::Arguments => unreachable!("no other thread can reach these"),
         };
-        let page = grown(&mut pages.0, line as usize / PAGE_LINES).get_or_insert_with(new_page);
+        let index = line as usize / PAGE_LINES;
+        let page = grown(&mut pages.0, index).get_or_insert_with(|| {
+            if let Place::Global(id) = place {
+                self.in_use.push((id, index as u32));
+            }
+            self.spare.pop().unwrap_or_else(new_page)
+        });
         &mut page[line as usize % PAGE_LINES]
     }
 }
 
 #[cold]
-fn new_page() -> Box<[Line; PAGE_LINES]> {
+fn new_page() -> Page {
     Box::default()
-}
-
-fn writable(pointers: &[Pointer], launch: &Launch, memory: &Memory) -> Option<Vec<AllocationId>> {
-    let mut allocations = Vec::new();
-    for pointer in pointers {
-        let address = match *pointer {
-            Pointer::Constant(address) => address,
-            Pointer::Argument(offset) => u64::from_le_bytes(*launch.arguments.get(offset as usize..)?.first_chunk()?),
-        };
-        let known = allocations.len();
-        let near = memory.overlapping(address.saturating_sub(POINTER_SLACK)..address.saturating_add(POINTER_SLACK));
-        allocations.extend(near.map(|allocation| allocation.id));
-        // A small number is an offset. A large one that points nowhere may be a pointer that an offset will bring back.
-        let is_window =
-            [ir::Space::Shared, ir::Space::Local].iter().any(|space| space.window() == Some((address >> 32) as u32));
-        if allocations.len() == known && (address as i64).unsigned_abs() >> 32 != 0 && !is_window {
-            return None;
-        }
-    }
-    Some(allocations)
 }

@@ -6,6 +6,7 @@
 use ir::{Order, Scope, Strength};
 use machine::{Access, BlockId, Place, WarpId};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::clocks::{Block, Clocks};
 use super::knowledge::Knowledge;
@@ -13,7 +14,8 @@ use super::knowledge::Knowledge;
 #[derive(Default)]
 struct Published {
     to_device: Knowledge,
-    to_own_block: FxHashMap<u32, Knowledge>,
+    /// In the order of their slots. A block takes the place of the one that had its slot before.
+    to_own_block: SmallVec<[(BlockId, Knowledge); 1]>,
     last_writer: Option<(WarpId, usize)>,
 }
 
@@ -30,7 +32,7 @@ impl Signals {
         block.has_observed = true;
         let Some(table) = self.0.get(&owner(warp, access)) else { return };
         for published in words(access, lane).filter_map(|address| table.get(&address)) {
-            let found = [published.to_own_block.get(&warp.block.index), Some(&published.to_device)];
+            let found = [published.to(warp.block), Some(&published.to_device)];
             for carried in block.carried_mut(warp.index as usize, 1 << lane) {
                 for (scope, found) in found[..=scope(order) as usize].iter().enumerate() {
                     let into = if order.acquire { &mut carried.known } else { &mut carried.pending[scope] };
@@ -73,7 +75,7 @@ impl Signals {
             if !to_block.is_empty() {
                 let published = table.entry(address).or_default();
                 published.last_writer = Some((warp, lane));
-                published.to_own_block.entry(warp.block.index).or_default().learn(&to_block);
+                published.tell(warp.block, &to_block);
                 if scope(order) == Scope::Device && !to_device.is_empty() {
                     published.to_device.learn(&to_device);
                     clocks.published_by(warp.block);
@@ -84,6 +86,25 @@ impl Signals {
 
     pub fn forget_shared(&mut self, block: BlockId) {
         self.0.remove(&Some(block.index));
+    }
+}
+
+impl Published {
+    fn place_of(&self, block: BlockId) -> Result<usize, usize> {
+        self.to_own_block.binary_search_by_key(&block.slot, |(other, _)| other.slot)
+    }
+
+    fn to(&self, block: BlockId) -> Option<&Knowledge> {
+        let (audience, knowledge) = &self.to_own_block[self.place_of(block).ok()?];
+        (*audience == block).then_some(knowledge)
+    }
+
+    fn tell(&mut self, block: BlockId, news: &Knowledge) {
+        match self.place_of(block) {
+            Ok(index) if self.to_own_block[index].0 == block => self.to_own_block[index].1.learn(news),
+            Ok(index) => self.to_own_block[index] = (block, news.clone()),
+            Err(index) => self.to_own_block.insert(index, (block, news.clone())),
+        }
     }
 }
 

@@ -53,6 +53,7 @@ pub(super) fn replay(
         strategy: strategy.as_deref_mut().map(|strategy| strategy as &mut dyn Strategy),
         max_steps: Some(max_steps),
         tracer: Some(tracer),
+        ..Plan::default()
     })
 }
 

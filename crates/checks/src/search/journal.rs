@@ -14,19 +14,22 @@ static ZEROS: [u8; PAGE_BYTES] = [0; PAGE_BYTES];
 
 #[derive(Clone, Default)]
 pub(crate) struct Journal {
-    /// By allocation, a bit for each page that is saved.
-    is_saved: Vec<Vec<u64>>,
+    written: WrittenPages,
     pages: Vec<Saved>,
 }
 
+/// By allocation, a bit for each page.
+#[derive(Clone, Default)]
+pub(crate) struct WrittenPages(Vec<Vec<u64>>);
+
 #[derive(Clone)]
-struct Saved {
+pub(crate) struct Saved {
     allocation: AllocationId,
     index: usize,
     /// `None` for zeros, which is what most output starts as.
     bytes: Option<Box<[u8]>>,
     shadow: Page,
-    first_writer: Pc,
+    pub first_writer: Pc,
 }
 
 /// The first place at which memory is not as expected.
@@ -39,7 +42,39 @@ pub(super) struct Mismatch {
     pub writer: Pc,
 }
 
+impl WrittenPages {
+    /// Adds the pages that hold the first and the last of `bytes`, and gives `visit` the index of each that is new.
+    #[inline(always)]
+    pub fn add(&mut self, allocation: AllocationId, bytes: Range<usize>, mut visit: impl FnMut(usize)) {
+        let is_written = grown(&mut self.0, allocation.0 as usize);
+        for index in [bytes.start / PAGE_BYTES, (bytes.end - 1) / PAGE_BYTES] {
+            let (word, bit) = (grown(is_written, index / 64), 1 << (index % 64));
+            if std::mem::replace(word, *word | bit) & bit == 0 {
+                visit(index);
+            }
+        }
+    }
+}
+
+impl Saved {
+    #[cold]
+    pub fn new(
+        first_writer: Pc,
+        allocation: AllocationId,
+        index: usize,
+        memory: &[u8],
+        taint: &mut GlobalTaint,
+    ) -> Saved {
+        let shadow = taint.shadow(allocation, memory.len()).page(index).clone();
+        Saved { allocation, index, bytes: copy_of(&memory[page(index, memory.len())]), shadow, first_writer }
+    }
+}
+
 impl Journal {
+    pub fn of(pages: Vec<Saved>) -> Journal {
+        Journal { pages, ..Journal::default() }
+    }
+
     #[inline(always)]
     pub fn before_write(&mut self, writer: Pc, access: &Access, memory: &[u8], taint: &mut GlobalTaint) {
         if let Place::Global(allocation) = access.place {
@@ -56,16 +91,9 @@ impl Journal {
         memory: &[u8],
         taint: &mut GlobalTaint,
     ) {
-        let is_saved = grown(&mut self.is_saved, allocation.0 as usize);
-        access.for_each_span(|_, bytes| {
-            for index in [bytes.start / PAGE_BYTES, (bytes.end - 1) / PAGE_BYTES] {
-                let (word, bit) = (grown(is_saved, index / 64), 1 << (index % 64));
-                if std::mem::replace(word, *word | bit) & bit == 0 {
-                    let shadow = taint.shadow(allocation, memory.len()).page(index).clone();
-                    let bytes = copy_of(&memory[page(index, memory.len())]);
-                    self.pages.push(Saved { allocation, index, bytes, shadow, first_writer });
-                }
-            }
+        access.for_each_span(|span| {
+            let save = |index| self.pages.push(Saved::new(first_writer, allocation, index, memory, taint));
+            self.written.add(allocation, span.bytes, save);
         });
     }
 

@@ -23,7 +23,7 @@ use std::time::Instant;
 use explore::Explorer;
 use ir::AtomicOperation::{Add, And, Max, Min, Or, Xor};
 use ir::{Kernel, Op};
-pub(crate) use journal::Journal;
+pub(crate) use journal::{Journal, Saved, WrittenPages};
 use judge::Judge;
 pub(crate) use lab::{Baseline, Lab, Trial};
 use machine::Memory;

@@ -68,8 +68,8 @@ pub(crate) fn find(lab: &mut Lab, run: usize, other: &Scheduling, launch: u64) -
             model: other.model,
             fallthrough_first: other.fallthrough_first,
             strategy,
-            max_steps: None,
             tracer,
+            ..Plan::default()
         })
     };
     let trial = under_other(lab, None)?;

@@ -17,6 +17,7 @@ use crate::findings::{Cause, Findings};
 use crate::grown;
 
 /// Numbers for things in kernels, which a taint can carry and a finding can explain after their launch.
+#[derive(Clone)]
 struct Numbered<T> {
     items: Vec<(Arc<Executable>, T)>,
     numbers: FxHashMap<(usize, T), u32>,
@@ -37,7 +38,7 @@ impl<T: Clone + Eq + Hash> Numbered<T> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct GlobalTaint {
     /// By allocation; `None` for one that nothing has touched.
     shadows: Vec<Option<Shadow>>,

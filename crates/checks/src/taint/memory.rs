@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ir::{AtomicOperation, Op};
-use machine::{Access, Active, Mask, Place, WARP_SIZE, WarpId, first_lane, lanes};
+use machine::{Access, Active, Mask, Place, Span, WARP_SIZE, WarpId, first_lane, lanes};
 
 use super::Taint;
 use super::explain::{FirstSeen, Origin, Reason, Use};
@@ -75,7 +75,13 @@ impl Taint<'_> {
         match place {
             Place::Global(id) => Some(self.global.shadow(id, size)),
             Place::Shared(variable) => Some(&mut self.blocks[warp.block.slot as usize].shared[variable as usize]),
-            Place::Local => Some(&mut self.blocks[warp.block.slot as usize].stacks[warp.index as usize]),
+            Place::Local => {
+                let stacks = &mut self.blocks[warp.block.slot as usize].stacks;
+                if stacks.is_empty() {
+                    stacks.resize(self.scene.launch.warps_per_block() as usize, Shadow::unwritten(u32::MAX as usize));
+                }
+                Some(&mut stacks[warp.index as usize])
+            }
             Place::Arguments => None,
         }
     }
@@ -140,6 +146,7 @@ impl Taint<'_> {
             .filter(|(known, _)| *known == stored)
             .map_or_else(|| self.global.mark(self.scene, stored), |(_, mark)| mark);
         self.last_mark = Some((stored, mark));
+        self.has_tainted_global |= matches!(place, Place::Global(_));
         let Some(shadow) = self.shadow(active.warp, place, size) else { return };
         if bits == u32::MAX {
             return shadow.set(bytes, Some(mark));
@@ -195,16 +202,16 @@ fn shadow_offset(access: &Access, lane: usize, skip: u32) -> usize {
 }
 
 #[inline(always)]
-fn for_each_span(access: &Access, mut visit: impl FnMut(Range<usize>)) {
+fn for_each_span(access: &Access, mut visit: impl FnMut(Span)) {
     if access.place != Place::Local {
-        return access.for_each_span(|_, bytes| visit(bytes));
+        return access.for_each_span(visit);
     }
     let (are_abreast, mut rest) = (access.size >= 4 && access.uniform_offset().is_some(), access.lanes);
     while rest != 0 {
         let first = first_lane(rest);
         let count = if are_abreast { (rest >> first).trailing_ones() } else { 1 };
         for start in (0..access.size).step_by(4).map(|skip| shadow_offset(access, first, skip)) {
-            visit(start..start + (count * access.size.min(4)) as usize);
+            visit(Span::solid(start..start + (count * access.size.min(4)) as usize));
         }
         rest &= Mask::MAX.unbounded_shl(first as u32 + count);
     }
@@ -213,12 +220,20 @@ fn for_each_span(access: &Access, mut visit: impl FnMut(Range<usize>)) {
 fn is_defined(shadow: &Shadow, access: &Access) -> bool {
     let mut all = true;
     if !shadow.is_all_defined() {
-        for_each_span(access, |bytes| all = all && shadow.is_defined(bytes));
+        for_each_span(
+            access,
+            #[inline(always)]
+            |span| all = all && shadow.is_defined(&span),
+        );
     }
     all
 }
 
 #[inline(never)]
 fn define(shadow: &mut Shadow, access: &Access) {
-    for_each_span(access, |bytes| shadow.set(bytes, None));
+    for_each_span(
+        access,
+        #[inline(always)]
+        |span| shadow.define(&span),
+    );
 }

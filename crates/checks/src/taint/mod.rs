@@ -18,6 +18,7 @@ mod registers;
 mod rules;
 mod selects;
 mod shadow;
+mod stretches;
 
 use std::sync::Arc;
 
@@ -29,7 +30,7 @@ use machine::{Active, BlockId, Position, Registers, WarpId};
 use registers::{Tainted, TaintedRegisters};
 use rustc_hash::FxHashMap;
 use shadow::Mark;
-pub(crate) use shadow::{PAGE_BYTES, Page, Shadow};
+pub(crate) use shadow::{PAGE_BYTES, PAGE_LINES, Page, Shadow, bits, for_each_line};
 
 use crate::describe::Scene;
 use crate::findings::Findings;
@@ -47,6 +48,9 @@ pub(crate) struct Taint<'a> {
     origins: FxHashMap<(Position, u64), u32>,
     last_mark: Option<(Stored, Mark)>,
     scratch: Option<Registers>,
+    /// By the stretch's id.
+    stretches: Vec<Option<Vec<stretches::Touch>>>,
+    pub has_tainted_global: bool,
 }
 
 #[derive(Default)]
@@ -55,14 +59,25 @@ struct BlockTaint {
     warps: Vec<TaintedRegisters>,
     /// By variable.
     shared: Vec<Shadow>,
-    /// By warp.
+    /// By warp; empty until one of them is used.
     stacks: Vec<Shadow>,
 }
 
 impl<'a> Taint<'a> {
     pub fn new(scene: Scene<'a>, global: &'a mut GlobalTaint) -> Taint<'a> {
-        let (selects, origins) = Default::default();
-        Taint { scene, global, blocks: Vec::new(), blocks_in_play: 0, selects, origins, last_mark: None, scratch: None }
+        let (blocks, blocks_in_play, selects, origins, last_mark, scratch, stretches) = Default::default();
+        Taint {
+            scene,
+            global,
+            blocks,
+            blocks_in_play,
+            selects,
+            origins,
+            last_mark,
+            scratch,
+            stretches,
+            has_tainted_global: false,
+        }
     }
 
     /// While this is false, instructions need not be seen.
@@ -74,8 +89,8 @@ impl<'a> Taint<'a> {
     pub fn block_started(&mut self, block: BlockId) {
         let (block, launch) = (grown(&mut self.blocks, block.slot as usize), self.scene.launch);
         let sizes = self.scene.kernel().shared.iter().map(|variable| variable.size.unwrap_or(launch.shared_bytes));
-        block.shared.clear();
-        block.shared.extend(sizes.map(|size| Shadow::unwritten(size as usize)));
+        block.shared.iter_mut().for_each(Shadow::reset);
+        block.shared.extend(sizes.skip(block.shared.len()).map(|size| Shadow::unwritten(size as usize)));
         // The system's own memory starts in a known state.
         for (shadow, variable) in
             block.shared.iter_mut().zip(&self.scene.kernel().shared).filter(|(_, variable)| variable.reserved)
@@ -83,7 +98,6 @@ impl<'a> Taint<'a> {
             shadow.set(0..variable.size.unwrap_or(0) as usize, None);
         }
         block.stacks.clear();
-        block.stacks.resize_with(launch.warps_per_block() as usize, || Shadow::unwritten(u32::MAX as usize));
     }
 
     pub fn block_finished(&mut self, block: BlockId) {

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
+use machine::Span;
+
 pub(crate) const PAGE_BYTES: usize = 4096;
+pub(crate) const PAGE_LINES: usize = PAGE_BYTES / 64;
 
 /// Why a word's undefined bytes are so: the number of a stored taint, or [`NEVER_WRITTEN`].
 pub(super) type Mark = u32;
@@ -19,8 +22,8 @@ pub(crate) enum Page {
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Mixed {
-    /// A bit for each byte, and how many are set.
-    undefined: [u64; PAGE_BYTES / 64],
+    /// A bit for each byte, and how many of these words have any.
+    undefined: [u64; PAGE_LINES],
     count: u32,
     /// One for each word; empty while all are [`NEVER_WRITTEN`].
     marks: Vec<Mark>,
@@ -55,19 +58,47 @@ impl Shadow {
 
     pub fn replace_page(&mut self, index: usize, page: Page) -> Page {
         self.pages.resize_with(self.pages.len().max(index + 1), Page::default);
-        self.doubtful_pages += usize::from(page != Page::Defined);
+        self.doubtful_pages += usize::from(!matches!(page, Page::Defined));
         let old = std::mem::replace(&mut self.pages[index], page);
-        self.doubtful_pages -= usize::from(old != Page::Defined);
+        self.doubtful_pages -= usize::from(!matches!(old, Page::Defined));
         old
     }
 
-    #[inline]
-    pub fn is_defined(&self, bytes: Range<usize>) -> bool {
-        chunks(bytes, PAGE_BYTES).all(|(index, bytes)| match self.page(index) {
-            Page::Defined => true,
-            Page::Unwritten => false,
-            Page::Mixed(page) => chunks(bytes, 64).all(|(word, bytes)| page.undefined[word] & bits(bytes) == 0),
-        })
+    #[inline(always)]
+    pub fn is_defined(&self, span: &Span) -> bool {
+        let mut undefined = 0;
+        for_each_line(
+            span,
+            #[inline(always)]
+            |line, bytes| {
+                undefined |= match self.page(line / PAGE_LINES) {
+                    Page::Defined => 0,
+                    Page::Unwritten => bytes,
+                    Page::Mixed(page) => bytes & page.undefined[line % PAGE_LINES],
+                }
+            },
+        );
+        undefined == 0
+    }
+
+    /// For what one access writes. [`Shadow::set`] is faster for whole pages.
+    #[inline(always)]
+    pub fn define(&mut self, span: &Span) {
+        for_each_line(
+            span,
+            #[inline(always)]
+            |line, bytes| {
+                let page = match self.pages.get_mut(line / PAGE_LINES) {
+                    Some(Page::Defined) => return,
+                    Some(Page::Mixed(page)) => page,
+                    _ => self.mix(line / PAGE_LINES),
+                };
+                page.change(line % PAGE_LINES, |undefined| undefined & !bytes);
+                if page.count == 0 {
+                    self.replace_page(line / PAGE_LINES, Page::Defined);
+                }
+            },
+        );
     }
 
     #[inline]
@@ -101,58 +132,83 @@ impl Shadow {
     }
 
     /// Makes `bytes` undefined for the reason that `mark` gives, or defined if there is none.
-    #[inline]
     pub(super) fn set(&mut self, bytes: Range<usize>, mark: Option<Mark>) {
         for (index, bytes) in chunks(bytes, PAGE_BYTES) {
-            match (self.pages.get_mut(index), mark) {
-                (Some(Page::Defined), None) => {}
-                (Some(Page::Mixed(page)), _) => {
-                    page.set(bytes, mark);
-                    if page.count == 0 {
-                        self.replace_page(index, Page::Defined);
-                    }
-                }
-                _ => self.set_in_plain_page(index, bytes, mark),
-            }
+            let page = match (self.page(index), mark) {
+                (Page::Defined, None) => continue,
+                (_, None) if bytes.len() == self.page_bytes(index) => Page::Defined,
+                (_, Some(NEVER_WRITTEN)) if bytes.len() == self.page_bytes(index) => Page::Unwritten,
+                _ => match self.mix(index).set(bytes, mark) {
+                    0 => Page::Defined,
+                    _ => continue,
+                },
+            };
+            self.replace_page(index, page);
         }
     }
 
+    /// Makes all of it unwritten again.
+    pub fn reset(&mut self) {
+        self.pages.clear();
+        self.doubtful_pages = self.size.div_ceil(PAGE_BYTES);
+    }
+
+    fn page_bytes(&self, index: usize) -> usize {
+        (self.size - index * PAGE_BYTES).min(PAGE_BYTES)
+    }
+
+    /// The page, in the form that can be changed.
     #[inline(never)]
-    fn set_in_plain_page(&mut self, index: usize, bytes: Range<usize>, mark: Option<Mark>) {
-        let all = 0..(self.size - index * PAGE_BYTES).min(PAGE_BYTES);
-        let page = match mark {
-            None if bytes == all => Page::Defined,
-            Some(NEVER_WRITTEN) if bytes == all => Page::Unwritten,
-            _ => {
-                let mut page = Box::new(Mixed { undefined: [0; PAGE_BYTES / 64], count: 0, marks: Vec::new() });
-                if *self.page(index) == Page::Unwritten {
-                    page.set(all, Some(NEVER_WRITTEN));
-                }
-                page.set(bytes, mark);
-                Page::Mixed(page)
+    fn mix(&mut self, index: usize) -> &mut Mixed {
+        if !matches!(self.page(index), Page::Mixed(_)) {
+            let unwritten = if matches!(self.page(index), Page::Unwritten) { self.page_bytes(index) } else { 0 };
+            let mut page =
+                Box::new(Mixed { undefined: [0; _], count: unwritten.div_ceil(64) as u32, marks: Vec::new() });
+            page.undefined[..unwritten / 64].fill(u64::MAX);
+            if unwritten % 64 != 0 {
+                page.undefined[unwritten / 64] = bits(0..unwritten % 64);
             }
-        };
-        self.replace_page(index, page);
+            self.replace_page(index, Page::Mixed(page));
+        }
+        let Page::Mixed(page) = &mut self.pages[index] else { unreachable!("it has just been made so") };
+        page
     }
 }
 
 impl Mixed {
-    #[inline]
-    fn set(&mut self, bytes: Range<usize>, mark: Option<Mark>) {
+    /// Returns the count.
+    fn set(&mut self, bytes: Range<usize>, mark: Option<Mark>) -> u32 {
         if let Some(mark) = mark.filter(|mark| *mark != NEVER_WRITTEN || !self.marks.is_empty()) {
             self.marks.resize(PAGE_BYTES / 4, NEVER_WRITTEN);
             self.marks[bytes.start / 4..bytes.end.div_ceil(4)].fill(mark);
         }
-        for (word, bytes) in chunks(bytes, 64) {
-            let (word, bits) = (&mut self.undefined[word], bits(bytes));
-            if mark.is_some() {
-                self.count += (bits & !*word).count_ones();
-                *word |= bits;
-            } else {
-                self.count -= if *word & bits == u64::MAX { 64 } else { (bits & *word).count_ones() };
-                *word &= !bits;
-            }
+        for (line, bytes) in chunks(bytes, 64) {
+            self.change(
+                line,
+                |undefined| if mark.is_some() { undefined | bits(bytes) } else { undefined & !bits(bytes) },
+            );
         }
+        self.count
+    }
+
+    #[inline(always)]
+    fn change(&mut self, line: usize, to: impl FnOnce(u64) -> u64) {
+        let (old, new) = (self.undefined[line], to(self.undefined[line]));
+        (self.undefined[line], self.count) = (new, self.count + u32::from(new != 0) - u32::from(old != 0));
+    }
+}
+
+/// Gives `visit` the index of each 64 bytes that a span reaches, and a bit for each byte of them that it has.
+#[inline(always)]
+pub(crate) fn for_each_line(Span { bytes, pattern }: &Span, mut visit: impl FnMut(usize, u64)) {
+    let (mut line, mut rest) = (bytes.start / 64, u64::MAX << (bytes.start % 64));
+    loop {
+        let is_last = bytes.end <= (line + 1) * 64;
+        visit(line, pattern & if is_last { rest & u64::MAX >> (bytes.end.wrapping_neg() % 64) } else { rest });
+        if is_last {
+            break;
+        }
+        (line, rest) = (line + 1, u64::MAX);
     }
 }
 
@@ -165,7 +221,7 @@ fn chunks(bytes: Range<usize>, size: usize) -> impl Iterator<Item = (usize, Rang
 }
 
 #[inline(always)]
-fn bits(bytes: Range<usize>) -> u64 {
+pub(crate) fn bits(bytes: Range<usize>) -> u64 {
     u64::MAX >> (64 - bytes.len()) << bytes.start
 }
 
@@ -181,13 +237,16 @@ mod tests {
             let mut range = || {
                 let (start, longest) =
                     (random.usize(..size).saturating_sub(500), [4, 100, 3 * size][random.usize(..3)]);
-                start..size.min(start + random.usize(..longest))
+                start..size.min(start + random.usize(1..longest))
             };
             let (changed, asked) = (range(), range());
             let mark = [None, None, None, Some(NEVER_WRITTEN), Some(7)][random.usize(..5)];
-            shadow.set(changed.clone(), mark);
+            match mark {
+                None if random.bool() => shadow.define(&Span::solid(changed.clone())),
+                _ => shadow.set(changed.clone(), mark),
+            }
             defined[changed].fill(mark.is_none());
-            assert_eq!(shadow.is_defined(asked.clone()), !defined[asked.clone()].contains(&false));
+            assert_eq!(shadow.is_defined(&Span::solid(asked.clone())), !defined[asked.clone()].contains(&false));
             assert_eq!(shadow.is_all_defined(), !defined.contains(&false));
             let undefined = shadow.stretches(asked.clone()).into_iter().flat_map(|(bytes, _)| bytes);
             assert!(undefined.eq(asked.filter(|byte| !defined[*byte])));

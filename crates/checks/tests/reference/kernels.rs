@@ -23,11 +23,11 @@ ret;
     )
 }
 
-fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
+pub fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
     choices[random.usize(..choices.len())]
 }
 
-fn lane_mask(random: &mut Rng) -> u32 {
+pub fn lane_mask(random: &mut Rng) -> u32 {
     [u32::MAX, 0xffff, 0xffff_0000, 0b11, 0b110, 1, 2, 0x5555_5555, random.u32(..) | 1][random.usize(..9)]
 }
 

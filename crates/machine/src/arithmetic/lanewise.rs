@@ -33,7 +33,7 @@ pub(super) fn one_by_one<const N: usize>(
     let (output, inputs) = operands::<N>(compute)?;
     Some(Box::new(move |registers, mask| {
         for lane in lanes(mask) {
-            registers.set(output, lane, function(inputs.map(|input| registers.get(input, lane))));
+            registers.set(output, lane, function(std::array::from_fn(|input| registers.get(inputs[input], lane))));
         }
     }))
 }

@@ -5,10 +5,10 @@ use std::ops::Range;
 use ir::Space;
 
 use crate::simd::{Portable, Simd};
-use crate::{AllocationId, Mask, Row, first_lane, lanes};
+use crate::{AllocationId, Mask, Row, WARP_SIZE, first_lane, lanes};
 
 /// Patterns are found for each 16 lanes, because a warp in a 16x16 block spans two rows.
-const HALF: usize = 16;
+pub(crate) const HALF: usize = 16;
 const HALVES: [Mask; 2] = [0x0000_ffff, 0xffff_0000];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,6 +72,29 @@ pub struct Access {
     pub halves: [Half; 2],
 }
 
+/// Offsets that an access touches, at least one: the first and the last, and those between that the pattern has.
+#[derive(Clone, Debug)]
+pub struct Span {
+    pub bytes: Range<usize>,
+    /// A bit for each offset, modulo 64.
+    pub pattern: u64,
+}
+
+impl Span {
+    #[inline(always)]
+    pub fn solid(bytes: Range<usize>) -> Span {
+        Span { bytes, pattern: u64::MAX }
+    }
+}
+
+/// Four bits for each of the low 16.
+#[inline(always)]
+pub fn bytes_of_words(words: u32) -> u64 {
+    let spread = |bits: u64, (shift, kept): (u32, u64)| (bits | bits << shift) & kept;
+    let steps = [(24, 0xff_0000_00ff), (12, 0xf_000f_000f_000f), (6, 0x303_0303_0303_0303), (3, 0x1111_1111_1111_1111)];
+    steps.into_iter().fold(u64::from(words & 0xffff), spread) * 0xf
+}
+
 impl Half {
     #[inline(always)]
     fn new(simd: impl Simd, index: usize, lanes: Mask, offsets: &Row, size: u32) -> Half {
@@ -81,7 +104,7 @@ impl Half {
         let origin = offset.wrapping_sub(first as u32 * size);
         let shape = if own & !simd.equal(words, &[offset; HALF]) == 0 {
             Shape::Broadcast
-        } else if own & !simd.equal(words, &ramp(origin, size)) == 0 {
+        } else if own & !simd.equal(words, simd.ramp([origin; 2], size).half(0)) == 0 {
             Shape::Contiguous
         } else {
             Shape::Scattered
@@ -91,20 +114,11 @@ impl Half {
 
     /// The bytes of all 16 lanes, if the half is contiguous and they are all in bounds.
     #[inline(always)]
-    fn window(&self, size: u32, len: usize) -> Option<Range<usize>> {
+    pub(crate) fn window(&self, size: u32, len: usize) -> Option<Range<usize>> {
         let start = (self.offset as usize).checked_sub(size as usize * (first_lane(self.lanes) % HALF))?;
         let end = start + size as usize * HALF;
         (self.shape == Shape::Contiguous && end <= len).then_some(start..end)
     }
-}
-
-#[inline(always)]
-fn ramp(origin: u32, size: u32) -> [u32; HALF] {
-    let mut words = [origin; HALF];
-    for (lane, word) in words.iter_mut().enumerate() {
-        *word = word.wrapping_add((lane as u32) << size.trailing_zeros());
-    }
-    words
 }
 
 impl Access {
@@ -133,26 +147,53 @@ impl Access {
         (are_broadcasts && (high.lanes == 0 || high.offset == offset)).then_some(offset)
     }
 
-    /// Gives `visit` the bytes that are touched, as few ranges of offsets, each with the lanes that touch it.
+    /// Gives `visit` the lanes in groups, each of which is a broadcast or contiguous.
     #[inline(always)]
-    pub fn for_each_span(&self, mut visit: impl FnMut(Mask, Range<usize>)) {
-        let (size, [low, high]) = (self.size as usize, self.halves);
-        if self.is_dense() && high.offset as usize == low.offset as usize + HALF * size {
-            return visit(self.lanes, low.offset as usize..high.offset as usize + HALF * size);
-        }
-        for half in self.halves.iter().filter(|half| half.lanes != 0) {
-            let (start, run) = (half.offset as usize, half.lanes >> first_lane(half.lanes));
-            match half.shape {
-                Shape::Broadcast => visit(half.lanes, start..start + size),
-                Shape::Contiguous if run & (run + 1) == 0 => {
-                    visit(half.lanes, start..start + size * run.trailing_ones() as usize)
-                }
-                _ => lanes(half.lanes).for_each(|lane| {
-                    let start = self.offsets[lane] as usize;
-                    visit(1 << lane, start..start + size)
-                }),
+    pub fn for_each_group(&self, mut visit: impl FnMut(Mask, Shape)) {
+        for Half { lanes: mut rest, shape, .. } in self.halves {
+            while rest != 0 {
+                let first = first_lane(rest);
+                let follows =
+                    |lane: &usize| rest >> lane & 1 != 0 && self.offsets[*lane] == self.offsets[lane - 1] + self.size;
+                let (lanes, shape) = match shape {
+                    Shape::Scattered => match (first + 1..WARP_SIZE).take_while(follows).count() {
+                        0 => (1 << first, Shape::Broadcast),
+                        followers => (!(!1 << followers) << first, Shape::Contiguous),
+                    },
+                    _ => (rest, shape),
+                };
+                visit(lanes, shape);
+                rest &= !lanes;
             }
         }
+    }
+
+    /// Gives `visit` the bytes that are touched, in few spans.
+    #[inline(always)]
+    pub fn for_each_span(&self, mut visit: impl FnMut(Span)) {
+        let (size, [low, high]) = (self.size as usize, self.halves);
+        if self.is_dense() && high.offset as usize == low.offset as usize + HALF * size {
+            return visit(Span::solid(low.offset as usize..high.offset as usize + HALF * size));
+        }
+        self.for_each_group(
+            #[inline(always)]
+            |mut rest, shape| {
+                while rest != 0 {
+                    let (first, start) = (first_lane(rest), self.offsets[first_lane(rest)] as usize);
+                    let run = if shape == Shape::Broadcast { 1 } else { rest >> first };
+                    let count = run.trailing_ones() as usize;
+                    let (span, served) = if size == 4 && run >> count != 0 {
+                        let pattern = bytes_of_words(run).rotate_left(start as u32);
+                        (Span { bytes: start..start + 4 * (1 + run.ilog2() as usize), pattern }, rest)
+                    } else {
+                        let neighbours = rest & !rest.wrapping_add(1 << first);
+                        (Span::solid(start..start + size * count), if run == 1 { rest } else { neighbours })
+                    };
+                    visit(span);
+                    rest &= !served;
+                }
+            },
+        );
     }
 
     /// Each lane's `size` bytes at `skip` past its offset, zero-extended.
@@ -167,24 +208,27 @@ impl Access {
                 (_, Some(window)) if self.size == 4 && size == 4 => {
                     *words = bytemuck::pod_read_unaligned(&memory[window])
                 }
+                _ if size == 4 => lanes(half.lanes).for_each(|lane| {
+                    words[lane % HALF] = read_le(memory, (self.offsets[lane] + skip) as usize, 4) as u32
+                }),
                 _ => lanes(half.lanes).for_each(|lane| words[lane % HALF] = word(self.offsets[lane])),
             }
         }
         row
     }
 
-    /// The same in few instructions, where all 32 lanes read a word.
+    /// The same in few instructions, where all 32 lanes read a word, and both halves are contiguous or both broadcasts.
     #[inline(always)]
-    pub(crate) fn read_words(&self, memory: &[u8], row: &mut Row) {
-        let word = |offset: u32| bytemuck::pod_read_unaligned(&memory[offset as usize..offset as usize + 4]);
-        for index in 0..2 {
-            let (half, words) = (&self.halves[index], &mut row.0.as_chunks_mut::<HALF>().0[index]);
-            let start = half.offset as usize;
-            match half.shape {
-                Shape::Broadcast => *words = [word(half.offset); HALF],
-                Shape::Contiguous => *words = bytemuck::pod_read_unaligned(&memory[start..start + 4 * HALF]),
-                Shape::Scattered => (0..HALF).for_each(|lane| words[lane] = word(self.offsets[HALF * index + lane])),
-            }
+    pub(crate) fn read_regular(&self, memory: &[u8]) -> Row {
+        let bytes = |index: usize, count: usize| &memory[self.halves[index].offset as usize..][..count];
+        if self.halves[0].shape == Shape::Broadcast {
+            let word = |index| bytemuck::pod_read_unaligned(bytes(index, 4));
+            Row::of_halves([[word(0); HALF], [word(1); HALF]])
+        } else {
+            Row::of_halves([
+                bytemuck::pod_read_unaligned(bytes(0, 4 * HALF)),
+                bytemuck::pod_read_unaligned(bytes(1, 4 * HALF)),
+            ])
         }
     }
 
@@ -192,16 +236,23 @@ impl Access {
     /// Where lanes collide the lowest one's value stays, as on hardware.
     #[inline(always)]
     pub(crate) fn write(&self, memory: &mut [u8], skip: u32, size: u32, row: &Row) -> bool {
-        let (mut difference, mut active) = (0, self.lanes);
-        while let Some(lane) = active.checked_ilog2() {
+        // Each gets a loop of its own.
+        match size {
+            1 => self.write_lanes(memory, skip, 1, row),
+            2 => self.write_lanes(memory, skip, 2, row),
+            _ => self.write_lanes(memory, skip, 4, row),
+        }
+    }
+
+    #[inline(always)]
+    fn write_lanes(&self, memory: &mut [u8], skip: u32, size: u32, row: &Row) -> bool {
+        // With all the reads first, their cache misses overlap.
+        let at = |lane: usize| (self.offsets[lane] + skip) as usize;
+        let differs = |lane| (read_le(memory, at(lane), size) as u32 ^ row[lane]) << (32 - 8 * size);
+        let (difference, mut active) = (lanes(self.lanes).fold(0, |all, lane| all | differs(lane)), self.lanes);
+        while let Some(lane) = active.checked_ilog2().map(|lane| lane as usize) {
             active ^= 1 << lane;
-            let (at, word) = ((self.offsets[lane as usize] + skip) as usize, row[lane as usize]);
-            difference |= (read_le(memory, at, size) as u32 ^ word) << (32 - 8 * size);
-            match size {
-                1 => memory[at] = word as u8,
-                2 => memory[at..at + 2].copy_from_slice(&(word as u16).to_le_bytes()),
-                _ => memory[at..at + 4].copy_from_slice(&word.to_le_bytes()),
-            }
+            memory[at(lane)..][..size as usize].copy_from_slice(&row[lane].to_le_bytes()[..size as usize]);
         }
         difference != 0
     }
@@ -217,27 +268,22 @@ impl Access {
     /// [`Access::write`] in few instructions, for a dense access to words.
     #[inline(always)]
     pub(crate) fn write_words(&self, simd: impl Simd, memory: &mut [u8], row: &Row) -> bool {
-        let mut same = HALVES[0];
+        let changes = !simd.same(&self.read_regular(memory), row);
         for index in [1, 0] {
-            let (start, words) = (self.halves[index].offset as usize, &row.0.as_chunks::<HALF>().0[index]);
-            let bytes = &mut memory[start..start + 4 * HALF];
-            same &= simd.equal(&bytemuck::pod_read_unaligned(bytes), words);
-            bytes.copy_from_slice(bytemuck::bytes_of(words));
+            let start = self.halves[index].offset as usize;
+            memory[start..start + 4 * HALF].copy_from_slice(bytemuck::bytes_of(row.half(index)));
         }
-        same != HALVES[0]
+        changes
     }
 }
 
 /// The little-endian number in 1, 2, 4 or 8 bytes.
 #[inline(always)]
 pub fn read_le(memory: &[u8], at: usize, size: u32) -> u64 {
-    fn bytes<const N: usize>(memory: &[u8], at: usize) -> [u8; N] {
-        std::array::from_fn(|index| memory[at..at + N][index])
-    }
     match size {
-        4 => u32::from_le_bytes(bytes(memory, at)).into(),
+        4 => u32::from_le(bytemuck::pod_read_unaligned(&memory[at..at + 4])).into(),
         1 => memory[at].into(),
-        2 => u16::from_le_bytes(bytes(memory, at)).into(),
-        _ => u64::from_le_bytes(bytes(memory, at)),
+        2 => u16::from_le(bytemuck::pod_read_unaligned(&memory[at..at + 2])).into(),
+        _ => u64::from_le(bytemuck::pod_read_unaligned(&memory[at..at + 8])),
     }
 }

@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 
 /// Pinned memory is page-aligned, and programs rely on it.
 const PAGE: usize = 4096;
+const HUGE_PAGE: usize = 2 << 20;
 const CACHE_LINE: usize = 64;
 
 #[derive(Debug)]
@@ -27,6 +28,17 @@ impl Buffer {
         let block = NonNull::new(unsafe { alloc_zeroed(layout) })?;
         // SAFETY: the offset is under `alignment`, which the block has to spare.
         let start = unsafe { block.add(block.align_offset(alignment)) };
+        if len >= 2 * HUGE_PAGE {
+            let skipped = start.align_offset(HUGE_PAGE);
+            // SAFETY: the pages are the block's, and this advice changes no contents. It saves most page faults.
+            unsafe {
+                libc::madvise(
+                    start.add(skipped).as_ptr().cast(),
+                    (len - skipped) & !(HUGE_PAGE - 1),
+                    libc::MADV_HUGEPAGE,
+                )
+            };
+        }
         Some(Buffer { start, len, owned: Some((block, layout)) })
     }
 
@@ -34,6 +46,12 @@ impl Buffer {
     /// The bytes must stay readable and writable for as long as the buffer lives.
     pub unsafe fn borrowed(start: NonNull<u8>, len: usize) -> Buffer {
         Buffer { start, len, owned: None }
+    }
+
+    /// # Safety
+    /// This buffer must outlive the other.
+    pub unsafe fn alias(&self) -> Buffer {
+        Buffer { start: self.start, len: self.len, owned: None }
     }
 
     pub fn address(&self) -> u64 {

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::ptr::NonNull;
+use std::thread::Builder;
 
 use super::buffer::Buffer;
 use crate::{Nearest, Place};
@@ -13,6 +14,7 @@ use crate::{Nearest, Place};
 /// Linux maps nothing here unless asked to.
 const DEVICE_ADDRESSES: Range<u64> = (ir::NARROW_GLOBAL_WINDOW as u64) << 32..0x5000_0000_0000;
 const LEAST_GAP: u64 = 1 << 20;
+const WORKER_STACK_BYTES: usize = 8 << 20;
 const FREED_TO_REMEMBER: usize = 1024;
 
 /// Whether `address` is in the range of device-only allocations, live or not.
@@ -114,6 +116,30 @@ impl Memory {
             Some(Some((_, buffer))) => buffer.bytes(),
             _ => &mut [],
         }
+    }
+
+    /// Does `work` on so many threads at once, each with the same allocations as its own.
+    ///
+    /// They share the bytes as a GPU's blocks do: if one writes what another touches, either may get any value. It is for
+    /// the caller to notice that, and to undo their work. No such value is used as an index before it has been checked.
+    #[allow(unsafe_code, reason = "memory primitives")]
+    pub fn share<T: Send>(&mut self, threads: usize, work: impl Fn(&mut Memory) -> T + Sync) -> Vec<T> {
+        std::thread::scope(|scope| {
+            let (work, mut workers) = (&work, Vec::new());
+            let view = || {
+                // SAFETY: the scope ends before `self` can be used again, and a view frees nothing that it does not own.
+                let alias = |(allocation, buffer): &(Allocation, Buffer)| (*allocation, unsafe { buffer.alias() });
+                let slots = self.slots.iter().map(|slot| slot.as_ref().map(alias)).collect();
+                Memory { slots, by_base: self.by_base.clone(), ..Memory::default() }
+            };
+            for mut view in std::iter::repeat_with(view).take(threads - 1) {
+                // A thread that cannot start leaves its share to the others.
+                workers
+                    .extend(Builder::new().stack_size(WORKER_STACK_BYTES).spawn_scoped(scope, move || work(&mut view)));
+            }
+            let own = work(&mut view());
+            workers.into_iter().map(|worker| worker.join().expect("a worker has panicked")).chain([own]).collect()
+        })
     }
 
     /// The allocation, live or lately freed, that a bad `address` most likely meant.

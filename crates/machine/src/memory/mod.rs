@@ -7,8 +7,8 @@ mod shared;
 mod stack;
 mod stack_flow;
 
-pub(crate) use access::Region;
-pub use access::{Access, Half, Place, Shape, read_le};
+pub use access::{Access, Half, Place, Shape, Span, bytes_of_words, read_le};
+pub(crate) use access::{HALF, Region};
 pub use global::{Allocation, AllocationId, Memory, is_device_address};
 pub(crate) use shared::SharedLayout;
 pub(crate) use stack::Stack;

@@ -2,15 +2,15 @@
 
 use ir::{Preset, Reg};
 
+use super::Policy;
 use super::barrier::Barriers;
 use super::divergence::Divergence;
 use super::presets;
-use super::warp::{Halt, Warp};
-use super::{Model, Policy};
+use super::rounds::Rounds;
+use super::warp::Warp;
 use crate::outcome::Stop;
-use crate::simd::{Simd, Vectorized};
-use crate::step::{Grid, SpinWatch, WarpState};
-use crate::{ALL_LANES, BlockId, Group, Observer, Position, Registers, Row, WARP_SIZE, WarpId, lanes};
+use crate::step::{Grid, SCRATCH_ROWS, SpinWatch, WarpState};
+use crate::{ALL_LANES, BlockId, Group, Observer, Registers, Row, WARP_SIZE, WarpId};
 
 pub(super) enum Turn {
     Finished,
@@ -29,19 +29,22 @@ pub(super) struct Block {
     pub id: BlockId,
     pub warps: Vec<Warp>,
     pub barriers: Barriers,
-    live_warps: u32,
+    /// A bit for each warp that has not exited.
+    pub live_warps: u32,
+    pub is_new: bool,
     is_held: bool,
-    shared: Vec<u8>,
+    pub shared: Vec<u8>,
     /// The presets to write again when this storage serves another block.
     own_presets: Vec<(Reg, Preset)>,
 }
 
 impl Block {
     /// Storage for one block after another.
-    pub fn new<O>(grid: &Grid<O>, model: Model, slot: u32) -> Block {
+    pub fn new<O>(grid: &Grid<O>, slot: u32) -> Block {
         let (kernel, id) = (&grid.executable.kernel, BlockId { index: 0, slot });
         let warp = |index| {
-            let (id, mut registers) = (WarpId { block: id, index }, Registers::new(kernel.register_count));
+            let (id, mut registers) =
+                (WarpId { block: id, index }, Registers::new(kernel.register_count + SCRATCH_ROWS));
             for &(reg, preset) in &kernel.presets {
                 registers[reg] = presets::row(preset, grid.launch, id);
             }
@@ -50,19 +53,16 @@ impl Block {
                 .order
                 .iter()
                 .for_each(|pc| grid.executable.compute(*pc, &mut registers, ALL_LANES));
-            let state = WarpState { id, registers, stack: Default::default(), spin: SpinWatch::default() };
-            Warp {
-                state,
-                lanes: Divergence::new(model),
-                counted_at_barrier: false,
-                kept: vec![None; grid.executable.kept_accesses],
-            }
+            let threads = !ALL_LANES.unbounded_shl(grid.launch.threads_per_block() - index * WARP_SIZE as u32);
+            let state = WarpState { id, threads, registers, stack: Default::default(), spin: SpinWatch::default() };
+            Warp { state, lanes: Divergence::new(grid.model), counted_at_barrier: false }
         };
         Block {
             id,
             warps: (0..grid.launch.warps_per_block()).map(warp).collect(),
             barriers: Barriers::default(),
             live_warps: 0,
+            is_new: false,
             is_held: false,
             shared: vec![0; grid.shared_layout.bytes + align_of::<Row>()],
             own_presets: kernel
@@ -75,14 +75,13 @@ impl Block {
     }
 
     pub fn start(&mut self, grid: &mut Grid<impl Observer>, id: BlockId) {
-        (self.id, self.live_warps) = (id, self.warps.len() as u32);
+        (self.id, self.live_warps, self.is_new) = (id, u32::MAX >> (32 - self.warps.len()), true);
         if !self.barriers.are_idle() {
             self.barriers = Barriers::default();
         }
         self.shared.fill(0);
         for warp in &mut self.warps {
-            let threads_from_here = grid.launch.threads_per_block() - warp.state.id.index * WARP_SIZE as u32;
-            warp.lanes.start(!ALL_LANES.unbounded_shl(threads_from_here));
+            warp.lanes.live = warp.state.threads;
             warp.state.id.block = id;
             warp.state.stack.clear();
             warp.state.spin = SpinWatch::default();
@@ -99,7 +98,9 @@ impl Block {
         if self.is_held {
             return Ok(Turn::Held);
         }
-        self.warps.iter_mut().for_each(|warp| warp.lanes.wake_resting());
+        if !self.is_new {
+            self.warps.iter_mut().for_each(|warp| warp.lanes.wake_resting());
+        }
         let spun = grid.executable.instruction_set.run(Rounds { block: self, grid, policy })?;
         Ok(match self.live_warps {
             0 => Turn::Finished,
@@ -114,26 +115,11 @@ impl Block {
 
     /// Counts warp `index` in if it stands at a barrier, and releases what then lacks nobody.
     #[inline(never)]
-    fn settle(&mut self, grid: &mut Grid<impl Observer>, policy: &mut Policy, index: usize) -> Result<(), Stop> {
+    pub fn settle(&mut self, grid: &mut Grid<impl Observer>, policy: &mut Policy, index: usize) -> Result<(), Stop> {
         let exited = self.warps[index].lanes.live == 0;
-        self.live_warps -= u32::from(exited);
+        self.live_warps &= !(u32::from(exited) << index);
         if self.barriers.arrive(grid, &mut self.warps[index])? || exited && !self.barriers.are_idle() {
-            self.barriers.complete(grid, policy, self.id, &mut self.warps, self.live_warps);
-        }
-        Ok(())
-    }
-
-    /// Hands the parked warps over to the barriers.
-    #[inline(never)]
-    fn unpark(
-        &mut self,
-        grid: &mut Grid<impl Observer>,
-        policy: &mut Policy,
-        parking: &mut Parking,
-    ) -> Result<(), Stop> {
-        for index in lanes(std::mem::take(&mut parking.warps)) {
-            self.warps[index].unpark(parking.position);
-            self.settle(grid, policy, index)?;
+            self.barriers.complete(grid, policy, self.id, &mut self.warps, self.live_warps.count_ones());
         }
         Ok(())
     }
@@ -146,62 +132,5 @@ impl Block {
     /// Says whether any lanes were waiting to rejoin.
     pub fn stop_waiting_to_rejoin(&mut self) -> bool {
         self.warps.iter_mut().fold(false, |any, warp| any | warp.lanes.let_go(ALL_LANES, ALL_LANES))
-    }
-}
-
-/// The usual barrier needs no bookkeeping: whole warps come to one instruction, until all have.
-#[derive(Default)]
-struct Parking {
-    warps: u32,
-    position: Position,
-}
-
-/// Goes round a block's warps for as long as any can run, and says whether any lanes seemed to spin.
-struct Rounds<'r, 'g, 'p, O> {
-    block: &'r mut Block,
-    grid: &'r mut Grid<'g, O>,
-    policy: &'r mut Policy<'p>,
-}
-
-impl<O: Observer> Vectorized for Rounds<'_, '_, '_, O> {
-    type Output = Result<bool, Stop>;
-
-    #[inline(always)]
-    fn run(self, simd: impl Simd) -> Self::Output {
-        let Rounds { block, grid, policy } = self;
-        let (mut any_spun, mut ran, mut parking) = (false, true, Parking::default());
-        // A row of words then lies in whole cache lines.
-        let aligned = block.shared.as_ptr().align_offset(align_of::<Row>());
-        while std::mem::take(&mut ran) {
-            for index in 0..block.warps.len() {
-                let warp = &mut block.warps[index];
-                if parking.warps & 1 << index != 0 || !warp.lanes.can_run() {
-                    continue;
-                }
-                ran = true;
-                match warp.take_turn(simd, grid, policy, &mut block.shared[aligned..])? {
-                    Halt::Parked(position) => {
-                        if parking.warps != 0 && parking.position != position {
-                            block.unpark(grid, policy, &mut parking)?;
-                        }
-                        parking = Parking { warps: parking.warps | 1 << index, position };
-                    }
-                    Halt::Waiting { spun } => {
-                        any_spun |= spun;
-                        if parking.warps != 0 && !warp.lanes.at_barrier.is_empty() {
-                            block.unpark(grid, policy, &mut parking)?;
-                        }
-                        block.settle(grid, policy, index)?;
-                    }
-                }
-                if parking.warps != 0 && !block.barriers.are_idle() {
-                    block.unpark(grid, policy, &mut parking)?;
-                } else if parking.warps != 0 && parking.warps.count_ones() == block.live_warps {
-                    grid.observer.block_synchronised(block.id, std::mem::take(&mut parking.warps));
-                }
-            }
-        }
-        block.unpark(grid, policy, &mut parking)?;
-        Ok(any_spun)
     }
 }

@@ -69,6 +69,7 @@ impl Watch {
             self.earlier = blocks.iter().cloned().map(Some).collect();
             self.visited_earlier = self.ever_visited(grid);
             grid.visited.fill(false);
+            grid.stretches.forget();
         }
         false
     }

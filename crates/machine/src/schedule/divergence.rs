@@ -51,11 +51,6 @@ impl Divergence {
         Divergence { model, ..Divergence::default() }
     }
 
-    pub fn start(&mut self, lanes: Mask) {
-        self.live = lanes;
-        self.ready.push(Group { lanes, position: Position::default() });
-    }
-
     #[inline]
     pub fn can_run(&self) -> bool {
         !self.ready.is_empty() && !self.is_stalled()

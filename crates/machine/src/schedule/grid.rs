@@ -14,6 +14,7 @@ const MAX_RESIDENT_WARPS: u32 = 160 * 64;
 const ROUNDS_TO_ADMIT: u32 = 256;
 /// Later blocks may overtake held lanes until so many warps are resident.
 const OVERTAKING_WARPS: u32 = 128;
+pub(super) const STEPS_IN_A_PULSE: u64 = 1 << 14;
 
 /// The blocks that run, and the storage of those that have ended.
 #[derive(Default)]
@@ -31,15 +32,20 @@ struct Round {
     busy: bool,
 }
 
-pub(super) fn run(grid: &mut Grid<impl Observer>, policy: &mut Policy, watch: &mut Watch) -> Result<(), Stop> {
+pub(super) fn run(
+    grid: &mut Grid<impl Observer>,
+    policy: &mut Policy,
+    watch: &mut Watch,
+    only: Option<&mut dyn Iterator<Item = u32>>,
+) -> Result<(), Stop> {
     if grid.launch.blocks().saturating_mul(grid.launch.warps_per_block().into()) > u32::MAX.into() {
         return Err(gap("the launch is past the limit of 2^32 warps".into()));
+    } else if let Some(blocks) = only {
+        return run_apart(grid, policy, blocks);
     }
     let (mut blocks, mut rounds) = (Residents::default(), 0u32);
     while !blocks.running.is_empty() || blocks.admit(grid, policy, 1) {
-        if grid.steps > policy.max_steps {
-            return Err(gap(format!("the launch is past the limit of {} warp instructions", policy.max_steps)));
-        }
+        pulse(grid, policy, blocks.started - 1)?;
         let changes = grid.changes;
         let round = blocks.take_turns(grid, policy)?;
         if policy.steering.as_ref().is_some_and(|steering| steering.holds_any()) {
@@ -67,6 +73,37 @@ pub(super) fn run(grid: &mut Grid<impl Observer>, policy: &mut Policy, watch: &m
     Ok(())
 }
 
+fn run_apart(
+    grid: &mut Grid<impl Observer>,
+    policy: &mut Policy,
+    blocks: &mut dyn Iterator<Item = u32>,
+) -> Result<(), Stop> {
+    let mut block = Block::new(grid, 0);
+    for index in blocks {
+        block.start(grid, BlockId { index, slot: 0 });
+        loop {
+            pulse(grid, policy, index)?;
+            match block.take_turn(grid, policy)? {
+                Turn::Finished => break grid.observer.block_finished(block.id),
+                Turn::Paused { spun: false } => {}
+                _ => return Err(gap("a block waits".into())),
+            }
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn pulse(grid: &mut Grid<impl Observer>, policy: &mut Policy, block: u32) -> Result<(), Stop> {
+    if grid.steps > policy.max_steps {
+        return Err(gap(format!("the launch is past the limit of {} warp instructions", policy.max_steps)));
+    } else if grid.steps >= policy.next_pulse {
+        policy.next_pulse = grid.steps + STEPS_IN_A_PULSE;
+        grid.observer.pulse(block).map_err(gap)?;
+    }
+    Ok(())
+}
+
 impl Residents {
     /// Starts up to `count` more blocks, and says whether it started any.
     fn admit(&mut self, grid: &mut Grid<impl Observer>, policy: &mut Policy, count: usize) -> bool {
@@ -74,7 +111,7 @@ impl Residents {
         let count = count.min(room).min(grid.launch.blocks() as usize - self.started as usize);
         for _ in 0..count {
             let slot = self.running.len() as u32;
-            let mut block = self.spare.pop().unwrap_or_else(|| Block::new(grid, policy.model, slot));
+            let mut block = self.spare.pop().unwrap_or_else(|| Block::new(grid, slot));
             block.start(grid, BlockId { index: self.started, ..block.id });
             if let Some(steering) = &mut policy.steering {
                 steering.start(block.id, block.warps.len());

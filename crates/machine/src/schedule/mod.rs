@@ -12,6 +12,7 @@ mod grid;
 mod meeting;
 mod model;
 mod presets;
+mod rounds;
 mod steering;
 mod warp;
 
@@ -35,6 +36,8 @@ pub struct Plan<'a> {
     /// Past about so many warp instructions the launch ends with a gap.
     pub max_steps: Option<u64>,
     pub tracer: Option<&'a mut dyn FnMut(&Traced)>,
+    /// Only these blocks run, each by itself. One that waits for anything ends the launch with a gap.
+    pub blocks: Option<&'a mut dyn Iterator<Item = u32>>,
 }
 
 /// A warp instruction that is about to run.
@@ -56,6 +59,8 @@ struct Policy<'a> {
     steering: Option<Steering<'a>>,
     max_steps: u64,
     tracer: Option<&'a mut dyn FnMut(&Traced)>,
+    /// The count of steps at which the observer's pulse is next due.
+    next_pulse: u64,
 }
 
 impl Policy<'_> {
@@ -76,20 +81,23 @@ pub fn launch(
     memory: &mut Memory,
     observer: &mut impl Observer,
 ) -> Outcome {
-    let Plan { model, fallthrough_first, strategy, max_steps, tracer } = plan;
+    let Plan { model, fallthrough_first, strategy, max_steps, tracer, blocks } = plan;
     let (steering, max_steps) =
         (strategy.map(|strategy| Steering::new(strategy, model)), max_steps.unwrap_or(u64::MAX));
-    let mut policy = Policy { model, fallthrough_first, steering, max_steps, tracer };
+    let mut policy =
+        Policy { model, fallthrough_first, steering, max_steps, tracer, next_pulse: grid::STEPS_IN_A_PULSE };
     let instructions = executable.steps.len();
     let mut grid = Grid {
         executable,
         launch,
+        model,
         memory,
         observer,
         shared_layout: SharedLayout::new(&executable.kernel, launch.shared_bytes),
         hints: vec![Grid::<()>::NO_HINT; instructions],
         touched: Default::default(),
         visited: vec![false; instructions + 1],
+        stretches: Default::default(),
         care: policy.care(),
         changes: 0,
         steps: 0,
@@ -98,7 +106,7 @@ pub fn launch(
         output: Vec::new(),
     };
     let mut watch = deadlock::Watch::default();
-    let end = match grid::run(&mut grid, &mut policy, &mut watch) {
+    let end = match grid::run(&mut grid, &mut policy, &mut watch, blocks) {
         Ok(()) => Ok(None),
         Err(Stop::Fault(fault)) => Ok(Some(*fault)),
         Err(Stop::Gap(gap)) => Err(*gap),

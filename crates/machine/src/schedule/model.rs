@@ -37,7 +37,7 @@ impl Model {
         self == Model::Volta
     }
 
-    pub(super) fn rejoin(self, kernel: &Kernel, branch: Pc) -> Option<Pc> {
+    pub(crate) fn rejoin(self, kernel: &Kernel, branch: Pc) -> Option<Pc> {
         let points = if self == Model::Fermi { &kernel.strict_rejoin } else { &kernel.rejoin };
         points[branch.index()]
     }

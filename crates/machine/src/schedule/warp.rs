@@ -10,7 +10,7 @@ use crate::memory::Stack;
 use crate::outcome::Stop;
 use crate::simd::Simd;
 use crate::step::{Care, Core, Flow, Grid, Pause, WarpState};
-use crate::{ALL_LANES, Access, Gap, Group, Observer, Position, Wait, Waiter, first_lane};
+use crate::{ALL_LANES, Gap, Group, Observer, Position, Wait, Waiter, first_lane};
 
 /// Far more than a GPU's stack holds.
 const MAX_CALL_DEPTH: u32 = 4096;
@@ -21,19 +21,19 @@ pub(super) struct Warp {
     pub lanes: Divergence,
     /// All its live lanes are at a barrier, and the barrier has counted them.
     pub counted_at_barrier: bool,
-    pub kept: Vec<Option<Access>>,
 }
 
 pub(super) enum Halt {
-    /// All its live lanes have come to this plain barrier together. They are ready to go on after it, and it is for the
-    /// block to keep them from doing so.
+    /// All its live lanes have come to this plain barrier together, and are the block's to keep.
     Parked(Position),
+    /// They have all exited together.
+    Exited,
     /// `spun` says whether any lanes seemed to spin.
     Waiting { spun: bool },
 }
 
 impl Warp {
-    /// Runs until every lane waits, rests or has exited.
+    /// Runs until every lane waits, rests or has exited. If the block has kept its lanes, they go on `from` there.
     #[inline(always)]
     pub fn take_turn<O: Observer>(
         &mut self,
@@ -41,11 +41,12 @@ impl Warp {
         grid: &mut Grid<O>,
         policy: &mut Policy,
         shared: &mut [u8],
+        from: Option<Position>,
     ) -> Result<Halt, Stop> {
         let (mut core, lanes) = (Core { grid, shared, warp: &mut self.state, live: 0 }, &mut self.lanes);
-        let mut spun = false;
+        let (mut spun, mut first) = (false, from.map(|position| Group { lanes: lanes.live, position }));
         loop {
-            while let Some(mut group) = lanes.next() {
+            while let Some(mut group) = first.take().or_else(|| lanes.next()) {
                 let stop = lanes.stop_for(&group);
                 core.live = lanes.live;
                 if core.grid.care != Care::None
@@ -54,10 +55,15 @@ impl Warp {
                 {
                     continue;
                 }
-                match core.advance(simd, &mut group, stop, &mut self.kept)? {
-                    Flow::PlainBarrier if group.lanes == lanes.live && policy.steering.is_none() && !spun => {
-                        lanes.proceed(group.next());
+                let flow = core.advance(simd, &mut group, stop)?;
+                let is_whole = group.lanes == lanes.live && !lanes.has_joins() && !spun;
+                match flow {
+                    Flow::PlainBarrier if is_whole && policy.steering.is_none() => {
                         return Ok(Halt::Parked(group.position));
+                    }
+                    Flow::Exit if is_whole => {
+                        lanes.live = 0;
+                        return Ok(Halt::Exited);
                     }
                     flow => spun |= follow(&mut core, policy, lanes, group, flow)?,
                 }
@@ -66,12 +72,6 @@ impl Warp {
                 return Ok(Halt::Waiting { spun });
             }
         }
-    }
-
-    /// Puts the lanes back at the barrier at which they are parked.
-    pub fn unpark(&mut self, position: Position) {
-        let group = self.lanes.next().expect("parked lanes are ready");
-        self.lanes.at_barrier.push(Group { position, ..group });
     }
 
     pub fn waiters(&self, kernel: &Kernel) -> Vec<Waiter> {
@@ -114,7 +114,7 @@ fn follow<O: Observer>(
             let taken = Group { lanes: taken, position: group.position.at(target) };
             branch(core, policy, lanes, group.position, &mut [taken, rest]);
         }
-        Flow::Control | Flow::PlainBarrier => {
+        Flow::Control | Flow::PlainBarrier | Flow::Exit => {
             control(core, policy, lanes, group)?;
             // `CONT` closes a loop as a backward branch does, for the lanes that it has woken.
             let turns = matches!(core.kernel()[group.position.pc].op, Op::Pop { token: Token::Continue, .. });

@@ -10,6 +10,7 @@ use crate::simd::Simd;
 use crate::{AtomicEffect, Group, Observer, Place, WARP_SIZE, first_lane, lanes, read_le};
 
 impl<O: Observer> Core<'_, '_, O> {
+    #[inline(always)]
     pub(super) fn atomic(&mut self, simd: impl Simd, group: Group, atomic: &Atomic) -> Result<(), Stop> {
         let size = atomic.ty.bytes();
         let significant = u64::MAX >> (64 - 8 * size);

@@ -5,7 +5,16 @@ use ir::{Collective, CollectiveKind, Kernel, Op, ShuffleMode, VoteMode};
 use super::atomic::combine;
 use super::{Core, WarpState};
 use crate::simd::{Portable, Simd};
-use crate::{Group, Mask, Meeting, Observer, Row, first_lane, lanes};
+use crate::{Group, Mask, Meeting, Observer, Registers, Row, first_lane, lanes};
+
+const LANES: Row = {
+    let (mut numbers, mut lane) = ([0; 32], 0);
+    while lane < 32 {
+        (numbers[lane], lane) = (lane as u32, lane + 1);
+    }
+    Row(numbers)
+};
+const NO_SOURCES: Row = Row([0; 32]);
 
 /// Carries out the collective at which each of `groups` stands. They are all of one kind; `peers` says who meets whom.
 pub(crate) fn meet(
@@ -35,7 +44,6 @@ pub(crate) fn meet(
     let present = groups.iter().fold(0, |all, group| all | group.lanes);
     let per_lane =
         |word: &dyn Fn(usize) -> u32| Row::from_fn(|lane| if present & 1 << lane != 0 { word(lane) } else { 0 });
-    let truth = |holds: bool| u32::from(holds).wrapping_neg();
     let equal_peers = |lane: usize| {
         peers[lane] & Portable.lanes_where(|other| (low[other] == low[lane]) & (high[other] == high[lane]))
     };
@@ -50,13 +58,7 @@ pub(crate) fn meet(
         }
         CollectiveKind::Vote(mode) => {
             let ayes = Portable.mask(&low);
-            let vote = |peers: Mask| match mode {
-                VoteMode::Ballot => ayes & peers,
-                VoteMode::All => truth(ayes & peers == peers),
-                VoteMode::Any => truth(ayes & peers != 0),
-                VoteMode::Uniform => truth(ayes & peers == peers || ayes & peers == 0),
-            };
-            (Row::from_fn(|lane| vote(peers[lane])), Row::default())
+            (Row::from_fn(|lane| vote(mode, ayes, peers[lane])), Row::default())
         }
         CollectiveKind::MatchAny(_) => (per_lane(&equal_peers), Row::default()),
         CollectiveKind::MatchAll(_) => {
@@ -90,45 +92,59 @@ pub(crate) fn meet(
 }
 
 impl<O: Observer> Core<'_, '_, O> {
-    /// Carries out a shuffle if `group` is all that its one mask waits for, and says whether it was.
+    /// Carries out a collective if `group` is all that its one mask waits for, and says whether it was.
     #[inline(always)]
-    pub(super) fn shuffle(&mut self, group: Group) -> bool {
-        let (collective, registers) = (collective_at(self.kernel(), &group), &mut self.warp.registers);
-        let Collective {
-            kind: kind @ CollectiveKind::Shuffle(mode),
-            members: Some(members),
-            value: Some(value),
-            route: Some(operands),
-            ..
-        } = *collective
-        else {
+    pub(super) fn meet_at_once(&mut self, simd: impl Simd, group: Group) -> bool {
+        let (kernel, live, registers) = (self.kernel(), self.live, &mut self.warp.registers);
+        let collective @ &Collective { kind, members: Some(members), .. } = collective_at(kernel, &group) else {
             return false;
         };
-        let masks = &registers[members];
-        if masks.0.iter().fold(0, |wrong, mask| wrong | (mask ^ masks[0])) | (masks[0] & self.live ^ group.lanes) != 0 {
+        if !simd.is_uniform(&registers[members]) || registers[members][0] & live != group.lanes {
             return false;
         }
-        let (sources, in_range) = route(mode, &registers[operands.0], &registers[operands.1]);
-        let mut values = Row::default();
-        values.blend(group.lanes, &registers[value.reg]);
-        let (warp, peers, live) = (self.warp.id, &Row::splat(group.lanes), self.live);
-        self.grid.observer.meeting(&Meeting {
-            warp,
-            kind,
-            groups: &[group],
-            peers,
-            sources: &sources,
-            live,
-            registers,
-        });
-        if let Some(result) = collective.result {
-            registers.write(result, group.lanes, &Row::from_fn(|lane| values[sources[lane] as usize % 32]));
-        }
-        if let Some(predicate) = collective.predicate {
-            registers.write(predicate, group.lanes, &in_range);
+        let (warp, groups, peers) = (self.warp.id, &[group], &Row::splat(group.lanes));
+        let mut observe = |sources: &Row, registers: &Registers| {
+            self.grid.observer.meeting(&Meeting { warp, kind, groups, peers, sources, live, registers })
+        };
+        match (kind, collective.value, collective.route, collective.result) {
+            (CollectiveKind::Sync, ..) => observe(&NO_SOURCES, registers),
+            (CollectiveKind::Vote(mode), Some(value), _, Some(result)) => {
+                observe(&NO_SOURCES, registers);
+                let outcome = vote(mode, simd.mask(&registers[value.reg]), group.lanes);
+                simd.write(&mut registers[result], group.lanes, &Row::splat(outcome));
+            }
+            (CollectiveKind::Shuffle(mode), Some(value), Some((operand, clamp)), Some(result)) => {
+                let (sources, in_range) = route(mode, &registers[operand], &registers[clamp]);
+                let values = simd.select(group.lanes, &registers[value.reg], &Row::splat(0));
+                observe(&sources, registers);
+                simd.write(
+                    &mut registers[result],
+                    group.lanes,
+                    &Row::from_fn(|lane| values[sources[lane] as usize % 32]),
+                );
+                if let Some(predicate) = collective.predicate {
+                    simd.write(&mut registers[predicate], group.lanes, &in_range);
+                }
+            }
+            _ => meet(kernel, self.grid.observer, self.warp, groups, peers, live),
         }
         true
     }
+}
+
+#[inline(always)]
+fn vote(mode: VoteMode, ayes: Mask, peers: Mask) -> u32 {
+    match mode {
+        VoteMode::Ballot => ayes & peers,
+        VoteMode::All => truth(ayes & peers == peers),
+        VoteMode::Any => truth(ayes & peers != 0),
+        VoteMode::Uniform => truth(ayes & peers == peers || ayes & peers == 0),
+    }
+}
+
+#[inline(always)]
+fn truth(holds: bool) -> u32 {
+    u32::from(holds).wrapping_neg()
 }
 
 #[inline]
@@ -143,19 +159,21 @@ pub fn collective_at<'k>(kernel: &'k Kernel, group: &Group) -> &'k Collective {
 #[inline(always)]
 pub fn route(mode: ShuffleMode, operand: &Row, clamp: &Row) -> (Row, Row) {
     let segment = Row::from_fn(|lane| clamp[lane] >> 8 & 31);
-    let bound = Row::from_fn(|lane| lane as u32 & segment[lane] | clamp[lane] & 31 & !segment[lane]);
+    // Hidden from the compiler, which would simplify lane 0 and then fail to vectorise the rest.
+    let own = std::hint::black_box(&LANES);
+    let bound = Row::from_fn(|lane| own[lane] & segment[lane] | clamp[lane] & 31 & !segment[lane]);
     let step = Row::from_fn(|lane| operand[lane] & 31);
     let named = match mode {
-        ShuffleMode::Up => Row::from_fn(|lane| (lane as u32).wrapping_sub(step[lane])),
-        ShuffleMode::Down => Row::from_fn(|lane| lane as u32 + step[lane]),
-        ShuffleMode::Butterfly => Row::from_fn(|lane| lane as u32 ^ step[lane]),
-        ShuffleMode::Index => Row::from_fn(|lane| lane as u32 & segment[lane] | step[lane] & !segment[lane]),
+        ShuffleMode::Up => Row::from_fn(|lane| own[lane].wrapping_sub(step[lane])),
+        ShuffleMode::Down => Row::from_fn(|lane| own[lane] + step[lane]),
+        ShuffleMode::Butterfly => Row::from_fn(|lane| own[lane] ^ step[lane]),
+        ShuffleMode::Index => Row::from_fn(|lane| own[lane] & segment[lane] | step[lane] & !segment[lane]),
     };
     let in_range = Row::from_fn(|lane| {
         let (named, bound) = (named[lane] as i32, bound[lane] as i32);
         u32::from(if mode == ShuffleMode::Up { named >= bound } else { named <= bound }).wrapping_neg()
     });
-    (Row::from_fn(|lane| named[lane] & in_range[lane] | lane as u32 & !in_range[lane]), in_range)
+    (Row::from_fn(|lane| named[lane] & in_range[lane] | own[lane] & !in_range[lane]), in_range)
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use ir::{Comparison, Compute, Mode, Operation, Reg, Type};
 
+use crate::simd::Simd;
 use crate::{Mask, Registers, Row};
 
 /// What a GPU makes of every single-precision NaN result.
@@ -29,6 +30,10 @@ enum Code {
     ShiftLeft,
     ShiftRightUnsigned,
     ShiftRightSigned,
+    MinUnsigned,
+    MinSigned,
+    MaxUnsigned,
+    MaxSigned,
     CompareUnsigned(Comparison),
     CompareSigned(Comparison),
     CompareFloat(Comparison),
@@ -38,6 +43,8 @@ enum Code {
     MulAddFloat,
     MoveWide,
     AddWide,
+    /// Adds a word, extended and shifted, to a wide value.
+    AddScaled(Scale),
     ShiftLeftWide,
     MulWideUnsigned,
     MulWideSigned,
@@ -45,7 +52,18 @@ enum Code {
     ExtendSigned,
 }
 
+/// Turns an index into an offset in bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Scale {
+    pub signed: bool,
+    pub shift: u8,
+}
+
 impl Common {
+    pub fn add_scaled(result: Reg, index: Reg, scale: Scale, base: Reg) -> Common {
+        Common { code: Code::AddScaled(scale), result, inputs: [index, base, base] }
+    }
+
     pub fn decode(compute: &Compute) -> Option<Common> {
         use Operation as O;
         use Type::{F32, Pred, S32, S64, U32, U64};
@@ -66,6 +84,10 @@ impl Common {
             (O::ShiftLeft, U32) => Code::ShiftLeft,
             (O::ShiftRight, U32) => Code::ShiftRightUnsigned,
             (O::ShiftRight, S32) => Code::ShiftRightSigned,
+            (O::Min, U32) => Code::MinUnsigned,
+            (O::Min, S32) => Code::MinSigned,
+            (O::Max, U32) => Code::MaxUnsigned,
+            (O::Max, S32) => Code::MaxSigned,
             (O::Compare(comparison), U32) => Code::CompareUnsigned(comparison),
             (O::Compare(comparison), S32) => Code::CompareSigned(comparison),
             (O::Compare(comparison), F32) => Code::CompareFloat(comparison),
@@ -86,7 +108,7 @@ impl Common {
     }
 
     #[inline(always)]
-    pub fn execute(&self, registers: &mut Registers, lanes: Mask) {
+    pub fn execute(&self, simd: impl Simd, registers: &mut Registers, lanes: Mask) {
         let [a, b, c] = self.inputs;
         // Names one lane's word of each register, and computes one result or both halves of one from them.
         macro_rules! row {
@@ -96,16 +118,19 @@ impl Common {
             }};
         }
         macro_rules! word {
-            ($($name:ident),* => $word:expr) => {{
-                let row = row!($($name = $name),* => $word);
-                registers.write(self.result, lanes, &row);
+            ($($name:ident),* => $word:expr) => {
+                word!(row!($($name = $name),* => $word))
+            };
+            ($row:expr) => {{
+                let row = $row;
+                simd.write(&mut registers[self.result], lanes, &row);
             }};
         }
         macro_rules! wide {
             ($low:expr, $high:expr) => {{
                 let (low, high) = ($low, $high);
-                registers.write(self.result, lanes, &low);
-                registers.write(self.result.high(), lanes, &high);
+                simd.write(&mut registers[self.result], lanes, &low);
+                simd.write(&mut registers[self.result.high()], lanes, &high);
             }};
         }
         let float = f32::from_bits;
@@ -120,9 +145,13 @@ impl Common {
             Code::Or => word!(a, b => a | b),
             Code::Xor => word!(a, b => a ^ b),
             Code::Not => word!(a => !a),
-            Code::ShiftLeft => word!(a, b => a.unbounded_shl(b)),
-            Code::ShiftRightUnsigned => word!(a, b => a.unbounded_shr(b)),
-            Code::ShiftRightSigned => word!(a, b => (a as i32 >> b.min(31)) as u32),
+            Code::ShiftLeft => word!(simd.shift_left(&registers[a], &registers[b])),
+            Code::ShiftRightUnsigned => word!(simd.shift_right(&registers[a], &registers[b])),
+            Code::ShiftRightSigned => word!(simd.shift_right_signed(&registers[a], &registers[b])),
+            Code::MinUnsigned => word!(a, b => a.min(b)),
+            Code::MinSigned => word!(a, b => (a as i32).min(b as i32) as u32),
+            Code::MaxUnsigned => word!(a, b => a.max(b)),
+            Code::MaxSigned => word!(a, b => (a as i32).max(b as i32) as u32),
             Code::CompareUnsigned(holds) => word!(a, b => compare(holds, a, b)),
             Code::CompareSigned(holds) => word!(a, b => compare(holds, a as i32, b as i32)),
             Code::CompareFloat(holds) => word!(a, b => {
@@ -137,12 +166,22 @@ impl Common {
                 row!(x = a, y = b => x.wrapping_add(y)),
                 row!(x = a, y = b, p = a.high(), q = b.high() => p.wrapping_add(q).wrapping_add((x.wrapping_add(y) < x).into()))
             ),
-            Code::ShiftLeftWide => wide!(
-                row!(low = a, by = b => low.unbounded_shl(by)),
-                row!(low = a, high = a.high(), by = b => {
-                    high.unbounded_shl(by) | low.unbounded_shr(32u32.wrapping_sub(by)) | low.unbounded_shl(by.wrapping_sub(32))
-                })
-            ),
+            Code::AddScaled(Scale { signed, shift }) => {
+                let (shift, signs) = (u32::from(shift) % 32, all(signed));
+                let low = row!(index = a, base = b => base.wrapping_add(index << shift));
+                let high = row!(index = a, base = b, upper = b.high() => {
+                    let (sign, carries) = ((index as i32 >> 31) as u32 & signs, base.wrapping_add(index << shift) < base);
+                    upper.wrapping_add(index >> 1 >> (31 - shift) | sign << shift).wrapping_add(carries.into())
+                });
+                wide!(low, high)
+            }
+            Code::ShiftLeftWide => {
+                let (low, by) = (&registers[a], &registers[b]);
+                let high = simd.shift_left(&registers[a.high()], by);
+                let carried = simd.shift_right(low, &row!(by = b => 32u32.wrapping_sub(by)));
+                let moved = simd.shift_left(low, &row!(by = b => by.wrapping_sub(32)));
+                wide!(simd.shift_left(low, by), Row::from_fn(|lane| high[lane] | carried[lane] | moved[lane]))
+            }
             Code::MulWideUnsigned => wide!(
                 row!(x = a, y = b => x.wrapping_mul(y)),
                 row!(x = a, y = b => ((u64::from(x) * u64::from(y)) >> 32) as u32)

@@ -43,18 +43,15 @@ impl Invariants {
         self.holds[reg.index()]
     }
 
+    /// Whether the results of `op`, a computation, are in place from the start.
+    pub(super) fn computes(&self, op: &Op) -> bool {
+        op.outputs().first().is_some_and(|reg| self.holds(*reg))
+    }
+
     /// For each instruction, how many from there on can be passed over. Lanes may have to stop where paths join, so no
     /// such run reaches that far.
-    pub(super) fn runs(&self, kernel: &Kernel) -> Vec<u32> {
-        let mut runs = vec![0; kernel.code.len() + 1];
-        let mut is_joined = vec![false; runs.len()];
-        for (pc, instruction) in (0..).map(Pc).zip(&kernel.code) {
-            instruction
-                .successors(pc)
-                .iter()
-                .filter(|next| **next != pc.next())
-                .for_each(|next| is_joined[next.index()] = true);
-        }
+    pub(super) fn runs(&self, is_joined: &[bool]) -> Vec<u32> {
+        let mut runs = vec![0; is_joined.len()];
         for index in self.order.iter().rev().map(|pc| pc.index()).filter(|index| !is_joined[index + 1]) {
             runs[index] = runs[index + 1] + 1;
         }

@@ -5,11 +5,12 @@ use std::ops::ControlFlow;
 use ir::{Address, Space};
 
 use super::Core;
-use crate::memory::{Region, Stack};
+use crate::memory::{HALF, Region, Stack};
 use crate::outcome::Stop;
 use crate::simd::Simd;
 use crate::{
-    Access, AllocationId, BadAccess, Fault, Group, Mask, Nearest, Observer, Place, Position, Registers, Row, first_lane,
+    ALL_LANES, Access, AllocationId, BadAccess, Fault, Group, Half, Mask, Nearest, Observer, Place, Position,
+    Registers, Row, Shape, first_lane,
 };
 
 /// One instruction's demand on memory, served one place at a time.
@@ -48,39 +49,50 @@ impl Request {
 }
 
 impl<O: Observer> Core<'_, '_, O> {
-    /// The usual case in few instructions: some lanes, all with good addresses in one place.
+    /// The usual case in few instructions: all lanes have good addresses of words in one place, and in both halves of
+    /// the warp these are contiguous, or in both the same.
     #[inline(always)]
-    pub(super) fn whole_access(
+    pub(super) fn regular_access(
         &mut self,
         simd: impl Simd,
         Group { lanes, position }: Group,
         address: &Address,
-        size: u32,
         writes: bool,
     ) -> Option<Access> {
-        let (first, registers) = (first_lane(lanes), &self.warp.registers);
-        let low = &registers[address.base.reg];
-        let start = match address.space.window() {
-            Some(window) => u64::from(window) << 32 | u64::from(low[first].wrapping_add_signed(address.offset)),
-            None => {
-                // Addresses that agree in their top 33 bits are near enough for their low words to tell the rest.
-                let high = &registers[address.base.reg.high()];
-                let far = simd.lanes_where(|lane| (high[lane] ^ high[first]) | (low[lane] ^ low[first]) >> 31 != 0);
-                if far & lanes != 0 {
-                    return None;
-                }
-                registers.get(address.base, first).wrapping_add_signed(address.offset.into())
-            }
-        };
-        let region = self.region(position, address.space, writes, start, first).filter(|_| lanes != 0)?;
-        if !region.holds(start, size) || region.size >> 31 != 0 || region.base as u32 & (size - 1) != 0 {
+        let low = &self.warp.registers[address.base.reg];
+        let (firsts, stride) = ([low[0], low[HALF]], low[1].wrapping_sub(low[0]));
+        if lanes != ALL_LANES || stride & !4 != 0 || !simd.same(low, &simd.ramp(firsts, stride)) {
             return None;
         }
-        let low = &self.warp.registers[address.base.reg];
-        let (origin, last) = (low[first].wrapping_sub((start - region.base) as u32), region.size - size);
-        let offsets = Row::from_fn(|lane| low[lane].wrapping_sub(origin));
-        let good = simd.lanes_where(|lane| offsets[lane].min(last) & !(size - 1) == offsets[lane]);
-        if lanes & !good == 0 { Some(Access::new(simd, region, lanes, offsets, size)) } else { None }
+        let span = 4 + (HALF as u32 - 1) * stride;
+        let start = match address.space.window() {
+            Some(window) => u64::from(window) << 32 | u64::from(firsts[0].wrapping_add_signed(address.offset)),
+            None => {
+                let high = &self.warp.registers[address.base.reg.high()];
+                if !simd.is_uniform(high) {
+                    return None;
+                }
+                (u64::from(high[0]) << 32 | u64::from(firsts[0])).wrapping_add_signed(address.offset.into())
+            }
+        };
+        let other = start.wrapping_add(firsts[1].into()).wrapping_sub(firsts[0].into());
+        let region = self.region(position, address.space, writes, start, 0)?;
+        let wraps = firsts[0].max(firsts[1]) > u32::MAX - span + 1;
+        if wraps || (start | other) % 4 != 0 || !region.holds(start, span) || !region.holds(other, span) {
+            return None;
+        }
+        let offsets = [(start - region.base) as u32, (other - region.base) as u32];
+        let shape = if stride == 0 { Shape::Broadcast } else { Shape::Contiguous };
+        let halves =
+            [Half { lanes: 0xffff, shape, offset: offsets[0] }, Half { lanes: !0xffff, shape, offset: offsets[1] }];
+        Some(Access {
+            place: region.place,
+            base: region.base,
+            lanes,
+            offsets: simd.ramp(offsets, stride),
+            size: 4,
+            halves,
+        })
     }
 
     /// The pending lanes that share a place with the first of them.

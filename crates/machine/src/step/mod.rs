@@ -9,25 +9,30 @@ mod locate;
 mod matrix;
 mod printf;
 mod spin;
+mod stretch;
 mod system;
 mod transfer;
 
-pub(crate) use collective::meet;
-pub use collective::{collective_at, route};
 use std::collections::BTreeSet;
 
+pub(crate) use collective::meet;
+pub use collective::{collective_at, route};
 use decode::Action;
 pub(crate) use decode::{Care, Step, decode};
 pub(crate) use invariants::Invariants;
 use ir::{Guard, Kernel, Op, Pc};
 pub(crate) use spin::{Pause, SpinWatch};
+pub use stretch::{FixedAccess, Stretch};
+pub(crate) use stretch::{Reached, Readers, SCRATCH_ROWS, Stretches};
 
 use crate::memory::{SharedLayout, Stack};
 use crate::outcome::Stop;
 use crate::simd::{Portable, Simd};
 use crate::{
-    Access, Active, AllocationId, Executable, Group, Launch, Mask, Memory, Observer, Place, Position, Registers, WarpId,
+    Active, AllocationId, Executable, Group, Launch, Mask, Memory, Model, Observer, Place, Position, Registers, WarpId,
 };
+
+const NOWHERE: Pc = Pc(u32::MAX);
 
 /// Why a group stopped. Its position is that of the instruction in question.
 pub(crate) enum Flow {
@@ -39,6 +44,8 @@ pub(crate) enum Flow {
     Control,
     /// The same, at a barrier that only waits, and for the whole block.
     PlainBarrier,
+    /// The same, at the thread's end.
+    Exit,
     /// At an instruction that the schedule's care asks to see first.
     Careful,
     /// At the top of a loop, where others should get a turn.
@@ -49,6 +56,7 @@ pub(crate) enum Flow {
 pub(crate) struct Grid<'a, O> {
     pub executable: &'a Executable,
     pub launch: &'a Launch,
+    pub model: Model,
     pub memory: &'a mut Memory,
     pub observer: &'a mut O,
     pub shared_layout: SharedLayout,
@@ -57,6 +65,7 @@ pub(crate) struct Grid<'a, O> {
     pub touched: BTreeSet<AllocationId>,
     /// The instructions at which a run of straight code began.
     pub visited: Vec<bool>,
+    pub stretches: Stretches,
     pub care: Care,
     /// Counts the stores and atomics that changed shared or global memory.
     pub changes: u64,
@@ -82,6 +91,8 @@ impl<O> Grid<'_, O> {
 #[derive(Clone)]
 pub(crate) struct WarpState {
     pub id: WarpId,
+    /// The lanes that exist.
+    pub threads: Mask,
     pub registers: Registers,
     pub stack: Stack,
     pub spin: SpinWatch,
@@ -97,17 +108,11 @@ pub(crate) struct Core<'c, 'a, O> {
 }
 
 impl<'a, O: Observer> Core<'_, 'a, O> {
-    /// Runs `group` on, at most as far as `stop`. `kept` are the warp's accesses whose addresses never change.
+    /// Runs `group` on, at most as far as `stop`.
     #[inline(always)]
-    pub fn advance(
-        &mut self,
-        simd: impl Simd,
-        group: &mut Group,
-        stop: Option<Pc>,
-        kept: &mut [Option<Access>],
-    ) -> Result<Flow, Stop> {
+    pub fn advance(&mut self, simd: impl Simd, group: &mut Group, stop: Option<Pc>) -> Result<Flow, Stop> {
         let (mut pc, mut steps) = (group.position.pc, self.grid.steps);
-        let flow = self.run(simd, *group, stop.unwrap_or(Pc(u32::MAX)), kept, &mut pc, &mut steps);
+        let flow = self.run(simd, *group, stop.unwrap_or(NOWHERE), &mut pc, &mut steps);
         (group.position.pc, self.grid.steps) = (pc, steps);
         flow
     }
@@ -118,20 +123,19 @@ impl<'a, O: Observer> Core<'_, 'a, O> {
     }
 
     #[inline(always)]
-    fn run(
-        &mut self,
-        simd: impl Simd,
-        group: Group,
-        stop: Pc,
-        kept: &mut [Option<Access>],
-        pc: &mut Pc,
-        steps: &mut u64,
-    ) -> Result<Flow, Stop> {
+    fn run(&mut self, simd: impl Simd, group: Group, stop: Pc, pc: &mut Pc, steps: &mut u64) -> Result<Flow, Stop> {
         let (code, care, first) = (&self.grid.executable.steps[..], self.grid.care, *steps);
         self.grid.visited[pc.index()] = true;
+        let is_whole = care == Care::None && stop == NOWHERE && group.lanes == self.warp.threads;
         while *pc != stop {
             let mut step = &code[pc.index()];
-            if step.invariant != 0 && care != Care::Everything {
+            if step.starts_stretch
+                && is_whole
+                && let Some((end, count)) = self.run_stretch(simd, group.position.at(*pc), *steps)
+            {
+                (*pc, *steps) = (end, *steps + u64::from(count));
+                step = &code[pc.index()];
+            } else if step.invariant != 0 && care != Care::Everything {
                 (pc.0, *steps) = (pc.0 + step.invariant, *steps + u64::from(step.invariant));
                 step = &code[pc.index()];
             }
@@ -143,10 +147,10 @@ impl<'a, O: Observer> Core<'_, 'a, O> {
             self.grid.observer.instruction(&self.warp.active(Group { position, ..group }));
             let lanes = group.lanes & step.guard.map_or(Mask::MAX, |guard| self.warp.registers.passing(simd, guard));
             match &step.action {
-                Action::Common(common) => common.execute(&mut self.warp.registers, lanes),
+                Action::Common(common) => common.execute(simd, &mut self.warp.registers, lanes),
                 Action::Lanewise(function) => function(&mut self.warp.registers, lanes),
-                Action::LoadWord(word) => self.load_word(simd, Group { lanes, position }, word, kept)?,
-                Action::StoreWord(word) => self.store_word(simd, Group { lanes, position }, word, kept)?,
+                Action::LoadWord(word) => self.load_word(simd, Group { lanes, position }, word)?,
+                Action::StoreWord(word) => self.store_word(simd, Group { lanes, position }, word)?,
                 Action::Load => self.load(simd, Group { lanes, position })?,
                 Action::Store => self.store(simd, Group { lanes, position })?,
                 Action::Branch(target) if lanes == group.lanes => {
@@ -160,25 +164,29 @@ impl<'a, O: Observer> Core<'_, 'a, O> {
                 }
                 Action::Branch(_) | Action::Rare if lanes == 0 => self.grid.visited[pc.next().index()] = true,
                 Action::Branch(target) => return Ok(Flow::Diverged { taken: lanes, target: *target }),
-                Action::Rare => self.rare(Group { lanes, position }, *steps)?,
+                Action::Rare => simd.outlined(
+                    #[inline(always)]
+                    || self.rare(simd, Group { lanes, position }, *steps),
+                )?,
                 Action::PlainBarrier => return Ok(Flow::PlainBarrier),
-                Action::Shuffle
+                Action::Exit => return Ok(Flow::Exit),
+                Action::Collective
                     if care == Care::None
                         && simd.outlined(
                             #[inline(always)]
-                            || self.shuffle(Group { lanes, position }),
+                            || self.meet_at_once(simd, Group { lanes, position }),
                         ) => {}
-                Action::Shuffle | Action::Control => return Ok(Flow::Control),
+                Action::Collective | Action::Control => return Ok(Flow::Control),
             }
             *pc = pc.next();
         }
         Ok(Flow::Arrived)
     }
 
-    #[inline(never)]
-    fn rare(&mut self, group: Group, steps: u64) -> Result<(), Stop> {
+    #[inline(always)]
+    fn rare(&mut self, simd: impl Simd, group: Group, steps: u64) -> Result<(), Stop> {
         match &self.kernel()[group.position.pc].op {
-            Op::Atomic(atomic) => self.atomic(Portable, group, atomic)?,
+            Op::Atomic(atomic) => self.atomic(simd, group, atomic)?,
             Op::Fence(fence) => self.grid.observer.fence(&self.warp.active(group), *fence),
             Op::ActiveMask(result) => self.warp.registers.write(*result, group.lanes, &crate::Row::splat(group.lanes)),
             Op::Copies(copies) => self.grid.observer.copies(&self.warp.active(group), *copies),

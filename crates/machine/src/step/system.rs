@@ -14,6 +14,7 @@ const MAX_STRING_BYTES: usize = 1 << 16;
 const MAX_OUTPUT_BYTES: usize = 64 << 20;
 
 impl<O: Observer> Core<'_, '_, O> {
+    #[inline(never)]
     pub(super) fn system(&mut self, group: Group, op: &Op) -> Result<(), Stop> {
         match *op {
             Op::Print { format, arguments, result } => {

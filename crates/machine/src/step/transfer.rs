@@ -6,101 +6,51 @@ use super::Core;
 use super::locate::Request;
 use crate::outcome::Stop;
 use crate::simd::Simd;
-use crate::{ALL_LANES, Access, Group, Observer, Place, Registers, Row, first_lane};
+use crate::{Access, Group, Observer, Place, Registers, Row, first_lane};
 
 /// A transfer of one word for each lane, frequent enough to be inlined into the step.
 #[derive(Clone, Copy)]
 pub(super) struct Word {
     address: Address,
     register: Reg,
-    /// If its addresses never change: where among its warp's accesses the last one is kept.
-    pub kept: Option<u32>,
 }
 
 impl Word {
     pub fn decode(transfer: &Transfer) -> Option<Word> {
         let is_word = transfer.registers.len() == 1 && transfer.bytes() == 4 && !transfer.order.is_strong();
-        is_word.then(|| Word { address: transfer.address, register: transfer.registers[0], kept: None })
+        is_word.then(|| Word { address: transfer.address, register: transfer.registers[0] })
     }
 }
 
 impl<O: Observer> Core<'_, '_, O> {
     #[inline(always)]
-    pub(super) fn load_word(
-        &mut self,
-        simd: impl Simd,
-        group: Group,
-        word: &Word,
-        kept: &mut [Option<Access>],
-    ) -> Result<(), Stop> {
-        let mut own = None;
-        let Some(access) =
-            self.word_access(simd, group, word, false, word.kept.map_or(&mut own, |index| &mut kept[index as usize]))
-        else {
+    pub(super) fn load_word(&mut self, simd: impl Simd, group: Group, word: &Word) -> Result<(), Stop> {
+        let Some(access) = self.regular_access(simd, group, &word.address, false) else {
             return self.load(simd, group);
         };
         let memory: &[u8] = match access.place {
-            Place::Shared(variable) if group.lanes == ALL_LANES => {
-                &self.shared[self.grid.shared_layout.storage(variable)]
-            }
-            Place::Global(id) if group.lanes == ALL_LANES => self.grid.memory.bytes(id),
-            _ => {
-                let write = |registers: &mut Registers, _, row: &Row| registers.write(word.register, group.lanes, row);
-                simd.outlined(
-                    #[inline(always)]
-                    || self.read(group, access, 4, write),
-                );
-                return Ok(());
-            }
+            Place::Shared(variable) => &self.shared[self.grid.shared_layout.storage(variable)],
+            Place::Global(id) => self.grid.memory.bytes(id),
+            Place::Local | Place::Arguments => return self.load(simd, group),
         };
-        self.grid.observer.load(&self.warp.active(group), access, memory);
-        access.read_words(memory, &mut self.warp.registers[word.register]);
+        self.grid.observer.load(&self.warp.active(group), &access, memory);
+        self.warp.registers[word.register] = access.read_regular(memory);
         Ok(())
     }
 
     #[inline(always)]
-    pub(super) fn store_word(
-        &mut self,
-        simd: impl Simd,
-        group: Group,
-        word: &Word,
-        kept: &mut [Option<Access>],
-    ) -> Result<(), Stop> {
-        let mut own = None;
-        let Some(access) =
-            self.word_access(simd, group, word, true, word.kept.map_or(&mut own, |index| &mut kept[index as usize]))
-        else {
+    pub(super) fn store_word(&mut self, simd: impl Simd, group: Group, word: &Word) -> Result<(), Stop> {
+        let Some(access) = self.regular_access(simd, group, &word.address, true).filter(Access::is_dense) else {
             return self.store(simd, group);
         };
         let memory = match access.place {
-            Place::Shared(variable) if access.is_dense() => &mut self.shared[self.grid.shared_layout.storage(variable)],
-            Place::Global(id) if access.is_dense() => self.grid.memory.bytes(id),
-            _ => {
-                simd.outlined(
-                    #[inline(always)]
-                    || self.write(group, access, 4, &[word.register]),
-                );
-                return Ok(());
-            }
+            Place::Shared(variable) => &mut self.shared[self.grid.shared_layout.storage(variable)],
+            Place::Global(id) => self.grid.memory.bytes(id),
+            Place::Local | Place::Arguments => return self.store(simd, group),
         };
-        self.grid.observer.store(&self.warp.active(group), access, memory);
+        self.grid.observer.store(&self.warp.active(group), &access, memory);
         self.grid.changes += u64::from(access.write_words(simd, memory, &self.warp.registers[word.register]));
         Ok(())
-    }
-
-    #[inline(always)]
-    fn word_access<'k>(
-        &mut self,
-        simd: impl Simd,
-        group: Group,
-        word: &Word,
-        writes: bool,
-        known: &'k mut Option<Access>,
-    ) -> Option<&'k Access> {
-        if !matches!(known, Some(access) if access.lanes == group.lanes) {
-            *known = Some(self.whole_access(simd, group, &word.address, 4, writes)?);
-        }
-        known.as_ref()
     }
 
     #[inline(always)]
@@ -207,7 +157,7 @@ impl<O: Observer> Core<'_, '_, O> {
 }
 
 #[inline(always)]
-fn extend(row: &Row, ty: Type) -> Row {
+pub(super) fn extend(row: &Row, ty: Type) -> Row {
     let spare = 32 - 8 * ty.bytes();
     if ty.is_signed() {
         Row::from_fn(|lane| ((row[lane] << spare) as i32 >> spare) as u32)

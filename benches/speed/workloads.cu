@@ -1,6 +1,7 @@
-// Usage: workloads NAME [SCALE]. Prints the time of the workload's launches, and the process's peak memory.
+// Usage: workloads NAME ELEMENTS. Prints the time of the workload's launches, and the process's peak memory.
 // No launch repeats another, so none is skipped.
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
 #include <sys/resource.h>
@@ -74,29 +75,38 @@ __global__ void divergent(int *out) {
   }
 }
 
+// The count makes blocks interact, so every write must be remembered to the end.
+__global__ void scatter(const int *in, int *out, int n) {
+  out[BLOCK + thread() * 2654435761ull % (n - BLOCK)] = in[thread()];
+  if (threadIdx.x == 0) atomicAdd(out, 1);
+}
+
 __global__ void tiny(int *out, int round) { out[threadIdx.x] += round; }
 
 int main(int argc, char **argv) {
-  auto is = [&](const char *name) { return argc > 1 && !strcmp(argv[1], name); };
-  int n = (argc > 2 ? atoi(argv[2]) : 1) << 22, blocks = n / BLOCK, *in, *out;
+  if (argc != 3) return 2;
+  auto is = [&](const char *name) { return !strcmp(argv[1], name); };
+  int n = atoi(argv[2]), blocks = n / BLOCK, side = lround(cbrt(32.0 * n) / TILE) * TILE, *in, *out;
   cudaMalloc(&in, n * sizeof(int)), cudaMalloc(&out, n * sizeof(int));
-  std::vector<int> chunk(1 << 16);
-  for (int start = 0; start < n; start += chunk.size()) {
-    for (unsigned i = 0; i < chunk.size(); i++) chunk[i] = is("matmul") ? 0x3f800000 : (start + i) * 2654435761u >> 6;
+  std::vector<int> chunk(1 << 16, 0x3f800000);
+  for (int start = 0, count = is("matmul") ? 0 : chunk.size(); start < n; start += chunk.size()) {
+    for (unsigned i = 0; i < count; i++) chunk[i] = (start + i) * 2654435761u >> 6;
     cudaMemcpy(in + start, chunk.data(), chunk.size() * sizeof(int), cudaMemcpyHostToDevice);
   }
   cudaMemset(out, 0, BLOCK * sizeof(int));
 
   auto start = std::chrono::steady_clock::now();
   if (is("reduction")) reduction<<<blocks, BLOCK>>>(in, out);
-  if (is("matmul")) matmul<<<dim3(512 / TILE, 512 / TILE), dim3(TILE, TILE)>>>((float *)in, (float *)out, 512);
+  if (is("matmul")) matmul<<<dim3(side / TILE, side / TILE), dim3(TILE, TILE)>>>((float *)in, (float *)out, side);
   if (is("scan")) scan<<<blocks, BLOCK>>>(in, out);
   if (is("histogram")) histogram<<<blocks / 8, BLOCK>>>(in, out);
   if (is("stencil")) stencil<<<blocks, BLOCK>>>(in, out, 2048, n);
   if (is("gather")) gather<<<blocks, BLOCK>>>(in, out, n);
+  if (is("scatter")) scatter<<<blocks - 1, BLOCK>>>(in, out, n);
   if (is("divergent")) divergent<<<blocks / 32, BLOCK>>>(out);
   if (is("sort")) thrust::sort(thrust::device, in, in + n / 16);
-  for (int round = 0; is("launches") && round < 10000; round++) tiny<<<1, 64>>>(out, round);
+  if (is("launches"))
+    for (int round = 0; round < 10000; round++) tiny<<<1, 64>>>(out, round);
   if (cudaDeviceSynchronize() != cudaSuccess) return 1;
   std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
 

@@ -1,0 +1,153 @@
+//! What all the threads of a launch share: which bytes of global memory the blocks so far have read and written, and
+//! the written pages as they were before.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use ir::Pc;
+use machine::{AllocationId, Span};
+use rustc_hash::FxHashMap;
+
+use crate::grown;
+use crate::search::{Journal, Saved};
+use crate::taint::{PAGE_BYTES, PAGE_LINES, bits, for_each_line};
+use crate::writable::Writable;
+
+/// Threads seldom wait for each other to copy a page.
+const SHELVES: usize = 32;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Use {
+    Read,
+    Write,
+    /// By an atomic of the whole device, in blocks that run one after another.
+    Update,
+}
+
+/// Bytes that a block has used.
+#[derive(Clone, Copy)]
+pub(super) struct Claim {
+    pub block: u32,
+    pub allocation: AllocationId,
+    pub usage: Use,
+    pub start: u32,
+    pub end: u32,
+    /// As a span has it.
+    pub pattern: u64,
+}
+
+/// For every 64 bytes of a page and each [`Use`], a bit for each byte.
+type Marks = [[u64; 3]; PAGE_LINES];
+
+/// Saved pages by allocation and index, each with the lowest block that wrote it.
+type Shelf = FxHashMap<(AllocationId, usize), (u32, Saved)>;
+
+pub(super) struct Ledger {
+    pub writable: Writable,
+    /// Only where one thread runs all the blocks, so that their atomics come in the serial order.
+    pub shares_counters: bool,
+    /// By allocation and page.
+    marks: Mutex<Vec<Vec<Option<Box<Marks>>>>>,
+    shelves: [Mutex<Shelf>; SHELVES],
+    is_spoiled: AtomicBool,
+}
+
+impl Ledger {
+    pub fn new(writable: Writable, shares_counters: bool) -> Ledger {
+        Ledger {
+            writable,
+            shares_counters,
+            marks: Mutex::default(),
+            shelves: Default::default(),
+            is_spoiled: false.into(),
+        }
+    }
+
+    /// Gives the attempt up.
+    pub fn spoil(&self) {
+        self.is_spoiled.store(true, Relaxed);
+    }
+
+    pub fn is_spoiled(&self) -> bool {
+        self.is_spoiled.load(Relaxed)
+    }
+
+    /// Every thread comes here before it first writes a page, so the page that is kept is as nobody has written it.
+    pub fn save(&self, page: (AllocationId, usize), block: u32, writer: Pc, copy: impl FnOnce() -> Saved) {
+        let mut shelf = lock(&self.shelves[page.1 % SHELVES]);
+        let (lowest, saved) = shelf.entry(page).or_insert_with(|| (block, copy()));
+        if block < *lowest {
+            (*lowest, saved.first_writer) = (block, writer);
+        }
+    }
+
+    /// Takes all the claims of some blocks, block by block. One that clashes with another block's spoils the attempt.
+    pub fn enter(&self, claims: &[Claim]) {
+        let mut marks = lock(&self.marks);
+        let mut clashes = 0;
+        for own in claims.chunk_by(|a, b| a.block == b.block) {
+            for claim in own {
+                let is_rival = |usage| u64::from(usage != claim.usage).wrapping_neg();
+                let (reads, updates) = (is_rival(Use::Read), is_rival(Use::Update));
+                visit(&mut marks, claim, |[read, written, updated], bytes| {
+                    clashes |= bytes & (*written | *read & reads | *updated & updates)
+                });
+            }
+            own.iter().for_each(|claim| visit(&mut marks, claim, |line, bytes| line[claim.usage as usize] |= bytes));
+        }
+        if clashes != 0 {
+            self.spoil();
+        }
+    }
+
+    /// Gives `visit` the bytes that were written, in runs.
+    pub fn for_each_written(&self, allocation: AllocationId, mut visit: impl FnMut(Range<usize>)) {
+        let (marks, mut run) = (lock(&self.marks), 0..0);
+        let pages = marks.get(allocation.0 as usize).into_iter().flatten().zip((0..).step_by(PAGE_BYTES));
+        for (page, start) in pages.filter_map(|(page, start)| Some((page.as_deref()?, start))) {
+            for (mut rest, line) in
+                page.iter().map(|[_, written, updated]| written | updated).zip((start..).step_by(64))
+            {
+                while rest != 0 {
+                    let skipped = rest.trailing_zeros();
+                    let bytes = skipped as usize..(skipped + (rest >> skipped).trailing_ones()) as usize;
+                    rest &= !bits(bytes.clone());
+                    if run.end != line + bytes.start {
+                        visit(std::mem::replace(&mut run, line + bytes.start..0));
+                    }
+                    run.end = line + bytes.end;
+                }
+            }
+        }
+        visit(run);
+    }
+
+    pub fn take_journal(&self) -> Journal {
+        Journal::of(
+            self.shelves
+                .iter()
+                .flat_map(|shelf| std::mem::take(&mut *lock(shelf)).into_values())
+                .map(|(_, saved)| saved)
+                .collect(),
+        )
+    }
+}
+
+#[inline(always)]
+fn visit(marks: &mut Vec<Vec<Option<Box<Marks>>>>, claim: &Claim, mut each: impl FnMut(&mut [u64; 3], u64)) {
+    let pages = grown(marks, claim.allocation.0 as usize);
+    let span = Span { bytes: claim.start as usize..claim.end as usize, pattern: claim.pattern };
+    for_each_line(
+        &span,
+        #[inline(always)]
+        |line, bytes| {
+            let page = grown(pages, line / PAGE_LINES).get_or_insert_with(|| Box::new([[0; 3]; _]));
+            each(&mut page[line % PAGE_LINES], bytes)
+        },
+    );
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

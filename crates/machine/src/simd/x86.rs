@@ -1,0 +1,190 @@
+//! The primitives in AVX2 and AVX-512.
+#![allow(unsafe_code, reason = "vector primitives")]
+
+use std::arch::x86_64::*;
+use std::mem::transmute;
+
+use super::{HalfRow, Mask, Row, Simd};
+
+const LANE_BITS: Row = {
+    let (mut bits, mut lane) = ([0; 32], 0);
+    while lane < 32 {
+        (bits[lane], lane) = (1 << lane, lane + 1);
+    }
+    Row(bits)
+};
+const COUNTING: HalfRow = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
+
+macro_rules! instruction_set {
+    ($token:ident, $with:ident, $($feature:tt),*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) struct $token(());
+
+        impl $token {
+            pub fn detect() -> Option<$token> {
+                ($(is_x86_feature_detected!($feature))&&*).then_some($token(()))
+            }
+        }
+
+        $(#[target_feature(enable = $feature)])*
+        #[inline(never)]
+        fn $with<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+    };
+}
+
+instruction_set!(Avx2, with_avx2, "avx2", "fma", "bmi1", "bmi2", "popcnt");
+instruction_set!(Avx512, with_avx512, "avx512f", "avx512dq", "avx512bw", "avx512vl", "bmi1", "bmi2", "popcnt");
+
+/// Applies an intrinsic to the vectors with these indices, or defines methods that do so to two rows.
+macro_rules! pairwise {
+    ($intrinsic:ident($a:ident, $b:ident) for [$($index:tt),*]) => {
+        [$($intrinsic($a[$index], $b[$index])),*]
+    };
+    ($vectors:ty, $indices:tt, $($method:ident = $intrinsic:ident),*) => {$(
+        #[inline(always)]
+        fn $method(self, a: &Row, b: &Row) -> Row {
+            // SAFETY: the token proves the features, and any bits make a vector or a row.
+            unsafe {
+                let (a, b) = (transmute::<Row, $vectors>(*a), transmute::<Row, $vectors>(*b));
+                transmute::<$vectors, Row>(pairwise!($intrinsic(a, b) for $indices))
+            }
+        }
+    )*};
+}
+
+impl Simd for Avx2 {
+    pairwise!(
+        [__m256i; 4],
+        [0, 1, 2, 3],
+        shift_left = _mm256_sllv_epi32,
+        shift_right = _mm256_srlv_epi32,
+        shift_right_signed = _mm256_srav_epi32
+    );
+
+    #[inline(always)]
+    fn mask(self, row: &Row) -> Mask {
+        // SAFETY: the token proves AVX2, and any bits make a vector or a row.
+        unsafe {
+            let [a, b, c, d] = transmute::<Row, [__m256; 4]>(*row);
+            let (low, high) = (
+                _mm256_movemask_ps(a) | _mm256_movemask_ps(b) << 8,
+                _mm256_movemask_ps(c) | _mm256_movemask_ps(d) << 8,
+            );
+            low as Mask | (high as Mask) << 16
+        }
+    }
+
+    #[inline(always)]
+    fn equal(self, a: &HalfRow, b: &HalfRow) -> Mask {
+        // SAFETY: as above.
+        unsafe {
+            let (a, b) = (transmute::<HalfRow, [__m256i; 2]>(*a), transmute::<HalfRow, [__m256i; 2]>(*b));
+            let low = _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(a[0], b[0])));
+            let high = _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(a[1], b[1])));
+            (low | high << 8) as Mask
+        }
+    }
+
+    #[inline(always)]
+    fn same(self, a: &Row, b: &Row) -> bool {
+        // SAFETY: as above.
+        unsafe {
+            let (a, b) = (transmute::<Row, [__m256i; 4]>(*a), transmute::<Row, [__m256i; 4]>(*b));
+            let [a, b, c, d] = pairwise!(_mm256_xor_si256(a, b) for [0, 1, 2, 3]);
+            let any = _mm256_or_si256(_mm256_or_si256(a, b), _mm256_or_si256(c, d));
+            _mm256_testz_si256(any, any) != 0
+        }
+    }
+
+    #[inline(always)]
+    fn select(self, mask: Mask, a: &Row, b: &Row) -> Row {
+        // SAFETY: as above.
+        unsafe {
+            let [a, b, bits] = transmute::<[Row; 3], [[__m256i; 4]; 3]>([*a, *b, LANE_BITS]);
+            let (mask, mut row) = (_mm256_set1_epi32(mask as i32), b);
+            for index in 0..4 {
+                let chosen = _mm256_cmpeq_epi32(_mm256_and_si256(mask, bits[index]), bits[index]);
+                row[index] = _mm256_blendv_epi8(b[index], a[index], chosen);
+            }
+            transmute::<[__m256i; 4], Row>(row)
+        }
+    }
+
+    #[inline(always)]
+    fn ramp(self, [low, high]: [u32; 2], stride: u32) -> Row {
+        // SAFETY: as above.
+        unsafe {
+            let (counts, strides) =
+                (transmute::<HalfRow, [__m256i; 2]>(COUNTING), [_mm256_set1_epi32(stride as i32); 2]);
+            let [a, b] = pairwise!(_mm256_mullo_epi32(counts, strides) for [0, 1]);
+            let (low, high) = (_mm256_set1_epi32(low as i32), _mm256_set1_epi32(high as i32));
+            let (firsts, steps) = ([low, low, high, high], [a, b, a, b]);
+            transmute::<[__m256i; 4], Row>(pairwise!(_mm256_add_epi32(firsts, steps) for [0, 1, 2, 3]))
+        }
+    }
+
+    #[inline(always)]
+    fn outlined<R>(self, work: impl FnOnce() -> R) -> R {
+        // SAFETY: the token proves the features that the function is compiled for.
+        unsafe { with_avx2(work) }
+    }
+}
+
+impl Simd for Avx512 {
+    pairwise!(
+        [__m512i; 2],
+        [0, 1],
+        shift_left = _mm512_sllv_epi32,
+        shift_right = _mm512_srlv_epi32,
+        shift_right_signed = _mm512_srav_epi32
+    );
+
+    #[inline(always)]
+    fn mask(self, row: &Row) -> Mask {
+        // SAFETY: the token proves AVX-512, and any bits make a vector or a row.
+        unsafe {
+            let [low, high] = transmute::<Row, [__m512i; 2]>(*row);
+            Mask::from(_mm512_movepi32_mask(low)) | Mask::from(_mm512_movepi32_mask(high)) << 16
+        }
+    }
+
+    #[inline(always)]
+    fn equal(self, a: &HalfRow, b: &HalfRow) -> Mask {
+        // SAFETY: as above.
+        unsafe { _mm512_cmpeq_epi32_mask(transmute::<HalfRow, __m512i>(*a), transmute::<HalfRow, __m512i>(*b)).into() }
+    }
+
+    #[inline(always)]
+    fn same(self, a: &Row, b: &Row) -> bool {
+        self.equal(a.half(0), b.half(0)) & self.equal(a.half(1), b.half(1)) == 0xffff
+    }
+
+    #[inline(always)]
+    fn select(self, mask: Mask, a: &Row, b: &Row) -> Row {
+        // SAFETY: as above.
+        unsafe {
+            let (a, b) = (transmute::<Row, [__m512i; 2]>(*a), transmute::<Row, [__m512i; 2]>(*b));
+            let low = _mm512_mask_blend_epi32(mask as u16, b[0], a[0]);
+            transmute::<[__m512i; 2], Row>([low, _mm512_mask_blend_epi32((mask >> 16) as u16, b[1], a[1])])
+        }
+    }
+
+    #[inline(always)]
+    fn ramp(self, [low, high]: [u32; 2], stride: u32) -> Row {
+        // SAFETY: as above.
+        unsafe {
+            let steps =
+                [_mm512_mullo_epi32(transmute::<HalfRow, __m512i>(COUNTING), _mm512_set1_epi32(stride as i32)); 2];
+            let firsts = [_mm512_set1_epi32(low as i32), _mm512_set1_epi32(high as i32)];
+            transmute::<[__m512i; 2], Row>(pairwise!(_mm512_add_epi32(firsts, steps) for [0, 1]))
+        }
+    }
+
+    #[inline(always)]
+    fn outlined<R>(self, work: impl FnOnce() -> R) -> R {
+        // SAFETY: the token proves the features that the function is compiled for.
+        unsafe { with_avx512(work) }
+    }
+}
