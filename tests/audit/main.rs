@@ -121,6 +121,24 @@ fn a_defeated_opt_in_is_named_and_its_repair_works() {
     assert_says(&repaired.stdout, &["loads sm_90 from compute_60"]);
 }
 
+#[test]
+fn an_opt_in_for_another_gpu_is_not_said_to_be_outranked() {
+    let folder = Folder::new();
+    folder.nvcc(&format!("-fatbin k.cu -gencode=arch=compute_60,code=sm_80 {NEW_CUBIN}"));
+    let words = ["sm_90 defeats the opt-in: sm_80 from compute_60 does not run on sm_90"];
+    assert_says(&folder.audit("k.fatbin --gpu sm_90").stdout, &words);
+}
+
+#[test]
+fn a_static_kernel_compiled_apart_has_its_own_name() {
+    let folder = Folder::new();
+    let source = "static __global__ void quiet(int *p) { *p = 1; }\nvoid go() { quiet<<<1, 1>>>(0); }\n";
+    fs::write(folder.path("k.cu"), source).unwrap();
+    folder.nvcc(&format!("-dc k.cu {NEW_CUBIN}"));
+    let listed = folder.audit("k.o --gpu sm_90").stdout;
+    assert!(listed.lines().any(|line| line.split(' ').next_back() == Some("quiet")), "{listed}");
+}
+
 /// What each GPU may load is from the compatibility rules of the CUDA programming guide.
 #[test]
 fn families_and_compressed_cubins_of_the_newer_layout() {

@@ -32,4 +32,28 @@ __global__ void busy(volatile int *data, int *next, int n) {
   __syncthreads();
   data[2] = total;
 }
+
+// Both loops go back to one instruction.
+__global__ void rounds(int *mutex, int *count, int n) {
+#pragma unroll 1
+  for (int i = 0; i < n; i++) {
+    while (atomicCAS(mutex, 0, 1) != 0) {}  // polls
+    *count += 1;
+    atomicExch(mutex, 0);
+  }
+}
+
+__global__ void impatient(volatile int *ready, int *out, int tries, long long ticks) {
+#pragma unroll 1
+  for (int i = 0; i < tries; i++)
+    if (*ready) { *out = i; break; }
+  long long start = clock64();
+  while (!ready[1] && clock64() - start < ticks) {}
+}
+
+// The lane that gets the lock frees it before the others try again.
+__global__ void unlocks(int *mutex, int *count) {
+  for (bool done = false; !done;)
+    if (atomicCAS(mutex, 0, 1) == 0) { *count += 1; __threadfence(); atomicExch(mutex, 0); done = true; }
+}
 }

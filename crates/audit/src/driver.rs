@@ -52,7 +52,7 @@ impl Gpu {
         best.map(|(index, _)| index)
     }
 
-    fn runs(self, code: &Code) -> bool {
+    pub(crate) fn runs(self, code: &Code) -> bool {
         let arch = code.stored.arch;
         let same_family = arch / 10 == self.0 / 10 && (arch == THOR) == (self.0 == THOR);
         match code.stored.variant {

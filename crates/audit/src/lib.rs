@@ -77,10 +77,3 @@ impl Load {
         }
     }
 }
-
-/// The name as the source spells it, without parameters.
-pub(crate) fn demangle(name: &str) -> String {
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    let symbol = cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"));
-    symbol.and_then(|symbol| symbol.demangle(&options).ok()).unwrap_or_else(|| name.into())
-}

@@ -2,14 +2,19 @@
 
 use std::fmt::Write;
 
+use ir::demangle;
+use report::printable;
+
 use crate::sass::{Function, Place};
-use crate::{Audit, Audited, Code, Load, Scheduling, demangle};
+use crate::{Audit, Audited, Code, Load, Scheduling};
 
 const WIDTH: usize = 100;
 const NAME_CHARACTERS: usize = 60;
 const NAMED_MODULES: usize = 3;
 
 const LEGACY_BARRIER: &str = "--legacy-bar-warp-wide-behavior";
+/// The first architecture on which that option does nothing.
+const HOPPER: u32 = 90;
 
 const OPT_IN_NOTE: &str = "The opt-in is a migration aid, not Pascal hardware. All that ptxas is seen to change is \
     that polling loops get no YIELD, so a lock contended within a warp hangs as it did on Pascal. NVIDIA promises no \
@@ -60,7 +65,8 @@ impl Audit {
                 text += &format!("\n{}", paragraph("note: ", note));
             }
         }
-        text
+        // Names and paths come from the audited file.
+        printable(&text)
     }
 }
 
@@ -92,7 +98,7 @@ fn describe(Audited { module, loads, repair }: &Audited) -> String {
         if let Some(intended) = load.defeated.map(|index| &entries[index]) {
             let mut why = match loaded {
                 None => format!("the opt-in is lost: {intended} does not run on {}", load.gpu),
-                Some(code) if code.is_ptx() && !intended.is_ptx() => {
+                Some(code) if !load.gpu.runs(intended) => {
                     format!("{code} defeats the opt-in: {intended} does not run on {}", load.gpu)
                 }
                 Some(code) => format!("{code} defeats the opt-in: the driver prefers it to {intended}"),
@@ -103,7 +109,7 @@ fn describe(Audited { module, loads, repair }: &Audited) -> String {
             text += &row("", &why);
         }
         if loaded.is_some_and(|code| code.stored.options.as_ref().is_some_and(|all| all.contains(LEGACY_BARRIER))) {
-            let effective = load.scheduling == Scheduling::PascalOptIn && load.gpu.0 < 90;
+            let effective = load.scheduling == Scheduling::PascalOptIn && load.gpu.0 < HOPPER;
             let effect = if effective { "barriers count warps" } else { "it has no effect here" };
             text += &row("", &format!("compiled with {LEGACY_BARRIER}: {effect}"));
         }
@@ -146,5 +152,5 @@ fn paragraph(first: &str, words: &str) -> String {
 }
 
 fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    report::counted(number as u64, noun, &format!("{noun}s"))
 }

@@ -104,6 +104,20 @@ impl<'a> Instruction<'a> {
     pub fn has(&self, modifier: &str) -> bool {
         self.mnemonic.split('.').skip(1).any(|own| own == modifier)
     }
+
+    fn jumps(&self) -> bool {
+        match self.opcode() {
+            // That is how ptxas leaves a long loop on sm_8x.
+            "CALL" => self.labels.first().is_some_and(|label| label.starts_with(".L")),
+            opcode => matches!(opcode, "BRA" | "BRX" | "JMP" | "SYNC" | "BRK" | "CONT"),
+        }
+    }
+
+    /// `BRA.DIV` and `BRA.CONV` test whether the warp is whole, and before sm_80 have no operand to show it.
+    fn is_conditional(&self) -> bool {
+        let has_test = self.has("DIV") || self.has("CONV") || self.operands.iter().any(|text| label(text).is_none());
+        self.guard.is_some() || self.opcode() == "BRA" && has_test
+    }
 }
 
 fn label(operands: &str) -> Option<&str> {
@@ -116,14 +130,13 @@ impl Section<'_> {
         let instruction = &self.code[index];
         let inside = |index: usize| Some(index).filter(|&index| index < self.code.len());
         let mut all: Vec<_> = match instruction.opcode() {
-            "BRA" | "BRX" | "JMP" | "SYNC" | "BRK" | "CONT" => {
+            _ if instruction.jumps() => {
                 instruction.labels.iter().map(|label| inside(*self.labels.get(label)?)).collect()
             }
             "EXIT" | "RET" | "BPT" => vec![None],
             _ => return vec![inside(index + 1)],
         };
-        let has_condition = instruction.operands.iter().any(|operand| label(operand).is_none());
-        if instruction.guard.is_some() || instruction.opcode() == "BRA" && has_condition {
+        if instruction.is_conditional() {
             all.push(inside(index + 1));
         }
         all

@@ -2,6 +2,7 @@
 
 mod listing;
 mod polling;
+mod registers;
 
 use serde::Serialize;
 
