@@ -78,6 +78,7 @@ fn short_ptx(folder: &Path) -> Cases {
             ".func f() { .reg .b32 %r<16000000>; call f; } .entry k() { call f; }",
             "limit of 1048576 registers",
         ),
+        ("vectors", ".entry k() { .reg .v4 .b32 %v<1000000>; }", "limit of 1048576 registers"),
         ("blocks", &format!(".entry k() {}", "{".repeat(100_000)), "limit of 128 levels"),
         ("brackets", &format!(".global .b32 x = {};", "(-".repeat(100_000)), "limit of 128 levels"),
         ("variable", ".global .b8 x[4000000000]; .entry k() {}", "limit of 2 GiB"),

@@ -17,6 +17,7 @@ fn what_is_not_modelled_is_refused_by_name_only_if_a_lane_reaches_it() {
     assert_refused(&listing(FERMI, "IADD.SAT R0, R1, R2; EXIT"), &["`IADD.SAT`"]);
     assert_refused(&listing(FERMI, "S2R R0, SR_VirtId; EXIT"), &["`SR_VirtId`"]);
     assert_refused(&listing(TESLA, "MVC R0, c [0x1] [0x2]"), &["word 2 of constant bank 1", "--constants"]);
+    assert_refused(&listing(TESLA, "R2G.U32.U32 g [0x4], R0"), &["a write to the arguments is not modelled"]);
     assert_refused(&listing(FERMI, "NOP"), &["past the end of the listing"]);
     assert_refused(&listing(FERMI, "MOV R4, c [0x0] [0x20]; LD.CG R6, [R4]"), &["past the end of the listing"]);
     assert_refused(&listing(FERMI, "CAL 0x0; EXIT"), &["past the limit of 4096"]);

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::Type;
-use crate::refusal::Refusal;
+use crate::refusal::{Lowered, Refusal};
 
 pub(crate) struct Modifiers<'a>(SmallVec<[&'a str; 8]>);
 
@@ -28,7 +28,7 @@ impl<'a> Modifiers<'a> {
     }
 
     /// Takes the next type.
-    pub fn ty(&mut self) -> Result<Type, Refusal> {
+    pub fn ty(&mut self) -> Lowered<Type> {
         self.take_map(Type::named).ok_or(Refusal::Unsupported)
     }
 
@@ -37,7 +37,7 @@ impl<'a> Modifiers<'a> {
         self.0.retain(|modifier| !is_hint(modifier));
     }
 
-    pub fn finish(&self) -> Result<(), Refusal> {
+    pub fn finish(&self) -> Lowered {
         if self.0.is_empty() { Ok(()) } else { Err(Refusal::Unsupported) }
     }
 }

@@ -7,10 +7,10 @@ pub fn demangle(name: &str) -> String {
     let symbol = cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"));
     let plain = symbol.and_then(|symbol| symbol.demangle(&options).ok()).unwrap_or_else(|| name.into());
     // nvcc wraps what has internal linkage in a namespace named after the file.
-    plain
-        .strip_prefix("_INTERNAL_")
-        .and_then(|rest| rest.split_once("::"))
-        .map_or(plain.clone(), |(_, name)| name.into())
+    match plain.strip_prefix("_INTERNAL_").and_then(|rest| rest.split_once("::")) {
+        Some((_, name)) => name.into(),
+        None => plain,
+    }
 }
 
 /// With `-rdc`, a static name follows `__nv_static_`, a length, and that many bytes that stand for its file.

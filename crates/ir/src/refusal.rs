@@ -9,6 +9,8 @@ pub(crate) enum Refusal {
     Malformed(String),
 }
 
-pub(crate) fn malformed<T>(message: impl Into<String>) -> Result<T, Refusal> {
+pub(crate) type Lowered<T = ()> = Result<T, Refusal>;
+
+pub(crate) fn malformed<T>(message: impl Into<String>) -> Lowered<T> {
     Err(Refusal::Malformed(message.into()))
 }

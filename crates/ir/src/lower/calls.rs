@@ -6,8 +6,8 @@ use super::emitter::Emitter;
 use super::function::argument_offsets;
 use super::scope::{Binding, Scope};
 use super::variables::STACK_ALIGNMENT;
-use super::{Refusal, malformed};
 use crate::program::{Item, Symbol};
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Op, Order, Reg, Transfer, Type, Value};
 
 /// For arguments and saved registers. Each word of them costs instructions.
@@ -20,7 +20,7 @@ pub(super) struct CallSite<'a> {
 }
 
 impl CallSite<'_> {
-    pub fn parse(instruction: &ptx::Instruction) -> Result<CallSite<'_>, Refusal> {
+    pub fn parse(instruction: &ptx::Instruction) -> Lowered<CallSite<'_>> {
         let (results, rest) = match &instruction.operands[..] {
             [Operand::List(results), rest @ ..] => (&results[..], rest),
             all => (&[][..], all),
@@ -53,7 +53,7 @@ impl Slot {
     }
 }
 
-pub(super) fn call(code: &mut Emitter, instruction: &ptx::Instruction) -> Result<(), Refusal> {
+pub(super) fn call(code: &mut Emitter, instruction: &ptx::Instruction) -> Lowered {
     let site = CallSite::parse(instruction)?;
     let (results, arguments) = (slots(code, site.results)?, slots(code, site.arguments)?);
     let (program, unit) = (code.program, code.body.unit);
@@ -115,7 +115,7 @@ pub(super) fn call(code: &mut Emitter, instruction: &ptx::Instruction) -> Result
 }
 
 /// Functions that the driver supplies.
-fn system_call(code: &mut Emitter, name: &str, results: &[Slot], arguments: &[Slot]) -> Result<(), Refusal> {
+fn system_call(code: &mut Emitter, name: &str, results: &[Slot], arguments: &[Slot]) -> Lowered {
     let arguments: Vec<Value> = arguments.iter().map(|slot| read_slot(code, *slot)).collect();
     let result = results.first().map(|slot| slot_value(code, *slot));
     let is_pointer = |index: usize| arguments[index].wide;
@@ -136,7 +136,7 @@ fn system_call(code: &mut Emitter, name: &str, results: &[Slot], arguments: &[Sl
     Ok(())
 }
 
-fn slots(code: &mut Emitter, operands: &[Operand]) -> Result<Vec<Slot>, Refusal> {
+fn slots(code: &mut Emitter, operands: &[Operand]) -> Lowered<Vec<Slot>> {
     let slot = |operand: &Operand| match operand {
         Operand::Name(name) => match code.binding(name)? {
             Binding::Stack { offset, size } => Ok(Slot::Stack { offset, size }),

@@ -4,18 +4,16 @@
 use ptx::{Literal, Operand};
 
 use super::emitter::Emitter;
-use super::modifiers::Modifiers;
-use super::{Refusal, malformed, mbarrier, operands};
+use super::memory::space;
+use super::{mbarrier, operands};
+use crate::modifiers::Modifiers;
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Address, Comparison, Compute, Copies, Op, Operation, Order, Space, Transfer, Type, Value};
 
 /// What a bulk copy moves at a time, and the multiple that its size is of.
 const BULK_BYTES: u32 = 16;
 
-pub(super) fn lower(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     modifiers.ignore(|name| matches!(name, "ca" | "cg" | "b64") || name.starts_with("L2::"));
     if modifiers.take("bulk") {
         return bulk(code, instruction, modifiers);
@@ -29,11 +27,11 @@ pub(super) fn lower(
         code.emit(Op::Copies(Copies::Wait(constant(groups)?)));
     } else if modifiers.take("mbarrier") && modifiers.take("arrive") {
         let [barrier] = operands(instruction)?;
-        let barrier = code.address(barrier, mbarrier::space(modifiers))?;
+        let barrier = code.address(barrier, space(modifiers))?;
         // Unless told otherwise, it first adds the arrival that it then makes.
         let amounts = [modifiers.take("noinc").into(), 0].map(|amount| code.constant(amount, Type::U32));
         track(code, barrier, amounts);
-    } else if mbarrier::space(modifiers) == Space::Shared && modifiers.take("global") {
+    } else if space(modifiers) == Space::Shared && modifiers.take("global") {
         let has_policy = instruction.modifiers.iter().any(|modifier| modifier == "L2::cache_hint");
         element(code, &instruction.operands[..instruction.operands.len().saturating_sub(has_policy.into())])?;
     } else {
@@ -42,7 +40,7 @@ pub(super) fn lower(
     Ok(())
 }
 
-fn element(code: &mut Emitter, operands: &[Operand]) -> Result<(), Refusal> {
+fn element(code: &mut Emitter, operands: &[Operand]) -> Lowered {
     let [to, from, size, rest @ ..] = operands else { return malformed("expected two addresses and a size") };
     let size @ (4 | 8 | 16) = constant(size)? else { return malformed("a copy moves 4, 8 or 16 bytes") };
     let (to, from) = (code.address(to, Space::Shared)?, code.address(from, Space::Global)?);
@@ -67,13 +65,13 @@ fn element(code: &mut Emitter, operands: &[Operand]) -> Result<(), Refusal> {
 /// Loads the first `available` bytes. Those after them are not read, and need not exist.
 fn load_part(code: &mut Emitter, load: Transfer, available: Value) {
     let (size, end) = (code.constant(load.bytes().into(), Type::U32), code.new_label());
-    let is_short = code.derive(Operation::Compare(Comparison::LESS), Type::U32, &[available, size]);
+    let is_short = code.computed(Operation::Compare(Comparison::LESS), Type::U32, &[available, size]);
     code.emit_if(is_short, false, Op::Load(load.clone()));
     code.emit_if(is_short, false, Op::Branch(end));
     let (byte, eight) = (code.temporary(Type::U8), code.constant(8, Type::U32));
     for index in 0..load.bytes() {
         let [loaded, shift] = [index, index % 4 * 8].map(|number| code.constant(number.into(), Type::U32));
-        let is_done = code.derive(Operation::Compare(Comparison::EQUAL), Type::U32, &[available, loaded]);
+        let is_done = code.computed(Operation::Compare(Comparison::EQUAL), Type::U32, &[available, loaded]);
         code.emit_if(is_done, true, Op::Branch(end));
         let address = Address { offset: load.address.offset.wrapping_add_unsigned(index), ..load.address };
         code.emit(Op::Load(Transfer {
@@ -89,9 +87,9 @@ fn load_part(code: &mut Emitter, load: Transfer, available: Value) {
 }
 
 /// Only the form from global to shared memory, which reports to an `mbarrier`.
-fn bulk(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Result<(), Refusal> {
+fn bulk(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     if !(modifiers.take("mbarrier::complete_tx::bytes") && modifiers.take("global"))
-        || mbarrier::space(modifiers) != Space::Shared
+        || space(modifiers) != Space::Shared
     {
         return Err(Refusal::Unsupported);
     }
@@ -102,11 +100,11 @@ fn bulk(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modi
     let (to, from) = (cursor(code, to, Space::Shared)?, cursor(code, from, Space::Global)?);
     let (size, barrier) = (code.input(size, Type::U32)?, code.address(barrier, Space::Shared)?);
     let (zero, top, end) = (code.constant(0, Type::U32), code.new_label(), code.new_label());
-    let left = code.derive(Operation::Move, Type::U32, &[size]);
+    let left = code.computed(Operation::Move, Type::U32, &[size]);
     let (load, store) = halves(code, to, from, BULK_BYTES);
 
     code.place_label(top);
-    let has_more = code.derive(Operation::Compare(Comparison::LESS), Type::S32, &[zero, left]);
+    let has_more = code.computed(Operation::Compare(Comparison::LESS), Type::S32, &[zero, left]);
     code.emit_if(has_more, false, Op::Branch(end));
     code.emit(Op::Load(load));
     code.emit(Op::Store(store));
@@ -115,15 +113,15 @@ fn bulk(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modi
     }
     code.emit(Op::Branch(top));
     code.place_label(end);
-    let delivered = code.derive(Operation::Sub, Type::U32, &[zero, size]);
+    let delivered = code.computed(Operation::Sub, Type::U32, &[zero, size]);
     track(code, barrier, [zero, delivered]);
     Ok(())
 }
 
 /// An address with a register of its own, which may be moved on.
-fn cursor(code: &mut Emitter, operand: &Operand, space: Space) -> Result<Address, Refusal> {
+fn cursor(code: &mut Emitter, operand: &Operand, space: Space) -> Lowered<Address> {
     let address = code.address(operand, space)?;
-    let base = code.derive(Operation::Move, if address.base.wide { Type::U64 } else { Type::U32 }, &[address.base]);
+    let base = code.computed(Operation::Move, if address.base.wide { Type::U64 } else { Type::U32 }, &[address.base]);
     Ok(Address { base, ..address })
 }
 
@@ -139,7 +137,7 @@ fn track(code: &mut Emitter, barrier: Address, amounts: [Value; 2]) {
     mbarrier::update(code, barrier, amounts, false, None, mbarrier::RELEASE);
 }
 
-fn constant(operand: &Operand) -> Result<u32, Refusal> {
+fn constant(operand: &Operand) -> Lowered<u32> {
     match operand {
         Operand::Literal(Literal::Integer(number)) => Ok(*number as u32),
         _ => malformed("expected a constant"),

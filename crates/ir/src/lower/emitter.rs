@@ -92,13 +92,6 @@ impl<'a> Emitter<'a> {
         self.emit(Op::Compute(compute));
     }
 
-    /// Emits `operation`, and returns the new register that gets its result.
-    pub(super) fn derive(&mut self, operation: Operation, ty: Type, inputs: &[Value]) -> Value {
-        let result = self.temporary(if matches!(operation, Operation::Compare(_)) { Type::Pred } else { ty });
-        self.compute(Compute::new(operation, ty, result, inputs));
-        result
-    }
-
     /// Emits `op` for the lanes in which `predicate` is `wanted`.
     pub(super) fn emit_if(&mut self, predicate: Value, wanted: bool, op: Op) {
         let guard = Some(Guard { predicate: predicate.reg, negated: !wanted });
@@ -137,7 +130,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// The register that holds the carry flag.
-    pub fn carry(&mut self) -> Value {
+    pub fn carry(&self) -> Value {
         self.carry
     }
 

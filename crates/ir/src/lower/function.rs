@@ -4,13 +4,15 @@
 
 use ptx::{StateSpace, Statement, Variable};
 
+use super::declarations::too_many_registers;
 use super::emitter::{Body, Emitter};
-use super::scope::{Binding, Declaration, Scope};
-use super::variables::{Layout, STACK_ALIGNMENT, is_on_stack, size_of};
-use super::{MAX_REGISTERS, stack};
+use super::scope::{Binding, Scope};
+use super::stack;
+use super::variables::{Layout, STACK_ALIGNMENT};
 use crate::program::{Item, function_address};
+use crate::register_file::MAX_REGISTERS;
 use crate::source::Origin;
-use crate::{Error, Function, NamedRegister, Op, Parameter, Pc, Type};
+use crate::{Error, Function, Op, Parameter, Type};
 
 impl Emitter<'_> {
     /// Returns the function and, for a kernel, its parameters.
@@ -149,106 +151,13 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    fn declare_labels(&mut self, statements: &[Statement]) {
-        for statement in statements {
-            match statement {
-                Statement::Label(name) => {
-                    let label = self.new_label();
-                    self.scope().labels.insert(name.clone(), label);
-                }
-                Statement::BranchTargets { name, labels } => {
-                    self.scope().branch_targets.insert(name.clone(), labels.clone());
-                }
-                _ => {}
-            }
-        }
-    }
-
-    fn declare(&mut self, variable: &Variable) -> Result<(), String> {
-        match variable.space {
-            StateSpace::Reg if self.body.reentrant && variable.range.is_some_and(|count| count > MAX_REGISTERS) => {
-                return Err(too_many_registers());
-            }
-            StateSpace::Reg if self.declare_vector(variable) => {}
-            StateSpace::Reg => self.declare_registers(variable),
-            StateSpace::Shared => {
-                let address = self.place_shared(&variable.name, Some(size_of(variable)?));
-                self.bind(variable, Binding::Shared(address));
-            }
-            _ if is_on_stack(variable) => {
-                let (offset, size) = self.body.frame.place(variable)?;
-                self.bind(variable, Binding::Stack { offset: offset as i32, size });
-            }
-            _ => self.scope().unsupported.push(variable.name.clone()),
-        }
-        Ok(())
-    }
-
-    fn declare_registers(&mut self, variable: &Variable) {
-        let Some(ty) = Type::named(&variable.ty).filter(|_| variable.vector == 1) else {
-            return self.scope().unsupported.push(variable.name.clone());
-        };
-        match variable.range {
-            // A call saves the registers known by then, so a function that is re-entered needs them all up front.
-            Some(count) if self.body.reentrant => {
-                for number in 0..count {
-                    let name = format!("{}{number}", variable.name);
-                    let register = self.register(&name, ty);
-                    self.scope().bindings.insert(name.into(), register);
-                }
-            }
-            Some(count) => _ = self.scope().ranges.insert(variable.name.clone(), Declaration { count, ty }),
-            None => {
-                let register = self.register(&variable.name, ty);
-                self.bind(variable, register);
-            }
-        }
-    }
-
-    pub(super) fn register(&mut self, name: &str, ty: Type) -> Binding {
-        let value = self.temporary(ty);
-        self.file.names.push(NamedRegister { name: name.into(), value, ty });
-        self.predicates.extend((ty == Type::Pred).then_some(value.reg));
-        Binding::Register(value)
-    }
-
-    fn bind(&mut self, variable: &Variable, binding: Binding) {
-        self.scope().bindings.insert(variable.name.clone(), binding);
-    }
-
     pub(super) fn scope(&mut self) -> &mut Scope {
         self.body.scopes.last_mut().expect("a function has a scope")
-    }
-
-    pub(super) fn new_label(&mut self) -> Pc {
-        self.body.labels.push(Pc::default());
-        Pc(self.body.labels.len() as u32 - 1)
-    }
-
-    pub(super) fn place_label(&mut self, label: Pc) {
-        self.body.labels[label.index()] = self.next_pc();
-    }
-
-    fn resolve_labels(&mut self, start: Pc) {
-        for instruction in &mut self.code[start.index()..] {
-            let labels = match &mut instruction.op {
-                Op::Branch(target) => std::slice::from_mut(target),
-                Op::BranchIndexed { targets, .. } => targets,
-                _ => continue,
-            };
-            for label in labels {
-                *label = self.body.labels[label.index()];
-            }
-        }
     }
 
     pub(super) fn error(&self, position: ptx::Position, message: String) -> Error {
         Error { unit: self.body.unit, position, message }
     }
-}
-
-fn too_many_registers() -> String {
-    format!("the kernel needs more than the limit of {MAX_REGISTERS} registers")
 }
 
 /// Where a call's results and then its arguments lie, counting back from the start of the callee's frame.

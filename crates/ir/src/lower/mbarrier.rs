@@ -3,9 +3,11 @@
 use ptx::Operand;
 
 use super::emitter::Emitter;
-use super::modifiers::Modifiers;
-use super::{Refusal, malformed, memory, operands};
+use super::memory::space;
+use super::operands;
 use crate::mbarrier::{COUNT_BITS, COUNT_MASK};
+use crate::modifiers::Modifiers;
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{
     Address, Atomic, AtomicOperation, Comparison, Compute, Op, Operation, Order, Scope, Space, Strength, Transfer,
     Type, Value,
@@ -14,11 +16,7 @@ use crate::{
 const RELAXED: Order = Order { strength: Strength::Atomic(Scope::Block), ..Order::PLAIN };
 pub(super) const RELEASE: Order = Order { release: true, ..RELAXED };
 
-pub(super) fn lower(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let (space, is_ordered) = (space(modifiers), !modifiers.take("relaxed"));
     modifiers.ignore(|name| matches!(name, "b64" | "acquire" | "release" | "cta" | "cluster" | "noComplete"));
     let (zero, one) = (code.constant(0, Type::U32), code.constant(1, Type::U32));
@@ -47,7 +45,7 @@ pub(super) fn lower(
     {
         let [barrier, bytes] = operands(instruction)?;
         let (barrier, bytes) = (code.address(barrier, space)?, code.input(bytes, Type::U32)?);
-        let bytes = if expects == 1 { bytes } else { code.derive(Operation::Sub, Type::U32, &[zero, bytes]) };
+        let bytes = if expects == 1 { bytes } else { code.computed(Operation::Sub, Type::U32, &[zero, bytes]) };
         update(code, barrier, [zero, bytes], false, None, RELAXED);
     } else if modifiers.take("pending_count") {
         let [count, state] = operands(instruction)?;
@@ -58,11 +56,6 @@ pub(super) fn lower(
         return Err(Refusal::Unsupported);
     }
     Ok(())
-}
-
-/// With no clusters, a cluster's shared memory is the block's.
-pub(super) fn space(modifiers: &mut Modifiers) -> Space {
-    if modifiers.take("shared::cluster") { Space::Shared } else { memory::space(modifiers) }
 }
 
 /// `amounts` are the arrivals, and the bytes to await.
@@ -81,20 +74,14 @@ pub(super) fn update(
 }
 
 /// A test that fails orders nothing, so only one that succeeds goes on to acquire.
-fn test(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    space: Space,
-    by_parity: bool,
-    acquire: bool,
-) -> Result<(), Refusal> {
+fn test(code: &mut Emitter, instruction: &ptx::Instruction, space: Space, by_parity: bool, acquire: bool) -> Lowered {
     let [result, barrier, phase, ..] = &instruction.operands[..] else {
         return malformed("expected a predicate, an address and a phase");
     };
     let awaited = parity_bit(code, phase, by_parity)?;
     let (barrier, state) = (code.address(barrier, space)?, code.temporary(Type::U64));
     code.emit(Op::Load(whole(barrier, state, Order { reads_flag: true, ..RELAXED })));
-    let difference = code.derive(Operation::Xor, Type::U32, &[Value::word(state.reg.high()), awaited]);
+    let difference = code.computed(Operation::Xor, Type::U32, &[Value::word(state.reg.high()), awaited]);
     let (zero, result) = (code.constant(0, Type::S32), code.output(result, Type::Pred)?);
     code.compute(Compute::new(Operation::Compare(Comparison::LESS), Type::S32, result, &[difference, zero]));
     code.emit_if(result, true, Op::Load(whole(barrier, state, Order { acquire, asynchronous: true, ..RELAXED })));
@@ -102,12 +89,12 @@ fn test(
 }
 
 /// A word whose top bit is the parity of the phase that `operand` names.
-fn parity_bit(code: &mut Emitter, operand: &Operand, is_parity: bool) -> Result<Value, Refusal> {
+fn parity_bit(code: &mut Emitter, operand: &Operand, is_parity: bool) -> Lowered<Value> {
     if !is_parity {
         return Ok(Value::word(code.input(operand, Type::U64)?.reg.high()));
     }
     let inputs = [code.input(operand, Type::U32)?, code.constant(31, Type::U32)];
-    Ok(code.derive(Operation::ShiftLeft, Type::U32, &inputs))
+    Ok(code.computed(Operation::ShiftLeft, Type::U32, &inputs))
 }
 
 fn whole(address: Address, state: Value, order: Order) -> Transfer {

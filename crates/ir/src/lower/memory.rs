@@ -4,18 +4,15 @@ use ptx::Operand;
 use smallvec::SmallVec;
 
 use super::emitter::Emitter;
-use super::modifiers::Modifiers;
-use super::{Refusal, malformed, operands};
+use super::operands;
+use crate::modifiers::Modifiers;
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{
     Atomic, AtomicOperation, Comparison, Compute, Fence, Op, Operation, Order, Preset, Scope, Space, Strength,
     Transfer, Type, Value,
 };
 
-pub(super) fn load(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn load(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let [data, address, ..] = &instruction.operands[..] else { return malformed("expected a register and an address") };
     let load = transfer(code, modifiers, address, data, Emitter::output)?;
     let in_arguments = load.address.space == Space::Param
@@ -34,11 +31,7 @@ pub(super) fn load(
     Ok(())
 }
 
-pub(super) fn store(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn store(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let [address, data, ..] = &instruction.operands[..] else { return malformed("expected an address and a value") };
     let input = |code: &mut Emitter, operand: &Operand, ty| match operand {
         Operand::Sink => Err(Refusal::Unsupported),
@@ -54,8 +47,8 @@ fn transfer<'a>(
     modifiers: &mut Modifiers,
     address: &Operand,
     data: &Operand,
-    resolve: impl Fn(&mut Emitter<'a>, &Operand, Type) -> Result<Value, Refusal>,
-) -> Result<Transfer, Refusal> {
+    resolve: impl Fn(&mut Emitter<'a>, &Operand, Type) -> Lowered<Value>,
+) -> Lowered<Transfer> {
     let (space, ty, elements) = (space(modifiers), modifiers.ty()?, elements(modifiers, data)?);
     let mut order = order(modifiers, Strength::Plain);
     // Before sm_70 PTX had no relaxed accesses, and libraries bypassed the cache instead.
@@ -79,11 +72,7 @@ fn transfer<'a>(
     Ok(Transfer { address, part, registers, order })
 }
 
-pub(super) fn atomic(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn atomic(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let operation = modifiers.take_map(atomic_operation).ok_or(Refusal::Unsupported)?;
     let (space, ty, order) = (space(modifiers), modifiers.ty()?, order(modifiers, Strength::Atomic(Scope::Device)));
     modifiers.ignore(|name| name == "noftz" || is_cache_hint(name));
@@ -131,7 +120,7 @@ pub(super) fn atomic_operation(name: &str) -> Option<AtomicOperation> {
     })
 }
 
-pub(super) fn fence(code: &mut Emitter, modifiers: &mut Modifiers) -> Result<(), Refusal> {
+pub(super) fn fence(code: &mut Emitter, modifiers: &mut Modifiers) -> Lowered {
     let scope = modifiers.take_map(scope).ok_or(Refusal::Unsupported)?;
     let (only_acquires, only_releases) = (modifiers.take("acquire"), modifiers.take("release"));
     modifiers.ignore(|name| name == "sc" || name == "acq_rel");
@@ -143,7 +132,7 @@ pub(super) fn convert_address(
     code: &mut Emitter,
     instruction: &ptx::Instruction,
     modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+) -> Lowered {
     let (from_generic, space, ty) = (modifiers.take("to"), space(modifiers), modifiers.ty()?);
     let [result, address] = operands(instruction)?;
     let (address, result) = (code.input(address, ty)?, code.output(result, ty)?);
@@ -159,11 +148,7 @@ pub(super) fn convert_address(
     Ok(())
 }
 
-pub(super) fn test_space(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn test_space(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let [result, address] = operands(instruction)?;
     let (address, result) = (code.input(address, Type::U64)?, code.output(result, Type::Pred)?);
     // The generic addresses in question, as starts and sizes. Constant memory has no window: it is its variables.
@@ -176,19 +161,18 @@ pub(super) fn test_space(
         (_, Space::Global) => (constants.chain([Space::Shared, Space::Local].map(window)).collect(), false),
         (_, space) => (vec![window(space)], true),
     };
-    let less = Operation::Compare(Comparison { less: true, equal: false, greater: false, unordered: false });
     let mut found = code.constant(0, Type::Pred);
     for (start, size) in ranges {
         let [start, size] = [start, size].map(|bits| code.constant(bits, Type::U64));
         let offset = code.computed(Operation::Sub, Type::U64, &[address, start]);
-        let is_within = code.computed(less, Type::U64, &[offset, size]);
+        let is_within = code.computed(Operation::Compare(Comparison::LESS), Type::U64, &[offset, size]);
         found = code.computed(Operation::Or, Type::Pred, &[found, is_within]);
     }
     code.compute(Compute::new(if inside { Operation::Move } else { Operation::Not }, Type::Pred, result, &[found]));
     Ok(())
 }
 
-fn elements<'o>(modifiers: &mut Modifiers, data: &'o Operand) -> Result<&'o [Operand], Refusal> {
+fn elements<'o>(modifiers: &mut Modifiers, data: &'o Operand) -> Lowered<&'o [Operand]> {
     let count = modifiers
         .take_map(|name| ["v2", "v4", "v8"].iter().position(|vector| *vector == name))
         .map_or(1, |log| 2 << log);
@@ -203,6 +187,7 @@ fn elements<'o>(modifiers: &mut Modifiers, data: &'o Operand) -> Result<&'o [Ope
 pub(super) fn space(modifiers: &mut Modifiers) -> Space {
     let named = modifiers.take_map(|name| match name {
         "global" | "const" => Some(Space::Global),
+        // With no clusters, a cluster's shared memory is the block's.
         "shared" | "shared::cta" | "shared::cluster" => Some(Space::Shared),
         "local" => Some(Space::Local),
         "param" | "param::entry" | "param::func" => Some(Space::Param),
@@ -220,7 +205,7 @@ fn scope(name: &str) -> Option<Scope> {
     }
 }
 
-pub(super) fn order(modifiers: &mut Modifiers, default: Strength) -> Order {
+fn order(modifiers: &mut Modifiers, default: Strength) -> Order {
     let both = modifiers.take("acq_rel");
     let (acquire, release) = (both | modifiers.take("acquire"), both | modifiers.take("release"));
     let is_atomic = acquire | release | modifiers.take("relaxed") | modifiers.take("mmio");

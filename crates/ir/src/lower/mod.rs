@@ -4,8 +4,10 @@ mod arithmetic;
 mod call_graph;
 mod calls;
 mod copies;
+mod declarations;
 mod emitter;
 mod function;
+mod labels;
 mod matrix;
 mod mbarrier;
 mod memory;
@@ -24,11 +26,10 @@ use emitter::Emitter;
 pub(crate) use variables::{literal_bits, size_of};
 
 use crate::program::Item;
-use crate::refusal::{Refusal, malformed};
-use crate::register_file::MAX_REGISTERS;
-use crate::{Error, Kernel, Program, analysis, modifiers};
+use crate::refusal::{Lowered, malformed};
+use crate::{Error, Kernel, Program, analysis};
 
-fn operands<const N: usize>(instruction: &ptx::Instruction) -> Result<&[ptx::Operand; N], Refusal> {
+fn operands<const N: usize>(instruction: &ptx::Instruction) -> Lowered<&[ptx::Operand; N]> {
     instruction.operands[..].try_into().or_else(|_| {
         malformed(format!("`{}` takes {N} operands here, not {}", instruction.opcode, instruction.operands.len()))
     })

@@ -5,13 +5,13 @@ use ptx::{Linkage, Operand, StateSpace};
 use super::emitter::Emitter;
 use super::scope::Binding;
 use super::variables::{literal_bits, size_of};
-use super::{Refusal, malformed};
 use crate::program::{Symbol, function_address};
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Address, Compute, Operation, Reg, Space, Type, Value};
 
 impl Emitter<'_> {
     /// A value to read, as wide as `ty`.
-    pub fn input(&mut self, operand: &Operand, ty: Type) -> Result<Value, Refusal> {
+    pub fn input(&mut self, operand: &Operand, ty: Type) -> Lowered<Value> {
         match operand {
             Operand::Literal(literal) => Ok(self.constant(literal_bits(*literal, ty), ty)),
             Operand::Name(name) => self.named_input(name, 0, ty),
@@ -26,12 +26,12 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn word(&mut self, operand: &Operand) -> Result<Reg, Refusal> {
+    pub(super) fn word(&mut self, operand: &Operand) -> Lowered<Reg> {
         Ok(self.input(operand, Type::U32)?.reg)
     }
 
     /// A value to write, as wide as `ty`. A wider register gets its high word when the instruction is complete.
-    pub fn output(&mut self, operand: &Operand, ty: Type) -> Result<Value, Refusal> {
+    pub fn output(&mut self, operand: &Operand, ty: Type) -> Lowered<Value> {
         let name = match operand {
             Operand::Sink => return Ok(self.temporary(ty)),
             Operand::Name(name) => name,
@@ -61,7 +61,7 @@ impl Emitter<'_> {
     }
 
     /// A register's value, or a variable's address in its own space, plus `offset`.
-    fn named_input(&mut self, name: &str, offset: i64, ty: Type) -> Result<Value, Refusal> {
+    fn named_input(&mut self, name: &str, offset: i64, ty: Type) -> Lowered<Value> {
         let (base, offset) = match self.special(name)? {
             Some(value) => (value, offset),
             None => match self.binding(name)? {
@@ -97,7 +97,7 @@ impl Emitter<'_> {
     }
 
     /// The address in `[...]`, for an instruction that names `space`.
-    pub(super) fn address(&mut self, operand: &Operand, space: Space) -> Result<Address, Refusal> {
+    pub(super) fn address(&mut self, operand: &Operand, space: Space) -> Lowered<Address> {
         let Operand::Address { base, offset } = operand else { return malformed("expected an address in brackets") };
         let binding = base.as_ref().map_or(Ok(Binding::Absolute(0)), |name| self.binding(name))?;
         let mut address = match binding {
@@ -133,7 +133,7 @@ impl Emitter<'_> {
         Ok(address)
     }
 
-    pub(super) fn binding(&mut self, name: &str) -> Result<Binding, Refusal> {
+    pub(super) fn binding(&mut self, name: &str) -> Lowered<Binding> {
         for depth in (0..self.body.scopes.len()).rev() {
             let scope = &self.body.scopes[depth];
             if let Some(binding) = scope.bindings.get(name) {
@@ -153,7 +153,7 @@ impl Emitter<'_> {
         self.module_binding(name)
     }
 
-    fn module_binding(&mut self, name: &str) -> Result<Binding, Refusal> {
+    fn module_binding(&mut self, name: &str) -> Lowered<Binding> {
         let (program, unit) = (self.program, self.body.unit);
         match program.symbol(unit, name) {
             Some(Symbol::Function(item)) => Ok(Binding::Absolute(function_address(item))),

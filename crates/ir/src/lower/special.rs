@@ -1,7 +1,7 @@
 //! Special registers.
 
-use super::Refusal;
 use super::emitter::Emitter;
+use crate::refusal::{Lowered, Refusal};
 use crate::{Op, Preset, Special, Type, Value};
 
 /// Special registers that exist and are not modelled, by the start of their names.
@@ -10,7 +10,7 @@ const UNMODELLED: [&str; 6] =
 
 impl Emitter<'_> {
     /// Reads the special register called `name`, if that is one.
-    pub(super) fn special(&mut self, name: &str) -> Result<Option<Value>, Refusal> {
+    pub(super) fn special(&mut self, name: &str) -> Lowered<Option<Value>> {
         let lane_mask = |below, own, above| Preset::Special(Special::LaneMask { below, own, above });
         let preset = match name {
             "%clock" | "%clock64" | "%clock_hi" | "%globaltimer" | "%globaltimer_lo" | "%globaltimer_hi" => {

@@ -3,9 +3,9 @@
 use ptx::{Literal, Operand, Statement};
 
 use super::emitter::Emitter;
-use super::modifiers::Modifiers;
 use super::variables::STACK_ALIGNMENT;
-use super::{Refusal, malformed};
+use crate::modifiers::Modifiers;
+use crate::refusal::{Lowered, malformed};
 use crate::{Compute, Operation, Type, Value};
 
 /// Whether the stack pointer moves by amounts that are not known here.
@@ -17,11 +17,7 @@ pub(super) fn is_dynamic(statements: &[Statement]) -> bool {
     })
 }
 
-pub(super) fn lower(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let (ty, top) = (modifiers.ty()?, code.stack_pointer);
     let (result, value) = match (instruction.opcode.as_str(), &instruction.operands[..]) {
         ("stackrestore", [saved]) => {

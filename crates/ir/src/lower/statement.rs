@@ -3,9 +3,10 @@
 use ptx::Operand;
 
 use super::emitter::Emitter;
-use super::modifiers::Modifiers;
-use super::{Refusal, arithmetic, calls, copies, malformed, matrix, mbarrier, memory, operands, stack, sync, texture};
-use crate::{Compute, Error, Guard, Op, Operation, Pc, Type};
+use super::{arithmetic, calls, copies, matrix, mbarrier, memory, operands, stack, sync, texture};
+use crate::modifiers::Modifiers;
+use crate::refusal::{Lowered, Refusal, malformed};
+use crate::{Compute, Error, Guard, Op, Operation, Type};
 
 /// Opcodes that wait, call, leave or branch inside. A guard on one becomes a branch around it.
 const BRANCHED_AROUND: [&str; 16] = [
@@ -58,7 +59,7 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    fn guard_of(&mut self, instruction: &ptx::Instruction) -> Result<Option<Guard>, Refusal> {
+    fn guard_of(&mut self, instruction: &ptx::Instruction) -> Lowered<Option<Guard>> {
         let Some(ptx::Guard { predicate: name, negated }) = &instruction.guard else { return Ok(None) };
         let named = Operand::Name(name.clone());
         let mut predicate = self.input(&named, Type::Pred)?.reg;
@@ -92,7 +93,7 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    fn operation(&mut self, instruction: &ptx::Instruction) -> Result<(), Refusal> {
+    fn operation(&mut self, instruction: &ptx::Instruction) -> Lowered {
         let mut modifiers = Modifiers::new(instruction);
         match instruction.opcode.as_str() {
             "ld" | "ldu" => memory::load(self, instruction, &mut modifiers)?,
@@ -140,7 +141,7 @@ impl Emitter<'_> {
     }
 
     /// `mapa` gives the address that it is given, and the others give zero.
-    fn trivial(&mut self, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Result<(), Refusal> {
+    fn trivial(&mut self, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
         let ty = if instruction.opcode == "getctarank" { Type::U32 } else { modifiers.ty()? };
         let (result, value) = match &instruction.operands[..] {
             [result, address, _] if instruction.opcode == "mapa" => (result, self.input(address, ty)?),
@@ -152,7 +153,7 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    fn branch_indexed(&mut self, instruction: &ptx::Instruction) -> Result<(), Refusal> {
+    fn branch_indexed(&mut self, instruction: &ptx::Instruction) -> Lowered {
         let [index, Operand::Name(list)] = operands(instruction)? else {
             return malformed("expected a list of targets");
         };
@@ -163,10 +164,5 @@ impl Emitter<'_> {
         let index = self.word(index)?;
         self.emit(Op::BranchIndexed { index, targets });
         Ok(())
-    }
-
-    fn label(&self, name: &str) -> Result<Pc, Refusal> {
-        let label = self.body.scopes.iter().rev().find_map(|scope| scope.labels.get(name));
-        label.map_or_else(|| malformed(format!("there is no label `{name}`")), |label| Ok(*label))
     }
 }

@@ -4,15 +4,11 @@ use ptx::Operand;
 
 use super::emitter::Emitter;
 use super::memory::atomic_operation;
-use super::modifiers::Modifiers;
-use super::{Refusal, malformed};
+use crate::modifiers::Modifiers;
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Barrier, BarrierReduction, Collective, CollectiveKind, Op, ShuffleMode, Tally, Type, VoteMode};
 
-pub(super) fn collective(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn collective(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let has_mask = modifiers.take("sync");
     let (kind, value_type) = collective_kind(&instruction.opcode, modifiers).ok_or(Refusal::Unsupported)?;
     let mut operands = instruction.operands.iter();
@@ -76,11 +72,7 @@ fn vote_mode(name: &str) -> Option<VoteMode> {
     }
 }
 
-pub(super) fn barrier(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn barrier(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let aligned = modifiers.take("aligned") || instruction.opcode == "bar";
     let waits = !modifiers.take("arrive");
     let tally = if modifiers.take("red") { Some(modifiers.take_map(tally).ok_or(Refusal::Unsupported)?) } else { None };

@@ -3,19 +3,13 @@
 use ptx::Operand;
 
 use super::emitter::Emitter;
-use super::modifiers::Modifiers;
-use super::{Refusal, malformed};
+use crate::modifiers::Modifiers;
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{
     Address, Channel, Comparison, Compute, Guard, Op, Operation, Order, Reg, Space, TexelFormat, Transfer, Type, Value,
 };
 
-const LESS: Comparison = Comparison { less: true, equal: false, greater: false, unordered: false };
-
-pub(super) fn fetch(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn fetch(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let is_row_of_words = modifiers.take("1d") && modifiers.take("v4") && modifiers.ty()?.bytes() == 4;
     let [Operand::Vector(results), Operand::Coordinates(place)] = &instruction.operands[..] else {
         return Err(Refusal::Unsupported);
@@ -33,7 +27,7 @@ pub(super) fn fetch(
     let (base, width, format) = (code.temporary(Type::U64), code.temporary(Type::U32), code.temporary(Type::U32));
     load(code, texture, Type::U32, &[base.reg, base.reg.high(), width.reg, format.reg]);
     let (inside, address) = (code.temporary(Type::Pred), code.temporary(Type::U64));
-    code.compute(Compute::new(Operation::Compare(LESS), Type::U32, inside, &[index, width]));
+    code.compute(Compute::new(Operation::Compare(Comparison::LESS), Type::U32, inside, &[index, width]));
 
     // Texels outside the texture are zero, as are the channels that it lacks.
     let texel = [(); 4].map(|()| code.temporary(Type::U32).reg);

@@ -12,18 +12,19 @@ use crate::Type;
 /// Each element has two names.
 const SELECTORS: [[&str; 2]; 4] = [["x", "r"], ["y", "g"], ["z", "b"], ["w", "a"]];
 
+/// The type and the number of the elements, if `variable` is such a register.
+pub(super) fn elements(variable: &Variable) -> Option<(Type, usize)> {
+    match (Type::named(&variable.ty), variable.vector) {
+        (None, 1) if variable.ty == "b128" => Some((Type::U64, 2)),
+        (Some(ty), length @ (2 | 4)) => Some((ty, length as usize)),
+        _ => None,
+    }
+}
+
 impl Emitter<'_> {
-    /// Says whether `variable` is such a register.
-    pub(super) fn declare_vector(&mut self, variable: &Variable) -> bool {
-        let (ty, length) = match (Type::named(&variable.ty), variable.vector) {
-            (None, 1) if variable.ty == "b128" => (Type::U64, 2),
-            (Some(ty), length @ (2 | 4)) => (ty, length as usize),
-            _ => return false,
-        };
+    pub(super) fn declare_vector(&mut self, variable: &Variable, ty: Type, length: usize) {
         let names: Vec<Name> = match variable.range {
-            Some(count) => {
-                (0..count.min(super::MAX_REGISTERS)).map(|n| format!("{}{n}", variable.name).into()).collect()
-            }
+            Some(count) => (0..count).map(|number| format!("{}{number}", variable.name).into()).collect(),
             None => vec![variable.name.clone()],
         };
         for name in names {
@@ -33,7 +34,6 @@ impl Emitter<'_> {
             }
             self.scope().vectors.insert(name, length);
         }
-        true
     }
 
     pub(super) fn spell_out_vectors<'i>(&self, instruction: &'i ptx::Instruction) -> Cow<'i, ptx::Instruction> {

@@ -1,9 +1,9 @@
 //! Branches, and the instructions that work the reconvergence stack.
 
-use super::lowering::{Lowered, Lowering};
+use super::lowering::Lowering;
 use super::operand::number;
 use crate::modifiers::Modifiers;
-use crate::refusal::{Refusal, malformed};
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Guard, Op, Pc, Token, VoteMode};
 
 pub(super) fn lower(code: &mut Lowering, opcode: &str, modifiers: &mut Modifiers) -> Option<Lowered> {
@@ -67,7 +67,7 @@ pub(super) fn resolve(code: &mut Lowering, starts: &[Pc]) {
 
 impl Lowering<'_> {
     /// The index of the statement that the operand names.
-    fn target(&self) -> Result<Pc, Refusal> {
+    fn target(&self) -> Lowered<Pc> {
         let address = match &self.statement().operands[..] {
             [operand] if operand.starts_with("c[") => {
                 return Err(Refusal::Undefined("a target in constant memory".into()));

@@ -2,7 +2,7 @@
 
 use super::lowering::Lowering;
 use super::operand::Operand;
-use crate::refusal::{Refusal, malformed};
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Comparison, Operation, Reg, Type};
 
 /// The inputs of a truth table.
@@ -59,7 +59,7 @@ impl Lowering<'_> {
     }
 
     /// A predicate for a test such as `C0.NE`. No integer result is unordered, so the tests that end in U add nothing.
-    pub fn condition(&mut self, text: &str) -> Result<Reg, Refusal> {
+    pub fn condition(&mut self, text: &str) -> Lowered<Reg> {
         let (number, test) = match text.split_once('.') {
             Some(("CC" | "C0", test)) => (0, test),
             Some(("C1", test)) => (1, test),

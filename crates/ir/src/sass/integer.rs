@@ -1,11 +1,11 @@
 //! Moves, conversions and integer arithmetic.
 
 use super::flags::{A, B, C, Sum};
-use super::lowering::{Lowered, Lowering};
+use super::lowering::Lowering;
 use super::operand::{Operand, integer_type};
 use super::places::narrowed;
 use crate::modifiers::Modifiers;
-use crate::refusal::{Refusal, malformed};
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Comparison, Compute, Op, Operation, Preset, Reg, Special, Type, Value};
 
 pub(super) fn lower(code: &mut Lowering, opcode: &str, modifiers: &mut Modifiers) -> Option<Lowered> {
@@ -86,7 +86,7 @@ impl Lowering<'_> {
         self.write(&to, result)
     }
 
-    fn term(&mut self, operand: Operand, ty: Type) -> Result<Term, Refusal> {
+    fn term(&mut self, operand: Operand, ty: Type) -> Lowered<Term> {
         Ok((self.read(&Operand { negated: false, ..operand }, ty)?, operand.negated))
     }
 
@@ -171,7 +171,7 @@ impl Lowering<'_> {
         self.sum(&to, [(product, x_negated != y_negated), addend], carry_in)
     }
 
-    fn factor(&mut self, operand: Operand, (bits, signed): (u32, bool)) -> Result<Term, Refusal> {
+    fn factor(&mut self, operand: Operand, (bits, signed): (u32, bool)) -> Lowered<Term> {
         let ty = if signed { Type::S32 } else { Type::U32 };
         let (value, negated) = self.term(operand, if bits == 16 { narrowed(ty, 2) } else { ty })?;
         Ok((if bits == 24 { self.bits(value, 0, 24, signed) } else { value }, negated))

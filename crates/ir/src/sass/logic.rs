@@ -1,10 +1,10 @@
 //! Bits, shifts, comparisons and predicates.
 
 use super::flags::{A, B, C};
-use super::lowering::{Lowered, Lowering};
+use super::lowering::Lowering;
 use super::operand::Operand;
 use crate::modifiers::Modifiers;
-use crate::refusal::{Refusal, malformed};
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Comparison, Operation, Reg, Type};
 
 pub(super) fn lower(code: &mut Lowering, opcode: &str, modifiers: &mut Modifiers) -> Option<Lowered> {

@@ -11,7 +11,7 @@ use super::listing::{Section, Statement, error};
 use super::operand::{Operand, Register};
 use super::{Setup, control, integer, logic, memory, sync};
 use crate::modifiers::Modifiers;
-use crate::refusal::{Refusal, malformed};
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::register_file::{MAX_REGISTERS, RegisterFile};
 use crate::source::Origin;
 use crate::{
@@ -26,8 +26,6 @@ const FERMI_SHARED_BYTES: u32 = 48 << 10;
 
 /// Tesla's shared memory begins with the launch's dimensions, and then the arguments.
 pub(super) const TESLA_ARGUMENTS: u32 = 0x10;
-
-pub(super) type Lowered = Result<(), Refusal>;
 
 pub(super) struct Lowering<'a> {
     pub section: &'a Section,
@@ -193,18 +191,18 @@ impl<'a> Lowering<'a> {
     }
 
     /// The operands of the statement, which must have exactly so many.
-    pub fn operands<const N: usize>(&self) -> Result<[Operand; N], Refusal> {
+    pub fn operands<const N: usize>(&self) -> Lowered<[Operand; N]> {
         self.exactly(&self.statement().operands)
     }
 
-    pub fn exactly<const N: usize>(&self, texts: &[String]) -> Result<[Operand; N], Refusal> {
+    pub fn exactly<const N: usize>(&self, texts: &[String]) -> Lowered<[Operand; N]> {
         let opcode = self.statement().opcode();
         self.parse(texts)?
             .try_into()
             .or_else(|_| malformed(format!("`{opcode}` takes {N} operands here, not {}", texts.len())))
     }
 
-    pub fn parse(&self, texts: &[String]) -> Result<Vec<Operand>, Refusal> {
+    pub fn parse(&self, texts: &[String]) -> Lowered<Vec<Operand>> {
         let parse =
             |text: &String| Operand::parse(text).map_or_else(|| malformed(format!("`{text}` is not an operand")), Ok);
         texts.iter().map(parse).collect()

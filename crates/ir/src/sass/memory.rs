@@ -2,10 +2,10 @@
 
 use smallvec::SmallVec;
 
-use super::lowering::{Lowered, Lowering};
+use super::lowering::Lowering;
 use super::operand::{Area, Memory, Operand, Place, Register, integer_type};
 use crate::modifiers::Modifiers;
-use crate::refusal::{Refusal, malformed};
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{
     Address, Atomic, AtomicOperation, Comparison, Guard, NARROW_GLOBAL_WINDOW, Op, Operation, Order, Reg, Scope,
     SharedVariable, Space, Strength, Transfer, Type, Value,
@@ -37,7 +37,7 @@ pub(super) fn lower(code: &mut Lowering, opcode: &str, modifiers: &mut Modifiers
     })
 }
 
-fn memory_of(operand: Operand, implied: Area) -> Result<Memory, Refusal> {
+fn memory_of(operand: Operand, implied: Area) -> Lowered<Memory> {
     match operand.place {
         Place::Memory(memory @ Memory { area: Area::Implied, .. }) if implied != Area::Implied => {
             Ok(Memory { area: implied, ..memory })
@@ -120,16 +120,20 @@ impl Lowering<'_> {
         count: u32,
         order: Order,
         is_wide: bool,
-    ) -> Result<SmallVec<[Reg; 4]>, Refusal> {
+    ) -> Lowered<SmallVec<[Reg; 4]>> {
         let address = self.address(memory, part, is_wide)?;
         let registers: SmallVec<_> = (0..count).map(|_| self.fresh()).collect();
         self.emit(Op::Load(Transfer { address, part, registers: registers.clone(), order }));
         Ok(registers)
     }
 
-    fn address(&mut self, memory: Memory, part: Type, is_wide: bool) -> Result<Address, Refusal> {
+    fn address(&mut self, memory: Memory, part: Type, is_wide: bool) -> Lowered<Address> {
         let (base, offset) = (self.register(memory.base), self.byte_offset(memory, part));
         let space = match memory.area {
+            // Tesla's arguments lie in shared memory, but ours do not. `read_memory` has answered the reads.
+            Area::Shared if memory.base == Register::Zero && offset.cast_unsigned() < self.shared[0].address => {
+                return Err(Refusal::Undefined("a write to the arguments".into()));
+            }
             Area::Shared => Space::Shared,
             Area::Local => Space::Local,
             _ => {
@@ -178,7 +182,7 @@ impl Lowering<'_> {
         to.map_or(Ok(()), |to| self.write_run(&to, &old.regs().collect::<Vec<_>>()))
     }
 
-    fn value(&mut self, operand: &Operand, ty: Type) -> Result<Value, Refusal> {
+    fn value(&mut self, operand: &Operand, ty: Type) -> Lowered<Value> {
         if !ty.is_wide() {
             return self.read(operand, ty).map(Value::word);
         }
@@ -210,7 +214,7 @@ impl Lowering<'_> {
     }
 
     /// Takes or frees the lock of a word, and gives what it held.
-    fn swap_lock(&mut self, memory: Memory, takes: bool) -> Result<Reg, Refusal> {
+    fn swap_lock(&mut self, memory: Memory, takes: bool) -> Lowered<Reg> {
         if self.shared.len() == 1 {
             let (name, size) = ("the locks of shared memory".into(), Some(LOCK_BYTES));
             self.shared.push(SharedVariable { name, address: LOCKS, size, reserved: true });

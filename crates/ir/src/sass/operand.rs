@@ -66,8 +66,6 @@ pub(super) struct Operand {
     pub shift: u32,
     /// The type of a half, or of a part of memory.
     pub part: Option<Type>,
-    /// Fermi's `.CC`
-    pub sets_flags: bool,
 }
 
 pub(super) fn integer_type(name: &str) -> Option<Type> {
@@ -84,15 +82,7 @@ pub(super) fn number(text: &str) -> Option<u32> {
 
 impl Operand {
     pub fn parse(text: &str) -> Option<Operand> {
-        let plain = |place| Operand {
-            place,
-            negated: false,
-            inverted: false,
-            absolute: false,
-            shift: 0,
-            part: None,
-            sets_flags: false,
-        };
+        let plain = |place| Operand { place, negated: false, inverted: false, absolute: false, shift: 0, part: None };
         if let Some(number) = number(text) {
             return Some(plain(Place::Number(number)));
         }
@@ -107,8 +97,8 @@ impl Operand {
         let place = register(name).map(Place::Register).or_else(|| memory(name).map(Place::Memory))?;
         let operand = Operand { negated, inverted, absolute: text.contains('|'), shift, part, ..plain(place) };
         Some(match suffix {
-            "" | "B0" | "H0" => operand,
-            "CC" => Operand { sets_flags: true, ..operand },
+            // `.CC` belongs to the whole statement, which has taken note of it.
+            "" | "B0" | "H0" | "CC" => operand,
             "B1" => Operand { shift: 8, ..operand },
             "B2" | "H1" => Operand { shift: 16, ..operand },
             "B3" => Operand { shift: 24, ..operand },

@@ -1,8 +1,8 @@
 //! Reading and writing operands, wherever they live.
 
-use super::lowering::{LOCAL_BYTES, Lowered, Lowering, TESLA_ARGUMENTS};
+use super::lowering::{LOCAL_BYTES, Lowering, TESLA_ARGUMENTS};
 use super::operand::{Area, Memory, Operand, Place, Register};
-use crate::refusal::{Refusal, malformed};
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Operation, Order, Preset, Reg, Special, Type, Value};
 
 const FERMI_ARGUMENTS: u32 = 0x20;
@@ -11,7 +11,7 @@ const FERMI_STACK: u32 = 0x100;
 
 impl Lowering<'_> {
     /// The operand as a whole word, extended from `ty`, with its signs applied.
-    pub fn read(&mut self, operand: &Operand, ty: Type) -> Result<Reg, Refusal> {
+    pub fn read(&mut self, operand: &Operand, ty: Type) -> Lowered<Reg> {
         let mut value = match operand.place {
             Place::Register(register) => {
                 let whole = self.register(register);
@@ -39,7 +39,7 @@ impl Lowering<'_> {
         Ok(if operand.inverted { self.apply(Operation::Not, &[value]) } else { value })
     }
 
-    pub fn read_all<const N: usize>(&mut self, operands: [Operand; N], ty: Type) -> Result<[Reg; N], Refusal> {
+    pub fn read_all<const N: usize>(&mut self, operands: [Operand; N], ty: Type) -> Lowered<[Reg; N]> {
         let mut values = [Reg(0); N];
         for (value, operand) in values.iter_mut().zip(operands) {
             *value = self.read(&operand, ty)?;
@@ -89,7 +89,7 @@ impl Lowering<'_> {
     }
 
     /// The register of an operand, and those after it that a wider value fills.
-    pub fn run_of(&self, operand: &Operand, count: u32) -> Result<Vec<Register>, Refusal> {
+    pub fn run_of(&self, operand: &Operand, count: u32) -> Lowered<Vec<Register>> {
         match operand.place {
             Place::Register(Register::General(first)) => Ok((first..first + count).map(Register::General).collect()),
             Place::Register(Register::Zero) => Ok(vec![Register::Zero; count as usize]),
@@ -98,7 +98,7 @@ impl Lowering<'_> {
     }
 
     /// Constants and shared memory, which any instruction can read.
-    pub fn read_memory(&mut self, memory: Memory, part: Type) -> Result<Reg, Refusal> {
+    pub fn read_memory(&mut self, memory: Memory, part: Type) -> Lowered<Reg> {
         let at = self.byte_offset(memory, part) as u32;
         let word = match (memory.area, memory.base) {
             (Area::Constant(bank), Register::Zero) => self.constant(bank, at & !3)?,
@@ -132,7 +132,7 @@ impl Lowering<'_> {
         self.insert(high, low, 16, 16)
     }
 
-    fn argument(&mut self, offset: u32) -> Result<Reg, Refusal> {
+    fn argument(&mut self, offset: u32) -> Lowered<Reg> {
         let given = self.argument_bytes();
         if offset >= given {
             return malformed(format!("this reads byte {offset} of the arguments, and there are {given}"));
@@ -140,7 +140,7 @@ impl Lowering<'_> {
         Ok(self.file.preset(Preset::Argument(offset)))
     }
 
-    fn constant(&mut self, bank: u32, at: u32) -> Result<Reg, Refusal> {
+    fn constant(&mut self, bank: u32, at: u32) -> Lowered<Reg> {
         let given = self.setup.constants.get(&bank).and_then(|words| words.get(at as usize / 4));
         let is_fermi = !self.section.is_tesla();
         let preset = match (bank, at, given) {

@@ -1,9 +1,9 @@
 //! Barriers, fences and votes.
 
-use super::lowering::{Lowered, Lowering};
+use super::lowering::Lowering;
 use super::operand::{Operand, Place, Register, number};
 use crate::modifiers::Modifiers;
-use crate::refusal::{Refusal, malformed};
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{
     Barrier, BarrierReduction, Collective, CollectiveKind, Fence, Op, Reg, Scope, Tally, Type, Value, VoteMode,
 };

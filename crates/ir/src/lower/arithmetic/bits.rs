@@ -4,8 +4,9 @@ use ptx::{Literal, Operand};
 
 use super::compare::{EQUAL, NOT_EQUAL};
 use super::integer::INTEGERS;
-use super::{Lowered, Lowering, Refusal, destinations, malformed};
+use super::{Lowering, destinations};
 use crate::Type::{Pred, S32, S64, U16, U32, U64};
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Mode, Operation, Value};
 
 /// For each mode of `prmt`, the selectors that the two low bits of its last operand choose among.

@@ -2,18 +2,19 @@
 
 use ptx::Operand;
 
-use super::{Lowered, Lowering, Refusal, destinations};
+use super::{Lowering, destinations};
 use crate::Type::{Bf16, F16, F32, F64, Pred, S32, U32};
+use crate::refusal::{Lowered, Refusal};
 use crate::{Comparison, Mode, Operation, Type, Value};
 
 const NEVER: Comparison = Comparison { less: false, equal: false, greater: false, unordered: false };
-const LESS: Comparison = Comparison { less: true, ..NEVER };
+const LESS: Comparison = Comparison::LESS;
 const AT_MOST: Comparison = Comparison { equal: true, ..LESS };
 const GREATER: Comparison = Comparison { greater: true, ..NEVER };
 const AT_LEAST: Comparison = Comparison { equal: true, ..GREATER };
 const ORDERED: Comparison = Comparison { less: true, ..AT_LEAST };
 const UNORDERED: Comparison = Comparison { unordered: true, ..NEVER };
-pub(super) const EQUAL: Comparison = Comparison { equal: true, ..NEVER };
+pub(super) const EQUAL: Comparison = Comparison::EQUAL;
 pub(super) const NOT_EQUAL: Comparison = Comparison { less: true, ..GREATER };
 
 fn comparison_named(name: &str) -> Option<Comparison> {

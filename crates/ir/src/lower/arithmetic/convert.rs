@@ -1,7 +1,8 @@
 //! `cvt`: between any two scalar types, and into and out of packed pairs.
 
-use super::{Lowered, Lowering, Refusal};
+use super::Lowering;
 use crate::Type::{Bf16, E4m3, E5m2, F32, S32, Tf32, U32};
+use crate::refusal::{Lowered, Refusal};
 use crate::{Mode, Operation, Rounding, Type};
 
 /// The elements of a type, and whether it packs two.

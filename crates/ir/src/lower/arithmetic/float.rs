@@ -1,7 +1,8 @@
 //! Floating-point arithmetic, in every width.
 
-use super::{Lowered, Lowering, Refusal};
+use super::Lowering;
 use crate::Type::{F32, F64, U32, U64};
+use crate::refusal::{Lowered, Refusal};
 use crate::{Approximation, Mode, Operation, Rounding, Type};
 
 const ROUNDINGS: [(&str, Rounding); 4] =

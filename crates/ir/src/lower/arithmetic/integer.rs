@@ -1,7 +1,8 @@
 //! Integer arithmetic, with its carry chains.
 
-use super::{Lowered, Lowering, Refusal};
+use super::Lowering;
 use crate::Type::{S8, S16, S32, S64, U8, U16, U32, U64};
+use crate::refusal::{Lowered, Refusal};
 use crate::{Combine, Compute, Mode, Operation, Type, Value, Video, VideoOperation};
 
 pub(super) const INTEGERS: [Type; 6] = [U16, S16, U32, S32, U64, S64];

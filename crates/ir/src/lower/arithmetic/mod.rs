@@ -13,11 +13,9 @@ mod video;
 use ptx::Operand;
 
 use super::emitter::Emitter;
-use super::modifiers::Modifiers;
-use super::{Refusal, malformed};
+use crate::modifiers::Modifiers;
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Compute, Mode, Operation, Type, Value};
-
-type Lowered<T = ()> = Result<T, Refusal>;
 
 pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction) -> Lowered {
     let is_float = instruction.modifiers.iter().any(|name| Type::named(name).is_some_and(Type::is_float));

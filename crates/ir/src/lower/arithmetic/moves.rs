@@ -2,9 +2,10 @@
 
 use ptx::Operand;
 
+use super::Lowering;
 use super::integer::integer_type;
-use super::{Lowered, Lowering, Refusal, malformed};
 use crate::Type::U32;
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Operation, Type, Value};
 
 impl Lowering<'_, '_> {

@@ -2,9 +2,10 @@
 
 use ptx::Operand;
 
+use super::Lowering;
 use super::integer::integer_type;
-use super::{Lowered, Lowering, Refusal, malformed};
 use crate::Type::U32;
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Combine, Mode, Operation, Value, Video, VideoOperation};
 
 /// What follows the dot in `%r1.b3` or `%r1.h10`.

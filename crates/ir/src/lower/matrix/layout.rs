@@ -2,7 +2,7 @@
 //!
 //! In every layout, each bit of a lane's number and of a slot's number moves the element by a fixed step.
 
-use crate::lower::{Refusal, malformed};
+use crate::refusal::{Lowered, malformed};
 use crate::{Fragment, Slot, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -127,7 +127,7 @@ impl Layout {
         ((self.bits << self.slot_steps.len()) / self.register_bits()) as usize
     }
 
-    pub fn fragment(&self, values: &[Value]) -> Result<Fragment, Refusal> {
+    pub fn fragment(&self, values: &[Value]) -> Lowered<Fragment> {
         if values.len() != self.registers() {
             return malformed(format!("expected a fragment of {} registers, not {}", self.registers(), values.len()));
         }

@@ -7,18 +7,14 @@ mod transfer;
 use layout::Layout;
 use ptx::Operand;
 
-use super::Refusal;
 use super::emitter::Emitter;
-use super::modifiers::Modifiers;
+use crate::modifiers::Modifiers;
+use crate::refusal::Lowered;
 use crate::{Collective, CollectiveKind, Fragment, Matrix, Op, Type, Value};
 
 pub(super) const OPCODES: [&str; 5] = ["mma", "wmma", "ldmatrix", "stmatrix", "movmatrix"];
 
-pub(super) fn lower(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     modifiers.ignore(|name| name == "sync" || name == "aligned");
     match instruction.opcode.as_str() {
         "mma" => product::lower(code, instruction, modifiers),
@@ -79,9 +75,9 @@ impl Emitter<'_> {
         &mut self,
         operand: &Operand,
         layout: &Layout,
-        resolve: fn(&mut Self, &Operand, Type) -> Result<Value, Refusal>,
+        resolve: fn(&mut Self, &Operand, Type) -> Lowered<Value>,
         ty: Type,
-    ) -> Result<Fragment, Refusal> {
+    ) -> Lowered<Fragment> {
         let operands = if let Operand::Vector(operands) = operand { operands } else { std::slice::from_ref(operand) };
         let ty = if matches!(ty, Type::F32 | Type::F64) { ty } else { Type::U32 };
         layout.fragment(&operands.iter().map(|operand| resolve(self, operand, ty)).collect::<Result<Vec<_>, _>>()?)

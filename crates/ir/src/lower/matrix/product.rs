@@ -3,18 +3,15 @@
 use super::layout::{Layout, Role, Shape};
 use super::{Element, is_row_major};
 use crate::lower::emitter::Emitter;
-use crate::lower::modifiers::Modifiers;
-use crate::lower::{Refusal, operands};
+use crate::lower::operands;
+use crate::modifiers::Modifiers;
+use crate::refusal::{Lowered, Refusal};
 use crate::{Arithmetic, Matrix, Product, Rounding, Type};
 
 /// A `wmma` fragment of halves has this many registers, whatever its shape.
 pub(super) const HALF_REGISTERS: usize = 8;
 
-pub(super) fn lower(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let is_wmma = instruction.opcode == "wmma";
     let mut shape = modifiers.take_map(Shape::named).ok_or(Refusal::Unsupported)?;
     let row_major = [(); 2].map(|()| modifiers.take_map(is_row_major) == Some(true));

@@ -8,19 +8,16 @@ use super::product::{HALF_REGISTERS, exists};
 use super::{Element, is_row_major};
 use crate::lower::emitter::Emitter;
 use crate::lower::memory::space;
-use crate::lower::modifiers::Modifiers;
-use crate::lower::{Refusal, malformed, operands};
+use crate::lower::operands;
+use crate::modifiers::Modifiers;
+use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Address, Comparison, Guard, Op, Operation, Order, Preset, Reg, Special, Transfer, Type, Value};
 
 /// The most that a lane moves at once, and the alignment that CUDA asks of every line of a tile.
 const RUN_BITS: u32 = 128;
 
 /// `movmatrix`.
-pub(super) fn transpose(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn transpose(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     require(modifiers, &["m8n8", "trans", "b16"])?;
     let [to, from] = operands(instruction)?;
     let from = code.fragment(from, &squares(1, false), Emitter::input, Type::U32)?;
@@ -30,11 +27,7 @@ pub(super) fn transpose(
 }
 
 /// `ldmatrix` and `stmatrix`: each of the first lanes has the address of one row.
-pub(super) fn rows(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn rows(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let count = [("x1", 1), ("x2", 2), ("x4", 4)].into_iter().find(|count| modifiers.take(count.0));
     let (count, transposed, space) = (count.ok_or(Refusal::Unsupported)?.1, modifiers.take("trans"), space(modifiers));
     require(modifiers, &["m8n8", "b16"])?;
@@ -42,21 +35,15 @@ pub(super) fn rows(
     let [first, second] = operands(instruction)?;
     let (data, address) = if loads { (first, second) } else { (second, first) };
     let addresses = vec![code.address(address, space)?];
-    let guard = (count < 4).then(|| {
-        let less = Operation::Compare(Comparison { less: true, equal: false, greater: false, unordered: false });
-        Guard { predicate: code.of_lane(less, 8 * count).reg, negated: false }
-    });
+    let has_row = (count < 4).then(|| code.of_lane(Operation::Compare(Comparison::LESS), 8 * count));
+    let guard = has_row.map(|has_row| Guard { predicate: has_row.reg, negated: false });
     let in_memory = Layout::new(16, &[8, 16, 32, 64, 128], &[1, 2, 4]);
     Move { loads, data, ty: Type::U32, in_registers: squares(count, transposed), in_memory, addresses, guard }
         .emit(code)
 }
 
 /// `wmma.load` and `wmma.store`: all lanes have the address of the tile.
-pub(super) fn tile(
-    code: &mut Emitter,
-    instruction: &ptx::Instruction,
-    modifiers: &mut Modifiers,
-) -> Result<(), Refusal> {
+pub(super) fn tile(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let loads = modifiers.take("load");
     let roles = [("a", Role::A), ("b", Role::B), (if loads { "c" } else { "d" }, Role::Accumulator)];
     let role = roles.into_iter().find(|role| modifiers.take(role.0));
@@ -121,7 +108,7 @@ fn squares(count: u32, transposed: bool) -> Layout {
 }
 
 /// Takes `names`, which must be all that is left.
-fn require(modifiers: &mut Modifiers, names: &[&str]) -> Result<(), Refusal> {
+fn require(modifiers: &mut Modifiers, names: &[&str]) -> Lowered {
     if names.iter().all(|name| modifiers.take(name)) { modifiers.finish() } else { Err(Refusal::Unsupported) }
 }
 
@@ -138,7 +125,7 @@ struct Move<'a> {
 }
 
 impl Move<'_> {
-    fn emit(self, code: &mut Emitter) -> Result<(), Refusal> {
+    fn emit(self, code: &mut Emitter) -> Lowered {
         let in_memory = self.in_memory.apart_unless_packed_like(&self.in_registers);
         let bits = in_memory.register_bits();
         let values: Vec<Value> = (0..in_memory.registers()).map(|_| code.allocate(bits == 64)).collect();
