@@ -14,7 +14,7 @@ type Elf<'a> = ElfFile64<'a, LittleEndian>;
 /// Ordinary device code, and the unlinked device code of `-rdc=true`.
 pub(crate) const CONTAINER_SECTIONS: [&str; 2] = [".nv_fatbin", "__nv_relfatbin"];
 
-/// Any that is older than the PTX of NVIDIA's device runtime.
+/// A device too old for the PTX of NVIDIA's device runtime, so that only the file's own PTX counts.
 const CAPABILITY: u32 = 90;
 
 /// The section of the records that a file hands to [`REGISTER_FUNCTION`] when it is loaded.
@@ -38,12 +38,6 @@ pub enum Runtime {
     Static,
     /// It neither holds a runtime nor names one, though a library that it loads may.
     None,
-}
-
-impl From<object::Error> for Error {
-    fn from(error: object::Error) -> Self {
-        Self::Elf(error.to_string())
-    }
 }
 
 /// Reads an executable, a shared library or an object. Nothing is decompressed.

@@ -2,13 +2,14 @@
 //!
 //! All numbers are little-endian. A container is a header and then entries; an entry is a header and then its payload.
 
-use crate::Error;
+use crate::error::{Error, damaged};
 
 /// The bytes that [`container_len`] needs.
 pub const HEADER_BYTES: usize = 16;
 
 /// The magic number, version 1 and the length of the header. The length of the entries follows.
-const SIGNATURE: [u8; 8] = [0x50, 0xed, 0x55, 0xba, 1, 0, HEADER_BYTES as u8, 0];
+pub(crate) const SIGNATURE: [u8; 8] = [0x50, 0xed, 0x55, 0xba, 1, 0, HEADER_BYTES as u8, 0];
+pub(crate) const MAGIC_BYTES: usize = 4;
 
 /// The part of an entry's header that has a fixed layout. Names and options may follow it.
 pub(crate) const ENTRY_HEADER_BYTES: usize = 64;
@@ -30,16 +31,12 @@ const SPECIFIC_FLAG: usize = 0x10_0000;
 const FAMILY_FLAG: usize = 0x20_0000;
 
 /// The most that one entry may hold.
-pub(crate) const TEXT_BYTES: usize = 1 << 30;
+pub(crate) const MOST_ENTRY_BYTES: usize = 1 << 30;
 
 type Field = std::ops::Range<usize>;
 
 fn read(header: &[u8], field: Field) -> usize {
     header[field].iter().rfold(0, |value, &byte| value << 8 | usize::from(byte))
-}
-
-pub(crate) fn damaged(cause: impl ToString) -> Error {
-    Error::Damaged(cause.to_string())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -151,8 +148,8 @@ impl<'a> Entry<'a> {
     pub(crate) fn contents(&self) -> Result<Vec<u8>, Error> {
         let compressed_length = read(self.header, COMPRESSED_LENGTH);
         let length = if compressed_length == 0 { self.payload.len() } else { read(self.header, PLAIN_LENGTH) };
-        if length > TEXT_BYTES {
-            return Err(Error::TooLarge { bytes: length, limit: TEXT_BYTES });
+        if length > MOST_ENTRY_BYTES {
+            return Err(Error::TooLarge { bytes: length, limit: MOST_ENTRY_BYTES });
         }
         if compressed_length == 0 {
             return Ok(self.payload.to_vec());

@@ -4,7 +4,7 @@ use object::LittleEndian;
 use object::elf::STT_FUNC;
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 
-use crate::container::damaged;
+use crate::error::damaged;
 use crate::{Error, Variant};
 
 /// From this version of the ABI on, the header's flags have another layout and notes hold the rest.

@@ -1,20 +1,19 @@
 //! Finds the containers in a file on disk. Only headers are read, so the file may be of any size.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 
-use object::elf::{ELFMAG, FileHeader32, FileHeader64};
+use object::elf::{ELFMAG, EM_CUDA, FileHeader32, FileHeader64};
 use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{Endianness, FileKind, ReadCache, ReadRef};
 
 use crate::binary::CONTAINER_SECTIONS;
-use crate::container::{ENTRY_HEADER_BYTES, TEXT_BYTES, damaged, entry_lengths};
+use crate::container::{ENTRY_HEADER_BYTES, MAGIC_BYTES, MOST_ENTRY_BYTES, SIGNATURE, entry_lengths};
+use crate::error::damaged;
 use crate::{Cubin, Entry, Error, HEADER_BYTES, Kind, Variant, container_len};
 
-const CUDA_MACHINE: u16 = 190;
-const CONTAINER_MAGIC: [u8; 4] = [0x50, 0xed, 0x55, 0xba];
 /// Enough for a container's header, and to get over padding in few steps.
 const PEEK_BYTES: u64 = 4096;
 /// An entry's header holds a path and some options.
@@ -56,12 +55,6 @@ impl Stored {
     }
 }
 
-impl From<io::Error> for Error {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error.to_string())
-    }
-}
-
 /// Takes an executable, a shared library, an object, an archive, a cubin or a fat binary.
 pub fn containers(file: &File) -> Result<Vec<Container>, Error> {
     let whole = 0..file.metadata()?.len();
@@ -95,8 +88,8 @@ fn in_archive(file: &File, length: u64) -> Result<Vec<Container>, Error> {
 
 /// `None` if the bytes are of no kind that can hold device code.
 fn in_member(file: &File, range: Range<u64>) -> Result<Option<Vec<Container>>, Error> {
-    let magic = read(file, range.start..range.end.min(range.start + 4))?;
-    if magic == CONTAINER_MAGIC {
+    let magic = read(file, range.start..range.end.min(range.start + MAGIC_BYTES as u64))?;
+    if magic == SIGNATURE[..MAGIC_BYTES] {
         return in_section(file, range, false).map(Some);
     }
     if magic != ELFMAG {
@@ -121,7 +114,7 @@ fn in_elf<'a, Elf: FileHeader>(
     let length = range.end - range.start;
     let table_bytes = u64::from(header.e_shnum(endian)) * u64::from(header.e_shentsize(endian));
     within(header.e_shoff(endian).into(), table_bytes, length).ok_or_else(cut_short)?;
-    if header.e_machine(endian) == CUDA_MACHINE {
+    if header.e_machine(endian) == EM_CUDA {
         let Cubin { arch, variant, .. } = Cubin::parse(&read(file, range.clone())?)?;
         let (source, options, header) = (None, None, Vec::new());
         let cubin = Stored { kind: Kind::Cubin, arch, variant, source, options, header, payload: range };
@@ -165,8 +158,10 @@ fn entries(file: &File, mut rest: Range<u64>) -> Result<Vec<Stored>, Error> {
         let take = |start, length: usize| within(start, length as u64, rest.end).ok_or_else(misfit);
         let fixed = read(file, take(rest.start, ENTRY_HEADER_BYTES)?)?;
         let (header_length, payload_length) = entry_lengths(fixed.first_chunk().ok_or_else(misfit)?);
-        let header =
-            take(rest.start, Some(header_length).filter(|length| *length <= MOST_HEADER_BYTES).ok_or_else(misfit)?)?;
+        if header_length > MOST_HEADER_BYTES {
+            return Err(misfit());
+        }
+        let header = take(rest.start, header_length)?;
         let payload = take(header.end, payload_length)?;
         let header = read(file, header)?;
         let entry = Entry::new(&header, &[]).ok_or_else(misfit)?;
@@ -183,8 +178,8 @@ fn within(start: u64, length: u64, end: u64) -> Option<Range<u64>> {
 
 fn read(mut file: &File, range: Range<u64>) -> Result<Vec<u8>, Error> {
     let length = (range.end - range.start) as usize;
-    if length > TEXT_BYTES {
-        return Err(Error::TooLarge { bytes: length, limit: TEXT_BYTES });
+    if length > MOST_ENTRY_BYTES {
+        return Err(Error::TooLarge { bytes: length, limit: MOST_ENTRY_BYTES });
     }
     let mut bytes = vec![0; length];
     file.seek(SeekFrom::Start(range.start))?;
