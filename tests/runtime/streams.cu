@@ -129,6 +129,26 @@ void captured_graph() {
 #endif
 }
 
+void capture_after_many_nodes() {
+  cudaGraph_t graph;
+  OK(cudaGraphCreate(&graph, 0));
+  std::vector<cudaGraphNode_t> nodes(4100);
+  for (cudaGraphNode_t &node : nodes) OK(cudaGraphAddEmptyNode(&node, graph, nullptr, 0));
+  OK(cudaStreamBeginCaptureToGraph(first, graph, nodes.data(), nullptr, nodes.size(), cudaStreamCaptureModeGlobal));
+  cudaStreamCaptureStatus status;
+  const cudaGraphNode_t *after;
+  const cudaGraphEdgeData *edges;
+  size_t count;
+#if CUDART_VERSION < 13000
+  OK(cudaStreamGetCaptureInfo_v3(first, &status, nullptr, nullptr, &after, &edges, &count));
+#else
+  OK(cudaStreamGetCaptureInfo(first, &status, nullptr, nullptr, &after, &edges, &count));
+#endif
+  EXPECT(status == cudaStreamCaptureStatusActive && count == nodes.size());
+  EXPECT(edges[count - 1].type == cudaGraphDependencyTypeDefault);
+  OK(cudaStreamEndCapture(first, &graph));
+}
+
 void host_threads() {
   int *numbers = zeros<int>(4);
   cudaError_t errors[4];
@@ -155,6 +175,7 @@ int main() {
   work_behind_a_gate();
   built_graph();
   captured_graph();
+  capture_after_many_nodes();
   host_threads();
   return verdict();
 }

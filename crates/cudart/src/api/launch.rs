@@ -31,11 +31,20 @@ struct LaunchAttribute {
     value: AttributeValue,
 }
 
+// Of `cudaLaunchAttributeID`.
 const COOPERATIVE: u32 = 2;
 const CLUSTER_DIMENSION: u32 = 4;
 const PROGRAMMATIC_EVENT: u32 = 7;
 const COMPLETION_EVENT: u32 = 12;
 const DEVICE_UPDATABLE: u32 = 13;
+
+// Of `cudaFuncAttribute`.
+const MAX_DYNAMIC_SHARED: u32 = 8;
+const SHARED_CARVEOUT: u32 = 9;
+const MUST_HAVE_CLUSTERS: u32 = 10;
+const CLUSTER_WIDTH: u32 = 11;
+const CLUSTER_DEPTH: u32 = 13;
+const CLUSTER_POLICY: u32 = 15;
 
 /// `cudaFuncAttributes`.
 #[repr(C)]
@@ -71,10 +80,10 @@ fn set_attribute(function: u64, attribute: u32, value: i32) -> Result {
     let mut runtime = runtime()?;
     let function = runtime.function(function)?;
     match (attribute, value) {
-        (8, 0..) => function.allow_dynamic_shared(value.cast_unsigned())?,
-        (9, -1..=100) => function.shared_carveout = value,
-        (10, 1..) | (11..=13, 2..) => refuse_clusters(),
-        (10..=15, 0..) => {}
+        (MAX_DYNAMIC_SHARED, 0..) => function.allow_dynamic_shared(value.cast_unsigned())?,
+        (SHARED_CARVEOUT, -1..=100) => function.shared_carveout = value,
+        (MUST_HAVE_CLUSTERS, 1..) | (CLUSTER_WIDTH..=CLUSTER_DEPTH, 2..) => refuse_clusters(),
+        (MUST_HAVE_CLUSTERS..=CLUSTER_POLICY, 0..) => {}
         _ => return Err(Status::INVALID_VALUE),
     }
     Ok(())

@@ -12,6 +12,7 @@ const NON_BLOCKING: u32 = 1;
 const DISABLE_TIMING: u32 = 2;
 const EXTERNAL: u32 = 1;
 const REPLACE_DEPENDENCIES: u32 = 1;
+const NOT_CAPTURING: u32 = 0;
 
 fn create_stream(stream: Ptr<Handle>, flags: u32, priority: i32) -> Result {
     require_flags(flags, NON_BLOCKING)?;
@@ -20,15 +21,15 @@ fn create_stream(stream: Ptr<Handle>, flags: u32, priority: i32) -> Result {
 
 /// Answers through those of `results` that are not null.
 fn describe_capture(stream: StreamName, status: Ptr<u32>, results: CaptureResults) -> Result {
-    /// Ordinary edges, for as many dependencies as a stream can plausibly have.
-    static EDGES: [EdgeData; 4096] = [0; _];
     let mut runtime = runtime()?;
-    let Some(info) = runtime.capture_info(stream)? else { return status.set(0) };
-    status.set(if info.invalidated { 2 } else { 1 })?;
+    let Some(info) = runtime.capture_info(stream)? else { return status.set(NOT_CAPTURING) };
+    status.set(info.status())?;
     results.id.offer(info.id)?;
     results.graph.offer(info.graph)?;
     results.dependencies.offer(info.dependencies.as_ptr())?;
-    results.edges.map_or(Ok(()), |edges| edges.offer(EDGES[..info.dependencies.len()].as_ptr()))?;
+    if let Some(edges) = results.edges.filter(|edges| !edges.is_null()) {
+        edges.set(Ptr::leak(vec![0; info.dependencies.len()]))?;
+    }
     results.count.offer(info.dependencies.len())
 }
 
@@ -36,7 +37,7 @@ struct CaptureResults {
     id: Ptr<Handle>,
     graph: Ptr<Handle>,
     dependencies: Ptr<*const Handle>,
-    edges: Option<Ptr<*const EdgeData>>,
+    edges: Option<Ptr<Ptr<EdgeData>>>,
     count: Ptr<usize>,
 }
 
@@ -165,7 +166,7 @@ export! {
     }
 
     fn cudaStreamIsCapturing | cudaStreamIsCapturing_ptsz(stream: StreamName, status: Ptr<u32>) {
-        status.set(runtime()?.capture_info(stream)?.map_or(0, |info| if info.invalidated { 2 } else { 1 }))
+        status.set(runtime()?.capture_info(stream)?.map_or(NOT_CAPTURING, |info| info.status()))
     }
 
     fn cudaStreamGetCaptureInfo_v2 | cudaStreamGetCaptureInfo_v2_ptsz(
@@ -179,7 +180,7 @@ export! {
     fn cudaStreamGetCaptureInfo | cudaStreamGetCaptureInfo_ptsz | cudaStreamGetCaptureInfo_v3
         | cudaStreamGetCaptureInfo_v3_ptsz(
         stream: StreamName, status: Ptr<u32>, id: Ptr<Handle>, graph: Ptr<Handle>, dependencies: Ptr<*const Handle>,
-        edges: Ptr<*const EdgeData>, count: Ptr<usize>
+        edges: Ptr<Ptr<EdgeData>>, count: Ptr<usize>
     ) {
         describe_capture(stream, status, CaptureResults { id, graph, dependencies, edges: Some(edges), count })
     }

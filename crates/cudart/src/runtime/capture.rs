@@ -39,9 +39,16 @@ pub struct Frontier {
 
 pub struct CaptureInfo<'a> {
     pub id: Handle,
-    pub invalidated: bool,
+    invalidated: bool,
     pub graph: Handle,
     pub dependencies: &'a [Handle],
+}
+
+impl CaptureInfo<'_> {
+    /// Its `cudaStreamCaptureStatus`.
+    pub fn status(&self) -> u32 {
+        if self.invalidated { 2 } else { 1 }
+    }
 }
 
 impl Runtime {

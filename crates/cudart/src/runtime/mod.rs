@@ -6,6 +6,7 @@ mod capture;
 mod graphs;
 mod instances;
 mod kernels;
+mod launches;
 mod memory;
 mod modules;
 mod streams;
@@ -23,7 +24,8 @@ use rustc_hash::FxHashMap;
 
 pub use capture::CaptureMode;
 pub use graphs::Edge;
-pub use kernels::{Configuration, Function, KernelCall};
+pub use kernels::{Configuration, Function};
+pub use launches::KernelCall;
 pub use memory::{MemoryKind, Pool};
 pub use modules::Container;
 pub use streams::{AttributeValue, StreamName};
