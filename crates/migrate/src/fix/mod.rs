@@ -7,6 +7,7 @@
 mod cuda8;
 mod diff;
 mod edits;
+mod gather;
 mod outcome;
 mod problem;
 mod repair;
@@ -59,9 +60,9 @@ pub fn mend(
 ) -> Result<Outcome, Gap> {
     let sources = Source::parse_all(&files);
     let project = Project::new(&sources);
-    let mut problems = problem::all_in(&original);
+    let mut problems = gather::all_in(&original);
     for source in sources.iter().filter(|source| original.inputs.contains(&source.file.path)) {
-        problem::add_unused(&mut problems, repair::leftover_maskless(source));
+        gather::add_unused(&mut problems, repair::leftover_maskless(source));
     }
     verify::settle(workshop, &project, &original, problems, keep_cuda8)
 }

@@ -3,12 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use report::{Finding, Kind, Severity, Site};
+use report::{Finding, Kind, Site};
 
-use super::Observation;
 use super::repair::{NEEDS_ATOMICS, Need, Race};
 use super::source::{Scope, normalised};
-use crate::scan::{Doubt, Habit, Suspect, has_run};
 
 const ABSENT_LANES: &str = "it uses values shuffled from lanes that take no part, and no mask makes those defined. Keep \
     every lane in the shuffle, with a neutral value (0 for a sum) in the lanes past the end, or use a value only if its \
@@ -24,7 +22,7 @@ pub struct Problem {
     pub has_run: bool,
     /// What to do if no edit mends it, where its faults tell.
     pub advice: Option<&'static str>,
-    lines: BTreeSet<(PathBuf, u32)>,
+    pub lines: BTreeSet<(PathBuf, u32)>,
 }
 
 fn line(site: &Site) -> (PathBuf, u32) {
@@ -32,7 +30,7 @@ fn line(site: &Site) -> (PathBuf, u32) {
 }
 
 impl Problem {
-    fn new(finding: Finding, needs: Vec<Need>, has_run: bool) -> Problem {
+    pub fn new(finding: Finding, needs: Vec<Need>, has_run: bool) -> Problem {
         // The second site of these is only where the fault shows.
         let own = if matches!(finding.kind, Kind::InactiveLaneRead | Kind::InvalidMask) { 1 } else { usize::MAX };
         let overwrites = |need: &Need| matches!(need, Need::Order(race) if race.writes == [true; 2] && race.sides[0].same_line(&race.sides[1]));
@@ -115,126 +113,5 @@ fn is_same(one: &Need, other: &Need) -> bool {
         (Need::Mask(one), Need::Mask(other)) => one.iter().map(line).eq(other.iter().map(line)),
         (Need::OtherMask(one), Need::OtherMask(other)) => line(one) == line(other),
         _ => one == other,
-    }
-}
-
-fn add(problems: &mut Vec<Problem>, new: Problem) {
-    let mut akin: Vec<Problem> = problems.extract_if(.., |known| known.overlaps(&new)).collect();
-    akin.push(new);
-    problems.extend(akin.into_iter().reduce(|mut first, other| {
-        first.absorb(other);
-        first
-    }));
-}
-
-/// The errors of the check and of the scan. A scan's warning adds what it knows about the lines of one of those.
-pub fn all_in(observation: &Observation) -> Vec<Problem> {
-    let mut problems = Vec::new();
-    let findings = observation.report.iter().flat_map(|report| &report.findings);
-    for finding in findings.filter(|finding| finding.severity == Severity::Error) {
-        // Each call with no mask is a problem of its own, so that one that cannot be mended holds back no other.
-        let is_maskless = finding.kind == Kind::ConvergenceAssumed && finding.message.contains("no mask");
-        let parts = finding.sites.chunks(if is_maskless { 1 } else { usize::MAX });
-        for sites in parts.chain(finding.sites.is_empty().then_some(&[][..])) {
-            let finding = Finding { sites: sites.into(), witness: None, ..finding.clone() };
-            let needs = vec![need_of(&finding)];
-            add(&mut problems, Problem::new(finding, needs, true));
-        }
-    }
-    let (errors, warnings): (Vec<_>, Vec<_>) = suspects(observation).partition(|(suspect, _)| suspect.doubt.is_none());
-    errors.into_iter().for_each(|(_, problem)| add(&mut problems, problem));
-    for (suspect, warning) in warnings {
-        let is_within = |known: &&mut Problem| match suspect.habit {
-            Habit::Race => {
-                known.is_race() && warning.lines.is_subset(&known.lines) && suspect.doubt != Some(Doubt::Shape)
-            }
-            Habit::ActiveMask => known.overlaps(&warning) || known.is_race() && surrounds(known, &warning),
-            Habit::Overwrite => known.overlaps(&warning),
-            _ => false,
-        };
-        match problems.iter_mut().find(is_within) {
-            // The lanes do meet between the accesses, and it is the mask that is wrong.
-            Some(known) if suspect.habit == Habit::ActiveMask && known.is_race() => known.needs = warning.needs,
-            Some(known) if suspect.habit == Habit::Overwrite => known.advice = Some(NEEDS_ATOMICS),
-            Some(known) => _ = known.absorb(warning),
-            None => {}
-        }
-    }
-    problems.sort_by(|one, other| one.lines.cmp(&other.lines));
-    problems
-}
-
-fn surrounds(race: &Problem, inner: &Problem) -> bool {
-    inner.lines.last().is_some_and(|line| race.lines.first() < Some(line) && Some(line) < race.lines.last())
-}
-
-/// A scan's warnings that a patch must not bring: it would be wrong for some launch, though not for the one that ran.
-pub fn hazards_in(observation: &Observation) -> impl Iterator<Item = Problem> {
-    suspects(observation).filter_map(|(suspect, problem)| match suspect.habit {
-        Habit::OutsideMask | Habit::HeldBack | Habit::Barrier if suspect.doubt == Some(Doubt::Arguments) => {
-            Some(problem)
-        }
-        Habit::AbsentLane if !problem.has_run => Some(problem),
-        _ => None,
-    })
-}
-
-/// Maskless calls that no kernel uses, unless a problem has their line.
-pub fn add_unused(problems: &mut Vec<Problem>, sites: Vec<Site>) {
-    for site in sites {
-        let sites = vec![site];
-        let suspect = Suspect {
-            habit: Habit::Maskless,
-            doubt: None,
-            sites: sites.clone(),
-            writes: [false; 2],
-            subject: String::new(),
-        };
-        add(problems, Problem::new(suspect.finding(""), vec![Need::Mask(sites)], false));
-    }
-}
-
-fn suspects(observation: &Observation) -> impl Iterator<Item = (&Suspect, Problem)> {
-    observation.kernels.iter().flat_map(|kernel| kernel.suspects.iter().map(move |one| (one, &kernel.name))).map(
-        |(suspect, kernel)| {
-            let finding = suspect.finding(kernel);
-            let need = match (suspect.habit, &suspect.sites[..]) {
-                (Habit::Race, [first, second]) => Need::Order(Race {
-                    sides: [first.clone(), second.clone()],
-                    writes: suspect.writes,
-                    scope: Scope::Warp,
-                    attempts: 0,
-                }),
-                (Habit::Overwrite, _) => Need::Advice(NEEDS_ATOMICS.into()),
-                _ => need_of(&finding),
-            };
-            let has_run = observation.report.as_ref().is_some_and(|report| has_run(report, kernel, &suspect.sites));
-            (suspect, Problem::new(finding, vec![need], has_run))
-        },
-    )
-}
-
-fn need_of(finding: &Finding) -> Need {
-    let race = |sides: [&Site; 2], scope| {
-        let writes = sides.map(|site| !site.label.contains(" read"));
-        Need::Order(Race { sides: sides.map(Site::clone), writes, scope, attempts: 0 })
-    };
-    let help = finding.help.clone().unwrap_or_else(|| "no edit to the synchronisation mends this".into());
-    let lacks_fence = finding.message.contains("different blocks") || help.starts_with("put `__threadfence");
-    match (finding.kind, &finding.sites[..]) {
-        (Kind::LockstepRace | Kind::DataRace, [first, second, ..]) if lacks_fence => {
-            Need::Fences([first.clone(), second.clone()])
-        }
-        (Kind::LockstepRace, [first, second, ..]) => race([first, second], Scope::Warp),
-        (Kind::DataRace, [first, second, ..]) => race([first, second], Scope::Block),
-        (Kind::ConvergenceAssumed, sites) => Need::Mask(sites.into()),
-        (Kind::InactiveLaneRead, [shuffle, ..]) => Need::Mask(vec![shuffle.clone()]),
-        (Kind::InvalidMask | Kind::Deadlock, [first, ..])
-            if finding.message.contains("mask")
-                || first.instruction.contains(".sync") && !first.instruction.starts_with("bar.sync") =>
-        {
-            Need::OtherMask(first.clone())
-        }
-        _ => Need::Advice(help),
     }
 }

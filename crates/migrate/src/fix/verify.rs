@@ -4,10 +4,10 @@ use report::{Finding, Gap, Kind, Site};
 
 use super::edits::Patched;
 use super::outcome::{Evidence, Mended, Outcome, first_line};
-use super::problem::{self, Problem};
+use super::problem::Problem;
 use super::repair::{Need, Repair};
 use super::source::Project;
-use super::{Observation, Output, Workshop};
+use super::{Observation, Output, Workshop, gather};
 
 /// How often one set of problems is patched and built.
 const MAX_ROUNDS: usize = 8;
@@ -50,7 +50,7 @@ pub fn settle(
         let is_repeatable = output == workshop.run_in_lockstep()?;
         expected = Some((output, is_repeatable));
     }
-    let known = problems.iter().cloned().chain(problem::hazards_in(original)).collect();
+    let known = problems.iter().cloned().chain(gather::hazards_in(original)).collect();
     let mut verifier = Verifier {
         workshop,
         project,
@@ -151,10 +151,10 @@ impl Verifier<'_, '_> {
             return Err(format!("its check does not finish: {}", gap.message));
         }
         let mut is_revised = false;
-        let hazards = problem::hazards_in(seen).filter(|hazard| {
+        let hazards = gather::hazards_in(seen).filter(|hazard| {
             hazard.finding.kind == Kind::InactiveLaneRead || !self.known.iter().any(|known| known.overlaps(hazard))
         });
-        for left in problem::all_in(seen).into_iter().chain(Vec::from_iter(hazards)) {
+        for left in gather::all_in(seen).into_iter().chain(Vec::from_iter(hazards)) {
             let is_old = self.known.iter().any(|known| known.overlaps(&left));
             // One race can hide another, and mending it brings that to light.
             let in_kernel = |problem: &Problem| {

@@ -105,10 +105,12 @@ impl Survey {
                     && is_same_fault(ours.kind, theirs.kind)
                     && theirs.sites.iter().any(|site| ours.sites.iter().any(|our| is_same_line(our, site)))
             };
-            group.status = Some(match () {
-                () if found.iter().copied().any(confirms) => Status::Confirmed,
-                () if group.kernels.iter().any(|kernel| has_run(report, kernel, &ours.sites)) => Status::Cleared,
-                () => Status::NeverReached,
+            group.status = Some(if found.iter().copied().any(confirms) {
+                Status::Confirmed
+            } else if group.kernels.iter().any(|kernel| has_run(report, kernel, &ours.sites)) {
+                Status::Cleared
+            } else {
+                Status::NeverReached
             });
         }
     }

@@ -9,11 +9,10 @@ const FENCE: &str = "__threadfence();";
 
 impl<'a> Repair<'_, 'a> {
     pub(super) fn fence(&mut self, [first, second]: &[Site; 2]) -> Result<(), Advice> {
-        let (sent, seen) = self.signal(first, true).zip(self.signal(second, false)).ok_or(
+        let ((signal, written), (seen, read)) = self.signal(first, true).zip(self.signal(second, false)).ok_or(
             "no atomic or flag passes between the two accesses, and blocks run in any order. Give each block its own \
              part of the memory, use atomics, or make the second access in a later launch",
         )?;
-        let ((signal, written), (seen, read)) = (sent, seen);
         if !self.widen_fence(written, signal) {
             self.fence_once(signal, false);
         }

@@ -56,9 +56,8 @@ impl<'a> Repair<'_, 'a> {
         let calls: Vec<Code<'a>> =
             parts.iter().copied().filter(|part| is_collective(*part)).chain(through_variables).collect();
         if calls.is_empty() {
-            return Err(sites.first().map_or(Ok(String::new()), |site| {
-                self.statement(&site.frame, Deed::Call).map(|statement| out_of_reach(self.project, statement))
-            })?);
+            let Some(site) = sites.first() else { return Err(Advice::new()) };
+            return Err(out_of_reach(self.project, self.statement(&site.frame, Deed::Call)?));
         }
         for call in calls {
             let mask = self.mask(Place { code: call, after: false, exactly: true })?;

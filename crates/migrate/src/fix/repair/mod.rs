@@ -55,7 +55,7 @@ pub struct Repair<'p, 'a> {
     /// The parameters through which functions get their mask.
     parameters: FxHashMap<Code<'a>, String>,
     /// A temporary of this type that a block's later statements may use again.
-    temporaries: FxHashMap<(Option<Code<'a>>, String), String>,
+    temporaries: FxHashMap<(Code<'a>, String), String>,
     /// The statements that have got a fence, and whether it is after them.
     fenced: FxHashSet<(Code<'a>, bool)>,
 }

@@ -18,7 +18,7 @@ enum Spot {
 /// A meeting that has been added.
 struct Meeting<'a> {
     statement: Code<'a>,
-    place: Spot,
+    spot: Spot,
     scope: Scope,
 }
 
@@ -49,7 +49,7 @@ impl<'a> Repair<'_, 'a> {
 
     fn meet(&mut self, step: Step<'a>, scope: Scope, split: &mut Vec<Code<'a>>) -> Result<Option<Meeting<'a>>, Advice> {
         let returns = |code: Code| code.descendants().any(|part| part.kind() == "return_statement");
-        let (statement, place) = match step {
+        let (statement, spot) = match step {
             Step::Inside(statement) if split.contains(&statement) => return Ok(None),
             Step::Inside(statement) => {
                 split.push(statement);
@@ -77,7 +77,7 @@ impl<'a> Repair<'_, 'a> {
                 (first, Spot::After)
             }
         };
-        Ok(Some(Meeting { statement, place, scope }))
+        Ok(Some(Meeting { statement, spot, scope }))
     }
 
     /// Closes the `if` around a statement after it, lets all threads meet, and opens the `if` again.
@@ -91,26 +91,26 @@ impl<'a> Repair<'_, 'a> {
             && self.all_reach(Place { code: branch, after: true, exactly: false }, scope, &mut Vec::new());
         let sync = self.sync(branch, false, scope).ok().filter(|_| is_open)?;
         for line in ["}".into(), sync, format!("if ({}) {{", test.one_line())] {
-            self.edits.after(statement, format!("\u{8}{line}"), statement);
+            self.edits.after_outdented(statement, line);
         }
         Some(())
     }
 }
 
-fn serves(&Meeting { statement: at, place, scope }: &Meeting, step: Step, race: &Race) -> bool {
-    let is_after = |first: Code| match place {
+fn serves(&Meeting { statement: at, spot, scope }: &Meeting, step: Step, race: &Race) -> bool {
+    let is_after = |first: Code| match spot {
         _ if at != first => at.range().start > first.range().start,
         Spot::Inside => !race.writes[0],
-        _ => place == Spot::After,
+        _ => spot == Spot::After,
     };
-    let is_before = |second: Code| match place {
+    let is_before = |second: Code| match spot {
         _ if at != second => at.range().start < second.range().start,
         Spot::Inside => race.writes[1],
-        _ => place == Spot::Before,
+        _ => spot == Spot::Before,
     };
     scope >= race.scope
         && match step {
-            Step::Inside(statement) | Step::AfterTest(statement) => at == statement && place == Spot::Inside,
+            Step::Inside(statement) | Step::AfterTest(statement) => at == statement && spot == Spot::Inside,
             Step::Before(second) => at.parent() == second.parent() && is_before(second),
             Step::Between(first, second) => at.parent() == first.parent() && is_after(first) && is_before(second),
             Step::Around(first, second) => at.parent() == first.parent() && (is_after(first) || is_before(second)),

@@ -96,17 +96,15 @@ impl<'a> Repair<'_, 'a> {
     fn temporary(&mut self, statement: Code<'a>, ty: Option<String>) -> (String, String) {
         let block = statement.parent().filter(|parent| parent.is_block()).unwrap_or(statement);
         let Some(ty) = ty else { return (self.fresh_name("next", statement), "auto ".into()) };
-        if let Some(name) = self.temporaries.get(&(Some(block), ty.clone())) {
+        if let Some(name) = self.temporaries.get(&(block, ty.clone())) {
             return (name.clone(), String::new());
         }
         // Blocks side by side may use one name.
-        let mut others =
-            self.temporaries.iter().filter(|((other, _), _)| other.and_then(Code::function) == block.function());
-        let is_apart =
-            others.clone().all(|((other, _), _)| other.is_some_and(|o| !o.contains(block) && !block.contains(o)));
+        let mut others = self.temporaries.iter().filter(|((other, _), _)| other.function() == block.function());
+        let is_apart = others.clone().all(|((other, _), _)| !other.contains(block) && !block.contains(*other));
         let name = others.next().filter(|_| is_apart).map(|(_, name)| name.clone());
         let name = name.unwrap_or_else(|| self.fresh_name("next", statement));
-        self.temporaries.insert((Some(block), ty.clone()), name.clone());
+        self.temporaries.insert((block, ty.clone()), name.clone());
         (name, ty + " ")
     }
 }

@@ -18,11 +18,14 @@ pub struct Turns {
 impl Turns {
     /// Enough for a lane to take its turn, or for a size to be halved to 1, unless the loop has been seen often.
     fn allowed(self, test: Taint) -> u32 {
-        match () {
-            () if self.in_all > 150 => 2,
-            () if test.has(Taint::LOADED) => 3,
-            () if test.has(Taint::ARGUMENTS) => 15,
-            () => 34,
+        if self.in_all > 150 {
+            2
+        } else if test.has(Taint::LOADED) {
+            3
+        } else if test.has(Taint::ARGUMENTS) {
+            15
+        } else {
+            34
         }
     }
 }

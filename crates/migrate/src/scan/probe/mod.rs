@@ -3,183 +3,30 @@
 mod arithmetic;
 mod branches;
 mod compute;
+mod mask;
 mod meetings;
 mod memory;
 mod paths;
 mod registers;
-
-use std::collections::BTreeMap;
+mod study;
 
 use ir::{Kernel, Op, Pc};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accesses::Accesses;
-use super::barriers::Stop;
-use super::flow::Flow;
 use super::sample::Sample;
-use super::sighting::{Calls, Doubt, Position, Sighting};
+use super::sighting::{Doubt, Position};
 use super::taint::Taint;
 use branches::Turns;
+pub use mask::{Mask, lanes};
+use mask::{first_lane, mask_where};
 use paths::{Path, Wait};
 use registers::Register;
+pub use study::{Comparison, Study, Trace};
 
 /// One probe gives up after this many steps, or this many nested calls.
 const MAX_STEPS: u64 = 100_000;
 const MAX_DEPTH: usize = 32;
-
-pub type Mask = u32;
-
-pub fn lanes(mut mask: Mask) -> impl Iterator<Item = usize> + Clone {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
-}
-
-fn first_lane(mask: Mask) -> usize {
-    mask.trailing_zeros() as usize % 32
-}
-
-#[inline(always)]
-fn mask_where(holds: impl Fn(usize) -> bool) -> Mask {
-    (0..32).fold(0, |mask, lane| mask | Mask::from(holds(lane)) << lane)
-}
-
-/// A comparison that depends on an input.
-#[derive(Clone, Copy, Debug)]
-pub struct Comparison {
-    /// Its own, or that of the branch which it holds back.
-    pub pc: Pc,
-    pub taint: Taint,
-    /// Its left side less its right, in a lane in the middle.
-    pub difference: i64,
-    pub is_wide: bool,
-    pub is_float: bool,
-    /// Its sides differ from lane to lane.
-    pub varies: bool,
-}
-
-/// How a comparison or a branch has come out, over all probes.
-#[derive(Clone, Copy, Default)]
-struct Outcomes {
-    held: bool,
-    failed: bool,
-    split: bool,
-    /// For a branch, how near a probe has come to its other side.
-    fewest_obstacles: Option<usize>,
-}
-
-impl Outcomes {
-    fn add(&mut self, held: Mask, active: Mask) {
-        self.held |= held != 0;
-        self.failed |= held != active;
-        self.split |= held != 0 && held != active;
-    }
-}
-
-/// What one probe saw.
-#[derive(Default)]
-pub struct Trace {
-    pub sightings: Vec<Sighting>,
-    pub stops: Vec<Stop>,
-    /// Those for the search to turn.
-    pub comparisons: Vec<Comparison>,
-    /// A store that only thread indices decide went past a shared array.
-    pub overflows: bool,
-    /// The addresses at which such stores were first made, if they differ from lane to lane.
-    stores: FxHashMap<Pc, Vec<u64>>,
-}
-
-impl Trace {
-    /// Rows that overlap in part are too long for their array. Rows that coincide are just not told apart.
-    pub fn shares_a_store_with(&self, other: &Trace) -> bool {
-        self.stores.iter().any(|(pc, ours)| {
-            other.stores.get(pc).is_some_and(|theirs| ours != theirs && ours.iter().any(|at| theirs.contains(at)))
-        })
-    }
-}
-
-/// What all the probes of one kernel share.
-pub struct Study<'a> {
-    pub kernel: &'a Kernel,
-    pub calls: Calls,
-    pub reached: Vec<bool>,
-    /// Where a probe could not follow the code, and why.
-    pub obstacles: BTreeMap<Pc, String>,
-    pub steps: u64,
-    flow: Flow<'a>,
-    outcomes: FxHashMap<Pc, Outcomes>,
-    /// Kept between probes only to spare the allocation.
-    registers: Vec<Register>,
-}
-
-impl Study<'_> {
-    pub fn new(kernel: &Kernel) -> Study<'_> {
-        Study {
-            kernel,
-            calls: Calls::default(),
-            reached: vec![false; kernel.code.len()],
-            obstacles: BTreeMap::new(),
-            steps: 0,
-            flow: Flow::of(kernel),
-            outcomes: FxHashMap::default(),
-            registers: vec![Register::UNWRITTEN; kernel.register_count as usize],
-        }
-    }
-
-    pub fn probe(&mut self, sample: &Sample, warp: u32) -> Trace {
-        let live = mask_where(|lane| 32 * warp + (lane as u32) < sample.threads());
-        self.registers.iter_mut().for_each(Register::forget);
-        for &(reg, preset) in &self.kernel.presets {
-            let at = |lane: usize| sample.preset(self.kernel, preset, 32 * warp + lane as u32);
-            let (word, taint) = at(0);
-            let words = if taint.has(Taint::THREAD) { std::array::from_fn(|lane| at(lane).0) } else { [word; 32] };
-            self.registers[reg.index()].set(Mask::MAX, Mask::MAX, &words, taint);
-        }
-        let mut probe = Probe {
-            kernel: self.kernel,
-            turns: vec![Turns::default(); self.flow.loops.len()],
-            last_step: self.steps + MAX_STEPS,
-            study: self,
-            sample,
-            warp,
-            live,
-            paths: vec![Path::new(live)],
-            stack: FxHashMap::default(),
-            accesses: Accesses::default(),
-            unsure: 0,
-            reported: FxHashSet::default(),
-            comparisons: FxHashMap::default(),
-            trace: Trace::default(),
-        };
-        while let Some(path) = probe.next_path() {
-            probe.follow(path);
-        }
-        probe.trace
-    }
-
-    /// A probe that leaves to others the comparisons that it is the first to meet.
-    pub fn probe_again(&mut self, sample: &Sample, warp: u32) -> Trace {
-        let outcomes = self.outcomes.clone();
-        let trace = self.probe(sample, warp);
-        self.outcomes = outcomes;
-        trace
-    }
-
-    pub fn is_in_loop(&self, positions: [Position; 2]) -> bool {
-        positions.into_iter().flat_map(|at| self.calls.chain(at)).any(|at| self.flow.repeated.contains(&at.pc))
-    }
-
-    pub fn forget_comparisons(&mut self) {
-        self.outcomes.clear();
-    }
-
-    pub fn is_settled(&self, comparison: &Comparison) -> bool {
-        let outcomes = self.outcomes.get(&comparison.pc);
-        outcomes.is_some_and(|outcomes| outcomes.held && outcomes.failed && (outcomes.split || !comparison.varies))
-    }
-}
 
 struct Probe<'p, 'a> {
     kernel: &'a Kernel,
@@ -205,6 +52,30 @@ struct Probe<'p, 'a> {
 }
 
 impl Probe<'_, '_> {
+    /// The study's registers hold the presets of `sample`.
+    fn walk(study: &mut Study, sample: &Sample, warp: u32, live: Mask) -> Trace {
+        let mut probe = Probe {
+            kernel: study.kernel,
+            turns: vec![Turns::default(); study.flow.loops.len()],
+            last_step: study.steps + MAX_STEPS,
+            study,
+            sample,
+            warp,
+            live,
+            paths: vec![Path::new(live)],
+            stack: FxHashMap::default(),
+            accesses: Accesses::default(),
+            unsure: 0,
+            reported: FxHashSet::default(),
+            comparisons: FxHashMap::default(),
+            trace: Trace::default(),
+        };
+        while let Some(path) = probe.next_path() {
+            probe.follow(path);
+        }
+        probe.trace
+    }
+
     /// Runs a path until it waits or ends.
     fn follow(&mut self, mut path: Path) {
         while path.wait.is_none() && path.lanes != 0 {

@@ -1,0 +1,130 @@
+//! What one probe saw, and what all the probes of a kernel share.
+
+use std::collections::BTreeMap;
+
+use ir::{Kernel, Pc};
+use rustc_hash::FxHashMap;
+
+use super::registers::Register;
+use super::{Mask, Probe, mask_where};
+use crate::scan::barriers::Stop;
+use crate::scan::flow::Flow;
+use crate::scan::sample::Sample;
+use crate::scan::sighting::{Calls, Position, Sighting};
+use crate::scan::taint::Taint;
+
+/// A comparison that depends on an input.
+#[derive(Clone, Copy, Debug)]
+pub struct Comparison {
+    /// Its own, or that of the branch which it holds back.
+    pub pc: Pc,
+    pub taint: Taint,
+    /// Its left side less its right, in a lane in the middle.
+    pub difference: i64,
+    pub is_wide: bool,
+    pub is_float: bool,
+    /// Its sides differ from lane to lane.
+    pub varies: bool,
+}
+
+/// How a comparison or a branch has come out, over all probes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Outcomes {
+    pub held: bool,
+    pub failed: bool,
+    split: bool,
+    /// For a branch, how near a probe has come to its other side.
+    pub fewest_obstacles: Option<usize>,
+}
+
+impl Outcomes {
+    pub fn add(&mut self, held: Mask, active: Mask) {
+        self.held |= held != 0;
+        self.failed |= held != active;
+        self.split |= held != 0 && held != active;
+    }
+}
+
+/// What one probe saw.
+#[derive(Default)]
+pub struct Trace {
+    pub sightings: Vec<Sighting>,
+    pub stops: Vec<Stop>,
+    /// Those for the search to turn.
+    pub comparisons: Vec<Comparison>,
+    /// A store that only thread indices decide went past a shared array.
+    pub overflows: bool,
+    /// The addresses at which such stores were first made, if they differ from lane to lane.
+    pub(super) stores: FxHashMap<Pc, Vec<u64>>,
+}
+
+impl Trace {
+    /// Rows that overlap in part are too long for their array. Rows that coincide are just not told apart.
+    pub fn shares_a_store_with(&self, other: &Trace) -> bool {
+        self.stores.iter().any(|(pc, ours)| {
+            other.stores.get(pc).is_some_and(|theirs| ours != theirs && ours.iter().any(|at| theirs.contains(at)))
+        })
+    }
+}
+
+/// What all the probes of one kernel share.
+pub struct Study<'a> {
+    pub kernel: &'a Kernel,
+    pub calls: Calls,
+    pub reached: Vec<bool>,
+    /// Where a probe could not follow the code, and why.
+    pub obstacles: BTreeMap<Pc, String>,
+    pub steps: u64,
+    pub(super) flow: Flow<'a>,
+    pub(super) outcomes: FxHashMap<Pc, Outcomes>,
+    /// Kept between probes only to spare the allocation.
+    pub(super) registers: Vec<Register>,
+}
+
+impl Study<'_> {
+    pub fn new(kernel: &Kernel) -> Study<'_> {
+        Study {
+            kernel,
+            calls: Calls::default(),
+            reached: vec![false; kernel.code.len()],
+            obstacles: BTreeMap::new(),
+            steps: 0,
+            flow: Flow::of(kernel),
+            outcomes: FxHashMap::default(),
+            registers: vec![Register::UNWRITTEN; kernel.register_count as usize],
+        }
+    }
+
+    pub fn probe(&mut self, sample: &Sample, warp: u32) -> Trace {
+        let live = mask_where(|lane| 32 * warp + (lane as u32) < sample.threads());
+        self.registers.iter_mut().for_each(Register::forget);
+        for &(reg, preset) in &self.kernel.presets {
+            let at = |lane: usize| sample.preset(self.kernel, preset, 32 * warp + lane as u32);
+            let (word, taint) = at(0);
+            let words = if taint.has(Taint::THREAD) { std::array::from_fn(|lane| at(lane).0) } else { [word; 32] };
+            self.registers[reg.index()].set(Mask::MAX, Mask::MAX, &words, taint);
+        }
+        Probe::walk(self, sample, warp, live)
+    }
+
+    /// A probe that leaves to others the comparisons that it is the first to meet.
+    pub fn probe_again(&mut self, sample: &Sample, warp: u32) -> Trace {
+        let outcomes = self.outcomes.clone();
+        let trace = self.probe(sample, warp);
+        self.outcomes = outcomes;
+        trace
+    }
+
+    pub fn is_in_loop(&self, positions: [Position; 2]) -> bool {
+        positions.into_iter().flat_map(|at| self.calls.chain(at)).any(|at| self.flow.repeated.contains(&at.pc))
+    }
+
+    pub fn forget_comparisons(&mut self) {
+        self.outcomes.clear();
+    }
+
+    pub fn is_settled(&self, comparison: &Comparison) -> bool {
+        let outcomes = self.outcomes.get(&comparison.pc);
+        outcomes.is_some_and(|outcomes| outcomes.held && outcomes.failed && (outcomes.split || !comparison.varies))
+    }
+}
