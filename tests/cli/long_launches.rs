@@ -33,6 +33,33 @@ fn the_report_is_the_same_on_any_number_of_threads() {
 }
 
 #[test]
+fn an_attempt_that_is_undone_keeps_what_the_host_wrote() {
+    let outcome = common::warpcheck("run", ["tests/cli/host_shares_a_page.cu", "--threads", "2"]);
+    assert_eq!(outcome.status, 0, "{}", outcome.stderr);
+}
+
+#[test]
+fn a_block_does_not_inherit_registers() {
+    let project = project("setp.eq.u32 p, b, 3; @p add.u32 x, t, 1; st.u32 [own], x;");
+    let outcome = project.check("k.ptx --grid 5 --block 256 --arg i32[1280] --print-buffers".split(' '));
+    assert_eq!([&outcome.json["buffers"][0][3 * 256], &outcome.json["buffers"][0][4 * 256]], [1, 0]);
+}
+
+#[test]
+fn the_limit_on_steps_holds_with_no_loop() {
+    let straight = project("st.u32 [own], i;");
+    let doubling = Project::new();
+    let calls = (1..60).map(|level| format!(".func f{level}() {{ call f{0}; call f{0}; ret; }}\n", level - 1));
+    let header = ".version 8.0\n.target sm_75\n.address_size 64\n.func f0() { ret; }\n";
+    let functions = String::from_iter(calls);
+    doubling.write("k.ptx", format!("{header}{functions}.entry k(.param .u64 v) {{ call f59; ret; }}"));
+    for project in [straight, doubling] {
+        let outcome = project.check("k.ptx --block 256 --arg i32[256] --max-steps 10".split(' '));
+        assert_no_verdict(&outcome, &["past the limit of 10 warp instructions"]);
+    }
+}
+
+#[test]
 fn past_the_limit_on_memory_there_is_no_verdict() {
     let project = project("mad.wide.u32 own, i, 4092, own; st.u32 [own], i;");
     let check = |limit| project.check(format!("k.ptx --grid 100 --block 256 --arg i32[26214400] {limit}").split(' '));

@@ -12,11 +12,12 @@ use crate::apart::{Apart, Attempt};
 use crate::coverage::Reach;
 use crate::describe::{Scene, demangle};
 use crate::findings::{Draft, Findings, Sink};
+use crate::journal::Journal;
 use crate::meter::Meter;
 use crate::observer::AllChecks;
 use crate::record::Recorder;
 use crate::repeats::Repeats;
-use crate::search::{Baseline, Journal, LaunchName, Searcher};
+use crate::search::{Baseline, LaunchName, Searcher};
 use crate::settings::Settings;
 use crate::taint::GlobalTaint;
 use crate::trace::Tracer;
@@ -125,7 +126,7 @@ impl Checker {
             }
             Err(before) => {
                 let meter = Meter::start(self.findings.sink(), self.settings.max_memory);
-                let outcome = self.run(executable, launch, name, &meter, memory);
+                let outcome = self.run(executable, launch, (&kernel, name), &meter, memory);
                 if is_left_out {
                     self.taint.trust(&executable.kernel, &outcome.touched, memory);
                 }
@@ -151,12 +152,12 @@ impl Checker {
         &mut self,
         executable: &Arc<Executable>,
         launch: &Launch,
-        name: LaunchName,
+        (kernel, name): (&str, LaunchName),
         meter: &Meter,
         memory: &mut Memory,
     ) -> Outcome {
         let (settings, findings) = (&self.settings, &mut self.findings);
-        let model = settings.model_of(&demangle(&executable.kernel.name));
+        let model = settings.model_of(kernel);
         let scene = Scene { executable, launch, model, names: &self.names, meter };
         let mut strategy = settings.scheduling.token.as_ref().and_then(|token| token.strategy(name));
         if strategy.is_some() {
@@ -218,7 +219,12 @@ impl Checker {
                 .into_iter()
                 .for_each(|coverage| findings.send(Event::Coverage(coverage)));
         }
-        if let (Ok(None), Err(message)) = (&outcome.end, meter.weigh()) {
+        // The machine looks at the limits only now and then.
+        if let (Ok(None), Some(most)) =
+            (&outcome.end, settings.max_steps.filter(|most| outcome.warp_instructions > *most))
+        {
+            outcome.end = Err(machine::Gap::past_steps(most));
+        } else if let (Ok(None), Err(message)) = (&outcome.end, meter.weigh()) {
             outcome.end = Err(machine::Gap { message, position: None });
         }
         // A program outlives a kernel that aborts.

@@ -17,14 +17,23 @@ pub(crate) struct Meter {
     sink: Sink,
     max_memory: Option<u64>,
     is_rerun: AtomicBool,
-    /// When progress is next to be told, and memory to be weighed.
-    due: Mutex<[Instant; 2]>,
+    due: Mutex<Due>,
+}
+
+struct Due {
+    progress: Instant,
+    weighing: Instant,
 }
 
 impl Meter {
     pub fn start(sink: Sink, max_memory: Option<u64>) -> Meter {
         let now = Instant::now();
-        Meter { sink, max_memory, is_rerun: false.into(), due: Mutex::new([now + FIRST_PROGRESS, now]) }
+        Meter {
+            sink,
+            max_memory,
+            is_rerun: false.into(),
+            due: Mutex::new(Due { progress: now + FIRST_PROGRESS, weighing: now }),
+        }
     }
 
     pub fn reruns_begin(&self) {
@@ -33,9 +42,8 @@ impl Meter {
 
     pub fn pulse(&self, scene: Scene, block: u32) -> Result<(), String> {
         let (now, mut due) = (Instant::now(), self.due.lock().unwrap_or_else(PoisonError::into_inner));
-        let [tells, weighs] = due.map(|due| now >= due);
-        if tells {
-            due[0] = now + BETWEEN_PROGRESS;
+        if now >= due.progress {
+            due.progress = now + BETWEEN_PROGRESS;
             let (kernel, blocks) = (scene.kernel_name(), scene.launch.blocks());
             (self.sink)(Event::Progress(Progress {
                 kernel,
@@ -44,9 +52,9 @@ impl Meter {
                 is_rerun: self.is_rerun.load(Relaxed),
             }));
         }
-        if weighs {
+        if now >= due.weighing {
             self.weigh()?;
-            due[1] = now + BETWEEN_WEIGHINGS;
+            due.weighing = now + BETWEEN_WEIGHINGS;
         }
         Ok(())
     }

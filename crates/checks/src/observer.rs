@@ -12,8 +12,8 @@ use crate::apart::Claims;
 use crate::barriers::Barriers;
 use crate::describe::Scene;
 use crate::findings::Findings;
+use crate::journal::Journal;
 use crate::races::{self, Detector};
-use crate::search::Journal;
 use crate::taint::{GlobalTaint, Taint};
 use crate::{barriers, bounds, masks};
 

@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use ir::Op;
 use machine::{Allocation, Executable, Launch, Memory, Outcome};
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_128;
@@ -79,8 +78,10 @@ impl Repeats {
     ) {
         let touched: Vec<Allocation> = outcome.touched.iter().filter_map(|id| memory.get(*id)).collect();
         let bytes: u64 = touched.iter().map(|allocation| allocation.size).sum();
-        let uses_heap = || executable.kernel.code.iter().any(|it| matches!(it.op, Op::Malloc { .. } | Op::Free(_)));
-        if bytes / BYTES_PER_STEP > outcome.warp_instructions || bytes > MOST_BYTES as u64 || uses_heap() {
+        if bytes / BYTES_PER_STEP > outcome.warp_instructions
+            || bytes > MOST_BYTES as u64
+            || executable.kernel.uses_heap()
+        {
             return;
         }
         if self.launches.len() > MOST_LAUNCHES || self.bytes > MOST_BYTES {

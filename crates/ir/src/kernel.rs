@@ -3,7 +3,7 @@
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
-use crate::{Instruction, NamedRegister, Pc, Pointer, Reg, Unit};
+use crate::{Instruction, NamedRegister, Op, Pc, Pointer, Reg, Unit};
 
 /// Every function has registers of its own in one file, so a call moves no register window;
 /// a function that can be re-entered saves its own on the stack.
@@ -50,6 +50,10 @@ impl Kernel {
     /// Then it also fixes which side of a branch goes first.
     pub fn is_machine_code(&self) -> bool {
         !self.addresses.is_empty()
+    }
+
+    pub fn uses_heap(&self) -> bool {
+        self.code.iter().any(|instruction| matches!(instruction.op, Op::Malloc { .. } | Op::Free(_)))
     }
 
     pub fn parameter_bytes(&self) -> u32 {

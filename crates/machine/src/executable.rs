@@ -6,7 +6,7 @@ use ir::{Kernel, Pc, Reg};
 
 use crate::position::Paths;
 use crate::simd::InstructionSet;
-use crate::step::{Invariants, Readers, Step, decode};
+use crate::step::{Invariants, Readers, Step, decode, unset_registers};
 use crate::{Mask, Position, Registers};
 
 pub struct Executable {
@@ -14,6 +14,7 @@ pub struct Executable {
     pub(crate) steps: Vec<Step>,
     pub(crate) invariants: Invariants,
     pub(crate) readers: Readers,
+    pub(crate) unset: Vec<Reg>,
     /// For each instruction, whether a branch leads there.
     pub(crate) is_joined: Vec<bool>,
     pub(crate) instruction_set: InstructionSet,
@@ -25,8 +26,8 @@ impl Executable {
     pub fn new(kernel: Kernel) -> Executable {
         let (invariants, readers, is_joined) = (Invariants::of(&kernel), Readers::of(&kernel), joins(&kernel));
         let steps = decode(&kernel, &invariants, &is_joined);
-        let instruction_set = InstructionSet::chosen();
-        Executable { kernel, steps, invariants, readers, is_joined, instruction_set, paths: Mutex::default() }
+        let (unset, instruction_set) = (unset_registers(&kernel, &invariants), InstructionSet::chosen());
+        Executable { kernel, steps, invariants, readers, unset, is_joined, instruction_set, paths: Mutex::default() }
     }
 
     /// The instruction at `position`, then the calls that led there, innermost first.

@@ -59,8 +59,7 @@ pub trait Observer {
 
     fn block_finished(&mut self, block: BlockId) {}
 
-    /// Comes every few thousand warp instructions, with the latest block to have started. An error ends the launch
-    /// with that gap.
+    /// Comes now and then, between turns or at a return, with a block that runs. An error ends the launch with that gap.
     fn pulse(&mut self, block: u32) -> Result<(), String> {
         Ok(())
     }

@@ -126,3 +126,9 @@ impl From<Gap> for Stop {
         Stop::Gap(gap.into())
     }
 }
+
+impl Gap {
+    pub fn past_steps(limit: u64) -> Gap {
+        Gap { message: format!("the launch is past the limit of {limit} warp instructions"), position: None }
+    }
+}

@@ -5,7 +5,7 @@ use machine::{Access, Active, AllocationId, Place, Span};
 
 use super::ledger::{Claim, Ledger, Use};
 use crate::grown;
-use crate::search::{Saved, WrittenPages};
+use crate::journal::{Saved, WrittenPages};
 use crate::taint::GlobalTaint;
 
 /// They are entered in batches that grow to this, so that a clash shows early and the lock is taken seldom.

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ir::Pc;
-use machine::{AllocationId, Span};
+use machine::{AllocationId, Memory, Span};
 use rustc_hash::FxHashMap;
 
 use crate::grown;
-use crate::search::{Journal, Saved};
-use crate::taint::{PAGE_BYTES, PAGE_LINES, bits, for_each_line};
+use crate::journal::{Journal, Saved};
+use crate::pages::{PAGE_BYTES, PAGE_LINES, for_each_line, runs};
 use crate::writable::Writable;
 
 /// Threads seldom wait for each other to copy a page.
@@ -106,13 +106,8 @@ impl Ledger {
         let (marks, mut run) = (lock(&self.marks), 0..0);
         let pages = marks.get(allocation.0 as usize).into_iter().flatten().zip((0..).step_by(PAGE_BYTES));
         for (page, start) in pages.filter_map(|(page, start)| Some((page.as_deref()?, start))) {
-            for (mut rest, line) in
-                page.iter().map(|[_, written, updated]| written | updated).zip((start..).step_by(64))
-            {
-                while rest != 0 {
-                    let skipped = rest.trailing_zeros();
-                    let bytes = skipped as usize..(skipped + (rest >> skipped).trailing_ones()) as usize;
-                    rest &= !bits(bytes.clone());
+            for (line, written) in (start..).step_by(64).zip(written(page)) {
+                for bytes in runs(written) {
                     if run.end != line + bytes.start {
                         visit(std::mem::replace(&mut run, line + bytes.start..0));
                     }
@@ -124,14 +119,25 @@ impl Ledger {
     }
 
     pub fn take_journal(&self) -> Journal {
-        Journal::of(
-            self.shelves
-                .iter()
-                .flat_map(|shelf| std::mem::take(&mut *lock(shelf)).into_values())
-                .map(|(_, saved)| saved)
-                .collect(),
-        )
+        Journal::of(self.take_pages().map(|(_, saved)| saved).collect())
     }
+
+    /// Takes back all that the blocks have written.
+    pub fn undo(&self, memory: &mut Memory) {
+        let marks = lock(&self.marks);
+        for ((allocation, index), saved) in self.take_pages() {
+            let page = marks[allocation.0 as usize][index].as_deref().expect("a write is claimed with its page saved");
+            saved.restore(memory, written(page));
+        }
+    }
+
+    fn take_pages(&self) -> impl Iterator<Item = ((AllocationId, usize), Saved)> {
+        self.shelves.iter().flat_map(|shelf| std::mem::take(&mut *lock(shelf))).map(|(page, (_, saved))| (page, saved))
+    }
+}
+
+fn written(page: &Marks) -> impl Iterator<Item = u64> {
+    page.iter().map(|[_, written, updated]| written | updated)
 }
 
 #[inline(always)]

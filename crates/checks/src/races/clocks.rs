@@ -328,7 +328,12 @@ impl Block {
     pub fn carried_mut(&mut self, warp: usize, wanted: Mask) -> impl Iterator<Item = &mut Carried> {
         self.has_carried = true;
         let all = Rc::make_mut(self.warps[warp].clock.carried.get_or_insert_default());
-        all.iter_mut().enumerate().filter_map(move |(lane, carried)| (wanted & 1 << lane != 0).then_some(carried))
+        let (first, end) = (wanted.trailing_zeros() as usize, WARP_SIZE - wanted.leading_zeros() as usize);
+        all[..end]
+            .iter_mut()
+            .enumerate()
+            .skip(first)
+            .filter_map(move |(lane, carried)| (wanted & 1 << lane != 0).then_some(carried))
     }
 
     fn carried_by(&self, warp: usize, lane: usize) -> impl Iterator<Item = &Carried> {

@@ -62,7 +62,7 @@ pub(super) struct Search<'s> {
     pub block: &'s Block,
     pub active: &'s Active<'s>,
     pub access: &'s Access,
-    pub new: &'s Footprint,
+    pub new: Footprint,
     pub stored: Option<Stored<'s>>,
 }
 
@@ -73,8 +73,19 @@ impl Search<'_> {
     /// The quick test, which nearly every access passes.
     #[inline(always)]
     pub fn is_needed(&self, line: &Line) -> bool {
-        self.collides_with_itself()
-            || line.may_conflict(self.new) && !line.overlapping(self.new).all(|old| self.is_plainly_ordered(old))
+        let [writes, reads, atomics] = line.rivals(self.new.bytes, self.new.role);
+        self.collides_with_itself() || self.is_doubtful(writes) || self.is_doubtful(reads) || self.is_doubtful(atomics)
+    }
+
+    /// A plain loop, so that the new footprint can stay in registers.
+    #[inline(always)]
+    fn is_doubtful(&self, log: &[Footprint]) -> bool {
+        for old in log {
+            if !self.is_plainly_harmless(old) {
+                return true;
+            }
+        }
+        false
     }
 
     #[inline(always)]
@@ -83,14 +94,21 @@ impl Search<'_> {
     }
 
     #[inline(always)]
-    fn is_plainly_ordered(&self, old: &Footprint) -> bool {
-        old.same_threads(self.new) || self.block.barrier_orders(old, self.new.warp.into())
+    fn is_plainly_harmless(&self, old: &Footprint) -> bool {
+        old.bytes & self.new.bytes == 0
+            || old.same_threads(&self.new)
+            || self.block.barrier_orders(old, self.new.warp.into())
     }
 
     #[inline(never)]
     pub fn races(&self, line: &Line) -> Vec<Race> {
         let (mut races, mut observations) = (Vec::<Race>::new(), [None; WARP_SIZE]);
-        for old in line.overlapping(self.new).filter(|old| !self.is_plainly_ordered(old)) {
+        for old in line
+            .rivals(self.new.bytes, self.new.role)
+            .into_iter()
+            .flatten()
+            .filter(|old| !self.is_plainly_harmless(old))
+        {
             let Some(harm) = self.harm(old) else { continue };
             let mut shared_bytes = old.bytes & self.new.bytes;
             while shared_bytes != 0 {
@@ -104,8 +122,8 @@ impl Search<'_> {
                 }
             }
         }
-        if let Some(harm) = self.harm(self.new).filter(|_| self.collides_with_itself()) {
-            let (new, first) = (self.new, first_lane(self.new.lanes));
+        if let Some(harm) = self.harm(&self.new).filter(|_| self.collides_with_itself()) {
+            let (new, first) = (&self.new, first_lane(self.new.lanes));
             lanes(new.lanes)
                 .skip(1)
                 .for_each(|lane| self.add(&mut races, new, 1 << first, lane, new.bytes.trailing_zeros(), harm));
@@ -115,7 +133,7 @@ impl Search<'_> {
 
     /// What it would mean if nothing ordered `old` and the new access.
     fn harm(&self, old: &Footprint) -> Option<Harm> {
-        let (new, either) = (self.new, old.role | self.new.role);
+        let (new, either) = (&self.new, old.role | self.new.role);
         if !either.contains(Role::WRITES) {
             return None;
         }
@@ -181,7 +199,7 @@ impl Search<'_> {
             role: of.role,
             time: of.time,
         };
-        let sides = [side(old, authors), side(self.new, 1 << lane)];
+        let sides = [side(old, authors), side(&self.new, 1 << lane)];
         // An open guess is held by its own time, so it must not be folded into another read's race.
         let is_like = |race: &&mut Race| {
             (race.harm, race.sides[0].position, race.sides[0].role) == (harm, old.position, old.role)

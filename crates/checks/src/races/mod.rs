@@ -2,11 +2,13 @@
 //!
 //! **Method.** Lanes run together, and happens-before is tracked for each lane, so one run shows races that no run
 //! in lockstep would. Every access leaves [`Footprint`]s in the history of the 64-byte lines it touches: one for
-//! a broadcast or a contiguous half warp, otherwise one for each lane. A new footprint is held against those it
+//! each broadcast or contiguous run of lanes. A new footprint is held against those it
 //! overlaps. `clocks` says what is ordered, and `footprint` which unordered pairs are faults.
 //!
 //! **Shortcuts.** Memory that no store of the kernel can reach has no history. A footprint is dropped only when one
 //! that is kept would show the same later races, so a race is never lost, although its first site may be a later one.
+//! Shared accesses that cannot race with each other are `deferred`, and those of stretches are judged in `batches`.
+//! Where blocks run apart, global memory remembers only the block that runs.
 //!
 //! **What it can miss.** Races in code that this schedule does not run, or that the order in which this schedule
 //! took a lock or a ticket happens to hide; races with the host or another stream; and strong accesses of
@@ -258,9 +260,10 @@ impl<'a> Detector<'a> {
                 line.forget_before(block.barrier);
             }
             let mut same_values = false;
-            let search = Search { block, active, access, new: &new, stored };
-            if search.is_needed(line) {
-                for race in search.races(line).into_iter().filter(|race| !is_one_warps_work(self.kernel, race)) {
+            // Made twice, so that the first need not be put in memory.
+            let search = || Search { block, active, access, new, stored };
+            if search().is_needed(line) {
+                for race in search().races(line).into_iter().filter(|race| !is_one_warps_work(self.kernel, race)) {
                     same_values |= race.harm == Harm::SameValue;
                     self.guesses.hold_or_pass(race, &mut self.found);
                 }

@@ -8,9 +8,9 @@ use super::history::Line;
 use crate::grown;
 use crate::writable::Writable;
 
-const PAGE_LINES: usize = 32;
+const LINES_MADE_TOGETHER: usize = 32;
 
-type Page = Box<[Line; PAGE_LINES]>;
+type Page = Box<[Line; LINES_MADE_TOGETHER]>;
 
 #[derive(Default)]
 struct Pages(Vec<Option<Page>>);
@@ -78,14 +78,14 @@ impl Shadow {
             }
             Place::Local | Place::Arguments => unreachable!("no other thread can reach these"),
         };
-        let index = line as usize / PAGE_LINES;
+        let index = line as usize / LINES_MADE_TOGETHER;
         let page = grown(&mut pages.0, index).get_or_insert_with(|| {
             if let Place::Global(id) = place {
                 self.in_use.push((id, index as u32));
             }
             self.spare.pop().unwrap_or_else(new_page)
         });
-        &mut page[line as usize % PAGE_LINES]
+        &mut page[line as usize % LINES_MADE_TOGETHER]
     }
 }
 

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::clocks::{Block, Clocks};
 use super::knowledge::Knowledge;
+use crate::grown;
 
 #[derive(Default)]
 struct Published {
@@ -19,9 +20,9 @@ struct Published {
     last_writer: Option<(WarpId, usize)>,
 }
 
-/// By address, in a table for global memory and one for each block's shared memory.
+/// By address, in a table for global memory and then one for the shared memory of each block's slot.
 #[derive(Default)]
-pub(super) struct Signals(FxHashMap<Option<u32>, FxHashMap<u64, Published>>);
+pub(super) struct Signals(Vec<FxHashMap<u64, Published>>);
 
 impl Signals {
     pub fn read(&mut self, clocks: &mut Clocks, warp: WarpId, lane: usize, access: &Access, order: Order) {
@@ -30,7 +31,7 @@ impl Signals {
         }
         let block = clocks.block_mut(warp.block);
         block.has_observed = true;
-        let Some(table) = self.0.get(&owner(warp, access)) else { return };
+        let Some(table) = self.0.get(owner(warp, access)) else { return };
         for published in words(access, lane).filter_map(|address| table.get(&address)) {
             let found = [published.to(warp.block), Some(&published.to_device)];
             for carried in block.carried_mut(warp.index as usize, 1 << lane) {
@@ -67,7 +68,7 @@ impl Signals {
         if to_block.is_empty() && (modifies || self.0.is_empty()) {
             return;
         }
-        let table = self.0.entry(owner(warp, access)).or_default();
+        let table = grown(&mut self.0, owner(warp, access));
         for address in words(access, lane) {
             if !modifies && table.get(&address).is_some_and(|published| published.last_writer != Some((warp, lane))) {
                 table.remove(&address);
@@ -85,7 +86,7 @@ impl Signals {
     }
 
     pub fn forget_shared(&mut self, block: BlockId) {
-        self.0.remove(&Some(block.index));
+        self.0.get_mut(1 + block.slot as usize).into_iter().for_each(FxHashMap::clear);
     }
 }
 
@@ -108,8 +109,8 @@ impl Published {
     }
 }
 
-fn owner(warp: WarpId, access: &Access) -> Option<u32> {
-    matches!(access.place, Place::Shared(_)).then_some(warp.block.index)
+fn owner(warp: WarpId, access: &Access) -> usize {
+    if matches!(access.place, Place::Shared(_)) { 1 + warp.block.slot as usize } else { 0 }
 }
 
 /// A wide access signals with each of its words.

@@ -14,7 +14,6 @@ mod window;
 
 use std::sync::Arc;
 
-use ir::Op;
 use machine::{Memory, Plan, Strategy};
 use report::recording::Topic;
 use report::{Event, Finding, Kind};
@@ -148,7 +147,7 @@ impl Recorder {
 
 /// The journal does not hold the heap.
 fn can_be_undone(scene: Scene) -> bool {
-    !scene.kernel().code.iter().any(|instruction| matches!(instruction.op, Op::Malloc { .. } | Op::Free(_)))
+    !scene.kernel().uses_heap()
 }
 
 /// What will be found if the host reads all that the launch has left. By then it will be too late to replay.

@@ -7,11 +7,11 @@ use machine::{Memory, Model, Outcome, Place, Plan, Strategy, Switch};
 use report::Finding;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::journal::{Journal, Mismatch};
 use super::token::LaunchName;
 use crate::checker::explain;
 use crate::describe::Scene;
 use crate::findings::{Draft, Findings};
+use crate::journal::{Journal, Mismatch};
 use crate::observer::AllChecks;
 use crate::taint::GlobalTaint;
 

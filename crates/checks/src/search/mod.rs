@@ -9,7 +9,6 @@
 mod exhaustive;
 mod explore;
 mod hostile;
-mod journal;
 mod judge;
 mod lab;
 pub(crate) mod parting;
@@ -23,7 +22,6 @@ use std::time::Instant;
 use explore::Explorer;
 use ir::AtomicOperation::{Add, And, Max, Min, Or, Xor};
 use ir::{Kernel, Op};
-pub(crate) use journal::{Journal, Saved, WrittenPages};
 use judge::Judge;
 pub(crate) use lab::{Baseline, Lab, Trial};
 use machine::Memory;
@@ -77,12 +75,7 @@ impl Searcher {
         let (leads, scene) = (std::mem::take(&mut findings.leads), baseline.scene);
         if matches!(self.search, Search::None) || baseline.outcome.end.is_err() {
             return;
-        } else if scene
-            .kernel()
-            .code
-            .iter()
-            .any(|instruction| matches!(instruction.op, Op::Malloc { .. } | Op::Free(_)))
-        {
+        } else if scene.kernel().uses_heap() {
             return findings.send(Event::LeftOut(format!(
                 "other schedules of `{}`, which uses the heap",
                 short(&scene.kernel_name())

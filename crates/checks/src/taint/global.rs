@@ -42,6 +42,8 @@ impl<T: Clone + Eq + Hash> Numbered<T> {
 pub(crate) struct GlobalTaint {
     /// By allocation; `None` for one that nothing has touched.
     shadows: Vec<Option<Shadow>>,
+    /// While it is lent, the shadows are here instead.
+    lent: Arc<Vec<Option<Shadow>>>,
     origins: Numbered<Origin>,
     /// Marks count these from 1.
     stores: Numbered<Stored>,
@@ -59,7 +61,15 @@ pub(super) struct Stored {
 impl GlobalTaint {
     #[inline(always)]
     pub fn shadow(&mut self, id: AllocationId, size: usize) -> &mut Shadow {
-        grown(&mut self.shadows, id.0 as usize).get_or_insert_with(|| Shadow::unwritten(size))
+        grown(&mut self.shadows, id.0 as usize).get_or_insert_with(|| first_shadow(&self.lent, id, size))
+    }
+
+    /// Within `work`, a clone copies only the shadows that it uses.
+    pub fn lend<T>(&mut self, work: impl FnOnce(&GlobalTaint) -> T) -> T {
+        self.lent = Arc::new(std::mem::take(&mut self.shadows));
+        let result = work(self);
+        self.shadows = Arc::unwrap_or_clone(std::mem::take(&mut self.lent));
+        result
     }
 
     pub fn shadow_of(&mut self, allocation: Allocation) -> &mut Shadow {
@@ -114,7 +124,7 @@ impl GlobalTaint {
     /// Each stored taint is reported once. What is merely unwritten stays so.
     pub fn reach_host(&mut self, allocation: Allocation, bytes: Range<usize>, findings: &mut Findings) {
         let mut seen = FxHashSet::default();
-        for (bytes, mark) in self.shadow_of(allocation).stretches(bytes) {
+        for (bytes, mark) in self.shadow_of(allocation).undefined_runs(bytes) {
             if mark != NEVER_WRITTEN {
                 self.define(allocation, bytes.clone());
             }
@@ -142,9 +152,14 @@ impl GlobalTaint {
     }
 
     pub fn copy(&mut self, to: Allocation, start: usize, from: Allocation, bytes: Range<usize>) {
-        let stretches = self.shadow_of(from).stretches(bytes.clone());
+        let runs = self.shadow_of(from).undefined_runs(bytes.clone());
         let (shadow, moved) = (self.shadow_of(to), |offset: usize| offset - bytes.start + start);
         shadow.set(start..moved(bytes.end), None);
-        stretches.into_iter().for_each(|(run, mark)| shadow.set(moved(run.start)..moved(run.end), Some(mark)));
+        runs.into_iter().for_each(|(run, mark)| shadow.set(moved(run.start)..moved(run.end), Some(mark)));
     }
+}
+
+#[cold]
+fn first_shadow(lent: &[Option<Shadow>], id: AllocationId, size: usize) -> Shadow {
+    lent.get(id.0 as usize).cloned().flatten().unwrap_or_else(|| Shadow::unwritten(size))
 }

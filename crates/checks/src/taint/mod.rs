@@ -30,7 +30,7 @@ use machine::{Active, BlockId, Position, Registers, WarpId};
 use registers::{Tainted, TaintedRegisters};
 use rustc_hash::FxHashMap;
 use shadow::Mark;
-pub(crate) use shadow::{PAGE_BYTES, PAGE_LINES, Page, Shadow, bits, for_each_line};
+pub(crate) use shadow::{Page, Shadow};
 
 use crate::describe::Scene;
 use crate::findings::Findings;

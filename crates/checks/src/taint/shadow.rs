@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use machine::Span;
 
-pub(crate) const PAGE_BYTES: usize = 4096;
-pub(crate) const PAGE_LINES: usize = PAGE_BYTES / 64;
+use crate::pages::{PAGE_BYTES, PAGE_LINES, bits, for_each_line};
 
 /// Why a word's undefined bytes are so: the number of a stored taint, or [`NEVER_WRITTEN`].
 pub(super) type Mark = u32;
@@ -111,12 +110,11 @@ impl Shadow {
         }
     }
 
-    /// The undefined runs among `bytes`.
-    pub(super) fn stretches(&self, bytes: Range<usize>) -> Vec<(Range<usize>, Mark)> {
-        let mut stretches: Vec<(Range<usize>, Mark)> = Vec::new();
-        let mut add = |run: Range<usize>, mark| match stretches.last_mut() {
+    pub(super) fn undefined_runs(&self, bytes: Range<usize>) -> Vec<(Range<usize>, Mark)> {
+        let mut runs: Vec<(Range<usize>, Mark)> = Vec::new();
+        let mut add = |run: Range<usize>, mark| match runs.last_mut() {
             Some((last, same)) if last.end == run.start && *same == mark => last.end = run.end,
-            _ => stretches.push((run, mark)),
+            _ => runs.push((run, mark)),
         };
         for (index, bytes) in chunks(bytes, PAGE_BYTES).filter(|_| !self.is_all_defined()) {
             let bytes = index * PAGE_BYTES + bytes.start..index * PAGE_BYTES + bytes.end;
@@ -128,7 +126,7 @@ impl Shadow {
                     .for_each(|(byte, mark)| add(byte..byte + 1, mark)),
             }
         }
-        stretches
+        runs
     }
 
     /// Makes `bytes` undefined for the reason that `mark` gives, or defined if there is none.
@@ -198,31 +196,12 @@ impl Mixed {
     }
 }
 
-/// Gives `visit` the index of each 64 bytes that a span reaches, and a bit for each byte of them that it has.
-#[inline(always)]
-pub(crate) fn for_each_line(Span { bytes, pattern }: &Span, mut visit: impl FnMut(usize, u64)) {
-    let (mut line, mut rest) = (bytes.start / 64, u64::MAX << (bytes.start % 64));
-    loop {
-        let is_last = bytes.end <= (line + 1) * 64;
-        visit(line, pattern & if is_last { rest & u64::MAX >> (bytes.end.wrapping_neg() % 64) } else { rest });
-        if is_last {
-            break;
-        }
-        (line, rest) = (line + 1, u64::MAX);
-    }
-}
-
 /// The chunks of `size` bytes that `bytes` touches: each one's index, and which of its bytes.
 #[inline(always)]
 fn chunks(bytes: Range<usize>, size: usize) -> impl Iterator<Item = (usize, Range<usize>)> {
     let end = if bytes.is_empty() { 0 } else { bytes.end.div_ceil(size) };
     (bytes.start / size..end)
         .map(move |index| (index, bytes.start.saturating_sub(index * size)..(bytes.end - index * size).min(size)))
-}
-
-#[inline(always)]
-pub(crate) fn bits(bytes: Range<usize>) -> u64 {
-    u64::MAX >> (64 - bytes.len()) << bytes.start
 }
 
 #[cfg(test)]
@@ -248,7 +227,7 @@ mod tests {
             defined[changed].fill(mark.is_none());
             assert_eq!(shadow.is_defined(&Span::solid(asked.clone())), !defined[asked.clone()].contains(&false));
             assert_eq!(shadow.is_all_defined(), !defined.contains(&false));
-            let undefined = shadow.stretches(asked.clone()).into_iter().flat_map(|(bytes, _)| bytes);
+            let undefined = shadow.undefined_runs(asked.clone()).into_iter().flat_map(|(bytes, _)| bytes);
             assert!(undefined.eq(asked.filter(|byte| !defined[*byte])));
         }
     }

@@ -3,6 +3,7 @@
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 /// Pinned memory is page-aligned, and programs rely on it.
 const PAGE: usize = 4096;
@@ -13,11 +14,19 @@ const CACHE_LINE: usize = 64;
 pub(super) struct Buffer {
     start: NonNull<u8>,
     len: usize,
-    owned: Option<(NonNull<u8>, Layout)>,
+    /// `None` for the program's own memory.
+    owned: Option<Arc<Owned>>,
 }
+
+#[derive(Debug)]
+struct Owned(NonNull<u8>, Layout);
 
 // SAFETY: a buffer is plain bytes, tied to no thread.
 unsafe impl Send for Buffer {}
+// SAFETY: so is this.
+unsafe impl Send for Owned {}
+// SAFETY: nothing can be done through a reference to it.
+unsafe impl Sync for Owned {}
 
 impl Buffer {
     pub fn zeroed(len: usize, page_aligned: bool) -> Option<Buffer> {
@@ -39,7 +48,7 @@ impl Buffer {
                 )
             };
         }
-        Some(Buffer { start, len, owned: Some((block, layout)) })
+        Some(Buffer { start, len, owned: Some(Arc::new(Owned(block, layout))) })
     }
 
     /// # Safety
@@ -49,9 +58,9 @@ impl Buffer {
     }
 
     /// # Safety
-    /// This buffer must outlive the other.
+    /// The bytes of both may change at any time, so nothing read from either may be trusted.
     pub unsafe fn alias(&self) -> Buffer {
-        Buffer { start: self.start, len: self.len, owned: None }
+        Buffer { start: self.start, len: self.len, owned: self.owned.clone() }
     }
 
     pub fn address(&self) -> u64 {
@@ -65,11 +74,9 @@ impl Buffer {
     }
 }
 
-impl Drop for Buffer {
+impl Drop for Owned {
     fn drop(&mut self) {
-        if let Some((block, layout)) = self.owned {
-            // SAFETY: allocated with this layout, and freed only here.
-            unsafe { dealloc(block.as_ptr(), layout) }
-        }
+        // SAFETY: allocated with this layout, and freed only here.
+        unsafe { dealloc(self.0.as_ptr(), self.1) }
     }
 }

@@ -121,13 +121,14 @@ impl Memory {
     /// Does `work` on so many threads at once, each with the same allocations as its own.
     ///
     /// They share the bytes as a GPU's blocks do: if one writes what another touches, either may get any value. It is for
-    /// the caller to notice that, and to undo their work. No such value is used as an index before it has been checked.
+    /// the caller to notice that, and to undo their work.
     #[allow(unsafe_code, reason = "memory primitives")]
     pub fn share<T: Send>(&mut self, threads: usize, work: impl Fn(&mut Memory) -> T + Sync) -> Vec<T> {
         std::thread::scope(|scope| {
             let (work, mut workers) = (&work, Vec::new());
             let view = || {
-                // SAFETY: the scope ends before `self` can be used again, and a view frees nothing that it does not own.
+                // SAFETY: no value from memory is used as an index before it has been checked. Slices of the same bytes do
+                // exist on several threads, which Rust's rules forbid; atomic bytes would rule out vector instructions.
                 let alias = |(allocation, buffer): &(Allocation, Buffer)| (*allocation, unsafe { buffer.alias() });
                 let slots = self.slots.iter().map(|slot| slot.as_ref().map(alias)).collect();
                 Memory { slots, by_base: self.by_base.clone(), ..Memory::default() }

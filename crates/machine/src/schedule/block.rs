@@ -1,4 +1,4 @@
-//! One block's turn: its warps run in ascending order, each until it waits.
+//! A block's warps, barriers and shared memory, in storage that serves one block after another.
 
 use ir::{Preset, Reg};
 
@@ -83,6 +83,7 @@ impl Block {
         for warp in &mut self.warps {
             warp.lanes.live = warp.state.threads;
             warp.state.id.block = id;
+            grid.executable.unset.iter().for_each(|reg| warp.state.registers[*reg] = Row::splat(0));
             warp.state.stack.clear();
             warp.state.spin = SpinWatch::default();
         }

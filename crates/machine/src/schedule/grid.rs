@@ -1,6 +1,8 @@
 //! Blocks start in ascending order and run to their end, one at a time. More start only while those that run
 //! seem to wait, and then all take turns.
 
+use ir::Op;
+
 use super::block::{Block, Turn};
 use super::deadlock::Watch;
 use super::{Policy, Switch};
@@ -78,25 +80,31 @@ fn run_apart(
     policy: &mut Policy,
     blocks: &mut dyn Iterator<Item = u32>,
 ) -> Result<(), Stop> {
-    let mut block = Block::new(grid, 0);
+    let (mut block, code) = (Block::new(grid, 0), &grid.executable.kernel.code);
+    let has_atomics = || code.iter().any(|instruction| matches!(instruction.op, Op::Atomic(_)));
     for index in blocks {
         block.start(grid, BlockId { index, slot: 0 });
-        loop {
+        for turn in 2.. {
             pulse(grid, policy, index)?;
             match block.take_turn(grid, policy)? {
-                Turn::Finished => break grid.observer.block_finished(block.id),
+                Turn::Finished => break,
+                // By then the serial schedule has started another block, which may take this one's tickets.
+                Turn::Paused { spun: false } if turn == ROUNDS_TO_ADMIT && has_atomics() => {
+                    return Err(gap("a block is overtaken".into()));
+                }
                 Turn::Paused { spun: false } => {}
                 _ => return Err(gap("a block waits".into())),
             }
         }
+        grid.observer.block_finished(block.id);
     }
     Ok(())
 }
 
 #[inline(always)]
-fn pulse(grid: &mut Grid<impl Observer>, policy: &mut Policy, block: u32) -> Result<(), Stop> {
+pub(super) fn pulse(grid: &mut Grid<impl Observer>, policy: &mut Policy, block: u32) -> Result<(), Stop> {
     if grid.steps > policy.max_steps {
-        return Err(gap(format!("the launch is past the limit of {} warp instructions", policy.max_steps)));
+        return Err(Gap::past_steps(policy.max_steps).into());
     } else if grid.steps >= policy.next_pulse {
         policy.next_pulse = grid.steps + STEPS_IN_A_PULSE;
         grid.observer.pulse(block).map_err(gap)?;

@@ -4,6 +4,7 @@ use ir::{Kernel, Op, Pc, Token, Value};
 
 use super::barrier::operands_at;
 use super::divergence::Divergence;
+use super::grid::pulse;
 use super::meeting::{self, Groups, by_value};
 use super::{Policy, Traced};
 use crate::memory::Stack;
@@ -210,6 +211,8 @@ fn control<O: Observer>(
         }
         Op::Call(function) => lanes.proceed(enter(core, group, kernel.functions[*function].code.start)?),
         Op::Return => {
+            // Recursion can go on for ever with no loop to pause in.
+            pulse(core.grid, policy, core.warp.id.block.index)?;
             let call = core.grid.executable.paths().caller(position).expect("only a called function returns");
             lanes.proceed(Group { position: call.next(), ..group });
         }

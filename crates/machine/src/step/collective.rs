@@ -3,6 +3,7 @@
 use ir::{Collective, CollectiveKind, Kernel, Op, ShuffleMode, VoteMode};
 
 use super::atomic::combine;
+use super::common::truth;
 use super::{Core, WarpState};
 use crate::simd::{Portable, Simd};
 use crate::{Group, Mask, Meeting, Observer, Registers, Row, first_lane, lanes};
@@ -140,11 +141,6 @@ fn vote(mode: VoteMode, ayes: Mask, peers: Mask) -> u32 {
         VoteMode::Any => truth(ayes & peers != 0),
         VoteMode::Uniform => truth(ayes & peers == peers || ayes & peers == 0),
     }
-}
-
-#[inline(always)]
-fn truth(holds: bool) -> u32 {
-    u32::from(holds).wrapping_neg()
 }
 
 #[inline]

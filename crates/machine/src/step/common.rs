@@ -155,7 +155,7 @@ impl Common {
             Code::CompareUnsigned(holds) => word!(a, b => compare(holds, a, b)),
             Code::CompareSigned(holds) => word!(a, b => compare(holds, a as i32, b as i32)),
             Code::CompareFloat(holds) => word!(a, b => {
-                compare(holds, float(a), float(b)) | all(holds.unordered) & all(float(a).is_nan() | float(b).is_nan())
+                compare(holds, float(a), float(b)) | truth(holds.unordered) & truth(float(a).is_nan() | float(b).is_nan())
             }),
             Code::AddFloat => word!(a, b => canonical(float(a) + float(b))),
             Code::SubFloat => word!(a, b => canonical(float(a) - float(b))),
@@ -167,7 +167,7 @@ impl Common {
                 row!(x = a, y = b, p = a.high(), q = b.high() => p.wrapping_add(q).wrapping_add((x.wrapping_add(y) < x).into()))
             ),
             Code::AddScaled(Scale { signed, shift }) => {
-                let (shift, signs) = (u32::from(shift) % 32, all(signed));
+                let (shift, signs) = (u32::from(shift) % 32, truth(signed));
                 let low = row!(index = a, base = b => base.wrapping_add(index << shift));
                 let high = row!(index = a, base = b, upper = b.high() => {
                     let (sign, carries) = ((index as i32 >> 31) as u32 & signs, base.wrapping_add(index << shift) < base);
@@ -196,14 +196,15 @@ impl Common {
     }
 }
 
+/// As a predicate holds it.
 #[inline(always)]
-fn all(holds: bool) -> u32 {
+pub(super) fn truth(holds: bool) -> u32 {
     u32::from(holds).wrapping_neg()
 }
 
 #[inline(always)]
 fn compare<T: PartialOrd>(holds: Comparison, a: T, b: T) -> u32 {
-    all(holds.less) & all(a < b) | all(holds.equal) & all(a == b) | all(holds.greater) & all(a > b)
+    truth(holds.less) & truth(a < b) | truth(holds.equal) & truth(a == b) | truth(holds.greater) & truth(a > b)
 }
 
 #[inline(always)]

@@ -12,6 +12,7 @@ mod spin;
 mod stretch;
 mod system;
 mod transfer;
+mod unset;
 
 use std::collections::BTreeSet;
 
@@ -24,6 +25,7 @@ use ir::{Guard, Kernel, Op, Pc};
 pub(crate) use spin::{Pause, SpinWatch};
 pub use stretch::{FixedAccess, Stretch};
 pub(crate) use stretch::{Reached, Readers, SCRATCH_ROWS, Stretches};
+pub(crate) use unset::unset_registers;
 
 use crate::memory::{SharedLayout, Stack};
 use crate::outcome::Stop;

@@ -8,7 +8,8 @@ use machine::{Access, AllocationId, Memory, Place};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::grown;
-use crate::taint::{GlobalTaint, PAGE_BYTES, Page};
+use crate::pages::{PAGE_BYTES, runs};
+use crate::taint::{GlobalTaint, Page};
 
 static ZEROS: [u8; PAGE_BYTES] = [0; PAGE_BYTES];
 
@@ -33,7 +34,7 @@ pub(crate) struct Saved {
 }
 
 /// The first place at which memory is not as expected.
-pub(super) struct Mismatch {
+pub(crate) struct Mismatch {
     pub allocation: AllocationId,
     pub offset: usize,
     /// The aligned eight bytes around it: as they are, and as they were expected.
@@ -67,6 +68,16 @@ impl Saved {
     ) -> Saved {
         let shadow = taint.shadow(allocation, memory.len()).page(index).clone();
         Saved { allocation, index, bytes: copy_of(&memory[page(index, memory.len())]), shadow, first_writer }
+    }
+
+    /// Puts back the bytes that `lines` has bits for. The others may be the host's, which has gone on meanwhile.
+    pub fn restore(&self, memory: &mut Memory, lines: impl Iterator<Item = u64>) {
+        let (now, before) = (&mut memory.bytes(self.allocation)[self.index * PAGE_BYTES..], self.bytes.as_deref());
+        for (start, line) in (0..).step_by(64).zip(lines) {
+            for run in runs(line).map(|run| start + run.start..start + run.end) {
+                now[run.clone()].copy_from_slice(&before.unwrap_or(&ZEROS)[run]);
+            }
+        }
     }
 }
 
@@ -111,7 +122,7 @@ impl Journal {
 
     /// Holds what this journal's launch left in `memory` against what another's did, whose pages are in `expected`.
     /// Returns a digest of the pages that differ, and the first difference.
-    pub(super) fn compare(&self, expected: &Journal, memory: &mut Memory) -> Option<(u64, Mismatch)> {
+    pub fn compare(&self, expected: &Journal, memory: &mut Memory) -> Option<(u64, Mismatch)> {
         let all: BTreeMap<_, _> =
             self.pages.iter().chain(&expected.pages).map(|it| ((it.allocation, it.index), it)).collect();
         let (mut digest, mut first) = (0, None);
