@@ -71,7 +71,7 @@ fn vet_options(settings: &Settings, report: &mut Report) -> Result<()> {
         && (!report.halted || report.gaps.is_empty())
     {
         // They come of the default schedule, and would be taken for what the token shows.
-        report.findings.clear();
+        report.revise_findings(|_| false);
         return Err(Gap::new("the schedule is for a launch that this run did not make")
             .with_help("replay a token on the program that it came from, with the same flags and input"));
     }

@@ -74,7 +74,8 @@ pub fn read(path: &Path, repository: &Repository) -> Result<Vec<Rule>> {
 impl Rule {
     pub fn matches(&self, finding: &Finding, repository: &Repository) -> bool {
         let is_kernel = |name: &String| {
-            device::answers_to(&finding.kernel, name) || Pattern::new(name).is_ok_and(|it| it.matches(&finding.kernel))
+            let fits = |pattern: Pattern| !finding.kernel.is_empty() && pattern.matches(&finding.kernel);
+            device::answers_to(&finding.kernel, name) || Pattern::new(name).is_ok_and(fits)
         };
         let is_in = |site: &Site, (folder, pattern): &(PathBuf, Pattern)| {
             let path = repository.resolve(&site.frame.file);

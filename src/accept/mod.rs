@@ -10,7 +10,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use clap::Args;
 use report::{
-    Baseline, Finding, Frame, Gap, Known, Means, Report, Repository, Site, Source, Suppressed, Suppression, counted,
+    Baseline, Finding, Frame, Gap, Known, Means, Report, Repository, Site, Source, Suppressed, Suppression,
+    Suppressions, counted,
 };
 
 use crate::error::{Context, Result};
@@ -39,6 +40,7 @@ pub struct Acceptance {
     rules: Vec<Rule>,
     baseline: Vec<(Known, Suppression)>,
     new_baseline: Option<PathBuf>,
+    ignores_kernels: bool,
     /// By the names that sites have for them.
     sources: Mutex<HashMap<String, Arc<SourceFile>>>,
 }
@@ -60,6 +62,7 @@ impl Options {
             rules: rules.transpose()?.unwrap_or_default(),
             baseline: baseline.transpose()?.unwrap_or_default(),
             new_baseline: self.write_baseline.clone(),
+            ignores_kernels: false,
             repository,
             sources: Mutex::default(),
         })
@@ -78,11 +81,16 @@ fn read_baseline(path: &Path, repository: &Repository) -> Result<Vec<(Known, Sup
 }
 
 impl Acceptance {
+    /// A suspect is about its lines, and a scan names it after whichever kernel comes first.
+    pub fn for_scan(self) -> Acceptance {
+        Acceptance { ignores_kernels: true, ..self }
+    }
+
     /// While the program runs, it is too early to know which entry of the baseline another finding will need.
     pub fn may_accept(&self, finding: &Finding) -> bool {
         let mut finding = finding.clone();
         self.quote(&mut finding);
-        let found = Known::new(&finding, &self.repository);
+        let found = self.known(&finding);
         !self.suppressions_of(&finding).is_empty() || self.baseline.iter().any(|(known, _)| known.covers(&found))
     }
 
@@ -93,22 +101,25 @@ impl Acceptance {
         }
     }
 
-    /// Sets aside what is accepted of the findings so far.
+    /// Sets aside what is accepted of the findings so far, kernel by kernel.
     pub fn sift(&self, report: &mut Report) {
-        report.findings.iter_mut().for_each(|finding| self.quote(finding));
-        set_aside(report, |finding| self.suppressions_of(finding));
+        let mut left = report.take_findings_by_kernel();
+        let accepted = &mut report.suppressions;
+        left.iter_mut().for_each(|finding| self.quote(finding));
+        set_aside(&mut left, accepted, |finding| self.suppressions_of(finding));
         // An entry accepts one finding, so that a copy of a known fault is new. Exact matches choose first.
-        let mut used = report.suppressions.used();
+        let mut used = accepted.used();
         for fits in [Known::is, Known::covers] {
-            set_aside(report, |finding| {
-                let found = Known::new(finding, &self.repository);
+            set_aside(&mut left, accepted, |finding| {
+                let found = self.known(finding);
                 let entry = self.baseline.iter().find(|(known, by)| fits(known, &found) && used.insert(by.clone()));
                 Vec::from_iter(entry.map(|(_, by)| by.clone()))
             });
         }
         if let Some(path) = &self.new_baseline {
-            set_aside(report, |_| vec![self.recording(path)]);
+            set_aside(&mut left, accepted, |_| vec![recording(path)]);
         }
+        left.into_iter().for_each(|finding| report.add_finding(finding));
     }
 
     /// Ends the report. Comments count in the files that it names, and in `more_files`.
@@ -132,7 +143,7 @@ impl Acceptance {
         if let Some(path) = &self.new_baseline
             && let Err(gap) = self.write_baseline(path, report)
         {
-            let recorded = report.suppressions.findings.extract_if(.., |it| it.by == [self.recording(path)]);
+            let recorded = report.suppressions.findings.extract_if(.., |it| it.by == [recording(path)]);
             Vec::from_iter(recorded).into_iter().for_each(|suppressed| report.add_finding(suppressed.finding));
             report.add_gap(gap);
         }
@@ -149,7 +160,7 @@ impl Acceptance {
             return Err(Gap::new(format!("`{}` was not written, since the check did not finish", path.display())));
         }
         let accepted = report.suppressions.findings.iter().filter(|suppressed| suppressed.is_by(Means::Baseline));
-        let baseline = Baseline(accepted.map(|it| Known::new(&it.finding, &self.repository)).collect());
+        let baseline = Baseline(accepted.map(|it| self.known(&it.finding)).collect());
         Destination::create(Some(path))?.write(|| baseline.to_json())?;
         say(&format!("wrote {} to `{}`\n", counted(baseline.0.len() as u64, "finding", "findings"), path.display()));
         Ok(())
@@ -173,9 +184,9 @@ impl Acceptance {
         Suppression { means: Means::Comment, file, line: Some(comment.line), reason: reason.into() }
     }
 
-    fn recording(&self, path: &Path) -> Suppression {
-        let file = path.display().to_string();
-        Suppression { means: Means::Baseline, file, line: None, reason: "recorded by this run".into() }
+    fn known(&self, finding: &Finding) -> Known {
+        let known = Known::new(finding, &self.repository);
+        if self.ignores_kernels { known.in_any_kernel() } else { known }
     }
 
     /// One that cannot be read is empty.
@@ -186,12 +197,17 @@ impl Acceptance {
     }
 }
 
+fn recording(path: &Path) -> Suppression {
+    let file = path.display().to_string();
+    Suppression { means: Means::Baseline, file, line: None, reason: "recorded by this run".into() }
+}
+
 /// Suppresses each finding for which `by` gives something.
-fn set_aside(report: &mut Report, mut by: impl FnMut(&Finding) -> Vec<Suppression>) {
-    for finding in mem::take(&mut report.findings) {
+fn set_aside(left: &mut Vec<Finding>, accepted: &mut Suppressions, mut by: impl FnMut(&Finding) -> Vec<Suppression>) {
+    for finding in mem::take(left) {
         match by(&finding) {
-            by if by.is_empty() => report.findings.push(finding),
-            by => report.suppressions.findings.push(Suppressed { finding, by }),
+            by if by.is_empty() => left.push(finding),
+            by => accepted.findings.push(Suppressed { finding, by }),
         }
     }
 }

@@ -39,7 +39,7 @@ pub fn perform(options: &Options) -> Result<u8> {
     let survey = options
         .accepting
         .read(options.output.repository()?)
-        .and_then(|acceptance| Ok(sifted(survey(options, run?)?, &acceptance)));
+        .and_then(|acceptance| Ok(sifted(survey(options, run?)?, &acceptance.for_scan())));
     let survey = survey.unwrap_or_else(|gap| Survey::new(&[], vec![gap]));
     say(&survey.render(&options.output.terminal()));
     files.write(&survey.report(), || survey.to_json())?;

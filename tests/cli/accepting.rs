@@ -169,6 +169,11 @@ fn a_known_fault_does_not_explain_a_new_failure_and_a_scan_accepts_too() {
     assert_left(&project.check(["a.cu", "--write-baseline", "b.json"]), &[], 1);
     assert_left(&project.check(["a.cu", "--baseline", "b.json", "--", "fail"]), &["program-failed"], 1);
     assert_left(&scan(&["--write-baseline", "s.json"]), &[], 1);
+    project.write("all.toml", "[[suppress]]\nkernel = '*'\nreason = 'theirs'");
+    assert_left(&project.check(["a.cu", "--config", "all.toml", "--", "fail"]), &["program-failed"], 1);
+    let recorded = project.check(["a.cu", "--write-baseline", "failing.json", "--", "fail"]);
+    assert_left(&recorded, &[], 2);
+    assert_says(&recorded.stderr, &["why the program failed", "a launch with a suppressed error"]);
 
     project.write("a.cu", CALLS_A_HELPER.replace("  slide", "  // warpcheck: allow(lockstep-race): old\n  slide"));
     for outcome in [project.check(["a.cu"]), scan(&[])] {
@@ -177,4 +182,44 @@ fn a_known_fault_does_not_explain_a_new_failure_and_a_scan_accepts_too() {
     }
     project.write("a.cu", format!("\n\n{CALLS_A_HELPER}"));
     assert_left(&scan(&["--baseline", "s.json"]), &[], 1);
+}
+
+/// With an argument, the second kernel runs too.
+const SHARES_A_HELPER: &str = "\
+__device__ void put(int *v, int at) { v[at] = 1; }
+__global__ void first(int *v) {
+  put(v, 64);  // warpcheck: allow(misaligned): known
+}
+__global__ void second(int *v) {
+  put(v, 99);
+}
+int main(int count, char **) {
+  int *v;
+  cudaMalloc(&v, 256);
+  first<<<1, 1>>>(v);
+  if (count > 1) second<<<1, 1>>>(v);
+}
+";
+
+#[test]
+fn a_fault_accepted_in_one_kernel_is_new_in_the_next_that_shares_its_line() {
+    let project = Project::new();
+    let both = |options: &[&str]| project.check(["a.cu"].iter().chain(options).chain(&["--", "both"]));
+    let assert_second_is_left = |outcome: Outcome| {
+        assert_left(&outcome, &["out-of-bounds"], 1);
+        assert_says(&outcome.stderr, &["seen once, in kernel `second`", "offset 396"]);
+    };
+    project.write("a.cu", SHARES_A_HELPER).write("first.toml", "[[suppress]]\nkernel = 'first'\nreason = 'known'");
+    assert_left(&project.check(["a.cu", "--write-baseline", "first.json"]), &[], 1);
+    assert_second_is_left(both(&["--baseline", "first.json"]));
+    assert_second_is_left(both(&["--config", "first.toml"]));
+
+    let plain = both(&[]);
+    assert_left(&plain, &["out-of-bounds"], 0);
+    project.write("r.json", plain.json.to_string());
+    assert_left(&both(&["--baseline", "r.json"]), &[], 2);
+    assert_second_is_left(common::outcome(project.command(), "merge", ["r.json", "--baseline", "first.json"]));
+
+    project.write("a.cu", SHARES_A_HELPER.replace("misaligned", "out-of-bounds"));
+    assert_second_is_left(both(&[]));
 }

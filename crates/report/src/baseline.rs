@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::finding::without_template_arguments;
 use crate::{Finding, Kind, Means, Repository, Severity, Site, Suppressions, json};
 
 const SCHEMA: u32 = 1;
@@ -17,6 +18,9 @@ pub struct Baseline(pub Vec<Known>);
 pub struct Known {
     kind: Kind,
     severity: Severity,
+    /// If it is empty, any will do.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    kernel: String,
     /// It tells findings apart only if they have no site.
     message: String,
     /// One for each line.
@@ -38,10 +42,12 @@ struct Landmark {
     line: u32,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Document {
     schema: u32,
     findings: Vec<Known>,
+    #[serde(default, skip_serializing)]
+    in_other_kernels: Vec<Known>,
     #[serde(flatten, skip_serializing)]
     suppressions: Suppressions,
 }
@@ -50,14 +56,15 @@ impl Baseline {
     /// In an order that moving code does not change.
     pub fn to_json(&self) -> String {
         let mut findings = self.0.clone();
-        findings.sort_by_cached_key(|known| (known.identity(), known.severity));
-        let document = Document { schema: SCHEMA, findings, suppressions: Suppressions::default() };
+        findings.sort_by_cached_key(|known| (known.identity(), known.severity, known.kernel.clone()));
+        let document = Document { schema: SCHEMA, findings, ..Document::default() };
         serde_json::to_string_pretty(&document).expect("every key is a string") + "\n"
     }
 
     /// The error says why `text` is no baseline.
     pub fn from_json(text: &str) -> Result<Baseline, String> {
-        let Document { mut findings, suppressions, .. } = json::parse(text, SCHEMA)?;
+        let Document { mut findings, in_other_kernels, suppressions, .. } = json::parse(text, SCHEMA)?;
+        findings.extend(in_other_kernels);
         let accepted = suppressions.findings.iter().filter(|suppressed| suppressed.is_by(Means::Baseline));
         findings.extend(accepted.map(|suppressed| Known::with(&suppressed.finding, str::to_owned)));
         findings.iter_mut().for_each(Known::keep_one_site_a_line);
@@ -81,7 +88,12 @@ impl Known {
             line: site.frame.line,
         };
         let sites = finding.sites.iter().map(landmark).collect();
-        Known { kind: finding.kind, severity: finding.severity, message: finding.message.clone(), sites }
+        let kernel = without_template_arguments(&finding.kernel);
+        Known { kind: finding.kind, severity: finding.severity, kernel, message: finding.message.clone(), sites }
+    }
+
+    pub fn in_any_kernel(self) -> Known {
+        Known { kernel: String::new(), ..self }
     }
 
     fn keep_one_site_a_line(&mut self) {
@@ -89,9 +101,14 @@ impl Known {
         self.sites.dedup_by(|one, other| one.line > 0 && (&one.file, one.line) == (&other.file, other.line));
     }
 
-    /// Whether `found` is no graver than this, and has no line that this lacks.
+    /// Whether `found` is in this kernel, is no graver, and has no line that this lacks.
     pub fn covers(&self, found: &Known) -> bool {
-        if self.kind != found.kind || self.severity > found.severity {
+        let is_elsewhere = || {
+            !self.kernel.is_empty()
+                && !found.kernel.is_empty()
+                && without_template_arguments(&self.kernel) != found.kernel
+        };
+        if self.kind != found.kind || self.severity > found.severity || is_elsewhere() {
             return false;
         }
         let mut left: Vec<&Landmark> = self.sites.iter().collect();
@@ -149,15 +166,4 @@ fn squeezed(code: &str) -> String {
 /// Registers are numbered anew by every edit.
 fn opcode(instruction: &str) -> &str {
     instruction.split_whitespace().find(|word| !word.starts_with('@')).unwrap_or_default()
-}
-
-/// A finding stands for all of a template's instances, and is named after whichever ran first.
-fn without_template_arguments(name: &str) -> String {
-    let mut depth = 0;
-    let is_outside = |c: &char| {
-        let before = depth;
-        depth += i32::from(*c == '<') - i32::from(*c == '>' && depth > 0);
-        before == 0 && depth == 0
-    };
-    name.chars().filter(is_outside).collect()
 }

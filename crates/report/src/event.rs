@@ -71,3 +71,13 @@ pub struct Gap {
     /// The next step.
     pub help: Option<String>,
 }
+
+impl Gap {
+    pub fn new(message: impl Into<String>) -> Gap {
+        Gap { message: message.into(), site: None, help: None }
+    }
+
+    pub fn with_help(self, help: impl Into<String>) -> Gap {
+        Gap { help: Some(help.into()), ..self }
+    }
+}

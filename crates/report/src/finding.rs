@@ -85,6 +85,35 @@ impl Finding {
             || self.witness.as_ref().is_some_and(|witness| witness.parts_lanes)
             || self.kind == Kind::Deadlock && self.message == DEADLOCK_OF_LANES
     }
+
+    pub(crate) fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    pub(crate) fn has_same_cause(&self, other: &Finding) -> bool {
+        let is_within = |one: &[Site], all: &[Site]| one.iter().all(|site| all.iter().any(|it| it.same_line(site)));
+        (self.kind, self.severity) == (other.kind, other.severity)
+            && is_within(&self.sites, &other.sites)
+            && is_within(&other.sites, &self.sites)
+            && (!self.sites.is_empty() || self.message == other.message)
+    }
+
+    /// Whether it has the same cause in the same kernel.
+    pub(crate) fn repeats(&self, other: &Finding) -> bool {
+        self.has_same_cause(other)
+            && without_template_arguments(&self.kernel) == without_template_arguments(&other.kernel)
+    }
+}
+
+/// A finding stands for all of a template's instances, and is named after whichever ran first.
+pub(crate) fn without_template_arguments(name: &str) -> String {
+    let mut depth = 0;
+    let is_outside = |c: &char| {
+        let before = depth;
+        depth += i32::from(*c == '<') - i32::from(*c == '>' && depth > 0);
+        before == 0 && depth == 0
+    };
+    name.chars().filter(is_outside).collect()
 }
 
 impl Kind {

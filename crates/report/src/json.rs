@@ -15,6 +15,8 @@ struct Document {
     mode: Mode,
     verdict: Verdict,
     findings: Vec<Finding>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    in_other_kernels: Vec<Finding>,
     #[serde(flatten)]
     suppressions: Suppressions,
     gaps: Vec<Gap>,
@@ -44,6 +46,7 @@ impl Report {
             mode: self.mode,
             verdict: self.verdict(),
             findings: self.findings.clone(),
+            in_other_kernels: self.in_other_kernels.clone(),
             suppressions: self.suppressions.clone(),
             gaps: self.gaps.clone(),
             halted: Some(self.halted),
@@ -70,6 +73,7 @@ impl Report {
             mode: document.mode,
             halted: document.halted.unwrap_or_else(|| document.findings.iter().any(stops)),
             findings: document.findings,
+            in_other_kernels: document.in_other_kernels,
             suppressions: document.suppressions,
             gaps: document.gaps,
             launches: document.launches,

@@ -1,12 +1,13 @@
 //! Everything that one command found, over all its processes, and the verdict that follows.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Comparison, Coverage, Exploration, Finding, Gap, Mode, Recording, Severity, Snapshot, Suppressions, Transcript,
-    counted, short,
+    Comparison, Coverage, Exploration, Finding, Gap, Kind, Mode, Recording, Severity, Snapshot, Suppressions,
+    Transcript, counted, short,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +23,9 @@ pub struct Report {
     pub mode: Mode,
     /// Errors first; within a severity, in the order they were found.
     pub findings: Vec<Finding>,
+    /// What further kernels showed of those findings, through a function that they share. To accept a fault in one
+    /// kernel must not hide it in the next.
+    pub in_other_kernels: Vec<Finding>,
     pub suppressions: Suppressions,
     pub gaps: Vec<Gap>,
     /// How often each kernel was launched.
@@ -79,8 +83,8 @@ impl Report {
     }
 
     /// Adds another command's report. Shards of one search ran the same launches, which are counted once.
-    pub fn merge(&mut self, other: Report) {
-        let mut is_shard = false;
+    pub fn merge(&mut self, mut other: Report) {
+        let (findings, mut is_shard) = (other.take_findings_by_kernel(), false);
         for exploration in other.explorations {
             match self.explorations.iter_mut().find(|known| known.lacks(&exploration)) {
                 Some(known) => {
@@ -90,8 +94,9 @@ impl Report {
                 None => self.explorations.push(exploration),
             }
         }
-        for mut finding in other.findings {
-            finding.count *= u64::from(!is_shard || !self.findings.iter().any(|known| known.has_same_cause(&finding)));
+        for mut finding in findings {
+            let mut known = self.findings.iter().chain(&self.in_other_kernels);
+            finding.count *= u64::from(!is_shard || !known.any(|known| known.repeats(&finding)));
             self.add_finding(finding);
         }
         self.suppressions.merge(other.suppressions);
@@ -110,6 +115,19 @@ impl Report {
     pub fn revise_findings(&mut self, revise: impl FnMut(&mut Finding) -> bool) {
         self.findings.retain_mut(revise);
         self.findings.sort_by_key(|finding| finding.severity);
+        self.in_other_kernels.retain(|other| self.findings.iter().any(|finding| finding.has_same_cause(other)));
+    }
+
+    /// Takes each finding once for every kernel that showed it. [`Report::add_finding`] joins them again.
+    pub fn take_findings_by_kernel(&mut self) -> Vec<Finding> {
+        let (mut others, mut all) = (mem::take(&mut self.in_other_kernels), Vec::new());
+        for mut finding in mem::take(&mut self.findings) {
+            let its_others: Vec<Finding> = others.extract_if(.., |other| other.has_same_cause(&finding)).collect();
+            finding.count = its_others.iter().fold(finding.count, |count, other| count.saturating_sub(other.count));
+            all.push(finding);
+            all.extend(its_others);
+        }
+        all
     }
 
     pub fn kernels_not_run(&self) -> Vec<&String> {
@@ -121,12 +139,19 @@ impl Report {
         self.launches.keys().chain(self.launches_not_checked.keys())
     }
 
-    /// One cause gives one finding, however many processes and template instances show it.
-    pub fn add_finding(&mut self, finding: Finding) {
+    /// One cause gives one finding, however many processes, kernels and template instances show it.
+    pub fn add_finding(&mut self, mut finding: Finding) {
         match self.findings.iter_mut().find(|known| known.has_same_cause(&finding)) {
             Some(known) => {
                 known.count += finding.count;
-                known.witness = known.witness.take().or(finding.witness);
+                known.witness = known.witness.take().or_else(|| finding.witness.clone());
+                if !known.repeats(&finding) {
+                    finding.witness.iter_mut().for_each(|witness| witness.alternatives.clear());
+                    match self.in_other_kernels.iter_mut().find(|other| other.repeats(&finding)) {
+                        Some(other) => other.count += finding.count,
+                        None => self.in_other_kernels.push(finding),
+                    }
+                }
             }
             None => {
                 let place = self.findings.partition_point(|known| known.severity <= finding.severity);
@@ -175,36 +200,17 @@ impl Report {
             0 => None,
             count => Some(counted(count, "launch that filters left out", "launches that filters left out")),
         };
-        always.iter().map(|what| what.to_string()).chain(filtered).chain(self.also_left_out.iter().cloned()).collect()
+        let accepted = self.suppressions.findings.iter().map(|it| &it.finding);
+        let behind = |finding: &Finding| match finding.kind {
+            Kind::ProgramFailed => "why the program failed",
+            _ => "what other schedules would show of a launch with a suppressed error",
+        };
+        let hidden: BTreeSet<&str> = accepted.filter(|finding| finding.is_error()).map(behind).collect();
+        let fixed = always.iter().copied().chain(hidden).map(String::from);
+        fixed.chain(filtered).chain(self.also_left_out.iter().cloned()).collect()
     }
 }
 
 fn add_counts(counts: &mut BTreeMap<String, u64>, more: BTreeMap<String, u64>) {
     more.into_iter().for_each(|(kernel, count)| *counts.entry(kernel).or_default() += count);
-}
-
-impl Finding {
-    fn is_error(&self) -> bool {
-        self.severity == Severity::Error
-    }
-
-    pub(crate) fn has_same_cause(&self, other: &Finding) -> bool {
-        (self.kind, self.severity) == (other.kind, other.severity)
-            && self.lines() == other.lines()
-            && (!self.sites.is_empty() || self.message == other.message)
-    }
-
-    fn lines(&self) -> BTreeSet<(&str, u32)> {
-        self.sites.iter().map(|site| (site.frame.file.as_str(), site.frame.line)).collect()
-    }
-}
-
-impl Gap {
-    pub fn new(message: impl Into<String>) -> Gap {
-        Gap { message: message.into(), site: None, help: None }
-    }
-
-    pub fn with_help(self, help: impl Into<String>) -> Gap {
-        Gap { help: Some(help.into()), ..self }
-    }
 }

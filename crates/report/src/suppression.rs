@@ -67,7 +67,7 @@ impl Suppressions {
 
     pub(crate) fn merge(&mut self, other: Suppressions) {
         for new in other.findings {
-            match self.findings.iter_mut().find(|known| known.finding.has_same_cause(&new.finding)) {
+            match self.findings.iter_mut().find(|known| known.finding.repeats(&new.finding)) {
                 Some(known) => {
                     known.finding.count += new.finding.count;
                     known.by = BTreeSet::from_iter(known.by.drain(..).chain(new.by)).into_iter().collect();

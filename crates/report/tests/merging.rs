@@ -47,6 +47,19 @@ fn a_finding_replaces_its_earlier_self_and_joins_its_twins() {
 }
 
 #[test]
+fn what_kernels_share_is_one_finding_that_can_be_taken_apart_again() {
+    let seen = |id, kernel: &str, count| {
+        let Event::Finding { finding, .. } = found(id, Severity::Error, &[3], count) else { unreachable!() };
+        Event::Finding { id, finding: Finding { kernel: kernel.into(), ..finding } }
+    };
+    let events = [seen(0, "a<int>", 1), seen(1, "b<int>", 10), seen(2, "a<char>", 100), seen(3, "b<char>", 1000)];
+    let mut report = Report::from_json(&merge(Mode::Check, &[&events]).to_json()).unwrap();
+    assert_eq!(Vec::from_iter(report.findings.iter().map(|found| found.count)), [1111]);
+    let parts = report.take_findings_by_kernel();
+    assert_eq!(Vec::from_iter(parts.iter().map(|it| (&*it.kernel, it.count))), [("a<int>", 101), ("b<int>", 1010)]);
+}
+
+#[test]
 fn only_a_whole_check_is_clean_and_an_error_outranks_a_gap() {
     let (error, warning) = (found(0, Severity::Error, &[1], 1), found(0, Severity::Warning, &[1], 1));
     let gap = Event::Gap(Gap::new("no textures"));
@@ -77,6 +90,7 @@ fn the_json_keeps_its_schema() {
             "sites": [{"file": "a.cu", "line": 17, "column": 0, "function": "", "label": "", "chain": [], "instruction": ""}],
             "notes": [], "help": null, "count": 2
         }],
+        "suppressed": [], "unused_suppressions": [], "halted": false, "launches_not_checked": {},
         "gaps": [{"message": "a launch of `k` was cut short", "site": null, "help": null}],
         "left_out": ["races between streams or with the host", "schedules that were not tried", "inputs and kernels that did not run"],
         "launches": {"k": 2}, "warp_instructions": 10,
