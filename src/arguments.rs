@@ -1,13 +1,13 @@
 //! The command line. Our own options go to clap; the words between them are the target and nvcc's flags.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use report::Mode;
 
 use crate::compile::Architecture;
+use crate::output::Output;
 use crate::{accept, build, filter, fix, kernel, merge, options, scan};
 
 const EXAMPLES: &str = "\
@@ -115,28 +115,6 @@ pub struct Compiler {
     pub install_toolchain: bool,
 }
 
-#[derive(Args, Default)]
-pub struct Output {
-    /// Also write the report to FILE, as JSON
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
-    /// Also write a page to FILE that shows the source and the lanes, step by step
-    #[arg(long, value_name = "FILE")]
-    pub html: Option<PathBuf>,
-    /// Also write the findings to FILE as SARIF 2.1.0, for code scanning
-    #[arg(long, value_name = "FILE")]
-    pub sarif: Option<PathBuf>,
-    /// Also write them to FILE as JUnit XML
-    #[arg(long, value_name = "FILE")]
-    pub junit: Option<PathBuf>,
-    /// Paths in those and in baselines start here [default: the root of the Git checkout, or the current folder]
-    #[arg(long, value_name = "FOLDER")]
-    pub source_root: Option<PathBuf>,
-    /// Show at most N findings; 0 shows all
-    #[arg(long, value_name = "N", default_value_t = 100)]
-    pub print_limit: usize,
-}
-
 /// A command line that was refused, or that asked for help.
 pub struct Usage {
     pub error: clap::Error,
@@ -190,17 +168,4 @@ pub fn completions(shell: clap_complete::Shell) -> Vec<u8> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Command::command(), "warpcheck", &mut script);
     script
-}
-
-impl Output {
-    /// The files that a refused command line names.
-    fn salvaged(options: &[OsString]) -> Output {
-        let path = |flag: &str| {
-            let apart = options.windows(2).find(|pair| pair[0] == flag).and_then(|pair| pair[1].to_str());
-            let joined = || options.iter().find_map(|word| word.to_str()?.strip_prefix(flag)?.strip_prefix('='));
-            apart.filter(|path| !path.starts_with('-')).or_else(joined).map(PathBuf::from)
-        };
-        let [json, html, sarif, junit] = ["--json", "--html", "--sarif", "--junit"].map(path);
-        Output { json, html, sarif, junit, ..Output::default() }
-    }
 }

@@ -1,7 +1,6 @@
 //! `warpcheck audit`: reads a binary, and runs ptxas and nvdisasm for `--sass`.
 
 use std::fs;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -12,7 +11,7 @@ use report::Gap;
 use serde_json::json;
 
 use crate::error::{Context, Result};
-use crate::output::Destination;
+use crate::output::{Destination, print};
 use crate::{CLEAN, FAULTY, input, interrupt, toolchain};
 
 /// The oldest code that nvdisasm 12 reads.
@@ -67,12 +66,7 @@ pub fn run(options: &Options) -> Result<u8> {
             text += &format!("\nModules that get neither lockstep nor the Pascal opt-in: {failures} of {all}.\n");
         }
     }
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(error).context(|| "cannot print the audit".into())
-        }
-        _ => Ok(if failures > 0 { FAULTY } else { CLEAN }),
-    }
+    print(text.as_bytes()).and(Ok(if failures > 0 { FAULTY } else { CLEAN }))
 }
 
 fn examine(options: &Options) -> Result<Audit> {

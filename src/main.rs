@@ -28,7 +28,6 @@ mod subject;
 mod target;
 mod toolchain;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::{env, iter};
@@ -37,9 +36,9 @@ use device::Search;
 use report::{Gap, Mode, Report, Verdict};
 
 use accept::Acceptance;
-use arguments::{Command, Job, Output, ToolchainCommand};
+use arguments::{Command, Job, ToolchainCommand};
 use error::{Context, Result};
-use output::{Files, say, terminal};
+use output::{Files, Output, print, say, terminal};
 
 const CLEAN: u8 = 0;
 const FAULTY: u8 = 1;
@@ -64,8 +63,7 @@ fn execute(command: Command) -> Result<u8> {
         Command::Run(job) => unchecked(&job, |report| check::perform(&job, Search::None, &Arc::default(), report)),
         Command::Explore { job, options } => checked(&job, Search::Explore(options.exploring())),
         Command::Compare(job) => unchecked(&job, |report| compare::perform(&job, report).and(Ok(CLEAN))),
-        Command::Merge(options) => merge::read(&options)
-            .and_then(|report| judged(&options.output, &options.accepting, report, |_, _| Ok(CLEAN))),
+        Command::Merge(options) => merged(&options),
         Command::Scan(options) => scan::perform(&options),
         Command::Fix(options) => fix::perform(&options),
         Command::Explain(options) => explain::perform(&options).and(Ok(CLEAN)),
@@ -73,16 +71,13 @@ fn execute(command: Command) -> Result<u8> {
         Command::Nvcc(call) => build::wrapper::run(call),
         Command::Audit(options) => audit::run(&options),
         Command::Toolchain(command) => manage_toolchain(command),
-        Command::Completions { shell } => io::stdout()
-            .write_all(&arguments::completions(shell))
-            .context(|| "cannot print the script".into())
-            .and(Ok(CLEAN)),
+        Command::Completions { shell } => print(&arguments::completions(shell)).and(Ok(CLEAN)),
     }
 }
 
 /// Lets `work` fill the report, and gives it out. `work` returns the exit status of the program under test.
-fn reported(output: &Output, mut report: Report, work: impl FnOnce(&mut Report) -> Result<u8>) -> Result<u8> {
-    let files = Files::create(output)?;
+fn reported(output: &Output, mode: Mode, work: impl FnOnce(&mut Report) -> Result<u8>) -> Result<u8> {
+    let (files, mut report) = (Files::create(output)?, Report::new(mode));
     let program_status = work(&mut report).unwrap_or_else(|gap| {
         report.add_gap(gap);
         NO_VERDICT
@@ -104,10 +99,9 @@ fn reported(output: &Output, mut report: Report, work: impl FnOnce(&mut Report) 
 fn judged(
     output: &Output,
     accepting: &accept::Options,
-    report: Report,
     work: impl FnOnce(&Arc<Acceptance>, &mut Report) -> Result<u8>,
 ) -> Result<u8> {
-    reported(output, report, |report| {
+    reported(output, Mode::Check, |report| {
         let acceptance = Arc::new(accepting.read(output.repository()?)?);
         let status = work(&acceptance, report).unwrap_or_else(|gap| {
             report.add_gap(gap);
@@ -119,14 +113,22 @@ fn judged(
 }
 
 fn checked(job: &Job, search: Search) -> Result<u8> {
-    judged(&job.output, &job.accepting, Report::new(Mode::Check), |acceptance, report| {
-        check::perform(job, search, acceptance, report)
-    })
+    judged(&job.output, &job.accepting, |acceptance, report| check::perform(job, search, acceptance, report))
+}
+
+fn merged(options: &merge::Options) -> Result<u8> {
+    match merge::read(options) {
+        Err(gap) if options.replaces_a_report() => Err(gap),
+        merged => judged(&options.output, &options.accepting, |_, report| {
+            *report = merged?;
+            Ok(CLEAN)
+        }),
+    }
 }
 
 fn unchecked(job: &Job, work: impl FnOnce(&mut Report) -> Result<u8>) -> Result<u8> {
     let is_plain = job.filters.filter().is_empty() && job.accepting.is_empty() && !job.output.is_for_ci();
-    reported(&job.output, Report::new(Mode::Run), |report| match is_plain {
+    reported(&job.output, Mode::Run, |report| match is_plain {
         true => work(report),
         false => Err(Gap::new("filters, baselines, SARIF and JUnit apply only to `check` and `explore`")),
     })
@@ -141,7 +143,7 @@ fn manage_toolchain(command: ToolchainCommand) -> Result<u8> {
         ToolchainCommand::Path => {
             let nvcc = toolchain::find(false)?;
             let folder = nvcc.parent().unwrap_or(&nvcc);
-            writeln!(io::stdout(), "{}", folder.display()).context(|| "cannot print the path".into())?;
+            print(format!("{}\n", folder.display()).as_bytes())?;
         }
     }
     Ok(CLEAN)

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use report::{Gap, Mode, Report};
 
-use crate::arguments::Output;
 use crate::error::{Context, Result};
 use crate::input;
+use crate::output::Output;
 
 #[derive(Args)]
 pub struct Options {
@@ -18,6 +18,14 @@ pub struct Options {
     pub output: Output,
     #[command(flatten, next_help_heading = "Known findings")]
     pub accepting: crate::accept::Options,
+}
+
+impl Options {
+    /// Then a failure must leave the file alone.
+    pub fn replaces_a_report(&self) -> bool {
+        let result = self.output.json.as_ref().and_then(|path| path.canonicalize().ok());
+        result.is_some() && self.reports.iter().any(|path| path.canonicalize().ok() == result)
+    }
 }
 
 /// All are read before any is written, so the result may take the place of one.

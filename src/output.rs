@@ -1,16 +1,39 @@
 //! Where every command's report goes: the terminal, and a file for each format that was asked for.
 
 use std::env;
+use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use clap::Args;
 use report::{Report, Repository, Terminal};
 
-use crate::arguments::Output;
 use crate::error::{Context, Result};
 use crate::replace::Replaceable;
 
 pub const CONFIGURATION: &str = "warpcheck.toml";
+
+#[derive(Args, Default)]
+pub struct Output {
+    /// Also write the report to FILE, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Also write a page to FILE that shows the source and the lanes, step by step
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Also write the findings to FILE as SARIF 2.1.0, for code scanning
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
+    /// Also write them to FILE as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Paths in those and in baselines start here [default: the root of the Git checkout, or the current folder]
+    #[arg(long, value_name = "FOLDER")]
+    pub source_root: Option<PathBuf>,
+    /// Show at most N findings; 0 shows all
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    pub print_limit: usize,
+}
 
 /// They are tried before the work, so that a bad path costs no run.
 pub struct Files<'a> {
@@ -60,6 +83,17 @@ fn cannot_write(path: &Path) -> String {
 }
 
 impl Output {
+    /// The files that a refused command line names.
+    pub fn salvaged(options: &[OsString]) -> Output {
+        let path = |flag: &str| {
+            let apart = options.windows(2).find(|pair| pair[0] == flag).and_then(|pair| pair[1].to_str());
+            let joined = || options.iter().find_map(|word| word.to_str()?.strip_prefix(flag)?.strip_prefix('='));
+            apart.filter(|path| !path.starts_with('-')).or_else(joined).map(PathBuf::from)
+        };
+        let [json, html, sarif, junit] = ["--json", "--html", "--sarif", "--junit"].map(path);
+        Output { json, html, sarif, junit, ..Output::default() }
+    }
+
     /// Whether a format is asked for that holds only findings.
     pub fn is_for_ci(&self) -> bool {
         self.sarif.is_some() || self.junit.is_some()
@@ -83,6 +117,14 @@ impl Output {
 pub fn terminal() -> Terminal {
     let colour = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     Terminal { colour, folder: env::current_dir().unwrap_or_default(), print_limit: usize::MAX }
+}
+
+/// Writes to standard output, whose reader may leave early, as `head` does.
+pub fn print(bytes: &[u8]) -> Result<()> {
+    match io::stdout().write_all(bytes) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context(|| "cannot write to standard output".into()),
+    }
 }
 
 /// Unlike `eprint!`, this does not panic on a closed pipe: the exit status and the files still matter then.

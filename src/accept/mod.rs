@@ -138,7 +138,9 @@ impl Acceptance {
                 }
             }
         }
-        report.suppressions.offer(offered);
+        // The rest of a check that did not finish might have used them.
+        let has_finished = report.gaps.is_empty() && !report.halted;
+        report.suppressions.offer(offered.into_iter().filter(|_| has_finished));
 
         if let Some(path) = &self.new_baseline
             && let Err(gap) = self.write_baseline(path, report)

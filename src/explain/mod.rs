@@ -3,12 +3,11 @@
 //! Each kind has a file here: a headline, the rule, and after `---` the program. A line of it that starts with `-` is
 //! only in the example, and one that starts with `+` only in the repair.
 
-use std::io::{self, Write};
-
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 
-use crate::error::{Context, Result};
+use crate::error::Result;
+use crate::output;
 
 macro_rules! lessons {
     ($($kind:literal),*) => { &[$(($kind, include_str!(concat!($kind, ".txt")))),*] };
@@ -59,10 +58,7 @@ pub fn perform(options: &Options) -> Result<()> {
             ),
         }
     });
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome.context(|| "cannot print the explanation".into()),
-    }
+    output::print(text.as_bytes())
 }
 
 /// A kind's headline, and after an empty line its rule.

@@ -13,9 +13,9 @@ use clap::Args;
 use migrate::fix::Outcome;
 use regex_lite::Regex;
 
-use crate::arguments::{Compiler, Output};
+use crate::arguments::Compiler;
 use crate::error::{Context, Result};
-use crate::output::Files;
+use crate::output::{Files, Output};
 use crate::{CLEAN, FAULTY, NO_VERDICT, say};
 use workshop::Scratch;
 

@@ -11,9 +11,9 @@ use migrate::scan::Survey;
 use report::{Gap, Mode, Report, Severity};
 
 use crate::accept::{self, Acceptance};
-use crate::arguments::{Compiler, Output};
+use crate::arguments::Compiler;
 use crate::error::{Context, Result};
-use crate::output::Files;
+use crate::output::{Files, Output};
 use crate::{CLEAN, FAULTY, NO_VERDICT, say};
 
 #[derive(Args)]

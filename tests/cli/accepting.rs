@@ -44,6 +44,9 @@ fn a_baseline_follows_lines_that_move_and_lets_nothing_new_through() {
     assert_left(&check(&project, &RACE.replace("+4", "+8"), "--baseline b.json"), &["lockstep-race"], 0);
     assert_says(&check(&project, "", "--baseline b.json").stderr, &["not found: entry 1 (lockstep-race in src/k.ptx)"]);
 
+    let unfinished = check(&project, "nonsense;\n", "--baseline b.json");
+    assert_eq!((unfinished.status, &unfinished.json["unused_suppressions"]), (2, &serde_json::json!([])));
+
     let stopped = check(&project, &format!("{RACE}{DEADLOCK}"), "--write-baseline b.json");
     assert_left(&stopped, &["lockstep-race", "deadlock"], 0);
     assert_says(&stopped.stderr, &["`b.json` was not written"]);

@@ -110,6 +110,21 @@ fn no_verdict_is_never_a_pass() {
 }
 
 #[test]
+fn a_merge_that_fails_says_so_in_its_reports_and_spoils_none_that_it_was_given() {
+    let project = Project::new();
+    let report = include_str!("stored/report-1.json");
+    project.write("1.json", report);
+    let outcome = common::outcome(project.command(), "merge", ["1.json", "2.json"].iter().chain(&BOTH[2..]));
+    assert_no_verdict(&outcome, &["cannot read `2.json`"]);
+    assert_eq!(sarif(&project.path("r.sarif"))["invocations"][0]["executionSuccessful"], false);
+    assert_eq!(junit(&project.path("r.xml"))[0].0, "error");
+
+    let in_place = project.command().args(["merge", "1.json", "2.json", "--json", "./1.json"]).output().unwrap();
+    assert_eq!(in_place.status.code(), Some(2));
+    assert_eq!(fs::read_to_string(project.path("1.json")).unwrap(), report);
+}
+
+#[test]
 fn a_scan_writes_both() {
     let project = Project::new();
     project.write("k.ptx", ptx(RACE));

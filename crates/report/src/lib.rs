@@ -14,9 +14,11 @@ mod report;
 mod repository;
 mod sarif;
 mod site;
+mod source;
 mod suppression;
 mod terminal;
 mod transcript;
+mod words;
 
 pub use baseline::{Baseline, Known};
 pub use comparison::{Comparison, Parting, Run, Snapshot};
@@ -28,10 +30,11 @@ pub use recording::Recording;
 pub use report::{Report, Verdict};
 pub use repository::Repository;
 pub use site::{Frame, Lanes, Site};
+pub use source::Source;
 pub use suppression::{Means, Suppressed, Suppression, Suppressions};
-pub use terminal::source::Source;
-pub use terminal::{Terminal, counted, printable, short};
+pub use terminal::Terminal;
 pub use transcript::Transcript;
+pub use words::{counted, printable, short};
 
 /// The environment variable that gives a process its device's settings, as JSON.
 pub const SETTINGS_VARIABLE: &str = "WARPCHECK_SETTINGS";

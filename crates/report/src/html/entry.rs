@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::recording::Topic;
-use crate::terminal::{lanes, occurrence, printable, short};
-use crate::{Finding, Frame, Kind, Parting, Recording, Report, Severity, Site, Terminal};
+use crate::terminal::{lanes, occurrence};
+use crate::{Finding, Frame, Kind, Parting, Recording, Report, Severity, Site, Terminal, printable, short};
 
 #[derive(Default, Serialize)]
 pub struct Entry {

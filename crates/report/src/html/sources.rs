@@ -6,8 +6,7 @@ use serde::Serialize;
 
 use super::Room;
 use super::entry::Entry;
-use crate::terminal::source::Source;
-use crate::{Frame, Recording, Terminal};
+use crate::{Frame, Recording, Source, Terminal};
 
 /// Lines on each side, in the order that they are granted.
 const CONTEXT: [u32; 4] = [0, 6, 40, 400];

@@ -2,9 +2,8 @@
 
 use annotate_snippets::{Group, Level};
 
-use super::source::printable;
-use super::{Terminal, distinct, note, short};
-use crate::{Comparison, Kind, Parting, Run};
+use super::{Terminal, distinct, note};
+use crate::{Comparison, Kind, Parting, Run, printable, short};
 
 const MOST_LAUNCHES: usize = 12;
 const WIDEST_NAME: usize = 40;

@@ -1,9 +1,6 @@
 //! What a search of schedules found, and how far it went.
 
-use super::short;
-use super::source::printable;
-use super::summary::counted;
-use crate::Exploration;
+use crate::{Exploration, counted, printable, short};
 
 const MOST_OUTCOMES: usize = 20;
 

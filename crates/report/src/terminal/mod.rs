@@ -3,22 +3,16 @@
 pub(crate) mod comparison;
 pub(crate) mod exploration;
 pub(crate) mod lanes;
-pub(crate) mod source;
 pub(crate) mod summary;
 
 use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Padding, Renderer, Snippet};
 
-use crate::{Finding, Frame, Gap, Report, Severity, Site, Witness};
-use source::Source;
-pub use source::printable;
-pub use summary::counted;
+use crate::{Finding, Frame, Gap, Report, Severity, Site, Source, Witness, counted, printable, short};
 
 /// Prose is wrapped at this many columns, not counting the margin.
 const PROSE_WIDTH: usize = 100;
-
-const LONGEST_NAME: usize = 60;
 
 /// How a report is shown.
 pub struct Terminal {
@@ -180,16 +174,6 @@ fn lane_diagram(finding: &Finding) -> Option<Element<'static>> {
 pub(crate) fn occurrence(finding: &Finding) -> Option<String> {
     let times = if finding.count > 1 { format!("{} times", finding.count) } else { "once".to_owned() };
     (!finding.kernel.is_empty()).then(|| format!("seen {times}, in kernel `{}`", short(&finding.kernel)))
-}
-
-/// A long name without its template arguments. The JSON has them.
-pub fn short(kernel: &str) -> String {
-    match kernel.split_once('<') {
-        Some((template, _)) if kernel.len() > LONGEST_NAME => {
-            format!("{}<..>", template.rsplit("::").next().unwrap_or(template))
-        }
-        _ => kernel.into(),
-    }
 }
 
 fn note(text: &str) -> Element<'static> {

@@ -2,9 +2,8 @@
 
 use anstyle::{AnsiColor, Style};
 
-use super::source::printable;
-use super::{Terminal, distinct, short};
-use crate::{Means, Mode, Report, Severity, Suppressions, Verdict};
+use super::{Terminal, distinct};
+use crate::{Means, Mode, Report, Severity, Suppressions, Verdict, counted, printable, short};
 
 /// The JSON has them all.
 const MOST_LISTED: usize = 5;
@@ -95,8 +94,4 @@ fn verdict(report: &Report, colour: bool) -> String {
     let kernels = counted(report.launches.len() as u64, "kernel", "kernels");
     let caveat = if report.gaps.is_empty() && !report.halted { "" } else { ", but the check did not finish" };
     format!("{style}{word}{style:#}: {} in {launches} of {kernels}{caveat}\n", tally.join(", "))
-}
-
-pub fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
 }

@@ -1,13 +1,10 @@
-//! `check`, `explore` and `run`: one run of the target, and what the program's own check says of other schedules.
+//! Runs the program under witnesses' schedules. An outcome that varies is an error if it turns the program's verdict.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use device::{Record, Scheduling, Search, Settings, Token};
-use report::{Finding, Gap, Kind, Mode, Report, Severity, Verdict, Witness};
+use device::{Scheduling, Settings, Token};
+use report::{Finding, Gap, Kind, Mode, Report, Severity, Witness};
 
-use crate::accept::Acceptance;
-use crate::arguments::Job;
 use crate::error::Result;
 use crate::program::Ending;
 use crate::subject::Subject;
@@ -16,109 +13,7 @@ use crate::subject::Subject;
 const RERUNS: usize = 24;
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// Returns the program's exit status.
-pub fn perform(job: &Job, search: Search, acceptance: &Arc<Acceptance>, report: &mut Report) -> Result<u8> {
-    let mut subject = Subject::of(job, false)?;
-    let mut settings = job.schedule.settings(report.mode, subject.usual_model())?;
-    settings.filter = job.filters.filter();
-    // Other schedules are measured against the default one.
-    settings.search = if settings.scheduling.token.is_some() { Search::None } else { search };
-    settings.record = job.output.html.as_ref().map(|_| Record::Findings);
-    let (wanted, known) = (job.judging.filter(), acceptance.clone());
-    let ending = subject.run(&settings, move |finding| wanted(finding) && !known.may_accept(finding), report);
-    let outcome = ending.and_then(|ending| {
-        if report.mode == Mode::Check && ending.lost_its_reader() {
-            return Err(Gap::new("the program was stopped because its output was closed")
-                .with_help("let whatever reads the output read all of it"));
-        }
-        vet_options(&settings, report)?;
-        if report.mode == Mode::Check {
-            Jury {
-                subject: &mut subject,
-                settings: &settings,
-                usual: &ending,
-                reruns: 0,
-                start: Instant::now(),
-                is_repeatable: None,
-            }
-            .sit(report)?;
-            // A known fault must not explain a new failure away.
-            acceptance.sift(report);
-            judge_ending(&ending, report);
-        }
-        Ok(ending.code())
-    });
-
-    let (wanted, count) = (job.judging.filter(), report.findings.len());
-    report.revise_findings(|finding| {
-        finding.witness.iter_mut().for_each(|witness| witness.alternatives.clear());
-        wanted(finding)
-    });
-    if report.findings.len() < count {
-        report.also_left_out.insert(format!("what `--only` hides: {} more found", count - report.findings.len()));
-        // The fault that stopped the program may be among those.
-        if report.halted && report.verdict() == Verdict::Clean {
-            report.add_gap(Gap::new("the program was stopped by a fault that `--only` hides"));
-        }
-    }
-    outcome
-}
-
-/// An option that came to nothing would let its user believe what was not tested.
-fn vet_options(settings: &Settings, report: &mut Report) -> Result<()> {
-    if settings.scheduling.token.as_ref().is_some_and(|token| token.launch.is_some())
-        && !report.schedule_applied
-        && (!report.halted || report.gaps.is_empty())
-    {
-        // They come of the default schedule, and would be taken for what the token shows.
-        report.revise_findings(|_| false);
-        return Err(Gap::new("the schedule is for a launch that this run did not make")
-            .with_help("replay a token on the program that it came from, with the same flags and input"));
-    }
-    match settings
-        .kernel_models
-        .iter()
-        .find(|(name, _)| !report.kernels_run().any(|kernel| device::answers_to(kernel, name)))
-    {
-        Some((name, _)) if !report.halted => {
-            Err(Gap::new(format!("`--model` names `{name}`, but no such kernel was launched")))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// A failure counts against the program only when nothing else explains it.
-fn judge_ending(ending: &Ending, report: &mut Report) {
-    if report.verdict() == Verdict::Faulty || report.halted || !report.gaps.is_empty() {
-        return;
-    }
-    if report.launches.is_empty() && !report.launches_not_checked.is_empty() {
-        report.add_gap(Gap::new("the filters leave no launch to check").with_help(
-            "name one of the kernels below; `kne=`, `kns=` and `regex=` test the mangled name, and launches are \
-             counted in each process",
-        ));
-    } else if report.launches.is_empty() {
-        report.add_gap(Gap::new(format!("no kernel was launched before the program {ending}")).with_help(
-            "if it should have launched one, see that it has the input it needs, and that it is built with \
-             `-cudart shared`: warpcheck cannot see into a statically linked runtime",
-        ));
-    } else if ending.has_failed() {
-        report.add_finding(Finding {
-            kind: Kind::ProgramFailed,
-            severity: Severity::Error,
-            kernel: String::new(),
-            message: format!("the program {ending}"),
-            sites: Vec::new(),
-            notes: vec!["no fault was found in its kernels; its own output may say what went wrong".into()],
-            help: None,
-            count: 1,
-            witness: None,
-        });
-    }
-}
-
-/// Runs the program under witnesses' schedules. An outcome that varies is an error if it turns the program's verdict.
-struct Jury<'j, 'a> {
+pub struct Jury<'j, 'a> {
     subject: &'j mut Subject<'a>,
     settings: &'j Settings,
     usual: &'j Ending,
@@ -128,8 +23,13 @@ struct Jury<'j, 'a> {
     is_repeatable: Option<bool>,
 }
 
-impl Jury<'_, '_> {
-    fn sit(&mut self, report: &mut Report) -> Result<()> {
+impl<'j, 'a> Jury<'j, 'a> {
+    /// `usual` is how the program ended under the default schedule.
+    pub fn new(subject: &'j mut Subject<'a>, settings: &'j Settings, usual: &'j Ending) -> Jury<'j, 'a> {
+        Jury { subject, settings, usual, reruns: 0, start: Instant::now(), is_repeatable: None }
+    }
+
+    pub fn sit(&mut self, report: &mut Report) -> Result<()> {
         let mut findings: Vec<&mut Finding> =
             report.findings.iter_mut().filter(|finding| finding.witness.is_some()).collect();
         // What shows with every warp kept whole is not the active mask's doing.

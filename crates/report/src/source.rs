@@ -1,10 +1,10 @@
-//! Finds a site in the user's source, and makes the user's text safe to print.
+//! Finds a site in the user's source.
 
 use std::fs;
 use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
-use crate::Frame;
+use crate::{Frame, printable};
 
 /// A larger file is not quoted.
 const MOST_BYTES: u64 = 64 << 20;
@@ -122,11 +122,4 @@ fn code_length(before: &[u8], code: &[u8]) -> usize {
         end += 1;
     }
     code[..end.min(code.len())].trim_ascii_end().len()
-}
-
-/// Replaces the characters that could move the cursor, change the terminal's state or reorder a line.
-pub fn printable(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let acts = |c: char| (c.is_control() && c != '\n' && c != '\t') || reorders(c);
-    text.replace("\r\n", "\n").replace(acts, "\u{fffd}")
 }
