@@ -36,9 +36,14 @@ pub fn perform(job: &Job, search: Search, acceptance: &Arc<Acceptance>, report: 
             acceptance.sift(report);
             judge_ending(&ending, report);
         }
-        Ok(ending.code())
+        Ok(ending)
     });
 
+    keep_only_wanted(job, report, report.mode == Mode::Check && outcome.as_ref().is_ok_and(Ending::has_crashed));
+    outcome.map(|ending| ending.code())
+}
+
+fn keep_only_wanted(job: &Job, report: &mut Report, has_crashed: bool) {
     let (wanted, count) = (job.judging.filter(), report.findings.len());
     report.revise_findings(|finding| {
         finding.witness.iter_mut().for_each(|witness| witness.alternatives.clear());
@@ -47,11 +52,10 @@ pub fn perform(job: &Job, search: Search, acceptance: &Arc<Acceptance>, report: 
     if report.findings.len() < count {
         report.also_left_out.insert(format!("what `--only` hides: {} more found", count - report.findings.len()));
         // The fault that stopped the program may be among those.
-        if report.halted && report.verdict() == Verdict::Clean {
+        if (report.halted || has_crashed) && report.verdict() == Verdict::Clean {
             report.add_gap(Gap::new("the program was stopped by a fault that `--only` hides"));
         }
     }
-    outcome
 }
 
 /// An option that came to nothing would let its user believe what was not tested.

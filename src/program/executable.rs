@@ -17,8 +17,9 @@ const REBUILD: &str = "clean its build, and run that again as `warpcheck build -
 pub fn locate(program: &OsStr) -> Result<PathBuf> {
     let here = Path::new(".").join(program);
     which::which(program).or_else(|_| which::which(&here)).map_err(|_| match here.exists() {
-        true => Gap::new(format!("`{}` is not an executable", program.display()))
-            .with_help("a target is a .cu file, a .ptx file, or a program that you may execute"),
+        true => Gap::new(format!("`{}` is not an executable", program.display())).with_help(
+            "a target is a .cu file (in lower case), a .ptx or .sass file, or a program that you may execute",
+        ),
         false => Gap::new(format!("there is no file or command named `{}`", program.display())),
     })
 }

@@ -130,6 +130,11 @@ impl Ending {
         !self.status.success() || self.complaint.is_some()
     }
 
+    /// Whether a signal ended it, so that it never came to a verdict of its own.
+    pub fn has_crashed(&self) -> bool {
+        self.status.signal().is_some()
+    }
+
     /// Whether whoever read its output went away, as `head` does. That is no failure of its own.
     pub fn lost_its_reader(&self) -> bool {
         i32::from(self.code()) == 128 + SIGPIPE && streams::is_output_closed()

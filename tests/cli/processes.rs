@@ -37,6 +37,21 @@ fn check_is_faulty_if_it_found_an_error_however_the_program_ended() {
 }
 
 #[test]
+fn only_hides_a_failed_check_but_not_a_crash() {
+    let only_deadlocks =
+        |last| common::warpcheck("check", [ACTOR_PATH.as_str(), "--only=deadlock", "--", "race", last]);
+    assert_eq!(only_deadlocks("fail").status, 0);
+    assert_no_verdict(&only_deadlocks("segfault"), &["a fault that `--only` hides"]);
+}
+
+#[test]
+fn a_fault_that_stops_a_launch_counts_although_a_filter_leaves_it_out() {
+    let outcome = common::warpcheck("check", [ACTOR_PATH.as_str(), "--kernel-name=race", "--", "wild"]);
+    assert_eq!((outcome.status, outcome.error_kinds()), (1, vec!["out-of-bounds"]));
+    assert_says(&outcome.stderr, &["faulty: 1 error"]);
+}
+
+#[test]
 fn a_program_that_launches_nothing_gets_no_verdict() {
     assert_no_verdict(&act("check", ""), &["no kernel was launched"]);
     assert_no_verdict(&act("check", "fail"), &["no kernel was launched", "status 7"]);

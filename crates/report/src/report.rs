@@ -202,7 +202,7 @@ impl Report {
         };
         let accepted = self.suppressions.findings.iter().map(|it| &it.finding);
         let behind = |finding: &Finding| match finding.kind {
-            Kind::ProgramFailed => "why the program failed",
+            Kind::ProgramFailed => "why the program failed, and what it had yet to do",
             _ => "what other schedules would show of a launch with a suppressed error",
         };
         let hidden: BTreeSet<&str> = accepted.filter(|finding| finding.is_error()).map(behind).collect();

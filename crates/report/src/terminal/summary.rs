@@ -79,7 +79,7 @@ fn verdict(report: &Report, colour: bool) -> String {
         Verdict::Incomplete => ("no verdict", AnsiColor::BrightYellow),
     };
     let style = if colour { hue.on_default().bold() } else { Style::new() };
-    if report.launches.is_empty() {
+    if report.launches.is_empty() && report.findings.is_empty() {
         return format!("{style}{word}{style:#}: nothing was checked\n");
     }
 
