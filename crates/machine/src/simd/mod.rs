@@ -172,7 +172,7 @@ mod tests {
         for set in InstructionSet::available() {
             for mask in (0..32).flat_map(|lane| [1 << lane, !(1 << lane)]).chain([0, u32::MAX, 0x8421_f00d]) {
                 let a = Row::from_fn(|lane| (mask >> lane) << 31 | 0x7fff_ffff >> lane);
-                let b = Row::from_fn(|lane| (mask % 7 + 2 * lane as u32) << (lane / 30 * 26));
+                let b = Row::from_fn(|lane| (mask % 7 + 2 * lane as u32) << (lane / 30 * 24));
                 let results = set.run(Everything(a, b, mask));
                 assert_eq!((results.0, results.1), (mask, [mask & 0xffff, mask >> 16]), "{set:?}");
                 assert_eq!(results, Everything(a, b, mask).run(Portable), "{set:?}");
