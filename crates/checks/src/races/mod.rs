@@ -80,11 +80,13 @@ impl Stored<'_> {
     #[inline(always)]
     fn repeats(&self, active: &Active, access: &Access, lane: usize, rival: Option<usize>) -> bool {
         let size = self.store.part.bytes();
-        (0..).zip(&self.store.registers).all(|(index, register)| {
+        let mut differences = 0;
+        for (index, register) in (0..).zip(&self.store.registers) {
             let (row, at) = (&active.registers[*register], (access.offsets[lane] + index * size) as usize);
             let there = rival.map_or_else(|| read_le(self.memory, at, size) as u32, |rival| row[rival]);
-            (row[lane] ^ there) << (32 - 8 * size) == 0
-        })
+            differences |= row[lane] ^ there;
+        }
+        differences << (32 - 8 * size) == 0
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ir::Space;
 
 use crate::simd::{Portable, Simd};
-use crate::{AllocationId, Mask, Row, WARP_SIZE, first_lane, lanes};
+use crate::{AllocationId, Mask, Row, first_lane, lanes};
 
 /// Patterns are found for each 16 lanes, because a warp in a 16x16 block spans two rows.
 pub(crate) const HALF: usize = 16;
@@ -150,13 +150,12 @@ impl Access {
     /// Gives `visit` the lanes in groups, each of which is a broadcast or contiguous.
     #[inline(always)]
     pub fn for_each_group(&self, mut visit: impl FnMut(Mask, Shape)) {
-        for Half { lanes: mut rest, shape, .. } in self.halves {
+        for (index, Half { lanes: mut rest, shape, .. }) in self.halves.into_iter().enumerate() {
+            let followers = if shape == Shape::Scattered { rest & self.followers(index) } else { 0 };
             while rest != 0 {
                 let first = first_lane(rest);
-                let follows =
-                    |lane: &usize| rest >> lane & 1 != 0 && self.offsets[*lane] == self.offsets[lane - 1] + self.size;
                 let (lanes, shape) = match shape {
-                    Shape::Scattered => match (first + 1..WARP_SIZE).take_while(follows).count() {
+                    Shape::Scattered => match (followers >> first >> 1).trailing_ones() {
                         0 => (1 << first, Shape::Broadcast),
                         followers => (!(!1 << followers) << first, Shape::Contiguous),
                     },
@@ -166,6 +165,16 @@ impl Access {
                 rest &= !lanes;
             }
         }
+    }
+
+    /// The lanes of a half whose bytes follow those of the lane before.
+    #[inline(always)]
+    fn followers(&self, half: usize) -> Mask {
+        let (offsets, mut followers) = (self.offsets.half(half), 0);
+        for lane in 1..HALF {
+            followers |= Mask::from(offsets[lane] == offsets[lane - 1].wrapping_add(self.size)) << lane;
+        }
+        followers << (half * HALF)
     }
 
     /// Gives `visit` the bytes that are touched, in few spans.
