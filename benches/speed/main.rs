@@ -4,13 +4,16 @@
 mod common;
 mod measure;
 
-use measure::{Figures, best, limited_to, warpcheck};
+use measure::{Figures, limited_to, medians, warpcheck};
 
 const WORKLOADS: [&str; 10] =
     ["reduction", "matmul", "scan", "histogram", "stencil", "gather", "scatter", "divergent", "sort", "launches"];
 const TWINS: [&str; 6] = ["reduction", "matmul", "histogram", "stencil", "gather", "divergent"];
 const INDEPENDENT: [&str; 5] = ["reduction", "matmul", "scan", "stencil", "divergent"];
 
+const ROUNDS: usize = 9;
+/// There a tenth matters.
+const ROUNDS_FOR_SCALING: usize = 25;
 const ELEMENTS: u32 = 1 << 22;
 const ELEMENTS_FOR_OCLGRIND: u32 = 1 << 19;
 const RUN: &str = "run --threads 1";
@@ -39,7 +42,8 @@ fn workloads() {
     heading(&["`run`, M/s", "MB", "`check`, one schedule, M/s", "times `run`", "`check`, times `run`", "MB"]);
     for workload in WORKLOADS {
         let ours = |words| move || warpcheck(words, workload, ELEMENTS);
-        let [run, once, check] = best([&ours(RUN), &ours("check --threads 1 --schedule lockstep"), &ours(CHECK)]);
+        let [run, once, check] =
+            medians(ROUNDS, [&ours(RUN), &ours("check --threads 1 --schedule lockstep"), &ours(CHECK)]);
         println!(
             "| {workload} | {:.0} | {} | {:.0} | {:.1} | {:.1} | {} |",
             run.rate(),
@@ -59,12 +63,15 @@ fn twins() {
     heading(&["PoCL, ms", "MB", "`run`, times PoCL", "`check`, times PoCL", "Oclgrind, times `check`", "MB"]);
     for workload in TWINS {
         let ours = |words, elements| move || warpcheck(words, workload, elements);
-        let [pocl, run, check, small] = best([
-            &|| measure::pocl(twins, workload, ELEMENTS),
-            &ours(RUN, ELEMENTS),
-            &ours(CHECK, ELEMENTS),
-            &ours(CHECK, ELEMENTS_FOR_OCLGRIND),
-        ]);
+        let [pocl, run, check, small] = medians(
+            ROUNDS,
+            [
+                &|| measure::pocl(twins, workload, ELEMENTS),
+                &ours(RUN, ELEMENTS),
+                &ours(CHECK, ELEMENTS),
+                &ours(CHECK, ELEMENTS_FOR_OCLGRIND),
+            ],
+        );
         let oclgrind = measure::oclgrind(twins, workload, ELEMENTS_FOR_OCLGRIND);
         println!(
             "| {workload} | {:.0} | {} | {:.2} | {:.2} | {:.0} | {} |",
@@ -84,13 +91,10 @@ fn scaling() {
         let ours = |words, elements| move || warpcheck(words, workload, elements);
         let with = |set| move || limited_to(set, CHECK, workload, ELEMENTS);
         let (large, two_threads) = (10 * ELEMENTS, "check --threads 2");
-        let [check, tenfold, shared, avx2, portable] = best([
-            &ours(CHECK, ELEMENTS),
-            &ours(CHECK, large),
-            &ours(two_threads, large),
-            &with("avx2"),
-            &with("portable"),
-        ]);
+        let [check, tenfold, shared, avx2, portable] = medians(
+            ROUNDS_FOR_SCALING,
+            [&ours(CHECK, ELEMENTS), &ours(CHECK, large), &ours(two_threads, large), &with("avx2"), &with("portable")],
+        );
         println!(
             "| {workload} | {:.2} | {:.1} | {:.2} | {:.1} |",
             times(tenfold, shared),

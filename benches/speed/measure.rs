@@ -6,8 +6,6 @@ use std::process::Command;
 
 use crate::common;
 
-const ROUNDS: usize = 5;
-
 #[derive(Clone, Copy)]
 pub struct Figures {
     pub seconds: f64,
@@ -27,11 +25,12 @@ impl Figures {
     }
 }
 
-/// The fastest run of each. They take turns, so that a busy moment of the machine harms all alike.
-pub fn best<const N: usize>(contestants: [&dyn Fn() -> Figures; N]) -> [Figures; N] {
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| contestants.map(|measure| measure())).collect();
+/// The median run of each. They take turns, so that a busy moment of the machine harms all alike.
+pub fn medians<const N: usize>(count: usize, contestants: [&dyn Fn() -> Figures; N]) -> [Figures; N] {
+    let mut rounds: Vec<_> = (0..count).map(|_| contestants.map(|measure| measure())).collect();
     std::array::from_fn(|index| {
-        rounds.iter().map(|round| round[index]).min_by(|a, b| a.seconds.total_cmp(&b.seconds)).unwrap()
+        rounds.sort_by(|a, b| a[index].seconds.total_cmp(&b[index].seconds));
+        rounds[count / 2][index]
     })
 }
 
