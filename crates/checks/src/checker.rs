@@ -117,7 +117,7 @@ impl Checker {
             self.searcher.pass_over(name);
         }
 
-        let is_singled_out = self.settings.scheduling.token.as_ref().is_some_and(|token| token.launch == Some(name));
+        let is_singled_out = self.settings.singles_out(name);
         let may_skip = !is_singled_out && !self.settings.trace && !self.searcher.needs_every_launch();
         let mut checked = match self.repeats.skip(executable, launch, memory, &mut self.taint, may_skip) {
             Ok(output) => {
@@ -177,7 +177,7 @@ impl Checker {
 
         (findings.saw_error, findings.saw_race) = (false, false);
         let (mode, is_unattended) = (settings.mode, plan.strategy.is_none() && plan.tracer.is_none());
-        let attempt = is_unattended.then_some(Attempt { scene, settings, mode });
+        let attempt = is_unattended.then_some(Attempt { scene, settings });
         let (mut outcome, journal) = match attempt.and_then(|it| self.apart.attempt(it, memory, &mut self.taint)) {
             Some(result) => result,
             None if mode == Mode::Run => (
@@ -188,7 +188,7 @@ impl Checker {
         };
         self.apart.learn(scene, &outcome);
         // A token from a report names a launch that once ended with no help.
-        if settings.scheduling.token.as_ref().is_none_or(|token| token.launch != Some(name)) {
+        if !settings.singles_out(name) {
             deadlock::allow_for_outsiders(scene, &mut outcome, memory, self.has_other_streams);
         }
         meter.reruns_begin();
@@ -220,9 +220,7 @@ impl Checker {
                 .for_each(|coverage| findings.send(Event::Coverage(coverage)));
         }
         // The machine looks at the limits only now and then.
-        if let (Ok(None), Some(most)) =
-            (&outcome.end, settings.max_steps.filter(|most| outcome.warp_instructions > *most))
-        {
+        if let (Ok(None), Some(most)) = (&outcome.end, settings.steps_passed(&outcome)) {
             outcome.end = Err(machine::Gap::past_steps(most));
         } else if let (Ok(None), Err(message)) = (&outcome.end, meter.weigh()) {
             outcome.end = Err(machine::Gap { message, position: None });

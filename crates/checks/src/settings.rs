@@ -3,10 +3,11 @@
 use std::num::NonZero;
 use std::time::Duration;
 
-use machine::{Model, Plan};
+use machine::{Model, Outcome, Plan};
 use report::Mode;
 use serde::{Deserialize, Serialize};
 
+use crate::search::LaunchName;
 use crate::{Filter, Token};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -105,6 +106,16 @@ impl Settings {
             max_steps: self.max_steps,
             ..Plan::default()
         }
+    }
+
+    /// The limit on steps, if a launch has gone past it.
+    pub(crate) fn steps_passed(&self, outcome: &Outcome) -> Option<u64> {
+        self.max_steps.filter(|most| outcome.warp_instructions > *most)
+    }
+
+    /// Whether a token is for this very launch.
+    pub(crate) fn singles_out(&self, name: LaunchName) -> bool {
+        self.scheduling.token.as_ref().is_some_and(|token| token.launch == Some(name))
     }
 
     pub(crate) fn model_of(&self, kernel: &str) -> Model {

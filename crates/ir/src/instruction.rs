@@ -195,6 +195,11 @@ impl Op {
 }
 
 impl Instruction {
+    /// The registers it reads, its guard included.
+    pub fn reads(&self) -> impl Iterator<Item = Reg> {
+        self.op.inputs().into_iter().chain(self.guard.map(|guard| guard.predicate))
+    }
+
     /// Where a lane can go from here within the function, given that this instruction is at `pc`.
     pub fn successors(&self, pc: Pc) -> SmallVec<[Pc; 2]> {
         match &self.op {

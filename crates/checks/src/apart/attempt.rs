@@ -24,7 +24,6 @@ const HELPINGS: u64 = 64;
 pub(crate) struct Attempt<'a> {
     pub scene: Scene<'a>,
     pub settings: &'a Settings,
-    pub mode: Mode,
 }
 
 impl Attempt<'_> {
@@ -49,11 +48,13 @@ impl Attempt<'_> {
             })
         });
         let outcome = outcomes.into_iter().reduce(together)?;
-        if ledger.is_spoiled() || self.settings.max_steps.is_some_and(|most| outcome.warp_instructions > most) {
+        if ledger.is_spoiled() || self.settings.steps_passed(&outcome).is_some() {
             ledger.undo(memory);
             return None;
         }
-        for allocation in outcome.touched.iter().filter_map(|id| memory.get(*id)).filter(|_| self.mode == Mode::Check) {
+        for allocation in
+            outcome.touched.iter().filter_map(|id| memory.get(*id)).filter(|_| self.settings.mode == Mode::Check)
+        {
             if !taint.shadow_of(allocation).is_all_defined() {
                 ledger.for_each_written(allocation.id, |bytes| taint.define(allocation, bytes));
             }
@@ -69,9 +70,9 @@ impl Attempt<'_> {
         memory: &mut Memory,
         taint: &GlobalTaint,
     ) -> Outcome {
-        let (Attempt { scene, settings, .. }, claims) = (*self, Claims::new(ledger));
+        let (Attempt { scene, settings }, claims) = (*self, Claims::new(ledger));
         let plan = Plan { blocks: Some(blocks), ..settings.plan(scene.model) };
-        let outcome = if self.mode == Mode::Run {
+        let outcome = if self.settings.mode == Mode::Run {
             let mut observer = Unchecked { scene, claims: Some((claims, GlobalTaint::default())) };
             machine::launch(scene.executable, scene.launch, plan, memory, &mut observer)
         } else {

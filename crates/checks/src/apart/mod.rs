@@ -60,7 +60,7 @@ impl Apart {
         memory: &mut Memory,
         taint: &mut GlobalTaint,
     ) -> Option<(Outcome, Journal)> {
-        let Attempt { scene, settings, mode, .. } = attempt;
+        let (Attempt { scene, settings }, mode) = (attempt, attempt.settings.mode);
         let known =
             self.kernels.entry(Arc::as_ptr(scene.executable) as usize).or_insert_with(|| Experience::guess(scene));
         let wanted = scene.launch.blocks().min(warps(scene).saturating_mul(known.steps_per_warp) / STEPS_FOR_A_THREAD);

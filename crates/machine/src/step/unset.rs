@@ -14,8 +14,7 @@ pub(crate) fn unset_registers(kernel: &Kernel, invariants: &Invariants) -> Vec<R
     let mut readers = vec![SmallVec::<[Pc; 4]>::new(); kernel.register_count as usize];
     let mut predecessors = vec![SmallVec::<[Pc; 4]>::new(); kernel.code.len() + 1];
     for (pc, instruction) in (0..).map(Pc).zip(&kernel.code) {
-        let guard = instruction.guard.map(|guard| guard.predicate);
-        instruction.op.inputs().into_iter().chain(guard).for_each(|reg| readers[reg.index()].push(pc));
+        instruction.reads().for_each(|reg| readers[reg.index()].push(pc));
         instruction.successors(pc).into_iter().for_each(|next| predecessors[next.index()].push(pc));
     }
     kernel.presets.iter().for_each(|(reg, _)| readers[reg.index()].clear());

@@ -16,9 +16,12 @@ impl Readers {
     pub fn of(kernel: &Kernel) -> Readers {
         let mut counts = vec![(0u32, 0u32); kernel.register_count as usize];
         for instruction in &kernel.code {
-            let guard = instruction.guard.map(|guard| guard.predicate);
-            instruction.op.inputs().into_iter().chain(guard).for_each(|reg| counts[reg.index()].0 += 1);
-            instruction.op.outputs().iter().for_each(|reg| counts[reg.index()].1 += 1 + u32::from(guard.is_some()));
+            instruction.reads().for_each(|reg| counts[reg.index()].0 += 1);
+            instruction
+                .op
+                .outputs()
+                .iter()
+                .for_each(|reg| counts[reg.index()].1 += 1 + u32::from(instruction.guard.is_some()));
         }
         // The machine itself reads this one.
         counts[kernel.stack_pointer.index()].1 = 0;
