@@ -7,7 +7,7 @@ use std::process::Command;
 use audit::sass::{self, Place};
 use audit::{Audit, Code, Gpu};
 use clap::{Args, ValueEnum};
-use report::Gap;
+use report::NoVerdict;
 use serde_json::json;
 
 use crate::error::{Context, Result};
@@ -79,7 +79,7 @@ fn examine(options: &Options) -> Result<Audit> {
         )
     })?;
     if modules.is_empty() {
-        return Err(Gap::new(format!("`{name}` holds no kernels"))
+        return Err(NoVerdict::new(format!("`{name}` holds no kernels"))
             .with_help("audit the libraries that it loads, or under -dlto the result of the device link"));
     }
     let is_wanted = |kernel: &String| options.kernel.as_ref().is_none_or(|text| kernel.contains(text));
@@ -88,7 +88,7 @@ fn examine(options: &Options) -> Result<Audit> {
         !module.kernels.is_empty()
     });
     if let (Some(text), true) = (&options.kernel, modules.is_empty()) {
-        return Err(Gap::new(format!("`{name}` holds no kernel with `{text}` in its name"))
+        return Err(NoVerdict::new(format!("`{name}` holds no kernel with `{text}` in its name"))
             .with_help("`--json` with no `--kernel` lists them all"));
     }
 
@@ -108,11 +108,12 @@ fn examine(options: &Options) -> Result<Audit> {
 /// For PTX, ptxas stands in for the driver's own compiler.
 fn disassemble(code: &Code, mut contents: Vec<u8>, gpu: Gpu) -> Result<String> {
     if gpu.0 < MAXWELL {
-        return Err(Gap::new(format!("`--sass` reads code for sm_{MAXWELL} and later, not for {gpu}")));
+        return Err(NoVerdict::new(format!("`--sass` reads code for sm_{MAXWELL} and later, not for {gpu}")));
     }
     let cannot_stage = || "cannot write a temporary file".to_owned();
     let folder = tempfile::tempdir().context(cannot_stage)?;
-    let (ptx, cubin) = (folder.path().join("code.ptx"), folder.path().join("code.cubin"));
+    let ptx = folder.path().join("code.ptx");
+    let cubin = folder.path().join("code.cubin");
     if code.is_ptx() {
         contents.retain(|&byte| byte != 0);
         fs::write(&ptx, contents).context(cannot_stage)?;
@@ -139,7 +140,7 @@ fn tool(name: &str, gpu: Gpu) -> Result<Command> {
     let pinned = toolchain::pinned()?.and_then(beside);
     let path = if gpu.0 < 75 { pinned.or(own) } else { own.or(pinned) };
     path.map(Command::new).ok_or_else(|| {
-        Gap::new(format!("`--sass` needs {name}, which is neither on PATH nor beside nvcc"))
+        NoVerdict::new(format!("`--sass` needs {name}, which is neither on PATH nor beside nvcc"))
             .with_help("warpcheck toolchain install")
     })
 }
@@ -148,7 +149,7 @@ fn output(command: &mut Command) -> Result<String> {
     let program = Path::new(command.get_program()).display().to_string();
     let output = command.output().context(|| format!("cannot run `{program}`"))?;
     if !output.status.success() {
-        return Err(Gap::new(format!("`{program}` failed:\n{}", String::from_utf8_lossy(&output.stderr).trim_end()))
+        return Err(NoVerdict::new(format!("`{program}` failed:\n{}", String::from_utf8_lossy(&output.stderr).trim_end()))
             .with_help("use a toolkit that knows this GPU and is no older than the binary; before sm_75, that is\nwarpcheck toolchain install"));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())

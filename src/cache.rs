@@ -5,7 +5,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
 use std::{env, io};
 
-use report::Gap;
+use report::NoVerdict;
 use rustix::process::geteuid;
 use tempfile::TempDir;
 
@@ -20,7 +20,7 @@ const LOCK: &str = ".lock";
 pub fn path(section: &str) -> Result<PathBuf> {
     let chosen = env::var_os(VARIABLE).filter(|value| !value.is_empty()).map(PathBuf::from);
     let root = chosen.or_else(|| Some(dirs::cache_dir()?.join("warpcheck")));
-    let root = root.ok_or_else(|| relocate(Gap::new("there is no home folder to keep a cache in")))?;
+    let root = root.ok_or_else(|| relocate(NoVerdict::new("there is no home folder to keep a cache in")))?;
     let root = path::absolute(root).context(|| "cannot find the cache".into())?;
     let top = root.join(section.split('/').next().unwrap_or(section));
     keep_private(&root, &top).context(|| format!("cannot use `{}`", top.display())).map_err(|gap| {
@@ -90,6 +90,6 @@ pub fn scratch() -> Result<TempDir> {
     made.context(|| "cannot create a temporary folder".into())
 }
 
-pub fn relocate(gap: Gap) -> Gap {
+pub fn relocate(gap: NoVerdict) -> NoVerdict {
     gap.with_help(format!("set {VARIABLE} to a folder that you can write to, on a disk with room"))
 }

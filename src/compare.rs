@@ -2,7 +2,7 @@
 
 use device::{Model, Record, Scheduling, Search, Settings};
 use report::recording::Topic;
-use report::{Gap, Mode, Report, Run, Severity};
+use report::{Mode, NoVerdict, Report, Run, Severity};
 
 use crate::arguments::Job;
 use crate::error::Result;
@@ -13,9 +13,8 @@ const HOSTILE: [&str; 6] = ["split", "split-down", "reverse", "turns", "lowest-a
 
 pub fn perform(job: &Job, report: &mut Report) -> Result<()> {
     if !job.schedule.is_default() {
-        return Err(
-            Gap::new("`compare` picks its own models and schedules").with_help("use `run` or `check` for one of them")
-        );
+        return Err(NoVerdict::new("`compare` picks its own models and schedules")
+            .with_help("use `run` or `check` for one of them"));
     }
     let mut subject = Subject::of(job, true)?;
     let settings = Settings { snapshots: true, ..job.schedule.settings(Mode::Run, Model::Volta)? };
@@ -47,7 +46,7 @@ pub fn perform(job: &Job, report: &mut Report) -> Result<()> {
     }
     let volta = columns.last().expect("volta is a model").0.clone();
     if report.launches.is_empty() {
-        return Err(Gap::new("no kernel was launched, so there is nothing to compare"));
+        return Err(NoVerdict::new("no kernel was launched, so there is nothing to compare"));
     }
     // One column stands for them all: the one that does most harm.
     let mut hostile = Vec::new();

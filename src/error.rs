@@ -1,10 +1,10 @@
-//! Whatever goes wrong here is a reason for "no verdict", so the error type is the report's `Gap`.
+//! Whatever goes wrong here is a reason for "no verdict", so the error type is the report's `NoVerdict`.
 
 use std::fmt::Display;
 
-use report::Gap;
+use report::NoVerdict;
 
-pub type Result<T> = std::result::Result<T, Gap>;
+pub type Result<T> = std::result::Result<T, NoVerdict>;
 
 pub trait Context<T> {
     /// Puts what we were doing in front of the cause.
@@ -13,6 +13,6 @@ pub trait Context<T> {
 
 impl<T, E: Display> Context<T> for std::result::Result<T, E> {
     fn context(self, attempt: impl FnOnce() -> String) -> Result<T> {
-        self.map_err(|cause| Gap::new(format!("{}: {cause}", attempt())))
+        self.map_err(|cause| NoVerdict::new(format!("{}: {cause}", attempt())))
     }
 }

@@ -22,7 +22,8 @@ pub struct Options {
 
 impl Options {
     pub fn filter(&self) -> Filter {
-        let (kernels, excluded) = (self.kernel_name.clone(), self.kernel_name_exclude.clone());
+        let kernels = self.kernel_name.clone();
+        let excluded = self.kernel_name_exclude.clone();
         Filter { kernels, excluded, skip: self.launch_skip, count: self.launch_count }
     }
 }

@@ -17,7 +17,8 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     // Only a pipe with no name, which has no path to resolve to, is sure to have had a writer.
     let is_piped = path.metadata()?.file_type().is_fifo() && path.canonicalize().is_err();
     let (file, limit) = if is_piped { (File::open(path)?, PIPED_BYTES) } else { (open(path)?, limit) };
-    let (mut bytes, length) = (Vec::new(), file.metadata()?.len());
+    let mut bytes = Vec::new();
+    let length = file.metadata()?.len();
     vet_length(length, limit, "such a file")?;
     // Some files under `/proc` have a length of 0 and no end.
     let count = file.take(if is_piped { limit + 1 } else { length }).read_to_end(&mut bytes)?;

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use report::Gap;
+use report::NoVerdict;
 use rustix::process::Signal;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
@@ -66,9 +66,9 @@ fn signal() -> Option<Signal> {
 /// Fails, with the cause, once there has been an interruption.
 pub fn check() -> Result<()> {
     match TIMEOUT.get() {
-        _ if signal().is_some() => Err(Gap::new("the run was interrupted")),
+        _ if signal().is_some() => Err(NoVerdict::new("the run was interrupted")),
         Some((start, timeout)) if start.elapsed() >= *timeout => {
-            Err(Gap::new(format!("the run was stopped at its timeout of {timeout:?}"))
+            Err(NoVerdict::new(format!("the run was stopped at its timeout of {timeout:?}"))
                 .with_help("give a longer `--timeout`, or a smaller input"))
         }
         _ => Ok(()),
@@ -88,5 +88,5 @@ pub fn attend<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'stat
 
 /// A panic has printed its own message by now.
 pub fn join<T>(thread: JoinHandle<T>) -> Result<T> {
-    thread.join().map_err(|_| Gap::new("warpcheck met a bug of its own").with_help("please report it"))
+    thread.join().map_err(|_| NoVerdict::new("warpcheck met a bug of its own").with_help("please report it"))
 }

@@ -33,7 +33,7 @@ use std::sync::Arc;
 use std::{env, iter};
 
 use device::Search;
-use report::{Gap, Mode, Report, Verdict};
+use report::{Mode, NoVerdict, Report, Verdict};
 
 use accept::Acceptance;
 use arguments::{Command, Job, ToolchainCommand};
@@ -77,7 +77,8 @@ fn execute(command: Command) -> Result<u8> {
 
 /// Lets `work` fill the report, and gives it out. `work` returns the exit status of the program under test.
 fn reported(output: &Output, mode: Mode, work: impl FnOnce(&mut Report) -> Result<u8>) -> Result<u8> {
-    let (files, mut report) = (Files::create(output)?, Report::new(mode));
+    let files = Files::create(output)?;
+    let mut report = Report::new(mode);
     let program_status = work(&mut report).unwrap_or_else(|gap| {
         report.add_gap(gap);
         NO_VERDICT
@@ -130,7 +131,7 @@ fn unchecked(job: &Job, work: impl FnOnce(&mut Report) -> Result<u8>) -> Result<
     let is_plain = job.filters.filter().is_empty() && job.accepting.is_empty() && !job.output.is_for_ci();
     reported(&job.output, Mode::Run, |report| match is_plain {
         true => work(report),
-        false => Err(Gap::new("filters, baselines, SARIF and JUnit apply only to `check` and `explore`")),
+        false => Err(NoVerdict::new("filters, baselines, SARIF and JUnit apply only to `check` and `explore`")),
     })
 }
 
@@ -156,7 +157,7 @@ fn refuse(usage: arguments::Usage) -> Result<u8> {
     }
     if let Some((mode, output)) = usage.report {
         let mut report = Report::new(mode);
-        report.add_gap(Gap::new(usage.error.to_string().trim_start_matches("error: ").trim_end()));
+        report.add_gap(NoVerdict::new(usage.error.to_string().trim_start_matches("error: ").trim_end()));
         Files::create(&output)?.write(&report, || report.to_json())?;
     }
     Ok(NO_VERDICT)

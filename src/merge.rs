@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use report::{Gap, Mode, Report};
+use report::{Mode, NoVerdict, Report};
 
 use crate::error::{Context, Result};
 use crate::input;
@@ -34,9 +34,9 @@ pub fn read(options: &Options) -> Result<Report> {
     for path in &options.reports {
         let text = input::read_text(path).context(|| format!("cannot read `{}`", path.display()))?;
         let report = Report::from_json(&text)
-            .map_err(|cause| Gap::new(format!("`{}` is not a report: {cause}", path.display())))?;
+            .map_err(|cause| NoVerdict::new(format!("`{}` is not a report: {cause}", path.display())))?;
         if report.mode != Mode::Check {
-            return Err(Gap::new(format!("`{}` is not from `check` or `explore`", path.display())));
+            return Err(NoVerdict::new(format!("`{}` is not from `check` or `explore`", path.display())));
         }
         merged.merge(report);
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use device::{Budget, Exploring, Model, Scheduling, Settings, Token};
 use regex_lite::Regex;
-use report::{Finding, Gap, Kind, Mode};
+use report::{Finding, Kind, Mode, NoVerdict};
 
 use crate::error::Result;
 
@@ -100,7 +100,7 @@ impl Schedule {
             if named.is_some_and(|model| model != token.model)
                 || flipped.is_some_and(|flipped| flipped != token.fallthrough_first)
             {
-                return Err(Gap::new("the schedule is for another model or branch order")
+                return Err(NoVerdict::new("the schedule is for another model or branch order")
                     .with_help("leave out `--model` and `--branch-order`: the token holds both"));
             }
             (scheduling.model, scheduling.fallthrough_first) = (token.model, token.fallthrough_first);

@@ -18,6 +18,9 @@ pub struct Output {
     /// Also write the report to FILE, as JSON
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
+    /// For `fix`, which runs `check`: the details of the report's findings, which are no part of its schema
+    #[arg(long, value_name = "FILE", hide = true)]
+    pub details: Option<PathBuf>,
     /// Also write a page to FILE that shows the source and the lanes, step by step
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
@@ -38,6 +41,7 @@ pub struct Output {
 /// They are tried before the work, so that a bad path costs no run.
 pub struct Files<'a> {
     json: Destination<'a>,
+    details: Destination<'a>,
     html: Destination<'a>,
     sarif: Destination<'a>,
     junit: Destination<'a>,
@@ -48,6 +52,7 @@ impl Files<'_> {
     pub fn create(output: &Output) -> Result<Files<'_>> {
         Ok(Files {
             json: Destination::create(output.json.as_deref())?,
+            details: Destination::create(output.details.as_deref())?,
             html: Destination::create(output.html.as_deref())?,
             sarif: Destination::create(output.sarif.as_deref())?,
             junit: Destination::create(output.junit.as_deref())?,
@@ -58,6 +63,7 @@ impl Files<'_> {
     /// Each command has JSON of its own.
     pub fn write(self, report: &Report, json: impl FnOnce() -> String) -> Result<()> {
         self.json.write(json)?;
+        self.details.write(|| report.details_to_json())?;
         self.sarif.write(|| report.to_sarif(&self.repository, crate::explain::rule))?;
         self.junit.write(|| report.to_junit(&self.repository))?;
         self.html.write(|| report.to_html(&terminal().folder))

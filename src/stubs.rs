@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use report::Gap;
+use report::NoVerdict;
 
 use crate::error::{Context, Result};
 
@@ -66,6 +66,6 @@ pub fn run(command: &mut Command) -> Result<()> {
     let output = command.output().context(attempt).map_err(|gap| gap.with_help("install gcc"))?;
     match output.status.success() {
         true => Ok(()),
-        false => Err(Gap::new(format!("{}\n{}", attempt(), String::from_utf8_lossy(&output.stderr)))),
+        false => Err(NoVerdict::new(format!("{}\n{}", attempt(), String::from_utf8_lossy(&output.stderr)))),
     }
 }

@@ -32,7 +32,8 @@ impl<'a> Subject<'a> {
     /// Builds it if need be. If `must_rerun`, its input is kept whatever the options say.
     pub fn of(job: &'a Job, must_rerun: bool) -> Result<Subject<'a>> {
         interrupt::set_timeout(job.timeout);
-        let (target, judging) = (Target::of(job)?, &job.judging);
+        let target = Target::of(job)?;
+        let judging = &job.judging;
         let may_rerun = must_rerun || judging.rerun || !judging.no_rerun && matches!(target, Target::Sources(_));
         let program = |path, arguments| {
             Ok(Kind::Program(Program::new(path, arguments, judging.fail_regex.clone(), may_rerun)?.into()))
@@ -63,7 +64,8 @@ impl<'a> Subject<'a> {
         wanted: impl Fn(&Finding) -> bool + Send + Sync + 'static,
         report: &mut Report,
     ) -> Result<Ending> {
-        let (announced, is_checking) = (Mutex::new(HashSet::new()), settings.mode == report::Mode::Check);
+        let announced = Mutex::new(HashSet::new());
+        let is_checking = settings.mode == report::Mode::Check;
         let announce = move |event: &Event| match event {
             Event::Step(line) => say(&format!("{line}\n")),
             Event::Finding { finding, .. } if is_checking && finding.severity == Severity::Error && wanted(finding) => {

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use report::Gap;
+use report::NoVerdict;
 
 use crate::arguments::Job;
 use crate::compile::Request;
@@ -25,14 +25,14 @@ impl Target<'_> {
     pub fn of(job: &Job) -> Result<Target<'_>> {
         let target = Self::classify(job)?;
         if job.compiler.arch.is_some() && !matches!(target, Target::Sources(_)) {
-            return Err(Gap::new("`--arch` applies only to .cu files: this target is already compiled"));
+            return Err(NoVerdict::new("`--arch` applies only to .cu files: this target is already compiled"));
         }
         match target {
             Target::Kernel(_) if !job.program_arguments.is_empty() => {
-                Err(Gap::new("a .sass or .ptx file takes nothing after `--`").with_help("pass a kernel's arguments with `--arg`"))
+                Err(NoVerdict::new("a .sass or .ptx file takes nothing after `--`").with_help("pass a kernel's arguments with `--arg`"))
             }
             Target::Sources(_) | Target::Command { .. } if job.kernel != kernel::Options::default() => {
-                Err(Gap::new("`--kernel`, `--grid`, `--block`, `--shared-bytes`, `--arg` and `--print-buffers` apply only to a .ptx file or a .sass file")
+                Err(NoVerdict::new("`--kernel`, `--grid`, `--block`, `--shared-bytes`, `--arg` and `--print-buffers` apply only to a .ptx file or a .sass file")
                     .with_help("a program's own arguments go after `--`"))
             }
             target => Ok(target),
@@ -46,14 +46,14 @@ impl Target<'_> {
             (words, _) if words.iter().any(|word| Request::is_source(word)) => {
                 Ok(Target::Sources(Request::new(words, job.compiler.arch.clone(), job.compiler.install_toolchain)?))
             }
-            ([], []) => Err(Gap::new("there is nothing to run")
+            ([], []) => Err(NoVerdict::new("there is nothing to run")
                 .with_help("name a .cu file, an executable or a .ptx or .sass file, or put a command after `--`")),
             ([], [program, arguments @ ..]) => Ok(Target::Command { program, arguments }),
             ([file], _) if is(file, "ptx") || kernel::is_listing(file.as_ref()) => Ok(Target::Kernel(Path::new(file))),
             ([program], arguments) if !is_flag(program) => Ok(Target::Command { program, arguments }),
             (words, _) => {
                 let stray = words.iter().find(|word| is_flag(word)).or(words.last()).map(|word| word.to_string_lossy());
-                Err(Gap::new(format!("unexpected argument `{}`", stray.unwrap_or_default()))
+                Err(NoVerdict::new(format!("unexpected argument `{}`", stray.unwrap_or_default()))
                     .with_help("a program's own arguments go after `--`, and nvcc's flags need a .cu file"))
             }
         }

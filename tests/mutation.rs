@@ -47,15 +47,18 @@ fn statements(executable: &[u8]) -> impl Iterator<Item = (Range<usize>, &str)> {
         .scan(0, |start, line| Some((std::mem::replace(start, *start + line.len() + 1), line)));
     lines.filter_map(|(start, line)| {
         let line = str::from_utf8(line).ok()?;
-        let (indent, end) = (line.len() - line.trim_start().len(), line.find(';')? + 1);
+        let indent = line.len() - line.trim_start().len();
+        let end = line.find(';')? + 1;
         Some((start + indent..start + end, &line[indent..end]))
     })
 }
 
 /// At most `most` mutants of each program, evenly spread.
 fn mutate(programs: &[&str], most: usize) -> Tally {
-    let (folder, mut tally) = (tempfile::tempdir().unwrap(), Tally::default());
-    let (original, mutant) = (folder.path().join("original"), folder.path().join("mutant"));
+    let folder = tempfile::tempdir().unwrap();
+    let mut tally = Tally::default();
+    let original = folder.path().join("original");
+    let mutant = folder.path().join("mutant");
     for program in programs {
         let mut nvcc = Command::new(common::nvcc());
         nvcc.args([
@@ -78,7 +81,8 @@ fn mutate(programs: &[&str], most: usize) -> Tally {
             let mut changed = bytes.clone();
             changed[place.clone()].copy_from_slice(format!("{new:0$}", old.len()).as_bytes());
             fs::copy(&original, &mutant).and_then(|_| fs::write(&mutant, changed)).unwrap();
-            let (path, name) = (mutant.to_str().unwrap(), format!("{program} at {}: `{old}` to `{new}`", place.start));
+            let path = mutant.to_str().unwrap();
+            let name = format!("{program} at {}: `{old}` to `{new}`", place.start);
             let outcome = common::warpcheck("check", [path, "--rerun"]);
             assert!(outcome.status < 2, "{name}\n{}", outcome.stderr);
             let mut schedules =

@@ -90,7 +90,8 @@ fn scaling() {
     for workload in INDEPENDENT {
         let ours = |words, elements| move || warpcheck(words, workload, elements);
         let with = |set| move || limited_to(set, CHECK, workload, ELEMENTS);
-        let (large, two_threads) = (10 * ELEMENTS, "check --threads 2");
+        let large = 10 * ELEMENTS;
+        let two_threads = "check --threads 2";
         let [check, tenfold, shared, avx2, portable] = medians(
             ROUNDS_FOR_SCALING,
             [&ours(CHECK, ELEMENTS), &ours(CHECK, large), &ours(two_threads, large), &with("avx2"), &with("portable")],

@@ -1,7 +1,7 @@
 //! Schedule tokens. One that is accepted must print as a text that means the same.
 #![no_main]
 
-use checks::Token;
+use engine::Token;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(token) = text.parse::<Token>() {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
-use report::{Finding, Gap, Kind, Means, Repository, Site, Suppression};
+use report::{Finding, Kind, Means, NoVerdict, Repository, Site, Suppression};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -45,7 +45,7 @@ pub fn read(path: &Path, repository: &Repository) -> Result<Vec<Rule>> {
     let rule = |table: Spanned<Table>| {
         let at = text[..table.span().start].matches('\n').count() as u32 + 1;
         let Table { kind: kind_name, kernel, file, line, reason } = table.into_inner();
-        let invalid = |cause: String| Gap::new(format!("the suppression at {name}:{at} is not valid: {cause}"));
+        let invalid = |cause: String| NoVerdict::new(format!("the suppression at {name}:{at} is not valid: {cause}"));
         let flaws = [
             (reason.trim().is_empty(), "it gives no reason"),
             (line.is_some() && file.is_none(), "`line` needs `file`"),

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use clap::Args;
 use report::{
-    Baseline, Finding, Frame, Gap, Known, Means, Report, Repository, Site, Source, Suppressed, Suppression,
+    Baseline, Finding, Frame, Known, Means, NoVerdict, Report, Repository, Site, Source, Suppressed, Suppression,
     Suppressions, counted,
 };
 
@@ -151,15 +151,20 @@ impl Acceptance {
         }
         if report.halted && report.verdict() == report::Verdict::Clean {
             report.add_gap(
-                Gap::new("the program was stopped by a fault that is suppressed, so the rest of it was not checked")
-                    .with_help("mend that fault, or leave out the test that has it"),
+                NoVerdict::new(
+                    "the program was stopped by a fault that is suppressed, so the rest of it was not checked",
+                )
+                .with_help("mend that fault, or leave out the test that has it"),
             );
         }
     }
 
     fn write_baseline(&self, path: &Path, report: &Report) -> Result<()> {
         if report.halted || !report.gaps.is_empty() {
-            return Err(Gap::new(format!("`{}` was not written, since the check did not finish", path.display())));
+            return Err(NoVerdict::new(format!(
+                "`{}` was not written, since the check did not finish",
+                path.display()
+            )));
         }
         let accepted = report.suppressions.findings.iter().filter(|suppressed| suppressed.is_by(Means::Baseline));
         let baseline = Baseline(accepted.map(|it| self.known(&it.finding)).collect());
@@ -214,9 +219,9 @@ fn set_aside(left: &mut Vec<Finding>, accepted: &mut Suppressions, mut by: impl 
     }
 }
 
-fn malformed(file: &str, comment: &Comment, cause: &str) -> Gap {
+fn malformed(file: &str, comment: &Comment, cause: &str) -> NoVerdict {
     let frame = Frame { file: file.into(), line: comment.line, ..Frame::default() };
-    let gap = Gap::new(format!("a suppression is not valid: {cause}"));
-    Gap { site: Some(Site { frame, ..Site::default() }.into()), ..gap }
+    let gap = NoVerdict::new(format!("a suppression is not valid: {cause}"));
+    NoVerdict { site: Some(Site { frame, ..Site::default() }.into()), ..gap }
         .with_help("write it as `// warpcheck: allow(KIND): REASON`")
 }

@@ -4,7 +4,7 @@ use report::Kind;
 
 const DIRECTIVE: &str = "warpcheck:";
 /// Generated code may have lines of any length.
-const LONGEST_QUOTE: usize = 400;
+const MAX_QUOTE: usize = 400;
 
 #[derive(Default)]
 pub struct SourceFile {
@@ -24,7 +24,8 @@ pub struct Comment {
 
 impl SourceFile {
     pub fn parse(text: &str) -> SourceFile {
-        let (mut file, mut is_in_block) = (SourceFile::default(), false);
+        let mut file = SourceFile::default();
+        let mut is_in_block = false;
         for (number, line) in (1..).zip(text.lines()) {
             let (code, comments) = split(line, &mut is_in_block);
             let directives = comments.into_iter().filter_map(directive);
@@ -33,7 +34,7 @@ impl SourceFile {
                 let waiting = file.comments.iter_mut().rev().take_while(|comment| comment.subject == 0);
                 waiting.for_each(|comment| comment.subject = number);
             }
-            file.code.push(code.trim().chars().take(LONGEST_QUOTE).collect());
+            file.code.push(code.trim().chars().take(MAX_QUOTE).collect());
         }
         file
     }
@@ -45,7 +46,8 @@ impl SourceFile {
 
 /// A line's code, and the insides of its comments.
 fn split<'a>(mut rest: &'a str, is_in_block: &mut bool) -> (String, Vec<&'a str>) {
-    let (mut code, mut comments) = (String::new(), Vec::new());
+    let mut code = String::new();
+    let mut comments = Vec::new();
     while let Some(first) = rest.chars().next() {
         if *is_in_block {
             let (comment, after) = rest.split_once("*/").inspect(|_| *is_in_block = false).unwrap_or((rest, ""));

@@ -68,7 +68,8 @@ impl Line {
     /// A file that needs no change is left for nvcc to read, or to complain about.
     fn read_file(&mut self, file: &str, nesting: u32) {
         let words = fs::read_to_string(file).ok().and_then(|text| shlex::split(&text.replace('\r', "")));
-        let (kept, dropped) = (self.kept.len(), self.dropped);
+        let kept = self.kept.len();
+        let dropped = self.dropped;
         self.read(words.into_iter().flatten().map(OsString::from).collect(), nesting + 1);
         if self.dropped == dropped {
             self.kept.truncate(kept);

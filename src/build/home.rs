@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, io};
 
-use report::Gap;
+use report::NoVerdict;
 use sha2::{Digest, Sha256};
 
 use super::prepended;
@@ -62,10 +62,11 @@ impl Home {
         let name = hex::encode(&Sha256::digest(nvcc.as_os_str().as_bytes())[..6]);
         let home = Home { path: cache::folder(&format!("nvidia/{name}"))? };
         if !home.path.to_str().is_some_and(|path| path.chars().all(|c| c.is_alphanumeric() || "/._-+@".contains(c))) {
-            return Err(Gap::new(format!("builds cannot use a toolkit in `{}`", home.path.display()))
+            return Err(NoVerdict::new(format!("builds cannot use a toolkit in `{}`", home.path.display()))
                 .with_help("set WARPCHECK_CACHE to a folder with no space or punctuation in its path, as Make needs"));
         }
-        let (toolkit, _lock) = (Toolkit::of(nvcc)?, cache::lock(&home.path)?);
+        let toolkit = Toolkit::of(nvcc)?;
+        let _lock = cache::lock(&home.path)?;
         let filled = home.add_tools(&toolkit).and_then(|()| home.add_headers(&toolkit));
         filled
             .and_then(|()| home.add_libraries(&toolkit))
@@ -93,7 +94,8 @@ impl Home {
 
     /// The wrapper is a script and not a link, because builds follow links to find the toolkit.
     fn add_tools(&self, toolkit: &Toolkit) -> io::Result<()> {
-        let (home, executable) = (self.path.display(), env::current_exe()?);
+        let home = self.path.display();
+        let executable = env::current_exe()?;
         let executable = shlex::bytes::try_quote(executable.as_os_str().as_bytes()).map_err(io::Error::other)?;
         self.write(
             "bin/nvcc",
@@ -160,7 +162,8 @@ impl Home {
         let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').chain(suffixed.iter().map(String::as_str));
         let source = stubs::source(words.filter(|word| stubs::owner(word).is_some()).collect::<BTreeSet<_>>());
 
-        let (folder, record) = (self.path.join("libexec"), "libexec/stubs.done");
+        let folder = self.path.join("libexec");
+        let record = "libexec/stubs.done";
         if fs::read_to_string(self.path.join(record)).is_ok_and(|done| done == source) {
             return Ok(());
         }

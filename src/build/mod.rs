@@ -13,7 +13,7 @@ use std::{env, fs};
 
 use clap::Args;
 use device::Settings;
-use report::{Gap, Mode, Report};
+use report::{Mode, NoVerdict, Report};
 
 use crate::compile::Architecture;
 use crate::error::{Context, Result};
@@ -39,7 +39,8 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<String> {
     let home = Home::prepare(&choose_nvcc(options)?)?;
     let scratch = cache::scratch()?;
-    let (compiled, bypassed) = (scratch.path().join("compiled"), scratch.path().join("bypassed"));
+    let compiled = scratch.path().join("compiled");
+    let bypassed = scratch.path().join("bypassed");
     // File times come from a coarser clock than ours, so the start is read from a file.
     let started = fs::write(&compiled, "").and_then(|()| compiled.metadata()?.modified());
     let started = started.context(|| "cannot write to a temporary folder".into())?;
@@ -58,11 +59,11 @@ pub fn run(options: &Options) -> Result<String> {
     let (probes, sources): (Vec<_>, Vec<_>) = lines(&compiled).into_iter().partition(|name| is_probe(name));
     if status != 0 {
         let cause = report.gaps.first().map(|gap| format!(", after {}", gap.message)).unwrap_or_default();
-        let failure = Gap::new(format!("the build failed with status {status}{cause}"));
+        let failure = NoVerdict::new(format!("the build failed with status {status}{cause}"));
         return Err(survey.blame(failure));
     }
     if let Some(source) = wrapper::bypassing_source(&lines(&bypassed)) {
-        return Err(survey.blame(Gap::new(format!("`{source}` was compiled by an nvcc that is not warpcheck's"))));
+        return Err(survey.blame(NoVerdict::new(format!("`{source}` was compiled by an nvcc that is not warpcheck's"))));
     }
     if let Some(unfit) = survey.unfit_output() {
         return Err(survey.blame(unfit));
@@ -71,7 +72,7 @@ pub fn run(options: &Options) -> Result<String> {
         0 if !probes.is_empty() || survey.has_recorded_home() => {
             Ok("configured: run the build itself under `warpcheck build` too\n".into())
         }
-        0 => Err(survey.blame(Gap::new("no CUDA was compiled").with_help(
+        0 => Err(survey.blame(NoVerdict::new("no CUDA was compiled").with_help(
             "if the build is up to date, clean it; if it was configured without warpcheck, configure it afresh \
              under `warpcheck build`",
         ))),

@@ -6,12 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use report::Gap;
+use report::NoVerdict;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::program::executable;
 
-const MOST_NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 
 pub struct Survey {
     home: String,
@@ -45,13 +45,13 @@ impl Survey {
         self.build_files.iter().any(|(path, is_new)| *is_new && text(path).contains(&self.home))
     }
 
-    pub fn unfit_output(&self) -> Option<Gap> {
+    pub fn unfit_output(&self) -> Option<NoVerdict> {
         let unfit = self.new_executables.iter().find_map(|path| executable::vet(path).err())?;
-        Some(Gap::new(unfit.message).with_help("clean the build: part of it was made without `warpcheck build`"))
+        Some(NoVerdict::new(unfit.message).with_help("clean the build: part of it was made without `warpcheck build`"))
     }
 
     /// Adds to `gap` the lines that lead the build to another toolkit, if there are any.
-    pub fn blame(&self, gap: Gap) -> Gap {
+    pub fn blame(&self, gap: NoVerdict) -> NoVerdict {
         let mut culprits = Vec::new();
         for (file, _) in &self.build_files {
             for (number, line) in (1..).zip(text(file).lines()) {
@@ -62,7 +62,7 @@ impl Survey {
         if culprits.is_empty() {
             return gap;
         }
-        culprits.truncate(MOST_NAMED);
+        culprits.truncate(MAX_NAMED);
         let cure = format!(
             "a fixed path leads past warpcheck's toolkit. Set its variable on the command line to the like of it in \
              `{}`, or configure afresh under `warpcheck build`",

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use report::Gap;
+use report::NoVerdict;
 
 use crate::compile::Architecture;
 use crate::error::{Context, Result};
@@ -24,7 +24,7 @@ impl Toolkit {
         let plan = ask(nvcc, &["-dryrun", "-E", "-x", "cu", "/dev/null"])?;
         let setting = |name| plan.lines().rev().find_map(|line| line.strip_prefix(&format!("#$ {name}=")));
         let folder = |name| {
-            let unknown = || Gap::new(format!("`{}` does not say where its {name} is\n{plan}", nvcc.display()));
+            let unknown = || NoVerdict::new(format!("`{}` does not say where its {name} is\n{plan}", nvcc.display()));
             setting(name).map(|path| PathBuf::from(path.trim())).ok_or_else(unknown)
         };
         let folders = |name, flag| -> Vec<PathBuf> {

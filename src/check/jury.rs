@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use device::{Scheduling, Settings, Token};
-use report::{Finding, Gap, Kind, Mode, Report, Severity, Witness};
+use report::{Finding, Kind, Mode, NoVerdict, Report, Severity, Witness};
 
 use crate::error::Result;
 use crate::program::Ending;
@@ -74,16 +74,18 @@ impl<'j, 'a> Jury<'j, 'a> {
     /// Whether one of the finding's schedules turns the program's verdict, and so becomes its witness; `None` if unknown.
     fn hear(&mut self, finding: &mut Finding, launches: u64) -> Result<Option<bool>> {
         let Some(first) = finding.witness.as_mut().filter(|_| self.subject.may_rerun) else { return Ok(None) };
-        let (alternatives, mut has_heard_all) = (std::mem::take(&mut first.alternatives), true);
+        let alternatives = std::mem::take(&mut first.alternatives);
+        let mut has_heard_all = true;
         for (index, witness) in [first.clone()].into_iter().chain(alternatives).enumerate() {
             if index > 0 && self.reruns >= RERUNS && self.start.elapsed() > PATIENCE {
                 return Ok(None);
             }
-            let token: Token = witness.schedule.parse().map_err(Gap::new)?;
+            let token: Token = witness.schedule.parse().map_err(NoVerdict::new)?;
             // A later launch may overwrite what one went wrong with.
             for token in [token.clone()].into_iter().chain((launches > 1).then(|| token.for_all_alike())) {
                 self.reruns += 1;
-                let (schedule, fallthrough_first) = (token.to_string(), token.fallthrough_first);
+                let schedule = token.to_string();
+                let fallthrough_first = token.fallthrough_first;
                 match self.rerun(Scheduling { token: Some(token), fallthrough_first, ..self.settings.scheduling })? {
                     Some((has_failed, words)) if has_failed != self.usual.has_failed() => {
                         if !self.is_repeatable()? {

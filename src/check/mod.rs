@@ -5,7 +5,7 @@ mod jury;
 use std::sync::Arc;
 
 use device::{Record, Search, Settings};
-use report::{Finding, Gap, Kind, Mode, Report, Severity, Verdict};
+use report::{Finding, Kind, Mode, NoVerdict, Report, Severity, Verdict};
 
 use crate::accept::Acceptance;
 use crate::arguments::Job;
@@ -22,11 +22,12 @@ pub fn perform(job: &Job, search: Search, acceptance: &Arc<Acceptance>, report: 
     // Other schedules are measured against the default one.
     settings.search = if settings.scheduling.token.is_some() { Search::None } else { search };
     settings.record = job.output.html.as_ref().map(|_| Record::Findings);
-    let (wanted, known) = (job.judging.filter(), acceptance.clone());
+    let wanted = job.judging.filter();
+    let known = acceptance.clone();
     let ending = subject.run(&settings, move |finding| wanted(finding) && !known.may_accept(finding), report);
     let outcome = ending.and_then(|ending| {
         if report.mode == Mode::Check && ending.lost_its_reader() {
-            return Err(Gap::new("the program was stopped because its output was closed")
+            return Err(NoVerdict::new("the program was stopped because its output was closed")
                 .with_help("let whatever reads the output read all of it"));
         }
         vet_options(&settings, report)?;
@@ -44,7 +45,8 @@ pub fn perform(job: &Job, search: Search, acceptance: &Arc<Acceptance>, report: 
 }
 
 fn keep_only_wanted(job: &Job, report: &mut Report, has_crashed: bool) {
-    let (wanted, count) = (job.judging.filter(), report.findings.len());
+    let wanted = job.judging.filter();
+    let count = report.findings.len();
     report.revise_findings(|finding| {
         finding.witness.iter_mut().for_each(|witness| witness.alternatives.clear());
         wanted(finding)
@@ -53,7 +55,7 @@ fn keep_only_wanted(job: &Job, report: &mut Report, has_crashed: bool) {
         report.also_left_out.insert(format!("what `--only` hides: {} more found", count - report.findings.len()));
         // The fault that stopped the program may be among those.
         if (report.halted || has_crashed) && report.verdict() == Verdict::Clean {
-            report.add_gap(Gap::new("the program was stopped by a fault that `--only` hides"));
+            report.add_gap(NoVerdict::new("the program was stopped by a fault that `--only` hides"));
         }
     }
 }
@@ -66,7 +68,7 @@ fn vet_options(settings: &Settings, report: &mut Report) -> Result<()> {
     {
         // They come of the default schedule, and would be taken for what the token shows.
         report.revise_findings(|_| false);
-        return Err(Gap::new("the schedule is for a launch that this run did not make")
+        return Err(NoVerdict::new("the schedule is for a launch that this run did not make")
             .with_help("replay a token on the program that it came from, with the same flags and input"));
     }
     match settings
@@ -75,7 +77,7 @@ fn vet_options(settings: &Settings, report: &mut Report) -> Result<()> {
         .find(|(name, _)| !report.kernels_run().any(|kernel| device::answers_to(kernel, name)))
     {
         Some((name, _)) if !report.halted => {
-            Err(Gap::new(format!("`--model` names `{name}`, but no such kernel was launched")))
+            Err(NoVerdict::new(format!("`--model` names `{name}`, but no such kernel was launched")))
         }
         _ => Ok(()),
     }
@@ -87,12 +89,12 @@ fn judge_ending(ending: &Ending, report: &mut Report) {
         return;
     }
     if report.launches.is_empty() && !report.launches_not_checked.is_empty() {
-        report.add_gap(Gap::new("the filters leave no launch to check").with_help(
+        report.add_gap(NoVerdict::new("the filters leave no launch to check").with_help(
             "name one of the kernels below; `kne=`, `kns=` and `regex=` test the mangled name, and launches are \
              counted in each process",
         ));
     } else if report.launches.is_empty() {
-        report.add_gap(Gap::new(format!("no kernel was launched before the program {ending}")).with_help(
+        report.add_gap(NoVerdict::new(format!("no kernel was launched before the program {ending}")).with_help(
             "if it should have launched one, see that it has the input it needs, and that it is built with \
              `-cudart shared`: warpcheck cannot see into a statically linked runtime",
         ));
@@ -107,6 +109,7 @@ fn judge_ending(ending: &Ending, report: &mut Report) {
             help: None,
             count: 1,
             witness: None,
+            detail: report::Detail::None,
         });
     }
 }

@@ -10,7 +10,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use report::Gap;
+use report::NoVerdict;
 
 use crate::error::{Context, Result};
 use crate::{cache, toolchain};
@@ -29,7 +29,8 @@ pub fn build(request: &Request) -> Result<Kept> {
     if let Some(kept) = entry.fresh() {
         return Ok(kept);
     }
-    let (scratch, started) = (cache::scratch()?, SystemTime::now());
+    let scratch = cache::scratch()?;
+    let started = SystemTime::now();
     entry.fill(&compile(&nvcc, request, scratch.path(), |nvcc| nvcc.build())?, started)
 }
 
@@ -43,7 +44,8 @@ pub fn device_code(request: &Request) -> Result<Option<String>> {
     if request.sources[0].extension() != Some("cu".as_ref()) && request.language != Some("cu".into()) {
         return Ok(None);
     }
-    let (nvcc, scratch) = (toolchain::find(request.may_install)?, cache::scratch()?);
+    let nvcc = toolchain::find(request.may_install)?;
+    let scratch = cache::scratch()?;
     let built = compile(&nvcc, request, scratch.path(), |nvcc| nvcc.translate("-ptx"))?;
     let ptx = fs::read(built.executable).context(|| "nvcc wrote no PTX".into())?;
     Ok(Some(String::from_utf8_lossy(&ptx).into_owned()))
@@ -51,7 +53,8 @@ pub fn device_code(request: &Request) -> Result<Option<String>> {
 
 /// A request's one source, and its headers.
 pub fn inputs(request: &Request) -> Result<Vec<PathBuf>> {
-    let (nvcc, scratch) = (toolchain::find(request.may_install)?, cache::scratch()?);
+    let nvcc = toolchain::find(request.may_install)?;
+    let scratch = cache::scratch()?;
     let rule = compile(&nvcc, request, scratch.path(), |nvcc| nvcc.translate("-M"))?.executable;
     Ok(nvcc::prerequisites(&fs::read(rule).context(|| "nvcc listed no headers".into())?))
 }
@@ -78,7 +81,7 @@ fn compile(nvcc: &Path, request: &Request, scratch: &Path, make: fn(&Nvcc) -> Re
 
     outcome.map_err(|Failure { log }| {
         let why = if dialect.maskless_shuffles { " for compute_60, which its maskless shuffles need" } else { "" };
-        let gap = Gap::new(format!("nvcc could not build the program{why}\n{log}"));
+        let gap = NoVerdict::new(format!("nvcc could not build the program{why}\n{log}"));
         match which::which("g++") {
             Ok(_) if log.is_empty() => {
                 gap.with_help(format!("see that the disk with `{}` has room", scratch.display()))

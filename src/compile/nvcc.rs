@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, io, mem};
 
-use report::Gap;
+use report::NoVerdict;
 
 use super::{Dialect, HEADERS, Request};
 use crate::error::{Context, Result};
@@ -54,7 +54,8 @@ impl Nvcc<'_> {
         let mut inputs = objects.clone();
         let mut link = self.command();
         for (index, source) in sources.iter().enumerate() {
-            let (object, depfile) = (self.scratch.join(format!("{index}.o")), self.scratch.join("depfile"));
+            let object = self.scratch.join(format!("{index}.o"));
+            let depfile = self.scratch.join("depfile");
             let mut compile = self.command();
             compile.args(language.iter().flat_map(|language| [OsStr::new("-x"), language]));
             compile.arg("-c").arg(source).arg("-o").arg(&object).args(["-MD", "-MF"]).arg(&depfile);
@@ -122,7 +123,7 @@ impl Nvcc<'_> {
         for (word, special) in paths.chain(flags.iter().chain(language).map(|flag| (flag.clone(), "$`"))) {
             let word = word.to_string_lossy();
             if let Some(character) = word.chars().find(|&character| special.contains(character)) {
-                return Err(Gap::new(format!("nvcc would pass the {character:?} in {word:?} to a shell"))
+                return Err(NoVerdict::new(format!("nvcc would pass the {character:?} in {word:?} to a shell"))
                     .with_help("use a name without it"));
             }
         }
@@ -138,7 +139,8 @@ impl Failure {
 
 /// The files after the colon of a Make rule, in which a backslash escapes a space or the end of a line.
 pub fn prerequisites(rule: &[u8]) -> Vec<PathBuf> {
-    let (mut words, mut word) = (Vec::new(), Vec::new());
+    let mut words = Vec::new();
+    let mut word = Vec::new();
     let mut bytes = rule.iter().copied().skip_while(|&byte| byte != b':').skip(1).chain([b'\n']).peekable();
     while let Some(byte) = bytes.next() {
         match byte {

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use report::Gap;
+use report::NoVerdict;
 
 use super::Architecture;
 use crate::error::{Context, Result};
@@ -56,7 +56,7 @@ impl Request {
             let (flag, attached) = text.split_once('=').map_or((&*text, None), |(flag, value)| (flag, Some(value)));
             let mut value = || {
                 let value = attached.map(OsString::from).or_else(|| words.next().cloned());
-                value.ok_or_else(|| Gap::new(format!("`{flag}` needs a value")))
+                value.ok_or_else(|| NoVerdict::new(format!("`{flag}` needs a value")))
             };
             match flag {
                 "-arch" | "--gpu-architecture" | "-gencode" | "--generate-code" => {
@@ -71,7 +71,7 @@ impl Request {
                     request.flags.extend([flag.into(), value()?]);
                 }
                 _ if OUTPUT_FLAGS.contains(&flag) => {
-                    return Err(Gap::new(format!("nvcc's `{flag}` cannot be used here"))
+                    return Err(NoVerdict::new(format!("nvcc's `{flag}` cannot be used here"))
                         .with_help("leave it out: warpcheck builds the program into its cache, and runs it"));
                 }
                 _ if Request::is_source(word) => request.sources.push(existing(word, input::TEXT_BYTES)?),
@@ -82,7 +82,7 @@ impl Request {
             }
         }
         if request.sources.is_empty() {
-            return Err(Gap::new("there is no source file to build"));
+            return Err(NoVerdict::new("there is no source file to build"));
         }
         request.architecture = architecture.or(request.architecture);
         Ok(request)
@@ -109,6 +109,6 @@ fn existing(word: &OsStr, limit: u64) -> Result<PathBuf> {
     let file = Path::new(word).metadata().context(cannot_read)?;
     match file.is_file() {
         true => input::vet_length(file.len(), limit, "such a file").context(cannot_read).and(Ok(word.into())),
-        false => Err(Gap::new(format!("`{}` is not a file", word.display()))),
+        false => Err(NoVerdict::new(format!("`{}` is not a file", word.display()))),
     }
 }

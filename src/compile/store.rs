@@ -107,7 +107,8 @@ impl Entry {
 }
 
 fn describe<'a>(inputs: impl Iterator<Item = &'a Path>) -> io::Result<Vec<u8>> {
-    let (mut digest, mut paths) = (Sha256::new(), Vec::new());
+    let mut digest = Sha256::new();
+    let mut paths = Vec::new();
     for input in inputs {
         digest.update(Sha256::digest(fs::read(input)?));
         paths.push(0);

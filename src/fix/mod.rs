@@ -49,7 +49,7 @@ pub struct Options {
 
 pub fn perform(options: &Options) -> Result<u8> {
     if options.output.html.is_some() || options.output.is_for_ci() {
-        return Err(report::Gap::new("`fix` writes no page, SARIF or JUnit").with_help("`check` and `scan` do"));
+        return Err(report::NoVerdict::new("`fix` writes no page, SARIF or JUnit").with_help("`check` and `scan` do"));
     }
     let reports = Files::create(&options.output)?;
     crate::interrupt::set_timeout(options.timeout);

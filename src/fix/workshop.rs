@@ -11,7 +11,7 @@ use std::{env, fs};
 
 use device::{Model, Scheduling, Settings};
 use migrate::fix::{File, Observation, Output, Workshop, normalised};
-use report::{Frame, Gap, Mode, Report, printable};
+use report::{Frame, Mode, NoVerdict, Report, printable};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
@@ -55,7 +55,7 @@ impl<'a> Scratch<'a> {
         };
         match (&options.build, options.words.first()) {
             (Some(_), Some(word)) => {
-                return Err(Gap::new(format!("unexpected argument `{}`", word.display()))
+                return Err(NoVerdict::new(format!("unexpected argument `{}`", word.display()))
                     .with_help("`--build` says what is built, and the command that runs it goes after `--`"));
             }
             (Some(_), None) => {}
@@ -93,7 +93,7 @@ impl<'a> Scratch<'a> {
 
     fn list_inputs(&self) -> Result<Vec<PathBuf>> {
         if !self.options.words.iter().any(|word| Request::is_source(word)) {
-            return Err(Gap::new("there is no source to mend")
+            return Err(NoVerdict::new("there is no source to mend")
                 .with_help("name .cu files, or say how the project is built and run: `--build make -- ./tests`"));
         }
         let request = self.request(&self.options.words)?;
@@ -137,7 +137,7 @@ impl<'a> Scratch<'a> {
         if status != Some(0) {
             let last: Vec<&str> = log.lines().rev().take(40).collect();
             let log = Vec::from_iter(last.into_iter().rev()).join("\n");
-            return Err(Gap::new(format!("the build failed in a copy of this folder\n{log}")).with_help(
+            return Err(NoVerdict::new(format!("the build failed in a copy of this folder\n{log}")).with_help(
                 "the command must build from this folder alone; a CMake build folder is not copied, so configure it too",
             ));
         }
@@ -172,7 +172,8 @@ impl<'a> Scratch<'a> {
         interrupt::check()?;
         let log = self.folder.path().join("output");
         let child = env::current_exe().and_then(|ourselves| {
-            let (file, mut command) = (fs::File::create(&log)?, Command::new(ourselves));
+            let file = fs::File::create(&log)?;
+            let mut command = Command::new(ourselves);
             command.args(words).current_dir(self.workplace()).env("PWD", self.workplace());
             command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn()
         });
@@ -183,11 +184,16 @@ impl<'a> Scratch<'a> {
     fn check(&self) -> Result<Report> {
         let json = self.folder.path().join("report.json");
         let mut words: Vec<OsString> = vec!["check".into(), "--rerun".into(), "--json".into(), json.clone().into()];
+        let details = self.folder.path().join("details.json");
+        words.extend(["--details".into(), details.clone().into()]);
         words.extend(self.options.fail_regex.iter().map(|regex| format!("--fail-regex={regex}").into()));
         words.extend(["--".into()].into_iter().chain(self.command.clone()));
         let (_, log) = self.warpcheck(&words)?;
         let text = fs::read_to_string(json).unwrap_or_default().replace(&*self.copy.root.to_string_lossy(), "");
-        Report::from_json(&text).context(|| format!("the check gave no report\n{log}"))
+        let details = fs::read_to_string(details).unwrap_or_default();
+        Report::from_json(&text)
+            .and_then(|report| report.with_details(&details))
+            .context(|| format!("the check gave no report\n{log}"))
     }
 
     fn observation(&self, mut harvest: Harvest) -> Result<Observation> {
@@ -223,7 +229,9 @@ impl Workshop for Scratch<'_> {
         interrupt::check()?;
         match harvest {
             Ok(harvest) => self.observation(harvest).map(Ok),
-            Err(gap) => Ok(Err(Gap { message: gap.message.replace(&*self.copy.root.to_string_lossy(), ""), ..gap })),
+            Err(gap) => {
+                Ok(Err(NoVerdict { message: gap.message.replace(&*self.copy.root.to_string_lossy(), ""), ..gap }))
+            }
         }
     }
 

@@ -42,8 +42,8 @@ pub(super) fn kernel(source: &Source, options: &super::Options) -> Result<(Kerne
         Argument::Value(bytes) => bytes.len() as u32,
         Argument::Zeros { .. } | Argument::File(_) => pointer_bytes,
     };
-    let (argument_sizes, constants) =
-        (options.arguments.iter().map(size).collect(), &BTreeMap::from_iter(options.listing.constants.clone()));
+    let argument_sizes = options.arguments.iter().map(size).collect();
+    let constants = &BTreeMap::from_iter(options.listing.constants.clone());
     Ok((listing.kernel(&name, Surroundings { pointer_bytes, argument_sizes, constants })?, pointer_bytes))
 }
 

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use clap::Args;
 use device::{Device, Error, Kernel, Launch, Settings, Source};
-use report::{Event, Gap, Report, Transcript};
+use report::{Event, NoVerdict, Report, Transcript};
 use serde_json::Value;
 
 use crate::error::{Context, Result};
@@ -63,7 +63,9 @@ pub fn run(
     let source = read(path)?;
 
     let transcript = Arc::new(Mutex::new(Transcript::default()));
-    let (own, recording, wanted) = (settings.clone(), Arc::clone(&transcript), options.clone());
+    let own = settings.clone();
+    let recording = Arc::clone(&transcript);
+    let wanted = options.clone();
     let outcome = interrupt::attend(move || {
         let record = move |event| {
             announce(&event);
@@ -75,7 +77,7 @@ pub fn run(
     match &outcome {
         Ok(Some(_)) => {}
         Ok(None) => transcript.record(Event::Halted),
-        Err(gap) => transcript.record(Event::Gap(gap.clone())),
+        Err(gap) => transcript.record(Event::NoVerdict(gap.clone())),
     }
     report.add_transcript(transcript);
     if let (Ok(Some(buffers)), true) = (outcome, options.print_buffers && !settings.quiet) {
@@ -95,7 +97,7 @@ fn find(device: &mut Device, source: Source, options: &Options) -> Result<(Kerne
         return listing::kernel(&source, options);
     }
     if options.listing != listing::Options::default() {
-        return Err(Gap::new("`--constants` and `--pointer-bytes` apply only to a .sass file"));
+        return Err(NoVerdict::new("`--constants` and `--pointer-bytes` apply only to a .sass file"));
     }
     let module = device.load(&[source])?;
     let name = choose(&device.kernel_names(module), options.kernel.as_deref())?;
@@ -120,8 +122,8 @@ fn launch(device: &mut Device, source: Source, options: &Options) -> Result<Opti
     match outcome {
         Ok(()) => Ok(Some(buffers)),
         Err(Error::Assertion | Error::Trap | Error::Fault) => Ok(None),
-        Err(Error::Gap(gap)) => Err(gap),
-        Err(error) => Err(Gap::new(format!("cannot launch the kernel: {error}"))),
+        Err(Error::NoVerdict(gap)) => Err(gap),
+        Err(error) => Err(NoVerdict::new(format!("cannot launch the kernel: {error}"))),
     }
 }
 
@@ -131,13 +133,13 @@ fn choose(names: &[String], wanted: Option<&str>) -> Result<String> {
         names.iter().filter(|name| wanted.is_none_or(|wanted| answers_to(name, wanted))).collect();
     let problem = match (matching.as_slice(), wanted) {
         ([name], _) => return Ok(name.to_string()),
-        _ if names.is_empty() => return Err(Gap::new("the file holds no kernel")),
+        _ if names.is_empty() => return Err(NoVerdict::new("the file holds no kernel")),
         ([], Some(wanted)) => format!("the file holds no kernel named `{wanted}`"),
         (_, Some(wanted)) => format!("the file holds {} kernels named `{wanted}`", matching.len()),
         (_, None) => format!("the file holds {} kernels", names.len()),
     };
     let choices: String = names.iter().map(|name| format!("\n--kernel {name}  # {}", device::demangle(name))).collect();
-    Err(Gap::new(problem).with_help(format!("choose one:{choices}")))
+    Err(NoVerdict::new(problem).with_help(format!("choose one:{choices}")))
 }
 
 /// Lays the arguments out as the kernel's parameters, and puts the arrays on the device.
@@ -150,7 +152,7 @@ fn pass_arguments(
     let parameters = kernel.parameters();
     let mismatch = |problem: String| {
         let sizes: Vec<u32> = parameters.iter().map(|parameter| parameter.size).collect();
-        Gap::new(problem).with_help(format!(
+        NoVerdict::new(problem).with_help(format!(
             "give one `--arg` for each parameter, such as `i32=4` or, for a pointer, `'f32[32]'`; \
              their sizes in bytes are {sizes:?}"
         ))
@@ -163,7 +165,8 @@ fn pass_arguments(
         )));
     }
 
-    let (mut packed, mut buffers) = (Vec::new(), Vec::new());
+    let mut packed = Vec::new();
+    let mut buffers = Vec::new();
     for (index, (parameter, argument)) in parameters.iter().zip(arguments).enumerate() {
         let number = index + 1;
         let mut upload = |element: Element, size: u64, contents: &[u8]| -> Result<Vec<u8>> {
@@ -171,7 +174,7 @@ fn pass_arguments(
             let address = device.allocate(size).context(no_room)?;
             let is_narrow = pointer_bytes == 4 || kernel.attributes().target < 20;
             if is_narrow && (address + size) >> 32 != u64::from(device::NARROW_GLOBAL_WINDOW) {
-                return Err(Gap::new(format!("{}: 32-bit addresses do not reach it", no_room()))
+                return Err(NoVerdict::new(format!("{}: 32-bit addresses do not reach it", no_room()))
                     .with_help("use smaller arrays"));
             }
             let mut bytes = contents.to_vec();
@@ -189,7 +192,8 @@ fn pass_arguments(
             }
         };
         if value.len() != parameter.size as usize {
-            let (given, wanted) = (value.len(), parameter.size);
+            let given = value.len();
+            let wanted = parameter.size;
             return Err(mismatch(format!("argument {number} has {given} bytes, but its parameter has {wanted}")));
         }
         packed.resize(parameter.offset as usize, 0);

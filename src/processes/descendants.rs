@@ -8,7 +8,8 @@ use rustix::process::{Pid, Signal, getpid, kill_process};
 
 /// Parents get it first, so that they start no successors to their children.
 pub fn signal_all(signal: Signal) {
-    let (mut children, mut pending) = (children_by_parent(), vec![getpid()]);
+    let mut children = children_by_parent();
+    let mut pending = vec![getpid()];
     while let Some(parent) = pending.pop() {
         for child in children.remove(&parent).unwrap_or_default() {
             // This fails if it has just ended, which is what we want of it.

@@ -5,7 +5,7 @@
 
 use std::io;
 
-use report::Gap;
+use report::NoVerdict;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions, WaitStatus};
 use signal_hook::consts::SIGCHLD;
 use signal_hook::iterator::Signals;
@@ -20,7 +20,8 @@ pub fn guarded(work: impl FnOnce() -> Result<u8>) -> Result<u8> {
     let cannot_start = || "cannot start warpcheck's second process".to_owned();
     // A shell can leave us children of its own, as with `> >(tee log)`. Orphans could not be told from theirs.
     let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    let (guardian, may_adopt) = (process::getpid(), process::waitid(WaitId::All, options).is_err());
+    let guardian = process::getpid();
+    let may_adopt = process::waitid(WaitId::All, options).is_err();
     if may_adopt {
         adopt_orphans();
     }
@@ -44,7 +45,7 @@ pub fn guarded(work: impl FnOnce() -> Result<u8>) -> Result<u8> {
     }
     status.exit_status().map(|code| code as u8).ok_or_else(|| {
         let signal = status.terminating_signal().and_then(signal_name).unwrap_or("a signal");
-        Gap::new(format!("warpcheck was killed by {signal}, and wrote no report"))
+        NoVerdict::new(format!("warpcheck was killed by {signal}, and wrote no report"))
             .with_help("if memory ran out, use a smaller input; if nobody killed it, please report this")
     })
 }

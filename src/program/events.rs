@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 
-use report::{Event, Gap, Transcript};
+use report::{Event, NoVerdict, Transcript};
 
 use crate::error::{Context, Result};
 use crate::interrupt::join;
@@ -71,7 +71,7 @@ fn accept_all(socket: &UnixListener, announce: &Announcer) -> io::Result<Vec<Con
 fn read(stream: &UnixStream, announce: &Announcer) -> Transcript {
     let mut transcript = Transcript::default();
     for event in serde_json::Deserializer::from_reader(BufReader::new(stream)).into_iter() {
-        let garbled = |error| Event::Gap(Gap::new(format!("a process's report broke off: {error}")));
+        let garbled = |error| Event::NoVerdict(NoVerdict::new(format!("a process's report broke off: {error}")));
         let event = event.unwrap_or_else(garbled);
         announce(&event);
         transcript.record(event);

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use fatbin::{Binary, Runtime};
-use report::Gap;
+use report::NoVerdict;
 
 use crate::error::{Context, Result};
 use crate::input;
@@ -17,10 +17,10 @@ const REBUILD: &str = "clean its build, and run that again as `warpcheck build -
 pub fn locate(program: &OsStr) -> Result<PathBuf> {
     let here = Path::new(".").join(program);
     which::which(program).or_else(|_| which::which(&here)).map_err(|_| match here.exists() {
-        true => Gap::new(format!("`{}` is not an executable", program.display())).with_help(
+        true => NoVerdict::new(format!("`{}` is not an executable", program.display())).with_help(
             "a target is a .cu file (in lower case), a .ptx or .sass file, or a program that you may execute",
         ),
-        false => Gap::new(format!("there is no file or command named `{}`", program.display())),
+        false => NoVerdict::new(format!("there is no file or command named `{}`", program.display())),
     })
 }
 
@@ -34,14 +34,14 @@ pub fn vet(path: &Path) -> Result<()> {
     let Binary { runtime, has_device_code, has_ptx } =
         fatbin::inspect(&bytes).context(|| format!("`{name}` is damaged"))?;
     match runtime {
-        Runtime::Static => Err(Gap::new(format!("`{name}` links the CUDA runtime statically")).with_help(format!(
+        Runtime::Static => Err(NoVerdict::new(format!("`{name}` links the CUDA runtime statically")).with_help(format!(
             "{REBUILD}, or add nvcc's `-cudart shared -lineinfo`; under CMake, set `CMAKE_CUDA_RUNTIME_LIBRARY=Shared`"
         ))),
         Runtime::Shared { major } if !(OLDEST_RUNTIME..=NEWEST_RUNTIME).contains(&major) => {
-            Err(Gap::new(format!("`{name}` uses version {major} of the CUDA runtime"))
+            Err(NoVerdict::new(format!("`{name}` uses version {major} of the CUDA runtime"))
                 .with_help(format!("{REBUILD}, or rebuild it with CUDA 12 or 13 and `-cudart shared -lineinfo`")))
         }
-        _ if has_device_code && !has_ptx => Err(Gap::new(format!("`{name}` holds machine code for GPUs, but no PTX"))
+        _ if has_device_code && !has_ptx => Err(NoVerdict::new(format!("`{name}` holds machine code for GPUs, but no PTX"))
             .with_help(format!("{REBUILD}, or add nvcc's `-gencode arch=compute_75,code=compute_75`"))),
         _ => Ok(()),
     }

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use device::Settings;
 use regex_lite::Regex;
-use report::{EVENTS_VARIABLE, Gap, Report, SETTINGS_VARIABLE};
+use report::{EVENTS_VARIABLE, NoVerdict, Report, SETTINGS_VARIABLE};
 use signal_hook::consts::SIGPIPE;
 use signal_hook::low_level::signal_name;
 
@@ -93,7 +93,7 @@ impl Program {
         let ending = self.attend(command, patience, settings.quiet, report);
         listener.finish()?.into_iter().for_each(|transcript| report.add_transcript(transcript));
         if patience.is_some_and(|patience| start.elapsed() >= patience) {
-            report.add_gap(Gap::new("the program ran for far longer than at first, and was stopped"));
+            report.add_gap(NoVerdict::new("the program ran for far longer than at first, and was stopped"));
         }
         self.first_run.get_or_insert((input, start.elapsed()));
         ending

@@ -36,8 +36,10 @@ impl Input {
         } else if ours.is_terminal() || kind.is_char_device() {
             return Ok((Input::Unkept, Stdio::inherit()));
         }
-        let (copy, (reader, mut writer)) = (NamedTempFile::new()?, io::pipe()?);
-        let (mut file, failure) = (copy.reopen()?, Arc::new(OnceLock::new()));
+        let copy = NamedTempFile::new()?;
+        let (reader, mut writer) = io::pipe()?;
+        let mut file = copy.reopen()?;
+        let failure = Arc::new(OnceLock::new());
         let input = Input::Copy(copy, failure.clone());
         thread::spawn(move || -> io::Result<()> {
             let mut buffer = [0; 1 << 16];
@@ -73,7 +75,9 @@ pub fn search(
     failure: Regex,
 ) -> JoinHandle<Option<String>> {
     thread::spawn(move || {
-        let (mut output, mut line, mut found) = (BufReader::new(output), Vec::new(), None);
+        let mut output = BufReader::new(output);
+        let mut line = Vec::new();
+        let mut found = None;
         while output.by_ref().take(LINE_BYTES).read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
             // As without us, a closed stream does not change the verdict.
             let _ = shown.write_all(&line).and_then(|()| shown.flush());
@@ -87,7 +91,8 @@ pub fn search(
 
 /// Whether our standard output or error is a pipe that nobody reads any more.
 pub fn is_output_closed() -> bool {
-    let (stdout, stderr) = (io::stdout(), io::stderr());
+    let stdout = io::stdout();
+    let stderr = io::stderr();
     let mut streams = [PollFd::new(&stdout, PollFlags::empty()), PollFd::new(&stderr, PollFlags::empty())];
     poll(&mut streams, Some(&Timespec::default())).is_ok_and(|count| count > 0)
 }

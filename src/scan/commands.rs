@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use report::Gap;
+use report::NoVerdict;
 use serde_json::Value;
 
 use crate::compile::{Architecture, Request};
@@ -42,7 +42,10 @@ pub fn read(path: &Path, architecture: Option<&Architecture>, may_install: bool)
             .as_array()
             .map(|words| words.iter().filter_map(Value::as_str).map(String::from).collect());
         let (Some(words), Some(file)) = (listed.or(field("command").and_then(shlex::split)), field("file")) else {
-            return Err(Gap::new(format!("{}: an entry has no `file`, or no `command` or `arguments`", cannot())));
+            return Err(NoVerdict::new(format!(
+                "{}: an entry has no `file`, or no `command` or `arguments`",
+                cannot()
+            )));
         };
         let folder = path.with_file_name(field("directory").unwrap_or("."));
         let words = with_options_files(words, &folder);
@@ -54,7 +57,7 @@ pub fn read(path: &Path, architecture: Option<&Architecture>, may_install: bool)
         }
     }
     match requests.is_empty() {
-        true => Err(Gap::new(format!("`{}` lists no CUDA source", path.display()))),
+        true => Err(NoVerdict::new(format!("`{}` lists no CUDA source", path.display()))),
         false => Ok(requests),
     }
 }
@@ -77,7 +80,8 @@ fn request(
     chosen: Option<&Architecture>,
     may_install: bool,
 ) -> Request {
-    let (mut flags, mut named) = (Vec::<OsString>::new(), Vec::<Architecture>::new());
+    let mut flags = Vec::<OsString>::new();
+    let mut named = Vec::<Architecture>::new();
     let mut words = words.iter();
     while let Some(word) = words.next() {
         let valued = VALUED.iter().find_map(|(names, is_path)| {

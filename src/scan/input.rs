@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use fatbin::{Cubin, Kind};
 use migrate::scan::Scanned;
 use rayon::prelude::*;
-use report::{Frame, Gap, Site};
+use report::{Frame, NoVerdict, Site};
 use walkdir::WalkDir;
 
 use super::commands;
@@ -27,7 +27,7 @@ pub enum Input {
 #[derive(Default)]
 pub struct Harvest {
     pub kernels: Vec<Scanned>,
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<NoVerdict>,
     /// The files in which some device code has no PTX.
     pub without_ptx: Vec<Site>,
     /// A digest of each module's instructions.
@@ -51,10 +51,13 @@ const TAKE_PATHS: [&str; 12] = [
 ];
 
 pub fn classify(words: &[OsString], architecture: Option<&Architecture>, may_install: bool) -> Result<Vec<Input>> {
-    let (mut inputs, mut sources, mut flags) = (Vec::new(), Vec::new(), Vec::<OsString>::new());
+    let mut inputs = Vec::new();
+    let mut sources = Vec::new();
+    let mut flags = Vec::<OsString>::new();
     let mut follows_flag = false;
     for word in words {
-        let (path, is_flag) = (Path::new(word), word.as_encoded_bytes().starts_with(b"-"));
+        let path = Path::new(word);
+        let is_flag = word.as_encoded_bytes().starts_with(b"-");
         let is_value =
             follows_flag && (!path.exists() || flags.last().is_some_and(|flag| TAKE_PATHS.iter().any(|it| flag == it)));
         follows_flag = is_flag && !word.as_encoded_bytes().contains(&b'=');
@@ -69,16 +72,15 @@ pub fn classify(words: &[OsString], architecture: Option<&Architecture>, may_ins
         }
     }
     if let Some(flag) = flags.first().filter(|_| sources.is_empty()) {
-        return Err(
-            Gap::new(format!("unexpected argument `{}`", flag.display())).with_help("nvcc's flags need a .cu file")
-        );
+        return Err(NoVerdict::new(format!("unexpected argument `{}`", flag.display()))
+            .with_help("nvcc's flags need a .cu file"));
     }
     for source in sources {
         let words: Vec<OsString> = flags.iter().cloned().chain([source.into()]).collect();
         inputs.push(Input::Source(Request::new(&words, architecture.cloned(), may_install)?));
     }
     match inputs.is_empty() {
-        true => Err(Gap::new("there is nothing to scan")
+        true => Err(NoVerdict::new("there is nothing to scan")
             .with_help("name .cu files, a compile_commands.json, .ptx files, a library or an executable")),
         false => Ok(inputs),
     }
@@ -121,8 +123,10 @@ impl Harvest {
         match input {
             Input::Source(request) => {
                 let name = request.sources[0].to_string_lossy();
-                let naming =
-                    |gap: Gap| Gap { message: gap.message.replacen("the program", &format!("`{name}`"), 1), ..gap };
+                let naming = |gap: NoVerdict| NoVerdict {
+                    message: gap.message.replacen("the program", &format!("`{name}`"), 1),
+                    ..gap
+                };
                 let ptx = compile::device_code(request).map_err(naming)?;
                 ptx.map_or(Ok(()), |ptx| self.add_module(&name, ptx))
             }
@@ -132,13 +136,15 @@ impl Harvest {
 
     fn add_file(&mut self, path: &Path) -> Result<()> {
         let name = path.to_string_lossy();
-        let (cannot_read, cannot_scan) = (|| format!("cannot read `{name}`"), || format!("cannot scan `{name}`"));
+        let cannot_read = || format!("cannot read `{name}`");
+        let cannot_scan = || format!("cannot scan `{name}`");
         let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned();
         if input::has_extension(path, "ptx") {
             return self.add_module(&name, text(input::read_text(path).context(cannot_read)?.into()));
         }
         let file = input::open(path).context(cannot_read)?;
-        let (mut scanned, mut lacking) = (0, 0);
+        let mut scanned = 0;
+        let mut lacking = 0;
         for container in fatbin::containers(&file).context(cannot_scan)? {
             let newest =
                 container.entries.iter().filter(|entry| entry.kind == Kind::Ptx).max_by_key(|entry| entry.arch);
@@ -155,7 +161,7 @@ impl Harvest {
             }
         }
         if lacking > 0 && scanned == 0 {
-            return Err(Gap::new(format!("`{name}` holds machine code for GPUs, but no PTX"))
+            return Err(NoVerdict::new(format!("`{name}` holds machine code for GPUs, but no PTX"))
                 .with_help("scan its sources, or rebuild it under `warpcheck build`"));
         } else if lacking > 0 {
             let frame = Frame { file: name.to_string(), ..Frame::default() };

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use migrate::scan::Survey;
-use report::{Gap, Mode, Report, Severity};
+use report::{Mode, NoVerdict, Report, Severity};
 
 use crate::accept::{self, Acceptance};
 use crate::arguments::Compiler;
@@ -56,7 +56,8 @@ fn survey(options: &Options, run: Option<Report>) -> Result<Survey> {
     let mut survey = Survey::new(&harvest.kernels, harvest.gaps);
     if harvest.kernels.is_empty() && survey.gaps.is_empty() {
         survey.gaps.push(
-            Gap::new("there is no kernel to scan").with_help("a template is compiled only where it is instantiated"),
+            NoVerdict::new("there is no kernel to scan")
+                .with_help("a template is compiled only where it is instantiated"),
         );
     }
     survey.not_analysed.extend(harvest.without_ptx);
@@ -79,7 +80,7 @@ fn read_report(path: &Path) -> Result<Report> {
     let report = Report::from_json(&text).context(|| format!("`{}` is not a report of `check`", path.display()))?;
     match report.mode {
         Mode::Check => Ok(report),
-        _ => Err(Gap::new(format!("`{}` is the report of a run with no checks", path.display()))
+        _ => Err(NoVerdict::new(format!("`{}` is the report of a run with no checks", path.display()))
             .with_help("make it with `warpcheck check --json FILE`")),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
-use report::Gap;
+use report::NoVerdict;
 use sha2::{Digest, Sha256};
 use ureq::Agent;
 use ureq::tls::{RootCerts, TlsConfig};
@@ -22,7 +22,7 @@ const MIRROR_VARIABLE: &str = "WARPCHECK_CONDA_FORGE";
 pub fn install() -> Result<PathBuf> {
     if (env::consts::OS, env::consts::ARCH) != ("linux", "x86_64") {
         return Err(
-            Gap::new("the pinned toolchain is for x86-64 Linux").with_help("install CUDA, and put nvcc on PATH")
+            NoVerdict::new("the pinned toolchain is for x86-64 Linux").with_help("install CUDA, and put nvcc on PATH")
         );
     }
     interrupt::attend(|| {
@@ -91,7 +91,7 @@ fn download(agent: &Agent, package: &Package, progress: &ProgressBar) -> Result<
     let mut archive = Vec::new();
     progress.wrap_read(body.take(package.bytes)).read_to_end(&mut archive).context(cannot_download)?;
     if hex::encode(Sha256::digest(&archive)) != package.sha256 {
-        return Err(Gap::new(format!("the download of `{}` does not have its pinned SHA-256", package.path)));
+        return Err(NoVerdict::new(format!("the download of `{}` does not have its pinned SHA-256", package.path)));
     }
     Ok(archive)
 }

@@ -6,7 +6,7 @@ mod packages;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use report::Gap;
+use report::NoVerdict;
 
 use crate::cache;
 use crate::error::Result;
@@ -35,7 +35,7 @@ pub fn require_pinned(may_install: bool, reason: &str) -> Result<PathBuf> {
     match pinned()? {
         Some(nvcc) => Ok(nvcc),
         None if may_install => install(),
-        None => Err(Gap::new(reason)
+        None => Err(NoVerdict::new(reason)
             .with_help("install CUDA 12.9 into your cache, which needs no root or GPU:\nwarpcheck toolchain install")),
     }
 }

@@ -106,7 +106,8 @@ fn a_warpcheck_keeps_its_program_while_another_builds_the_next() {
         };
         (path, finish)
     };
-    let ((path, mut first), (_, mut second)) = (run("first"), run("second"));
+    let (path, mut first) = run("first");
+    let (_, mut second) = run("second");
     assert_eq!([second(), first()], ["#second", "#first"]);
     assert_eq!(run("third").1(), "#third");
     assert!(File::open(path).is_err(), "a program that nobody runs is removed by the next build");

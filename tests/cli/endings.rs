@@ -48,7 +48,8 @@ impl Run {
 
     /// Every process has our standard error, so that ends when the last one does.
     fn end(mut self) -> End {
-        let (mut stderr, start) = (String::new(), std::time::Instant::now());
+        let mut stderr = String::new();
+        let start = std::time::Instant::now();
         self.child.stderr.take().unwrap().read_to_string(&mut stderr).unwrap();
         assert!(start.elapsed().as_secs() < 290, "a daemon lived until its own alarm");
         let report = fs::read(self.project.path("report.json")).map(|json| serde_json::from_slice(&json).unwrap());

@@ -23,7 +23,9 @@ fn every_kind_is_listed_and_explained_with_both_programs() {
     let list = explain(&[]);
     for kind in kinds() {
         assert!(list.lines().any(|line| line.starts_with(&format!("{kind} "))), "{kind} is not in:\n{list}");
-        let (text, example, repair) = (explain(&[kind]), explain(&[kind, "--example"]), explain(&[kind, "--repair"]));
+        let text = explain(&[kind]);
+        let example = explain(&[kind, "--example"]);
+        let repair = explain(&[kind, "--repair"]);
         assert!(example != repair && example.lines().chain(repair.lines()).all(|line| text.contains(line)), "{text}");
     }
     let refusal = common::command().args(["explain", "lockstep"]).output().unwrap();
@@ -36,7 +38,9 @@ fn examples_are_faulty_and_repairs_are_clean() {
     // All in one program, whose argument picks one, since nvcc takes far longer than the checks.
     let cases: Vec<(&str, &str)> =
         kinds().into_iter().flat_map(|kind| [(kind, "--example"), (kind, "--repair")]).collect();
-    let (mut headers, mut programs, mut mains) = (String::from("#include <cstdlib>\n"), String::new(), String::new());
+    let mut headers = String::from("#include <cstdlib>\n");
+    let mut programs = String::new();
+    let mut mains = String::new();
     for (index, (kind, which)) in cases.iter().enumerate() {
         programs += &format!("namespace case{index} {{\n");
         for line in explain(&[kind, which]).split_inclusive('\n') {

@@ -30,7 +30,8 @@ static SARIF_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
 /// The only run of a valid log.
 fn sarif(path: &Path) -> Value {
     let log: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
-    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+    let mut compiler = boon::Compiler::new();
+    let mut schemas = boon::Schemas::new();
     compiler.enable_format_assertions();
     compiler.add_resource("urn:sarif", SARIF_SCHEMA.clone()).unwrap();
     let schema = compiler.compile("urn:sarif", &mut schemas).unwrap();
@@ -60,7 +61,8 @@ const BOTH: [&str; 6] = ["--arg", "i32[64]", "--sarif", "r.sarif", "--junit", "r
 #[test]
 fn paths_start_at_the_repository_and_text_stays_text() {
     let project = Project::new();
-    let (name, markup) = ("src/<é> & #1.ptx", "]]></failure><a href=\"x\">&amp;\x1b\u{ffff}");
+    let name = "src/<é> & #1.ptx";
+    let markup = "]]></failure><a href=\"x\">&amp;\x1b\u{ffff}";
     project.write(".git/HEAD", "").write("out/empty", "");
     let check = |body: &str, options: &[&str]| {
         let mut command = project.write(name, ptx(body)).command();

@@ -77,7 +77,8 @@ fn a_long_launch_shows_progress_on_a_terminal() {
     terminal.envs(common::command().get_envs().filter_map(|(name, value)| Some((name, value?))));
     let mut terminal = terminal.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
 
-    let (mut shown, mut byte) = (Vec::new(), [0]);
+    let mut shown = Vec::new();
+    let mut byte = [0];
     while !shown.ends_with(b"block 1 of 1: k") {
         let count = terminal.stdout.as_mut().unwrap().read(&mut byte).unwrap();
         assert_eq!(count, 1, "no progress in: {}", String::from_utf8_lossy(&shown));

@@ -38,7 +38,8 @@ fn a_bom_crlf_latin_1_and_odd_paths_move_no_finding() {
         (b"l'\xe9t\xe9 $\"1\".PTX", PTX, "--arg u32[1]", 6),
         (b"l'\xe9t\xe9 $\"1\".SASS", LISTING, "--arg u32[1] --model volta", 6),
     ] {
-        let (name, text) = (OsStr::from_bytes(name), text.replace('\n', "\r\n"));
+        let name = OsStr::from_bytes(name);
+        let text = text.replace('\n', "\r\n");
         fs::write(project.path("").join(name), [b"\xef\xbb\xbf// caf\xe9\r\n", text.as_bytes()].concat()).unwrap();
         let outcome = project.check([name].into_iter().chain(options.split(' ').map(OsStr::new)));
         assert_eq!(outcome.error_kinds(), ["lockstep-race"], "{}", outcome.stderr);

@@ -154,7 +154,8 @@ fn the_programs_own_check_judges_an_outcome_that_varies() {
     project.write("claim.cu", CLAIM).write("input", "2\n");
     project.build(common::nvcc(), "-arch=sm_75 -cudart=shared -lineinfo claim.cu -o claim");
     let check = |options: &[&str], is_piped: bool| {
-        let (mut command, (reader, mut writer)) = (project.command(), std::io::pipe().unwrap());
+        let mut command = project.command();
+        let (reader, mut writer) = std::io::pipe().unwrap();
         std::io::Write::write_all(&mut writer, b"2\n").unwrap();
         drop(writer);
         if is_piped {

@@ -33,7 +33,8 @@ fn hold(arch: u32, cases: &[Case]) {
     let options = format!("--block 64 --arg u32[{}]", 64 * cases.len());
     let results = buffer(&on_text("run", &listing(arch, &(code + "RET")), &options));
     for (thread, row) in results.chunks(cases.len()).enumerate() {
-        let (a, b) = (INPUTS[thread / 8], INPUTS[thread % 8]);
+        let a = INPUTS[thread / 8];
+        let b = INPUTS[thread % 8];
         for ((case, reference), &result) in cases.iter().zip(row) {
             assert_eq!(result as u32, reference(a, b), "{case} with {a:#x} and {b:#x}");
         }

@@ -5,7 +5,8 @@ const START: &str = "S2R R0, SR_Tid_X; ISCADD R4.CC, R0, c [0x0] [0x20], 0x2; IA
 
 #[test]
 fn tesla_rejoins_at_the_marked_instruction_without_the_lanes_that_returned() {
-    let (text, options) = (include_str!("tesla_paths.sass"), "--block 8 --arg i32[8]");
+    let text = include_str!("tesla_paths.sass");
+    let options = "--block 8 --arg i32[8]";
     let expected = [-1, 3, -6, 10, -15, 21, 0, 0];
     assert_eq!(buffer(&on_text("check", text, options)), expected);
     assert_eq!(buffer(&on_text("run", &format!("\u{feff}{}", text.replace('\n', "\r\n")), options)), expected);
@@ -94,7 +95,8 @@ fn a_barrier_counts_predicates_and_a_shared_lock_loses_no_update() {
 fn a_lock_within_a_warp_hangs_if_the_winner_must_wait_for_the_others() {
     let start = "MOV R4, c [0x0] [0x20]; MOV R5, c [0x0] [0x24]; MOV R7, 0x1;";
     let take = "ATOM.E.CAS R2, [R4], RZ, R7; ISETP.NE.AND P0, pt, R2, RZ, pt;";
-    let (work, free) = ("RED.E.ADD [R4+0x4], R7;", "ATOM.E.EXCH RZ, [R4], RZ;");
+    let work = "RED.E.ADD [R4+0x4], R7;";
+    let free = "ATOM.E.EXCH RZ, [R4], RZ;";
     let run = |code: String| on_text("run", &listing(FERMI, &code), "--arg i32[2]");
     let outside = format!("{start} SSY 0x40; {take} @P0 BRA 0x20; NOP.S; {work} {free} EXIT");
     assert_eq!(run(outside).error_kinds(), ["deadlock"]);

@@ -27,7 +27,8 @@ const PTX: &str = r#".version 8.0
 
 #[test]
 fn source_text_and_names_stay_text_however_the_file_was_saved() {
-    let (browser, folder) = (&mut Browser::start(), tempfile::tempdir().unwrap());
+    let browser = &mut Browser::start();
+    let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("k.ptx"), PTX).unwrap();
     let plain = format!("void k(int *out) {{  // {MARKUP}\n  /* é */ *out = threadIdx.x;\n}}\n");
     let windows = format!("\u{feff}{}", plain.replace('\n', "\r\n"));
@@ -55,7 +56,8 @@ fn source_text_and_names_stay_text_however_the_file_was_saved() {
 
 #[test]
 fn a_flood_of_findings_in_a_huge_source_still_fits() {
-    let (browser, folder) = (&mut Browser::start(), tempfile::tempdir().unwrap());
+    let browser = &mut Browser::start();
+    let folder = tempfile::tempdir().unwrap();
     let mut ptx = String::from(".version 8.0\n.target sm_75\n.address_size 64\n.visible .entry k(.param .u64 out) {\n");
     ptx += ".reg .b32 %r1;\n.reg .b64 %rd1;\nld.param.u64 %rd1, [out];\nmov.u32 %r1, %tid.x;\n";
     // Each of these characters takes six bytes in the page.

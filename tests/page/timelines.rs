@@ -77,7 +77,8 @@ fn an_undefined_value_is_followed_from_its_shuffle_into_a_later_launch() {
 
 #[test]
 fn a_command_shows_the_access_that_stopped_it() {
-    let (browser, folder) = (&mut Browser::start(), tempfile::tempdir().unwrap());
+    let browser = &mut Browser::start();
+    let folder = tempfile::tempdir().unwrap();
     let program = folder.path().join("faults");
     let mut nvcc = std::process::Command::new(common::nvcc());
     nvcc.args("-cudart shared -lineinfo -arch compute_75 tests/page/faults.cu -o".split(' ')).arg(&program);

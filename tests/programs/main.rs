@@ -8,8 +8,6 @@ use std::path::{Path, PathBuf};
 
 use libtest_mimic::{Arguments, Trial};
 
-const MOST_ERRORS: usize = 8;
-
 fn main() {
     let mut trials = Vec::new();
     for path in programs(Path::new("tests/programs")) {
@@ -64,6 +62,11 @@ fn check(path: &Path, flags: &[&str]) {
         let fails = |token| (0..2).all(|_| run(["--schedule", token]).stdout.contains("FAIL"));
         assert!(tokens.any(fails), "no witness replays to FAIL:\n{}", outcome.stderr);
     }
+    let snapshot = format!("{}{}", path.file_stem().unwrap().display(), flags.concat());
+    let folder = std::path::absolute(path.with_file_name("snapshots")).unwrap();
+    insta::with_settings!({ snapshot_path => folder, prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!(snapshot, findings(&outcome));
+    });
     let said = format!("{}{}", outcome.stdout, outcome.stderr);
     for line in labels("prints") {
         assert!(outcome.stdout.lines().any(|printed| printed == line), "`{line}` was not printed:\n{said}");
@@ -76,7 +79,7 @@ fn check(path: &Path, flags: &[&str]) {
             "{said}"
         );
     }
-    assert!(outcome.status == 1 && outcome.errors().len() <= MOST_ERRORS, "{said}");
+    assert!(outcome.status == 1, "{said}");
     let marked: Vec<usize> =
         (1..).zip(text.lines()).filter(|(_, line)| line.contains("// <- here")).map(|(number, _)| number).collect();
     let expected = outcome.errors().into_iter().filter(|error| kinds.iter().any(|kind| error["kind"] == *kind));
@@ -86,4 +89,19 @@ fn check(path: &Path, flags: &[&str]) {
             && marked.iter().any(|line| site["line"] == *line)
     };
     assert!(sites.any(|site| marked.is_empty() || is_marked(site)), "no {kinds:?} on lines {marked:?}:\n{said}");
+}
+
+/// Each finding's headline, lines and help. The toolkit's own lines differ between its versions, and are left out.
+fn findings(outcome: &common::Outcome) -> String {
+    let mut text = format!("verdict: {}\n", outcome.json["verdict"].as_str().unwrap());
+    for finding in outcome.json["findings"].as_array().unwrap() {
+        let word = |key: &str| finding[key].as_str().unwrap_or("");
+        let sites = finding["sites"].as_array().unwrap().iter();
+        let own = sites.filter(|site| site["file"].as_str().unwrap().contains("tests/programs"));
+        let lines: Vec<String> = own.map(|site| site["line"].to_string()).collect();
+        text += &format!("\n{}[{}]: {}\n", word("severity"), word("kind"), word("message"));
+        text += &format!("  lines: {}\n", lines.join(", "));
+        text.extend(word("help").lines().next().map(|help| format!("  help: {help}\n")));
+    }
+    text
 }

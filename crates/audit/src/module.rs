@@ -51,7 +51,8 @@ pub fn modules(file: &File) -> Result<Vec<Module>, Error> {
 impl Module {
     fn read(file: &File, Container { member, relocatable, entries: stored }: Container) -> Result<Module, Error> {
         let source = stored.iter().find_map(|entry| entry.source.clone());
-        let (mut kernels, mut entries) = (Vec::new(), Vec::new());
+        let mut kernels = Vec::new();
+        let mut entries = Vec::new();
         for stored in stored {
             let mut virtual_arch = (stored.kind != Kind::Cubin).then_some(stored.arch);
             if stored.kind == Kind::Cubin && stored.arch >= VOLTA {

@@ -1,26 +1,29 @@
 //! `out-of-bounds` and `misaligned`. The machine refuses such an access; this explains it.
 //!
-//! The bounds are those of an allocation, a shared variable or a thread's stack. An index that leaves one member
-//! of a struct, or one local array, for its neighbour is not seen.
+//! **Method.** Every address is resolved to an allocation, a shared variable or a thread's stack. These lie far apart,
+//! like AddressSanitizer's objects between their red zones, and freed addresses are not reused for a long time.
+//!
+//! **What it can miss.** An index that leaves one member of a struct, or one local array, for its neighbour; and one so
+//! wild that it lands in another object.
 
 use ir::Op;
-use machine::{BadAccess, Nearest, Place, first_lane};
+use machine::{BadAccess, MemoryObject, Nearest, first_lane};
 use report::Kind;
 
-use crate::describe::{Scene, lane_list};
+use crate::context::{LaunchContext, lane_list};
 use crate::findings::{Cause, Draft, Findings};
 
-pub(crate) fn report(scene: Scene, findings: &mut Findings, access: &BadAccess) {
-    findings.record(Cause::error(scene, kind(access), access.group.position), || explain(scene, access));
+pub(crate) fn report(context: LaunchContext, findings: &mut Findings, access: &BadAccess) {
+    findings.record(Cause::error(context, kind(access), access.group.position), || explain(context, access));
 }
 
 fn kind(access: &BadAccess) -> Kind {
     if access.misaligned { Kind::Misaligned } else { Kind::OutOfBounds }
 }
 
-pub(crate) fn explain(scene: Scene, access: &BadAccess) -> Draft {
+pub(crate) fn explain(context: LaunchContext, access: &BadAccess) -> Draft {
     let &BadAccess { warp, group, address, size, .. } = access;
-    let (noun, verb) = match scene.kernel()[group.position.pc].op {
+    let (noun, verb) = match context.kernel()[group.position.pc].op {
         Op::Store(_) => ("write", "writes"),
         Op::Atomic(_) => ("atomic", "updates"),
         _ => ("read", "reads"),
@@ -36,15 +39,14 @@ pub(crate) fn explain(scene: Scene, access: &BadAccess) -> Draft {
             format!("offset {} of a freed allocation of {size} bytes", address.wrapping_sub(base) as i64),
             "free the memory only after the last kernel that uses it",
         ),
-        Some(Nearest { place, base, size: room, .. }) => {
-            let name = scene.place(place, base);
-            let offset = if matches!(place, Place::Global(_)) {
+        Some(Nearest { object, base, size: room, .. }) => {
+            let name = context.object(object, base);
+            let offset = if matches!(object, MemoryObject::Global(_)) {
                 address.wrapping_sub(base) as i64
             } else {
                 (address.wrapping_sub(base) as i32).into()
             };
-            let is_dynamic =
-                matches!(place, Place::Shared(variable) if scene.kernel().shared[variable as usize].size.is_none());
+            let is_dynamic = matches!(object, MemoryObject::Shared(variable) if context.kernel().shared[variable as usize].size.is_none());
             let is_within = offset >= 0 && offset + i64::from(size) <= room.into();
             let (side, help) = match () {
                 () if is_within => ("in the wrong state space of", "use the state space that the pointer belongs to"),
@@ -67,12 +69,12 @@ pub(crate) fn explain(scene: Scene, access: &BadAccess) -> Draft {
             "pass kernels only device, managed or pinned memory, and check the index",
         ),
     };
-    let thread = scene.thread(warp, first_lane(group.lanes));
-    let site = scene.site(group.position, format!("{thread} {verb} {size} bytes at {whereabouts}"));
-    let site = site.by(scene.lanes(warp, group.lanes, "have a bad address"));
-    let draft = Draft::new(kind(access), scene.kernel_name(), message, vec![site]).help(help);
+    let thread = context.thread(warp, first_lane(group.lanes));
+    let site = context.site(group.position, format!("{thread} {verb} {size} bytes at {whereabouts}"));
+    let site = site.by(context.lanes(warp, group.lanes, "have a bad address"));
+    let draft = Draft::new(kind(access), context.kernel_name(), message, vec![site]).help(help);
     if group.lanes.is_power_of_two() {
         return draft;
     }
-    draft.note(format!("{} of {} have a bad address here", lane_list(group.lanes), scene.warp(warp)))
+    draft.note(format!("{} of {} have a bad address here", lane_list(group.lanes), context.warp(warp)))
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use machine::{Executable, Mask, Position};
-use report::{Event, Finding, Kind, Severity, Site, Witness};
+use machine::{Executable, KernelId, Mask, Position};
+use report::{Detail, Event, Finding, Kind, Severity, Site, Witness};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::describe::Scene;
+use crate::context::LaunchContext;
 
+/// Takes each event as it happens.
 pub type Sink = Arc<dyn Fn(Event) + Send + Sync>;
 
 /// Tells repeats apart cheaply, before any words are spent on them.
@@ -15,24 +16,23 @@ pub type Sink = Arc<dyn Fn(Event) + Send + Sync>;
 pub(crate) struct Cause {
     kind: Kind,
     severity: Severity,
-    /// The address of the executable, which lives as long as the device.
-    kernel: usize,
+    kernel: KernelId,
     positions: [Position; 2],
 }
 
 impl Cause {
-    pub fn new(executable: &Arc<Executable>, kind: Kind, severity: Severity, positions: [Position; 2]) -> Cause {
-        Cause { kind, severity, kernel: Arc::as_ptr(executable) as usize, positions }
+    pub fn new(executable: &Executable, kind: Kind, severity: Severity, positions: [Position; 2]) -> Cause {
+        Cause { kind, severity, kernel: executable.id, positions }
     }
 
-    pub fn error(scene: Scene, kind: Kind, position: Position) -> Cause {
-        Cause::new(scene.executable, kind, Severity::Error, [position; 2])
+    pub fn error(context: LaunchContext, kind: Kind, position: Position) -> Cause {
+        Cause::new(context.executable, kind, Severity::Error, [position; 2])
     }
 }
 
 /// Lanes whose delay may show a finding's harm.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Lead {
+pub struct Lead {
     /// A block and a warp in it, or `None` for any.
     pub warp: Option<(u32, u32)>,
     pub position: Position,
@@ -42,7 +42,7 @@ pub(crate) struct Lead {
 /// A finding of one kind and severity joins another in its kernel that is about the same subject and shares
 /// a line with it. So an unrolled reduction is one finding with all its lines.
 #[derive(Clone)]
-pub(crate) struct Draft {
+pub struct Draft {
     pub finding: Finding,
     pub subject: String,
     /// Whether it joins one that it shares no line with.
@@ -51,18 +51,12 @@ pub(crate) struct Draft {
 
 impl Draft {
     pub fn new(kind: Kind, kernel: String, message: impl Into<String>, sites: Vec<Site>) -> Draft {
-        let finding = Finding {
-            kind,
-            severity: Severity::Error,
-            kernel,
-            message: message.into(),
-            sites,
-            notes: Vec::new(),
-            help: None,
-            count: 1,
-            witness: None,
-        };
-        Draft { finding, subject: String::new(), joins_any: false }
+        Draft { finding: Finding::new(kind, kernel, message, sites), subject: String::new(), joins_any: false }
+    }
+
+    pub fn detail(mut self, detail: Detail) -> Draft {
+        self.finding.detail = detail;
+        self
     }
 
     pub fn note(mut self, note: impl Into<String>) -> Draft {
@@ -76,7 +70,8 @@ impl Draft {
     }
 
     pub fn joins(&self, other: &Draft) -> bool {
-        let (ours, theirs) = (&self.finding, &other.finding);
+        let ours = &self.finding;
+        let theirs = &other.finding;
         let is_known = |site: &Site| theirs.sites.iter().any(|known| known.same_line(site));
         (ours.kind, ours.severity, &ours.kernel) == (theirs.kind, theirs.severity, &theirs.kernel)
             && (ours.sites.iter().all(is_known)
@@ -84,27 +79,42 @@ impl Draft {
     }
 }
 
-pub(crate) struct Findings {
+/// All that a device has found, by cause.
+pub struct Findings {
     drafts: Vec<Draft>,
     by_cause: FxHashMap<Cause, usize>,
     /// Those whose count has grown since they were sent.
     recounted: Vec<usize>,
     /// The accesses, by kernel, that are one side of a race.
-    raced: FxHashSet<(usize, Position)>,
+    raced: FxHashSet<(KernelId, Position)>,
     /// Those that a race found later in the launch may yet explain, in the order they were seen.
     withheld: Vec<(Cause, Draft)>,
-    /// Whether an error has shown since this was last cleared, and whether a race has, however harmless.
-    pub saw_error: bool,
-    pub saw_race: bool,
-    /// The new leads of errors, by the id of the finding.
-    pub leads: Vec<(usize, Lead)>,
+    /// Of what has shown since the last flush.
+    summary: Summary,
     sink: Sink,
+}
+
+/// What has shown in one stage of a launch, whether it was new or not.
+#[derive(Default)]
+pub struct Summary {
+    pub has_error: bool,
+    /// However harmless.
+    pub has_race: bool,
+    /// The leads of new errors, each with the id of its finding.
+    pub leads: Vec<(usize, Lead)>,
 }
 
 impl Findings {
     pub fn new(sink: Sink) -> Findings {
-        let (drafts, by_cause, recounted, raced, withheld, leads) = Default::default();
-        Findings { drafts, by_cause, recounted, raced, withheld, saw_error: false, saw_race: false, leads, sink }
+        Findings {
+            drafts: Vec::new(),
+            by_cause: FxHashMap::default(),
+            recounted: Vec::new(),
+            raced: FxHashSet::default(),
+            withheld: Vec::new(),
+            summary: Summary::default(),
+            sink,
+        }
     }
 
     pub fn into_errors(self) -> Vec<Draft> {
@@ -137,8 +147,9 @@ impl Findings {
     }
 
     /// Counts one more showing of `cause`, and asks for its explanation if it is new.
-    pub fn record(&mut self, cause: Cause, explain: impl FnOnce() -> Draft) {
-        self.saw_error |= cause.severity == Severity::Error;
+    pub(crate) fn record(&mut self, cause: Cause, explain: impl FnOnce() -> Draft) {
+        self.summary.has_error |= cause.severity == Severity::Error;
+        self.summary.has_race |= matches!(cause.kind, Kind::LockstepRace | Kind::DataRace);
         match self.by_cause.get(&cause) {
             Some(&id) => {
                 self.drafts[id].finding.count += 1;
@@ -153,12 +164,12 @@ impl Findings {
         }
     }
 
-    pub fn record_with_lead(&mut self, cause: Cause, lead: Lead, explain: impl FnOnce() -> Draft) {
+    pub(crate) fn record_with_lead(&mut self, cause: Cause, lead: Lead, explain: impl FnOnce() -> Draft) {
         let is_new = !self.by_cause.contains_key(&cause);
         self.record(cause, explain);
         if is_new && cause.severity == Severity::Error {
             self.raced.extend(cause.positions.map(|position| (cause.kernel, position)));
-            self.leads.push((self.by_cause[&cause], lead));
+            self.summary.leads.push((self.by_cause[&cause], lead));
             if !self.withheld.is_empty() {
                 self.publish_withheld();
             }
@@ -166,7 +177,7 @@ impl Findings {
     }
 
     /// For a cause whose first position may have read too early. Then the race is the fault, and this follows from it.
-    pub fn record_unless_raced(&mut self, cause: Cause, explain: impl FnOnce() -> Draft) {
+    pub(crate) fn record_unless_raced(&mut self, cause: Cause, explain: impl FnOnce() -> Draft) {
         if cause.kind != Kind::UninitializedRead || self.by_cause.contains_key(&cause) {
             return self.record(cause, explain);
         }
@@ -181,11 +192,12 @@ impl Findings {
 
     /// Returns the id of the finding.
     pub fn add(&mut self, draft: Draft) -> usize {
-        self.saw_error |= draft.finding.severity == Severity::Error;
+        self.summary.has_error |= draft.finding.severity == Severity::Error;
         self.merge(draft)
     }
 
-    pub fn flush(&mut self) {
+    /// Ends a stage: sends all that is held back, and says what the stage showed.
+    pub fn flush(&mut self) -> Summary {
         if !self.withheld.is_empty() {
             for (cause, draft) in std::mem::take(&mut self.withheld) {
                 if !self.is_explained(&cause) {
@@ -197,6 +209,7 @@ impl Findings {
         for id in std::mem::take(&mut self.recounted) {
             self.publish(id);
         }
+        std::mem::take(&mut self.summary)
     }
 
     fn merge(&mut self, draft: Draft) -> usize {
@@ -222,8 +235,8 @@ impl Findings {
 
     /// The process may be killed before the launch ends. So many are enough, and all are sent each time.
     fn publish_withheld(&self) {
-        const MOST: usize = 64;
-        if self.withheld.len() <= MOST {
+        const MAX_SENT: usize = 64;
+        if self.withheld.len() <= MAX_SENT {
             let standing = self.withheld.iter().filter(|(cause, _)| !self.is_explained(cause));
             self.send(Event::Withheld(standing.map(|(_, draft)| draft.finding.clone()).collect()));
         }

@@ -1,30 +1,33 @@
-//! `invalid-mask`, and `convergence-assumed` for the intrinsics that have no mask. Both show in a single meeting.
+//! `invalid-mask`, and `convergence-assumed` for the intrinsics that have no mask.
 //!
-//! Masks that disagree show as lanes that never meet, which the deadlock check explains.
+//! **Method.** Each collective is held against the PTX ISA's rules for `membermask` and for a shuffle's width. Masks
+//! that disagree show as lanes that never meet, which the deadlock check explains.
+//!
+//! **What it can miss.** A mask that is wrong only for other inputs, or only under a schedule that was not tried.
 
 use ir::{AtomicOperation, Collective, CollectiveKind, ShuffleMode, VoteMode};
-use machine::{ALL_LANES, Group, Mask, Meeting, WarpId, collective_at, first_lane, lanes};
-use report::{Kind, Lanes};
+use machine::{ALL_LANES, CollectiveEvent, Group, Mask, WarpId, collective_at, first_lane, lanes};
+use report::{Detail, Kind, Lanes};
 
-use crate::describe::{Scene, lane_list, lanes_that};
+use crate::context::{LaunchContext, lane_list, lanes_that};
 use crate::findings::{Cause, Draft, Findings, Lead};
 
 /// Says whether the masks were valid; if not, the meeting's results mean nothing.
-pub(crate) fn check(scene: Scene, findings: &mut Findings, meeting: &Meeting) -> bool {
+pub(crate) fn check(context: LaunchContext, findings: &mut Findings, event: &CollectiveEvent) -> bool {
     let mut valid = true;
-    for group in meeting.groups {
-        let Collective { members, route, .. } = collective_at(scene.kernel(), group);
+    for group in event.groups {
+        let Collective { members, route, .. } = collective_at(context.kernel(), group);
         let offenders = |is_wrong: &dyn Fn(usize) -> bool| Group {
             lanes: lanes(group.lanes).filter(|lane| is_wrong(*lane)).fold(0, |all, lane| all | 1 << lane),
             ..*group
         };
-        let invalid = Cause::error(scene, Kind::InvalidMask, group.position);
-        match members.map(|members| &meeting.registers[members]) {
-            None if scene.model.has_stack() => {}
+        let invalid = Cause::error(context, Kind::InvalidMask, group.position);
+        match members.map(|members| &event.registers[members]) {
+            None if context.model.has_stack() => {}
             None => {
-                let cause = Cause::error(scene, Kind::ConvergenceAssumed, group.position);
+                let cause = Cause::error(context, Kind::ConvergenceAssumed, group.position);
                 let lead = Lead { warp: None, position: group.position, lanes: ALL_LANES };
-                findings.record_with_lead(cause, lead, || explain_maskless(scene, meeting, group));
+                findings.record_with_lead(cause, lead, || explain_maskless(context, event, group));
             }
             Some(masks)
                 if masks.0.iter().fold(!0, |all, mask| all & mask) & group.lanes != group.lanes
@@ -32,20 +35,20 @@ pub(crate) fn check(scene: Scene, findings: &mut Findings, meeting: &Meeting) ->
             {
                 let outsiders = offenders(&|lane| masks[lane] & 1 << lane == 0);
                 findings.record(invalid, || {
-                    explain_outsiders(scene, meeting, outsiders, masks[first_lane(outsiders.lanes)])
+                    explain_outsiders(context, event, outsiders, masks[first_lane(outsiders.lanes)])
                 });
                 valid = false;
             }
             Some(_) => {}
         }
         if let Some(clamps) = route
-            .map(|(_, clamp)| &meeting.registers[clamp])
+            .map(|(_, clamp)| &event.registers[clamp])
             .filter(|clamps| clamps.0.iter().fold(0, |all, clamp| all | clamp) >> 8 & 31 != 0)
         {
             let width = |lane: usize| 32 - (clamps[lane] >> 8 & 31);
             if let Some(lane) = lanes(group.lanes).find(|lane| !width(*lane).is_power_of_two()) {
                 findings.record(invalid, || {
-                    explain_width(scene, meeting.warp, Group { lanes: 1 << lane, ..*group }, width(lane))
+                    explain_width(context, event.warp, Group { lanes: 1 << lane, ..*group }, width(lane))
                 });
                 valid = false;
             }
@@ -54,61 +57,75 @@ pub(crate) fn check(scene: Scene, findings: &mut Findings, meeting: &Meeting) ->
     valid
 }
 
-fn explain_maskless(scene: Scene, meeting: &Meeting, group: &Group) -> Draft {
-    let modern = intrinsic(meeting.kind);
+fn explain_maskless(context: LaunchContext, event: &CollectiveEvent, group: &Group) -> Draft {
+    let modern = intrinsic(event.kind);
     let legacy = modern.trim_end_matches("_sync");
-    let site = scene
+    let site = context
         .site(
             group.position,
             format!("takes whichever lanes happen to be here: in this run, {}", lane_list(group.lanes)),
         )
-        .by(scene.lanes(meeting.warp, group.lanes, "happen to be"));
+        .by(context.lanes(event.warp, group.lanes, "happen to be"));
     let message = format!("`{legacy}` has no mask, and assumes that the warp is converged");
-    let draft = Draft::new(Kind::ConvergenceAssumed, scene.kernel_name(), message, vec![site])
+    let draft = Draft::new(Kind::ConvergenceAssumed, context.kernel_name(), message, vec![site])
         .note("before Volta the lanes on one path always ran together; since Volta they may part at any instruction, even straight after `__syncwarp`")
         .help(format!(
             "name the lanes that must take part; unless that is the whole warp, find them before the branch that leads here:\n\
              unsigned mask = __ballot_sync(0xffffffff, condition);\n\
              if (condition) {{ ... {modern}(mask, ...) ... }}"
         ));
-    Draft { joins_any: true, ..draft }
+    Draft { joins_any: true, ..draft.detail(Detail::Maskless) }
 }
 
-fn explain_outsiders(scene: Scene, meeting: &Meeting, outsiders: Group, mask: u32) -> Draft {
+fn explain_outsiders(context: LaunchContext, event: &CollectiveEvent, outsiders: Group, mask: u32) -> Draft {
     let named = if mask == 0 { "no lane".into() } else { lane_list(mask) };
     let label = format!("{} it with mask {mask:#010x}, which names {named}", lanes_that(outsiders.lanes, "call"));
-    let message = format!("a lane calls `{}` without being in its own mask", intrinsic(meeting.kind));
-    let lanes = Lanes { members: Some(mask), ..scene.lanes(meeting.warp, outsiders.lanes, "call it from outside") };
-    Draft::new(Kind::InvalidMask, scene.kernel_name(), message, vec![scene.site(outsiders.position, label).by(lanes)])
-        .note(format!("first seen in {}; the result is undefined, although a GPU often ignores the mask while the warp is converged", scene.warp(meeting.warp)))
-        .help("set one bit for each lane that takes part: bit 0 is lane 0, and the whole warp is 0xffffffff")
+    let message = format!("a lane calls `{}` without being in its own mask", intrinsic(event.kind));
+    let lanes = Lanes { members: Some(mask), ..context.lanes(event.warp, outsiders.lanes, "call it from outside") };
+    Draft::new(
+        Kind::InvalidMask,
+        context.kernel_name(),
+        message,
+        vec![context.site(outsiders.position, label).by(lanes)],
+    )
+    .note(format!(
+        "first seen in {}; the result is undefined, although a GPU often ignores the mask while the warp is converged",
+        context.warp(event.warp)
+    ))
+    .help("set one bit for each lane that takes part: bit 0 is lane 0, and the whole warp is 0xffffffff")
 }
 
-pub(crate) fn explain_apart(scene: Scene, warp: WarpId, group: Group, mask: Mask, missing: Mask) -> Draft {
-    let name = intrinsic(collective_at(scene.kernel(), &group).kind);
+pub(crate) fn explain_divergent_mask(
+    context: LaunchContext,
+    warp: WarpId,
+    group: Group,
+    mask: Mask,
+    missing: Mask,
+) -> Draft {
+    let name = intrinsic(collective_at(context.kernel(), &group).kind);
     let label =
         format!("{} it with mask {mask:#010x}, without {}", lanes_that(group.lanes, "call"), lane_list(missing));
     let message = format!("the lanes of a mask are not at one `{name}` together");
-    let lanes = Lanes { members: Some(mask), ..scene.lanes(warp, group.lanes, "call it") };
-    Draft::new(Kind::InvalidMask, scene.kernel_name(), message, vec![scene.site(group.position, label).by(lanes)])
+    let lanes = Lanes { members: Some(mask), ..context.lanes(warp, group.lanes, "call it") };
+    Draft::new(Kind::InvalidMask, context.kernel_name(), message, vec![context.site(group.position, label).by(lanes)])
         .note(format!(
             "seen in {}; before Volta a warp has one program counter, so no lane can wait for another",
-            scene.warp(warp)
+            context.warp(warp)
         ))
         .help("move the call out of the branch, or name only the lanes that come here")
 }
 
-fn explain_width(scene: Scene, warp: WarpId, group: Group, width: u32) -> Draft {
-    let site = scene
+fn explain_width(context: LaunchContext, warp: WarpId, group: Group, width: u32) -> Draft {
+    let site = context
         .site(group.position, format!("{} a width of {width}", lanes_that(group.lanes, "give")))
-        .by(scene.lanes(warp, group.lanes, "give that width"));
-    Draft::new(Kind::InvalidMask, scene.kernel_name(), "a shuffle's width is not a power of two", vec![site])
+        .by(context.lanes(warp, group.lanes, "give that width"));
+    Draft::new(Kind::InvalidMask, context.kernel_name(), "a shuffle's width is not a power of two", vec![site])
         .note("the width cuts the warp into equal segments; it does not count the lanes that take part")
         .help("use a width of 1, 2, 4, 8, 16 or 32, and say who takes part with the mask")
 }
 
 /// What CUDA C++ calls a collective.
-pub(crate) fn intrinsic(kind: CollectiveKind) -> &'static str {
+pub fn intrinsic(kind: CollectiveKind) -> &'static str {
     match kind {
         CollectiveKind::Sync => "__syncwarp",
         CollectiveKind::Shuffle(ShuffleMode::Index) => "__shfl_sync",

@@ -4,73 +4,88 @@ use std::ops::ControlFlow;
 
 use ir::{Barrier, CollectiveKind, Copies, Fence};
 use machine::{
-    Access, Active, AllocationId, AtomicEffect, BadAccess, BlockId, Gap, Group, Meeting, Memory, Observer, Outcome,
-    Plan, Position, Stretch, WarpId,
+    Access, Active, AllocationId, AtomicEffect, BadAccess, BlockId, CollectiveEvent, Group, Memory, Observer, Position,
+    Superblock, Unsupported, View, WarpId,
 };
 
-use crate::apart::Claims;
-use crate::barriers::Barriers;
-use crate::describe::Scene;
+use crate::barriers::BarrierCheck;
+use crate::context::LaunchContext;
 use crate::findings::Findings;
-use crate::journal::Journal;
+
 use crate::races::{self, Detector};
-use crate::taint::{GlobalTaint, Taint};
+use crate::taint::{GlobalTaint, Taint, TaintJournal};
 use crate::{barriers, bounds, masks};
 
 /// A loop that looks for something out of bounds may never find it, so a launch goes on only so often.
 const BAD_ACCESSES_TO_TOLERATE: u32 = 100_000;
 
-pub(crate) struct AllChecks<'a> {
-    scene: Scene<'a>,
+/// Every check, for one run of one launch.
+pub struct AllChecks<'a> {
+    context: LaunchContext<'a>,
     findings: &'a mut Findings,
     races: Detector<'a>,
     taint: Taint<'a>,
-    barriers: Barriers,
-    journal: Journal,
-    /// Where blocks run apart, these keep the journal.
-    claims: Option<Claims<'a>>,
+    barriers: BarrierCheck,
+
     bad_accesses: u32,
     in_lockstep: bool,
     /// The size of the place that the current atomic is in.
-    place_size: usize,
+    object_size: usize,
+}
+
+/// What a checked run leaves besides its findings.
+pub struct Aftermath {
+    /// Takes back what it did to the definedness of global memory.
+    pub journal: TaintJournal,
+    /// Whether it left an undefined value in global memory.
+    pub has_tainted_global: bool,
+    /// Why faults may have been missed, if they may.
+    pub unsupported: Option<Unsupported>,
 }
 
 impl<'a> AllChecks<'a> {
-    pub fn new(scene: Scene<'a>, memory: &Memory, findings: &'a mut Findings, taint: &'a mut GlobalTaint) -> Self {
-        let races = Detector::new(&scene.executable.kernel, scene.launch, memory);
+    pub fn new(
+        context: LaunchContext<'a>,
+        memory: &Memory,
+        findings: &'a mut Findings,
+        taint: &'a mut GlobalTaint,
+    ) -> Self {
+        let races = Detector::new(&context.executable.kernel, context.launch, memory);
         AllChecks {
-            scene,
+            context,
             findings,
             races,
-            taint: Taint::new(scene, taint),
-            barriers: Barriers::default(),
-            journal: Journal::default(),
-            claims: None,
+            taint: Taint::new(context, taint),
+            barriers: BarrierCheck::default(),
+
             bad_accesses: 0,
-            in_lockstep: scene.model.has_stack(),
-            place_size: 0,
+            in_lockstep: context.model.has_stack(),
+            object_size: 0,
         }
     }
 
-    /// Leaves what blocks do to each other to `claims`.
-    pub fn apart(mut self, claims: Claims<'a>) -> Self {
-        (self.claims, self.races.is_apart) = (Some(claims), true);
+    /// For a caller who sees to it that no two blocks touch the same bytes, and who does not undo the run.
+    pub fn with_isolated_blocks(mut self) -> Self {
+        self.races.has_isolated_blocks = true;
+        self.taint.journal = None;
         self
     }
 
-    /// Runs the launch. The journal can undo it.
-    pub fn run(mut self, plan: Plan, memory: &mut Memory) -> (Outcome, Journal) {
-        let mut outcome = machine::launch(self.scene.executable, self.scene.launch, plan, memory, &mut self);
-        if let (Ok(None), Some(message)) = (&outcome.end, self.races.gap()) {
-            outcome.end = Err(Gap { message: message.into(), position: None });
+    pub fn finish(self) -> Aftermath {
+        Aftermath {
+            journal: self.taint.journal.unwrap_or_default(),
+            has_tainted_global: self.taint.has_tainted_global,
+            unsupported: self
+                .races
+                .unsupported()
+                .map(|message| Unsupported { message: message.into(), position: None }),
         }
-        (outcome, self.journal)
     }
 
     #[inline(always)]
     fn report_races(&mut self) {
         if !self.races.found.is_empty() {
-            races::report(self.scene, self.findings, &mut self.races.found);
+            races::report(self.context, self.findings, &mut self.races.found);
         }
     }
 }
@@ -85,21 +100,13 @@ impl Observer for AllChecks<'_> {
         self.races.block_finished(block);
         self.report_races();
         self.taint.block_finished(block);
-        match &mut self.claims {
-            Some(claims) if self.taint.has_tainted_global => claims.spoil(),
-            Some(claims) => claims.block_finished(),
-            None => {}
-        }
-    }
-
-    fn pulse(&mut self, block: u32) -> Result<(), String> {
-        self.claims.iter().try_for_each(Claims::pulse)?;
-        self.scene.meter.pulse(self.scene, block)
     }
 
     #[inline(always)]
-    fn passes_over(&mut self, warp: WarpId, start: Position, stretch: &Stretch) -> bool {
-        !self.in_lockstep && self.races.passes_over(warp, start, stretch) && self.taint.passes_over(warp, stretch)
+    fn accepts_superblock(&mut self, warp: WarpId, start: Position, superblock: &Superblock) -> bool {
+        !self.in_lockstep
+            && self.races.accepts_superblock(warp, start, superblock)
+            && self.taint.accepts_superblock(warp, superblock)
     }
 
     #[inline(always)]
@@ -113,39 +120,29 @@ impl Observer for AllChecks<'_> {
     }
 
     #[inline(always)]
-    fn load(&mut self, active: &Active, access: &Access, memory: &[u8]) {
+    fn load(&mut self, active: &Active, access: &Access, memory: View) {
         self.races.load(active, access, memory);
         self.report_races();
-        if let Some(claims) = &mut self.claims {
-            claims.read(active, access);
-        }
+
         self.taint.load(active, access, memory.len(), self.findings);
     }
 
     #[inline(always)]
-    fn store(&mut self, active: &Active, access: &Access, memory: &[u8]) {
+    fn store(&mut self, active: &Active, access: &Access, memory: View) {
         self.races.store(active, access, memory);
         self.report_races();
-        match &mut self.claims {
-            Some(claims) => claims.write(active, access, memory, self.taint.global),
-            None => self.journal.before_write(active.position.pc, access, memory, self.taint.global),
-        }
+
         self.taint.store(active, access, memory.len());
     }
 
-    fn before_atomic(&mut self, active: &Active, access: &Access, memory: &[u8]) {
-        let pc = active.position.pc;
-        match (&mut self.claims, self.scene.kernel()[pc].op.order()) {
-            (Some(claims), Some(order)) => claims.update(active, access, order, memory, self.taint.global),
-            _ => self.journal.before_write(pc, access, memory, self.taint.global),
-        }
-        self.place_size = memory.len();
+    fn before_atomic(&mut self, _: &Active, _: &Access, memory: View) {
+        self.object_size = memory.len();
     }
 
     fn atomic(&mut self, active: &Active, access: &Access, effect: &AtomicEffect) {
         self.races.atomic(active, access, effect);
         self.report_races();
-        self.taint.atomic(active, access, self.place_size, self.findings);
+        self.taint.atomic(active, access, self.object_size, self.findings);
     }
 
     fn bad_access(&mut self, access: &BadAccess) -> ControlFlow<()> {
@@ -153,7 +150,7 @@ impl Observer for AllChecks<'_> {
         if self.bad_accesses > BAD_ACCESSES_TO_TOLERATE {
             return ControlFlow::Break(());
         }
-        bounds::report(self.scene, self.findings, access);
+        bounds::report(self.context, self.findings, access);
         ControlFlow::Continue(())
     }
 
@@ -170,19 +167,19 @@ impl Observer for AllChecks<'_> {
         self.races.copies(active, copies);
     }
 
-    fn meeting(&mut self, meeting: &Meeting) {
-        let masks_are_valid = masks::check(self.scene, self.findings, meeting);
-        self.races.meeting(meeting);
-        if meeting.kind == CollectiveKind::Matrix {
-            barriers::check_whole_warp(self.scene, self.findings, meeting);
+    fn collective(&mut self, event: &CollectiveEvent) {
+        let masks_are_valid = masks::check(self.context, self.findings, event);
+        self.races.collective(event);
+        if event.kind == CollectiveKind::Matrix {
+            barriers::check_whole_warp(self.context, self.findings, event);
         }
-        self.taint.meeting(meeting, masks_are_valid);
+        self.taint.collective(event, masks_are_valid);
     }
 
     #[inline]
     fn barrier_reached(&mut self, warp: WarpId, id: usize, barrier: &Barrier, groups: &[Group]) {
         self.races.barrier_reached(warp, id, barrier, groups);
-        self.barriers.reached(self.scene, self.findings, warp, id, groups);
+        self.barriers.reached(self.context, self.findings, warp, id, groups);
     }
 
     fn block_synchronised(&mut self, block: BlockId, warps: u32) {

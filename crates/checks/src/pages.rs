@@ -2,15 +2,16 @@
 
 use std::ops::Range;
 
-use machine::Span;
+use machine::{AllocationId, Span};
 
-pub(crate) const PAGE_BYTES: usize = 4096;
-pub(crate) const PAGE_LINES: usize = PAGE_BYTES / 64;
+pub const PAGE_BYTES: usize = 4096;
+pub const PAGE_LINES: usize = PAGE_BYTES / 64;
 
 /// Gives `visit` the index of each 64 bytes that a span reaches, and a bit for each byte of them that it has.
 #[inline(always)]
-pub(crate) fn for_each_line(Span { bytes, pattern }: &Span, mut visit: impl FnMut(usize, u64)) {
-    let (mut line, mut rest) = (bytes.start / 64, u64::MAX << (bytes.start % 64));
+pub fn for_each_line(Span { bytes, pattern }: &Span, mut visit: impl FnMut(usize, u64)) {
+    let mut line = bytes.start / 64;
+    let mut rest = u64::MAX << (bytes.start % 64);
     loop {
         let is_last = bytes.end <= (line + 1) * 64;
         visit(line, pattern & if is_last { rest & u64::MAX >> (bytes.end.wrapping_neg() % 64) } else { rest });
@@ -22,16 +23,48 @@ pub(crate) fn for_each_line(Span { bytes, pattern }: &Span, mut visit: impl FnMu
 }
 
 #[inline(always)]
-pub(crate) fn bits(bytes: Range<usize>) -> u64 {
+pub fn bits(bytes: Range<usize>) -> u64 {
     u64::MAX >> (64 - bytes.len()) << bytes.start
 }
 
 /// The runs of set bits.
-pub(crate) fn runs(mut line: u64) -> impl Iterator<Item = Range<usize>> {
+pub fn runs(mut line: u64) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let start = (line != 0).then(|| line.trailing_zeros())?;
         let run = start as usize..(start + (line >> start).trailing_ones()) as usize;
         line &= !bits(run.clone());
         Some(run)
     })
+}
+
+/// A set of pages of global memory: by allocation, a bit for each.
+#[derive(Clone, Default)]
+pub struct PageSet(Vec<Vec<u64>>);
+
+impl PageSet {
+    /// Adds the pages that hold `bytes`, and gives `visit` the index of each that is new.
+    #[inline(always)]
+    pub fn add(&mut self, allocation: AllocationId, bytes: Range<usize>, mut visit: impl FnMut(usize)) {
+        let pages = grown(&mut self.0, allocation.0 as usize);
+        for index in bytes.start / PAGE_BYTES..bytes.end.div_ceil(PAGE_BYTES) {
+            let word = grown(pages, index / 64);
+            let bit = 1 << (index % 64);
+            if std::mem::replace(word, *word | bit) & bit == 0 {
+                visit(index);
+            }
+        }
+    }
+}
+
+/// The item at `index`, with defaults added as far as that.
+#[inline(always)]
+pub fn grown<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
+    #[cold]
+    fn grow<T: Default>(items: &mut Vec<T>, len: usize) {
+        items.resize_with(len, T::default);
+    }
+    if index >= items.len() {
+        grow(items, index + 1);
+    }
+    &mut items[index]
 }

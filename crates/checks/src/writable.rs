@@ -7,7 +7,7 @@ use machine::{AllocationId, Launch, Memory};
 const POINTER_SLACK: u64 = 1 << 16;
 
 /// All of them if `None`. An index far out of bounds can write any other, too.
-pub(crate) struct Writable(pub Option<Vec<AllocationId>>);
+pub struct Writable(pub(crate) Option<Vec<AllocationId>>);
 
 impl Writable {
     pub fn of(kernel: &Kernel, launch: &Launch, memory: &Memory) -> Writable {

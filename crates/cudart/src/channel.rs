@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, PoisonError};
 
 use device::Settings;
-use report::{EVENTS_VARIABLE, Event, Gap, SETTINGS_VARIABLE};
+use report::{EVENTS_VARIABLE, Event, NoVerdict, SETTINGS_VARIABLE};
 
 use crate::{caller, thread};
 
@@ -22,7 +22,7 @@ const NO_VERDICT: i32 = 2;
 /// Connects, and makes every panic in this library end the process as a gap, so that none unwinds into C.
 pub fn open() {
     std::panic::set_hook(Box::new(|panic| {
-        stop(Gap {
+        stop(NoVerdict {
             message: format!("warpcheck {}", panic.to_string().replace('\n', " ")),
             site: None,
             help: Some("this is a bug in warpcheck; please report it with the program that shows it".into()),
@@ -34,7 +34,7 @@ pub fn open() {
 pub fn settings() -> Settings {
     let text = std::env::var(SETTINGS_VARIABLE).unwrap_or_default();
     serde_json::from_str(&text)
-        .unwrap_or_else(|_| stop(Gap::new(format!("the program has changed {SETTINGS_VARIABLE}"))))
+        .unwrap_or_else(|_| stop(NoVerdict::new(format!("the program has changed {SETTINGS_VARIABLE}"))))
 }
 
 pub fn send(event: Event) {
@@ -77,11 +77,11 @@ fn identity(stream: &UnixStream) -> Identity {
 /// Ends the process because the current call asks for something that we do not model.
 pub fn refuse(message: String, help: &str) -> ! {
     let (site, whereabouts) = caller::locate(format!("`{}` is called here", thread::call_name()));
-    stop(Gap { message: message + &whereabouts, site: site.map(Box::new), help: Some(help.into()) })
+    stop(NoVerdict { message: message + &whereabouts, site: site.map(Box::new), help: Some(help.into()) })
 }
 
-pub fn stop(gap: Gap) -> ! {
-    send(Event::Gap(gap));
+pub fn stop(gap: NoVerdict) -> ! {
+    send(Event::NoVerdict(gap));
     halt()
 }
 

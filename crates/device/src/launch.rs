@@ -26,7 +26,7 @@ pub struct Launch {
 impl Device {
     /// Then a kernel that waits for ever for global memory may only be waiting for work that has yet to be issued.
     pub fn set_has_other_streams(&mut self, has_other_streams: bool) {
-        self.checker.has_other_streams = has_other_streams;
+        self.engine.set_has_other_streams(has_other_streams);
     }
 
     /// Runs the kernel to its end. What it prints goes to standard output.
@@ -40,14 +40,14 @@ impl Device {
             run.grid_workspace = self.allocate(8)?;
             self.write(run.grid_workspace, &8u64.to_le_bytes())?;
         }
-        let checked = self.checker.launch(&kernel.0, &run, &mut self.memory);
+        let launched = self.engine.launch(&kernel.0, &run, &mut self.memory);
         if launch.cooperative {
             self.free(run.grid_workspace)?;
         }
         // As with a GPU, a closed stream is no reason to fail the launch.
         let mut stdout = std::io::stdout();
-        _ = stdout.write_all(&checked.output).and_then(|()| stdout.flush());
-        match checked.end.map_err(Error::Gap)? {
+        _ = stdout.write_all(&launched.output).and_then(|()| stdout.flush());
+        match launched.end.map_err(Error::NoVerdict)? {
             None => Ok(()),
             Some(Fault::Assertion { warp, group, condition, file, line, function }) => {
                 let [block, thread] = [
@@ -62,7 +62,7 @@ impl Device {
                 Err(Error::Assertion)
             }
             Some(Fault::Trap { .. }) => Err(Error::Trap),
-            Some(Fault::BadAccess(_) | Fault::Deadlock(_) | Fault::Apart { .. }) => Err(Error::Fault),
+            Some(Fault::BadAccess(_) | Fault::Deadlock(_) | Fault::DivergentMask { .. }) => Err(Error::Fault),
         }
     }
 }
@@ -73,7 +73,8 @@ fn validate(kernel: &Kernel, launch: &machine::Launch) -> Result<(), String> {
             return Err(format!("a {what} of {sizes:?} is not between [1, 1, 1] and {limits:?}"));
         }
     }
-    let (attributes, threads) = (kernel.attributes(), launch.threads_per_block());
+    let attributes = kernel.attributes();
+    let threads = launch.threads_per_block();
     if threads > attributes.max_threads {
         return Err(format!(
             "a block of {threads} threads is more than the {} that the kernel allows",
@@ -86,7 +87,8 @@ fn validate(kernel: &Kernel, launch: &machine::Launch) -> Result<(), String> {
             "{shared_bytes} bytes of shared memory are more than the {MAX_SHARED_BYTES} that a block can have"
         ));
     }
-    let (given, needed) = (launch.arguments.len(), kernel.0.kernel.parameter_bytes() as usize);
+    let given = launch.arguments.len();
+    let needed = kernel.0.kernel.parameter_bytes() as usize;
     if given < needed {
         return Err(format!("the kernel takes {needed} bytes of arguments, not {given}"));
     }

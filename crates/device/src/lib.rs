@@ -8,18 +8,18 @@ mod listing;
 mod memory;
 mod module;
 
-use checks::Checker;
-pub use checks::{
-    Budget, Exploring, Filter, KernelNames, Record, Scheduling, Search, Settings, Sink, Token, answers_to, demangle,
+use engine::Engine;
+pub use engine::{
+    Budget, Exploring, Filter, KernelNames, Record, Scheduling, Search, Settings, Sink, Token, answers_to,
 };
-pub use ir::{Channel, NARROW_GLOBAL_WINDOW, Parameter, TexelFormat, Texture, Type};
+pub use ir::{Channel, NARROW_GLOBAL_WINDOW, Parameter, TexelFormat, Texture, Type, demangle};
 pub use launch::{Launch, MAX_BLOCK, MAX_GRID, MAX_SHARED_BYTES, MAX_THREADS_PER_BLOCK};
 pub use listing::{Listing, Surroundings};
 use machine::Memory;
 pub use machine::{Allocation, Model, is_device_address};
 use module::Module;
 pub use module::{Attributes, Kernel, ModuleId, Source, Variable};
-use report::Gap;
+use report::NoVerdict;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -39,17 +39,17 @@ pub enum Error {
     Fault,
     /// Not yet sent.
     #[error("{}", .0.message)]
-    Gap(Gap),
+    NoVerdict(NoVerdict),
 }
 
 pub struct Device {
     memory: Memory,
     modules: Vec<Module>,
-    checker: Checker,
+    engine: Engine,
 }
 
 impl Device {
     pub fn new(settings: Settings, sink: Sink) -> Device {
-        Device { memory: Memory::default(), modules: Vec::new(), checker: Checker::new(settings, sink) }
+        Device { memory: Memory::default(), modules: Vec::new(), engine: Engine::new(settings, sink) }
     }
 }

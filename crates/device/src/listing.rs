@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ir::{Parameter, Setup};
 use machine::{Executable, Model};
-use report::Gap;
+use report::NoVerdict;
 
 use crate::module::malformed;
 use crate::{Kernel, Source};
@@ -21,7 +21,7 @@ pub struct Surroundings<'a> {
 }
 
 impl Listing {
-    pub fn parse(Source { name, text }: &Source) -> Result<Listing, Gap> {
+    pub fn parse(Source { name, text }: &Source) -> Result<Listing, NoVerdict> {
         ir::Listing::parse(name.clone(), text.clone()).map(Listing).map_err(|error| explain(name, text, &error))
     }
 
@@ -40,7 +40,7 @@ impl Listing {
         if self.0.has_narrow_pointers(kernel) { 4 } else { 8 }
     }
 
-    pub fn kernel(&self, name: &str, surroundings: Surroundings) -> Result<Kernel, Gap> {
+    pub fn kernel(&self, name: &str, surroundings: Surroundings) -> Result<Kernel, NoVerdict> {
         let sizes = parameter_sizes(name, surroundings.pointer_bytes).unwrap_or(surroundings.argument_sizes);
         let lay_out = |end: &mut u32, size: u32| {
             let offset = end.next_multiple_of(size);
@@ -49,14 +49,14 @@ impl Listing {
         };
         let parameters = sizes.into_iter().scan(0, lay_out).collect();
         let lowered = self.0.kernel(name, &Setup { parameters, constants: surroundings.constants.clone() });
-        let lowered = lowered.ok_or_else(|| Gap::new(format!("the listing has no function `{name}`")))?;
+        let lowered = lowered.ok_or_else(|| NoVerdict::new(format!("the listing has no function `{name}`")))?;
         let unit = self.0.unit();
         Ok(Kernel(Arc::new(Executable::new(lowered.map_err(|error| explain(&unit.name, &unit.text, &error))?))))
     }
 }
 
-fn explain(file: &str, text: &str, error: &ir::Error) -> Gap {
-    Gap {
+fn explain(file: &str, text: &str, error: &ir::Error) -> NoVerdict {
+    NoVerdict {
         message: format!("cannot use the listing at line {}: {}", error.position.line, error.message),
         help: Some("give what `cuobjdump -sass` prints for sm_1x or sm_2x, and an `--arg` for each parameter".into()),
         ..malformed(file, text, error.position, &error.message)

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 
 use machine::Allocation;
-use report::Gap;
+use report::NoVerdict;
 
 use crate::{Device, Error};
 
@@ -20,7 +20,7 @@ impl Device {
     /// Memory at an address that the host and kernels can both use.
     pub fn allocate_mapped(&mut self, bytes: u64) -> Result<u64, Error> {
         let allocation = self.memory.allocate_mapped(within_limit(bytes)?).ok_or(Error::OutOfMemory)?;
-        self.checker.written_by_host(allocation, 0..bytes as usize);
+        self.engine.written_by_host(allocation, 0..bytes as usize);
         Ok(allocation.base)
     }
 
@@ -30,15 +30,16 @@ impl Device {
     /// The bytes must stay readable and writable until they are freed here.
     #[allow(unsafe_code, reason = "the program's own memory")]
     pub unsafe fn map(&mut self, start: *mut u8, bytes: u64) -> Result<(), Error> {
-        let (start, bytes) = (NonNull::new(start).ok_or(Error::InvalidAddress)?, within_limit(bytes)?);
+        let start = NonNull::new(start).ok_or(Error::InvalidAddress)?;
+        let bytes = within_limit(bytes)?;
         // SAFETY: the caller's promise.
         let allocation = unsafe { self.memory.map(start, bytes) }.ok_or(Error::InvalidAddress)?;
-        self.checker.written_by_host(allocation, 0..bytes as usize);
+        self.engine.written_by_host(allocation, 0..bytes as usize);
         Ok(())
     }
 
     pub fn free(&mut self, address: u64) -> Result<(), Error> {
-        self.checker.freed(self.memory.free(address).ok_or(Error::InvalidAddress)?);
+        self.engine.freed(self.memory.free(address).ok_or(Error::InvalidAddress)?);
         Ok(())
     }
 
@@ -48,22 +49,22 @@ impl Device {
 
     pub fn write(&mut self, address: u64, data: &[u8]) -> Result<(), Error> {
         let Some((allocation, bytes)) = self.locate(address, data.len() as u64)? else { return Ok(()) };
-        self.memory.bytes(allocation.id)[bytes.clone()].copy_from_slice(data);
-        self.checker.written_by_host(allocation, bytes);
+        self.memory.view(allocation.id).write(bytes.start, data);
+        self.engine.written_by_host(allocation, bytes);
         Ok(())
     }
 
     pub fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), Error> {
         let Some((allocation, bytes)) = self.locate(address, data.len() as u64)? else { return Ok(()) };
-        data.copy_from_slice(&self.memory.bytes(allocation.id)[bytes.clone()]);
-        self.checker.read_by_host(allocation, bytes);
+        self.memory.view(allocation.id).read(bytes.start, data);
+        self.engine.read_by_host(allocation, bytes);
         Ok(())
     }
 
     pub fn fill(&mut self, address: u64, byte: u8, count: u64) -> Result<(), Error> {
         let Some((allocation, bytes)) = self.locate(address, count)? else { return Ok(()) };
-        self.memory.bytes(allocation.id)[bytes.clone()].fill(byte);
-        self.checker.written_by_host(allocation, bytes);
+        self.memory.view(allocation.id).slice(bytes.clone()).fill(byte);
+        self.engine.written_by_host(allocation, bytes);
         Ok(())
     }
 
@@ -71,12 +72,11 @@ impl Device {
         let Some(((to, room), (from, bytes))) = self.locate(to, count)?.zip(self.locate(from, count)?) else {
             return Ok(());
         };
-        let data = self.memory.bytes(from.id)[bytes.clone()].to_vec();
-        self.memory.bytes(to.id)[room.clone()].copy_from_slice(&data);
+        self.memory.view(to.id).copy_from(room.start, self.memory.view(from.id).slice(bytes.clone()));
         if to.host_visible {
-            self.checker.read_by_host(from, bytes);
+            self.engine.read_by_host(from, bytes);
         } else {
-            self.checker.copied(to, room.start, from, bytes);
+            self.engine.copied(to, room.start, from, bytes);
         }
         Ok(())
     }
@@ -97,7 +97,7 @@ fn within_limit(bytes: u64) -> Result<u64, Error> {
     match bytes {
         ..=Allocation::MAX_SIZE => Ok(bytes),
         MORE_THAN_ANY_GPU.. => Err(Error::OutOfMemory),
-        _ => Err(Error::Gap(Gap {
+        _ => Err(Error::NoVerdict(NoVerdict {
             message: format!("an allocation of {bytes} bytes is past the limit of 4 GiB"),
             site: None,
             help: Some("check the program with a smaller input".into()),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ir::{Parameter, Program, Unit};
 use machine::Executable;
-use report::{Frame, Gap, Site};
+use report::{Frame, NoVerdict, Site};
 
 use crate::{Device, MAX_THREADS_PER_BLOCK};
 
@@ -66,7 +66,7 @@ pub(crate) struct Module {
 
 impl Device {
     /// Links `sources` into one module, and gives its variables their memory and first values.
-    pub fn load(&mut self, sources: &[Source]) -> Result<ModuleId, Gap> {
+    pub fn load(&mut self, sources: &[Source]) -> Result<ModuleId, NoVerdict> {
         let parse = |Source { name, text }: &Source| match ptx::parse(text) {
             Ok(module) => Ok(Unit { name: name.clone(), text: text.clone(), module }),
             Err(error) => Err(malformed(name, text, error.position, &error.message)),
@@ -76,9 +76,9 @@ impl Device {
             malformed(&sources[error.unit].name, &sources[error.unit].text, error.position, &error.message)
         };
         let mut program = Program::link(units).map_err(explain)?;
-        let no_room = |name: &str| Gap {
+        let no_room = |name: &str| NoVerdict {
             message: format!("there is not enough memory for the variable `{name}`"),
-            ..Gap::default()
+            ..NoVerdict::default()
         };
         program.place(|global| {
             let address = if global.managed { self.allocate_mapped(global.size) } else { self.allocate(global.size) };
@@ -87,7 +87,7 @@ impl Device {
         for global in program.globals() {
             self.fill(global.address, 0, global.size).map_err(|_| no_room(&global.name))?;
             self.write(global.address, &program.image(global).map_err(explain)?).map_err(|_| no_room(&global.name))?;
-            self.checker.name(global.address, global.name.clone());
+            self.engine.name(global.address, global.name.clone());
         }
         self.modules.push(Module { program, kernels: HashMap::new() });
         Ok(ModuleId(self.modules.len() - 1))
@@ -98,12 +98,12 @@ impl Device {
         self.modules[module.0].program.kernel_names().map(String::from).collect()
     }
 
-    pub fn kernel(&mut self, module: ModuleId, name: &str) -> Result<Kernel, Gap> {
+    pub fn kernel(&mut self, module: ModuleId, name: &str) -> Result<Kernel, NoVerdict> {
         let Module { program, kernels } = &mut self.modules[module.0];
         if let Some(kernel) = kernels.get(name) {
             return Ok(kernel.clone());
         }
-        let lowered = program.kernel(name).ok_or_else(|| Gap {
+        let lowered = program.kernel(name).ok_or_else(|| NoVerdict {
             message: format!("the program has no PTX for the kernel `{}`", crate::demangle(name)),
             site: None,
             help: Some("build it with `-gencode arch=compute_75,code=compute_75`, which embeds PTX".into()),
@@ -121,7 +121,12 @@ impl Device {
     }
 }
 
-pub(crate) fn malformed(file: &str, text: &str, ptx::Position { line, column }: ptx::Position, cause: &str) -> Gap {
+pub(crate) fn malformed(
+    file: &str,
+    text: &str,
+    ptx::Position { line, column }: ptx::Position,
+    cause: &str,
+) -> NoVerdict {
     let quote = text
         .lines()
         .nth((line as usize).saturating_sub(1))
@@ -131,7 +136,7 @@ pub(crate) fn malformed(file: &str, text: &str, ptx::Position { line, column }: 
         .take(QUOTED_CHARACTERS)
         .collect();
     let frame = Frame { file: file.into(), line, column, function: String::new() };
-    Gap {
+    NoVerdict {
         message: format!("malformed PTX at line {line}, column {column}: {cause}"),
         site: Some(Box::new(Site::new(vec![frame], quote, cause.into()))),
         help: Some("correct the PTX there, or the inline assembly that it came from".into()),

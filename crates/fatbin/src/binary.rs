@@ -50,7 +50,8 @@ pub fn inspect(file: &[u8]) -> Result<Binary, Error> {
         Some(section) => containers(section.data()?),
         None => Ok(Vec::new()),
     });
-    let (whole, unlinked) = (whole?, unlinked?);
+    let whole = whole?;
+    let unlinked = unlinked?;
     let code = whole.iter().map(|container| entries(container)).collect::<Result<Vec<_>, _>>()?.concat();
     Ok(Binary {
         runtime: runtime(&elf)?,

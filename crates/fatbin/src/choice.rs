@@ -8,7 +8,8 @@ use crate::container::{Entry, Kind, entries};
 /// NVIDIA's device runtime, which `-rdc` may link in, has PTX only for the newest GPU. It is left out by needing a
 /// newer device than the rest does, or by being all the PTX there is.
 pub fn choose_ptx<'a>(containers: &[&'a [u8]], capability: u32) -> Result<Vec<Entry<'a>>, Error> {
-    let (mut chosen, mut is_complete) = (Vec::new(), true);
+    let mut chosen = Vec::new();
+    let mut is_complete = true;
     for container in containers {
         let entries = entries(container)?;
         let ptx = entries.iter().filter(|entry| entry.kind == Kind::Ptx);
@@ -24,7 +25,8 @@ pub fn choose_ptx<'a>(containers: &[&'a [u8]], capability: u32) -> Result<Vec<En
 
 /// The mangled names of the kernels that the device runtime brings to a module. No program can launch them.
 pub fn device_runtime_kernels(containers: &[&[u8]], capability: u32) -> Result<Vec<String>, Error> {
-    let (chosen, mut kernels) = (choose_ptx(containers, capability)?, Vec::new());
+    let chosen = choose_ptx(containers, capability)?;
+    let mut kernels = Vec::new();
     for container in containers {
         let entries = entries(container)?;
         let is_left_out = !entries.iter().any(|entry| chosen.iter().any(|it| it.is(entry)));

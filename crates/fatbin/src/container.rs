@@ -31,7 +31,7 @@ const SPECIFIC_FLAG: usize = 0x10_0000;
 const FAMILY_FLAG: usize = 0x20_0000;
 
 /// The most that one entry may hold.
-pub(crate) const MOST_ENTRY_BYTES: usize = 1 << 30;
+pub(crate) const MAX_ENTRY_BYTES: usize = 1 << 30;
 
 type Field = std::ops::Range<usize>;
 
@@ -148,8 +148,8 @@ impl<'a> Entry<'a> {
     pub(crate) fn contents(&self) -> Result<Vec<u8>, Error> {
         let compressed_length = read(self.header, COMPRESSED_LENGTH);
         let length = if compressed_length == 0 { self.payload.len() } else { read(self.header, PLAIN_LENGTH) };
-        if length > MOST_ENTRY_BYTES {
-            return Err(Error::TooLarge { bytes: length, limit: MOST_ENTRY_BYTES });
+        if length > MAX_ENTRY_BYTES {
+            return Err(Error::TooLarge { bytes: length, limit: MAX_ENTRY_BYTES });
         }
         if compressed_length == 0 {
             return Ok(self.payload.to_vec());

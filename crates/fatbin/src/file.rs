@@ -10,14 +10,14 @@ use object::read::elf::{FileHeader, SectionHeader};
 use object::{Endianness, FileKind, ReadCache, ReadRef};
 
 use crate::binary::CONTAINER_SECTIONS;
-use crate::container::{ENTRY_HEADER_BYTES, MAGIC_BYTES, MOST_ENTRY_BYTES, SIGNATURE, entry_lengths};
+use crate::container::{ENTRY_HEADER_BYTES, MAGIC_BYTES, MAX_ENTRY_BYTES, SIGNATURE, entry_lengths};
 use crate::error::damaged;
 use crate::{Cubin, Entry, Error, HEADER_BYTES, Kind, Variant, container_len};
 
 /// Enough for a container's header, and to get over padding in few steps.
 const PEEK_BYTES: u64 = 4096;
 /// An entry's header holds a path and some options.
-const MOST_HEADER_BYTES: usize = 1 << 20;
+const MAX_HEADER_BYTES: usize = 1 << 20;
 
 /// The device code of one source file, or of one device link. A lone cubin counts as a container of one entry.
 #[derive(Clone, Debug)]
@@ -116,7 +116,9 @@ fn in_elf<'a, Elf: FileHeader>(
     within(header.e_shoff(endian).into(), table_bytes, length).ok_or_else(cut_short)?;
     if header.e_machine(endian) == EM_CUDA {
         let Cubin { arch, variant, .. } = Cubin::parse(&read(file, range.clone())?)?;
-        let (source, options, header) = (None, None, Vec::new());
+        let source = None;
+        let options = None;
+        let header = Vec::new();
         let cubin = Stored { kind: Kind::Cubin, arch, variant, source, options, header, payload: range };
         return Ok(vec![Container { member: None, relocatable: false, entries: vec![cubin] }]);
     }
@@ -158,14 +160,16 @@ fn entries(file: &File, mut rest: Range<u64>) -> Result<Vec<Stored>, Error> {
         let take = |start, length: usize| within(start, length as u64, rest.end).ok_or_else(misfit);
         let fixed = read(file, take(rest.start, ENTRY_HEADER_BYTES)?)?;
         let (header_length, payload_length) = entry_lengths(fixed.first_chunk().ok_or_else(misfit)?);
-        if header_length > MOST_HEADER_BYTES {
+        if header_length > MAX_HEADER_BYTES {
             return Err(misfit());
         }
         let header = take(rest.start, header_length)?;
         let payload = take(header.end, payload_length)?;
         let header = read(file, header)?;
         let entry = Entry::new(&header, &[]).ok_or_else(misfit)?;
-        let (kind, arch, variant) = (entry.kind, entry.arch, entry.variant());
+        let kind = entry.kind;
+        let arch = entry.arch;
+        let variant = entry.variant();
         rest.start = payload.end;
         all.push(Stored { kind, arch, variant, source: entry.source(), options: entry.options(), header, payload });
     }
@@ -178,8 +182,8 @@ fn within(start: u64, length: u64, end: u64) -> Option<Range<u64>> {
 
 fn read(mut file: &File, range: Range<u64>) -> Result<Vec<u8>, Error> {
     let length = (range.end - range.start) as usize;
-    if length > MOST_ENTRY_BYTES {
-        return Err(Error::TooLarge { bytes: length, limit: MOST_ENTRY_BYTES });
+    if length > MAX_ENTRY_BYTES {
+        return Err(Error::TooLarge { bytes: length, limit: MAX_ENTRY_BYTES });
     }
     let mut bytes = vec![0; length];
     file.seek(SeekFrom::Start(range.start))?;

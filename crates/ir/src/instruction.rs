@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use crate::source::Origin;
 use crate::{
-    Address, Atomic, Barrier, Collective, Compute, Copies, Fence, Fragment, Order, Reg, Space, Transfer, Value,
+    Address, Atomic, Barrier, Collective, Compute, Copies, Fence, Fragment, LoadStore, Order, Reg, Space, Value,
 };
 
 /// An index into a kernel's code.
@@ -40,7 +40,7 @@ pub struct Instruction {
 
 /// The kinds of entry that machine code puts on the reconvergence stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Token {
+pub enum StackEntryKind {
     Sync,
     Break,
     Continue,
@@ -50,8 +50,8 @@ pub enum Token {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
     Compute(Compute),
-    Load(Transfer),
-    Store(Transfer),
+    Load(LoadStore),
+    Store(LoadStore),
     Atomic(Atomic),
     Fence(Fence),
     Copies(Copies),
@@ -69,12 +69,12 @@ pub enum Op {
     Return,
     /// The active lanes are to go on together at `target`, once each has popped this or left it behind.
     Push {
-        token: Token,
+        entry: StackEntryKind,
         target: Pc,
     },
     /// Waits for the other lanes of the innermost such token. With no `Return` token, the thread exits.
     Pop {
-        token: Token,
+        entry: StackEntryKind,
         /// Where that leads if the code is nested as it is laid out. Only a run can tell.
         likely: Option<Pc>,
     },
@@ -184,7 +184,21 @@ impl Op {
             Op::Barrier(barrier) => barrier.reduction.iter().map(|reduction| reduction.result).collect(),
             Op::ActiveMask(result) | Op::Print { result, .. } => [*result][..].into(),
             Op::Clock(result) | Op::Malloc { result, .. } => regs_of([*result]),
-            _ => Regs::new(),
+            Op::Store(_)
+            | Op::Fence(_)
+            | Op::Copies(_)
+            | Op::Free(_)
+            | Op::Branch(_)
+            | Op::BranchIndexed { .. }
+            | Op::Call(_)
+            | Op::CallIndirect(_)
+            | Op::Return
+            | Op::Push { .. }
+            | Op::Pop { .. }
+            | Op::Exit
+            | Op::Trap
+            | Op::AssertionFailed { .. }
+            | Op::Unsupported(_) => Regs::new(),
         }
     }
 

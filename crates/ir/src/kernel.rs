@@ -18,7 +18,7 @@ pub struct Kernel {
     pub functions: Vec<Function>,
     pub register_count: u32,
     /// The registers that hold a value from the start, and are never written.
-    pub presets: Vec<(Reg, Preset)>,
+    pub initial_values: Vec<(Reg, InitialValue)>,
     pub register_names: Vec<NamedRegister>,
     /// Holds the end of the local memory that a thread may touch.
     pub stack_pointer: Reg,
@@ -101,7 +101,7 @@ pub struct SharedVariable {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Preset {
+pub enum InitialValue {
     Word(u32),
     /// The word at this offset in the arguments.
     Argument(u32),

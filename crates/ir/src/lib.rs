@@ -24,8 +24,8 @@ mod value;
 
 pub use analysis::{Pointer, Select};
 pub use compute::*;
-pub use instruction::{Guard, Instruction, Op, Pc, Token};
-pub use kernel::{Function, Kernel, Parameter, Preset, SharedVariable, Special};
+pub use instruction::{Guard, Instruction, Op, Pc, StackEntryKind};
+pub use kernel::{Function, InitialValue, Kernel, Parameter, SharedVariable, Special};
 pub use matrix::*;
 pub use memory::*;
 pub use names::demangle;

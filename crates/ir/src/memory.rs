@@ -92,7 +92,7 @@ impl Order {
 
 /// A load or a store: consecutive parts of memory, one register each.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Transfer {
+pub struct LoadStore {
     pub address: Address,
     /// An integer type of at most 32 bits; a load extends it to the word.
     pub part: Type,
@@ -100,7 +100,7 @@ pub struct Transfer {
     pub order: Order,
 }
 
-impl Transfer {
+impl LoadStore {
     /// What one lane moves, which is also the alignment it needs.
     #[inline]
     pub fn bytes(&self) -> u32 {

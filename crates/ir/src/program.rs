@@ -146,7 +146,8 @@ impl Program {
 
     /// The bytes with which `global` starts; zeros follow them.
     pub fn image(&self, global: &Global) -> Result<Vec<u8>, Error> {
-        let (unit, variable) = (global.definition.unit, self.variable(global.definition));
+        let unit = global.definition.unit;
+        let variable = self.variable(global.definition);
         let error = |message| Error { unit, position: variable.position, message };
         let Some(ty) = Type::named(&variable.ty) else { return Ok(Vec::new()) };
         let mut image = Vec::new();

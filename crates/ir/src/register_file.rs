@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{NamedRegister, Preset, Reg, Value};
+use crate::{InitialValue, NamedRegister, Reg, Value};
 
 /// Far above what compilers emit, and low enough that a warp's registers fit in memory.
 pub(crate) const MAX_REGISTERS: u32 = 1 << 20;
@@ -10,9 +10,9 @@ pub(crate) const MAX_REGISTERS: u32 = 1 << 20;
 #[derive(Default)]
 pub(crate) struct RegisterFile {
     pub count: u32,
-    pub presets: Vec<(Reg, Preset)>,
+    pub initial_values: Vec<(Reg, InitialValue)>,
     pub names: Vec<NamedRegister>,
-    known: FxHashMap<Preset, Reg>,
+    known: FxHashMap<InitialValue, Reg>,
 }
 
 impl RegisterFile {
@@ -22,14 +22,14 @@ impl RegisterFile {
         Value { reg, wide }
     }
 
-    /// The one register that holds `preset`.
-    pub fn preset(&mut self, preset: Preset) -> Reg {
-        if let Some(&reg) = self.known.get(&preset) {
+    /// The one register that holds `initial_value`.
+    pub fn initial_value(&mut self, initial_value: InitialValue) -> Reg {
+        if let Some(&reg) = self.known.get(&initial_value) {
             return reg;
         }
         let reg = self.allocate(false).reg;
-        self.presets.push((reg, preset));
-        self.known.insert(preset, reg);
+        self.initial_values.push((reg, initial_value));
+        self.known.insert(initial_value, reg);
         reg
     }
 }

@@ -1,15 +1,22 @@
 //! A kernel decoded for this machine.
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ir::{Kernel, Pc, Reg};
 
-use crate::position::Paths;
+use crate::position::CallStacks;
 use crate::simd::InstructionSet;
 use crate::step::{Invariants, Readers, Step, decode, unset_registers};
 use crate::{Mask, Position, Registers};
 
+/// Tells a kernel from every other that this process has loaded, even once it is unloaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KernelId(u32);
+
+/// A kernel with its instructions decoded, and with what holds for all its launches.
 pub struct Executable {
+    pub id: KernelId,
     pub kernel: Kernel,
     pub(crate) steps: Vec<Step>,
     pub(crate) invariants: Invariants,
@@ -19,21 +26,36 @@ pub struct Executable {
     pub(crate) is_joined: Vec<bool>,
     pub(crate) instruction_set: InstructionSet,
     /// Kept across launches, so that a position can be explained long after it was seen.
-    paths: Mutex<Paths>,
+    call_stacks: Mutex<CallStacks>,
 }
 
 impl Executable {
     pub fn new(kernel: Kernel) -> Executable {
-        let (invariants, readers, is_joined) = (Invariants::of(&kernel), Readers::of(&kernel), joins(&kernel));
+        let invariants = Invariants::of(&kernel);
+        let readers = Readers::of(&kernel);
+        let is_joined = joins(&kernel);
         let steps = decode(&kernel, &invariants, &is_joined);
-        let (unset, instruction_set) = (unset_registers(&kernel, &invariants), InstructionSet::chosen());
-        Executable { kernel, steps, invariants, readers, unset, is_joined, instruction_set, paths: Mutex::default() }
+        let unset = unset_registers(&kernel, &invariants);
+        let instruction_set = InstructionSet::chosen();
+        static LOADED: AtomicU32 = AtomicU32::new(0);
+        let id = KernelId(LOADED.fetch_add(1, Ordering::Relaxed));
+        Executable {
+            id,
+            kernel,
+            steps,
+            invariants,
+            readers,
+            unset,
+            is_joined,
+            instruction_set,
+            call_stacks: Mutex::default(),
+        }
     }
 
     /// The instruction at `position`, then the calls that led there, innermost first.
     pub fn call_chain(&self, position: Position) -> Vec<Pc> {
-        let paths = self.paths();
-        std::iter::successors(Some(position), |inner| paths.caller(*inner)).map(|position| position.pc).collect()
+        let call_stacks = self.call_stacks();
+        std::iter::successors(Some(position), |inner| call_stacks.caller(*inner)).map(|position| position.pc).collect()
     }
 
     /// Carries out the computation at `pc` on registers of the caller's, with no regard to its guard.
@@ -46,8 +68,8 @@ impl Executable {
         self.invariants.holds(reg)
     }
 
-    pub(crate) fn paths(&self) -> MutexGuard<'_, Paths> {
-        self.paths.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn call_stacks(&self) -> MutexGuard<'_, CallStacks> {
+        self.call_stacks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

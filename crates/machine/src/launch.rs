@@ -2,6 +2,7 @@
 
 use crate::WARP_SIZE;
 
+/// The shape and the arguments of one launch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Launch {
     pub grid: [u32; 3],

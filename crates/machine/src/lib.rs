@@ -15,14 +15,14 @@ mod schedule;
 mod simd;
 mod step;
 
-pub use executable::Executable;
+pub use executable::{Executable, KernelId};
 pub use launch::Launch;
 pub use memory::{
-    Access, Allocation, AllocationId, Half, Memory, Place, Shape, Span, bytes_of_words, is_device_address, read_le,
+    Access, Allocation, AllocationId, Half, Memory, MemoryObject, Shape, Span, View, bytes_of_words, is_device_address,
 };
-pub use observer::{Active, AtomicEffect, BlockId, Meeting, Observer, Unobserved, WarpId};
-pub use outcome::{BadAccess, Deadlock, Fault, Gap, Nearest, Outcome, Wait, Waiter};
+pub use observer::{Active, AtomicEffect, BlockId, CollectiveEvent, Observer, WarpId};
+pub use outcome::{BadAccess, Deadlock, Fault, Nearest, Outcome, Unsupported, Wait, Waiter};
 pub use position::{Group, Position};
 pub use registers::*;
-pub use schedule::{Held, Model, Plan, Point, Standing, Strategy, Switch, Traced, launch};
-pub use step::{FixedAccess, Stretch, collective_at, route};
+pub use schedule::{Held, Model, Plan, Point, Standing, Strategy, Switch, Traced, launch, launch_blocks};
+pub use step::{FastPaths, FixedAccess, Superblock, collective_at, route};

@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 
 use ir::{Barrier, CollectiveKind, Copies, Fence};
 
-use crate::{Access, AllocationId, BadAccess, Group, Mask, Position, Registers, Row, Stretch, WARP_SIZE};
+use crate::{Access, AllocationId, BadAccess, Group, Mask, Position, Registers, Row, Superblock, View, WARP_SIZE};
 
+/// A block that is running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct BlockId {
     /// Its linear index in the grid.
@@ -15,6 +16,7 @@ pub struct BlockId {
     pub slot: u32,
 }
 
+/// A warp of a running block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct WarpId {
     pub block: BlockId,
@@ -39,7 +41,7 @@ pub struct AtomicEffect {
 }
 
 /// Lanes that complete one kind of collective together, perhaps at several instructions and under several masks.
-pub struct Meeting<'a> {
+pub struct CollectiveEvent<'a> {
     pub warp: WarpId,
     pub kind: CollectiveKind,
     pub groups: &'a [Group],
@@ -53,14 +55,15 @@ pub struct Meeting<'a> {
     pub registers: &'a Registers,
 }
 
+/// Sees the events of a launch, and changes nothing in it.
 #[allow(unused_variables)]
 pub trait Observer {
     fn block_started(&mut self, block: BlockId) {}
 
     fn block_finished(&mut self, block: BlockId) {}
 
-    /// Comes now and then, between turns or at a return, with a block that runs. An error ends the launch with that gap.
-    fn pulse(&mut self, block: u32) -> Result<(), String> {
+    /// Comes now and then, between turns or at a return, with a block that runs. An error ends the launch as unsupported.
+    fn poll(&mut self, block: u32) -> Result<(), String> {
         Ok(())
     }
 
@@ -69,24 +72,24 @@ pub trait Observer {
     #[inline(always)]
     fn instruction(&mut self, active: &Active) {}
 
-    /// Whether it can do without the events of `stretch`, which the whole of `warp` is about to run from `start`.
+    /// Whether it can do without the events of `superblock`, which the whole of `warp` is about to run from `start`.
     /// That goes for [`Observer::instruction`] at the instruction after it, too.
     #[inline(always)]
-    fn passes_over(&mut self, warp: WarpId, start: Position, stretch: &Stretch) -> bool {
+    fn accepts_superblock(&mut self, warp: WarpId, start: Position, superblock: &Superblock) -> bool {
         false
     }
 
     /// A load, or what `printf` reads. An instruction that reaches several places gives an event for each.
     /// `memory` is the whole place; it is empty for local memory.
     #[inline(always)]
-    fn load(&mut self, active: &Active, access: &Access, memory: &[u8]) {}
+    fn load(&mut self, active: &Active, access: &Access, memory: View) {}
 
     /// `memory` is the place as it was before.
     #[inline(always)]
-    fn store(&mut self, active: &Active, access: &Access, memory: &[u8]) {}
+    fn store(&mut self, active: &Active, access: &Access, memory: View) {}
 
     /// `memory` is the place as it was before.
-    fn before_atomic(&mut self, active: &Active, access: &Access, memory: &[u8]) {}
+    fn before_atomic(&mut self, active: &Active, access: &Access, memory: View) {}
 
     fn atomic(&mut self, active: &Active, access: &Access, effect: &AtomicEffect) {}
 
@@ -103,7 +106,7 @@ pub trait Observer {
     /// Copies are done at once, so only an observer can tell what waiting for them is good for.
     fn copies(&mut self, active: &Active, copies: Copies) {}
 
-    fn meeting(&mut self, meeting: &Meeting) {}
+    fn collective(&mut self, event: &CollectiveEvent) {}
 
     /// All live lanes of `warp` have reached barrier `id`, as `groups`.
     #[inline(always)]
@@ -116,11 +119,48 @@ pub trait Observer {
     fn barrier_completed(&mut self, block: BlockId, id: usize, waiters: u32, counted: bool) {}
 }
 
-pub struct Unobserved;
+/// Defines events that both of a pair get, the first before the second.
+macro_rules! to_both {
+    ($($event:ident($($argument:ident: $ty:ty),*);)*) => {$(
+        #[inline(always)]
+        fn $event(&mut self, $($argument: $ty),*) {
+            self.0.$event($($argument),*);
+            self.1.$event($($argument),*);
+        }
+    )*};
+}
 
-impl Observer for Unobserved {
+impl<A: Observer, B: Observer> Observer for (A, B) {
+    to_both! {
+        block_started(block: BlockId);
+        block_finished(block: BlockId);
+        instruction(active: &Active);
+        load(active: &Active, access: &Access, memory: View);
+        store(active: &Active, access: &Access, memory: View);
+        before_atomic(active: &Active, access: &Access, memory: View);
+        atomic(active: &Active, access: &Access, effect: &AtomicEffect);
+        freed(allocation: AllocationId);
+        fence(active: &Active, fence: Fence);
+        copies(active: &Active, copies: Copies);
+        collective(event: &CollectiveEvent);
+        barrier_reached(warp: WarpId, id: usize, barrier: &Barrier, groups: &[Group]);
+        block_synchronised(block: BlockId, warps: u32);
+        barrier_completed(block: BlockId, id: usize, waiters: u32, counted: bool);
+    }
+
+    fn poll(&mut self, block: u32) -> Result<(), String> {
+        self.0.poll(block).and_then(|()| self.1.poll(block))
+    }
+
     #[inline(always)]
-    fn passes_over(&mut self, _: WarpId, _: Position, _: &Stretch) -> bool {
-        true
+    fn accepts_superblock(&mut self, warp: WarpId, start: Position, superblock: &Superblock) -> bool {
+        self.0.accepts_superblock(warp, start, superblock) && self.1.accepts_superblock(warp, start, superblock)
+    }
+
+    /// The launch goes on if either wants it to.
+    fn bad_access(&mut self, access: &BadAccess) -> ControlFlow<()> {
+        let first = self.0.bad_access(access);
+        let second = self.1.bad_access(access);
+        if first.is_continue() { first } else { second }
     }
 }

@@ -1,12 +1,15 @@
-//! How a launch ends. A fault of the program is a value; a gap of ours is an error.
+//! How a launch ends. A fault of the program is a value; what we do not support is an error.
 
 use crate::{AllocationId, Group, Mask, Switch, WarpId};
 
+/// How a launch ended, and what it did on the way.
 #[derive(Debug)]
 pub struct Outcome {
     /// What stopped the launch, if it did not run to its end.
-    pub end: Result<Option<Fault>, Gap>,
+    pub end: Result<Option<Fault>, Unsupported>,
     pub warp_instructions: u64,
+    /// How many of those ran in superblocks.
+    pub superblock_instructions: u64,
     /// What the kernel printed.
     pub output: Vec<u8>,
     /// For each instruction, whether any lane came to it.
@@ -17,12 +20,13 @@ pub struct Outcome {
     pub switches: Vec<Switch>,
 }
 
+/// Something that the program did wrong, and that stops its launch.
 #[derive(Debug)]
 pub enum Fault {
     BadAccess(BadAccess),
     Deadlock(Deadlock),
     /// Before Volta: the lanes of a mask are not at one instruction together.
-    Apart {
+    DivergentMask {
         warp: WarpId,
         group: Group,
         mask: Mask,
@@ -44,6 +48,7 @@ pub enum Fault {
     },
 }
 
+/// An access that is out of bounds or misaligned.
 #[derive(Clone, Debug)]
 pub struct BadAccess {
     pub warp: WarpId,
@@ -58,14 +63,16 @@ pub struct BadAccess {
     pub nearest: Option<Nearest>,
 }
 
+/// The memory object that lies closest to a bad address.
 #[derive(Clone, Copy, Debug)]
 pub struct Nearest {
-    pub place: crate::Place,
+    pub object: crate::MemoryObject,
     pub base: u64,
     pub size: u32,
     pub freed: bool,
 }
 
+/// A state from which no thread can move on.
 #[derive(Debug)]
 pub struct Deadlock {
     pub waiters: Vec<Waiter>,
@@ -75,6 +82,7 @@ pub struct Deadlock {
     pub polled: Vec<AllocationId>,
 }
 
+/// Lanes that cannot move on.
 #[derive(Clone, Copy, Debug)]
 pub struct Waiter {
     pub warp: WarpId,
@@ -82,6 +90,7 @@ pub struct Waiter {
     pub wait: Wait,
 }
 
+/// What such lanes wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
     /// At a collective with this mask, which lacks these lanes.
@@ -101,9 +110,10 @@ pub enum Wait {
     },
 }
 
+/// Something that the machine does not model, or a limit of its own. It says nothing against the program.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct Gap {
+pub struct Unsupported {
     pub message: String,
     pub position: Option<crate::Position>,
 }
@@ -112,7 +122,7 @@ pub struct Gap {
 #[derive(Debug)]
 pub(crate) enum Stop {
     Fault(Box<Fault>),
-    Gap(Box<Gap>),
+    Unsupported(Box<Unsupported>),
 }
 
 impl From<Fault> for Stop {
@@ -121,14 +131,14 @@ impl From<Fault> for Stop {
     }
 }
 
-impl From<Gap> for Stop {
-    fn from(gap: Gap) -> Stop {
-        Stop::Gap(gap.into())
+impl From<Unsupported> for Stop {
+    fn from(unsupported: Unsupported) -> Stop {
+        Stop::Unsupported(unsupported.into())
     }
 }
 
-impl Gap {
-    pub fn past_steps(limit: u64) -> Gap {
-        Gap { message: format!("the launch is past the limit of {limit} warp instructions"), position: None }
+impl Unsupported {
+    pub fn past_steps(limit: u64) -> Unsupported {
+        Unsupported { message: format!("the launch is past the limit of {limit} warp instructions"), position: None }
     }
 }

@@ -7,12 +7,13 @@ use crate::Mask;
 
 /// A call stack, interned, so that equal stacks have equal numbers. The default is the kernel's own body.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Path(u32);
+pub(crate) struct CallStackId(u32);
 
+/// An instruction, and the calls that led to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
     pub pc: Pc,
-    pub(crate) path: Path,
+    pub(crate) stack: CallStackId,
 }
 
 impl Position {
@@ -42,29 +43,30 @@ impl Group {
     }
 }
 
+/// Every call stack that a kernel has had.
 #[derive(Debug, Default)]
-pub(crate) struct Paths {
+pub(crate) struct CallStacks {
     /// For each path but the first: the call that made it, and how deep it is.
     calls: Vec<(Position, u32)>,
-    by_call: FxHashMap<Position, Path>,
+    by_call: FxHashMap<Position, CallStackId>,
 }
 
-impl Paths {
+impl CallStacks {
     /// The position of `entry` when it is called from `call`, and the depth of calls there.
     pub fn enter(&mut self, call: Position, entry: Pc) -> (Position, u32) {
-        let depth = 1 + self.link(call.path).map_or(0, |(_, depth)| depth);
-        let path = *self.by_call.entry(call).or_insert_with(|| {
+        let depth = 1 + self.link(call.stack).map_or(0, |(_, depth)| depth);
+        let stack = *self.by_call.entry(call).or_insert_with(|| {
             self.calls.push((call, depth));
-            Path(self.calls.len() as u32)
+            CallStackId(self.calls.len() as u32)
         });
-        (Position { pc: entry, path }, depth)
+        (Position { pc: entry, stack }, depth)
     }
 
     pub fn caller(&self, position: Position) -> Option<Position> {
-        self.link(position.path).map(|(call, _)| call)
+        self.link(position.stack).map(|(call, _)| call)
     }
 
-    fn link(&self, path: Path) -> Option<(Position, u32)> {
-        Some(self.calls[path.0.checked_sub(1)? as usize])
+    fn link(&self, stack: CallStackId) -> Option<(Position, u32)> {
+        Some(self.calls[stack.0.checked_sub(1)? as usize])
     }
 }

@@ -76,6 +76,7 @@ impl Index<usize> for Row {
     }
 }
 
+/// All the registers of one warp.
 #[derive(Clone, Debug, Default)]
 pub struct Registers(Vec<Row>);
 

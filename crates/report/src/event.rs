@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Coverage, Exploration, Finding, Parting, Recording, Site, Snapshot};
 
 /// Whether kernels are checked, or only run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     #[default]
@@ -31,6 +31,7 @@ pub enum Event {
     /// A finding is sent when it is made, and again under the same `id` when it has grown.
     Finding {
         id: usize,
+        #[serde(with = "with_detail")]
         finding: Finding,
     },
     /// Findings that stand if the launch is cut short now. They replace those sent in this way before.
@@ -47,7 +48,7 @@ pub enum Event {
     /// Something that the verdict says nothing about, although it would by default.
     LeftOut(String),
     /// Something stands in the way of a verdict.
-    Gap(Gap),
+    NoVerdict(NoVerdict),
     /// The device cannot go on and ends the process, whose exit status then says nothing about the program.
     Halted,
 }
@@ -64,7 +65,7 @@ pub struct Progress {
 
 /// A reason for "no verdict": bad input, a limit, or something that warpcheck does not model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Gap {
+pub struct NoVerdict {
     /// The cause.
     pub message: String,
     pub site: Option<Box<Site>>,
@@ -72,12 +73,28 @@ pub struct Gap {
     pub help: Option<String>,
 }
 
-impl Gap {
-    pub fn new(message: impl Into<String>) -> Gap {
-        Gap { message: message.into(), site: None, help: None }
+impl NoVerdict {
+    pub fn new(message: impl Into<String>) -> NoVerdict {
+        NoVerdict { message: message.into(), site: None, help: None }
     }
 
-    pub fn with_help(self, help: impl Into<String>) -> Gap {
-        Gap { help: Some(help.into()), ..self }
+    pub fn with_help(self, help: impl Into<String>) -> NoVerdict {
+        NoVerdict { help: Some(help.into()), ..self }
+    }
+}
+
+/// A finding leaves its detail out of reports, but not out of events.
+mod with_detail {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use crate::Finding;
+
+    pub fn serialize<S: Serializer>(finding: &Finding, serializer: S) -> Result<S::Ok, S::Error> {
+        (finding, finding.detail).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Finding, D::Error> {
+        let (finding, detail) = Deserialize::deserialize(deserializer)?;
+        Ok(Finding { detail, ..finding })
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Site;
+use crate::{Awaited, Detail, Site};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -49,10 +49,9 @@ pub struct Finding {
     pub count: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub witness: Option<Witness>,
+    #[serde(skip)]
+    pub detail: Detail,
 }
-
-/// The headline of a deadlock in which lanes wait for their mask.
-pub const DEADLOCK_OF_LANES: &str = "lanes wait for others of their mask that never come";
 
 /// A schedule that shows a fault.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -74,6 +73,22 @@ pub struct Witness {
 }
 
 impl Finding {
+    /// An error that has been seen once.
+    pub fn new(kind: Kind, kernel: String, message: impl Into<String>, sites: Vec<Site>) -> Finding {
+        Finding {
+            kind,
+            severity: Severity::Error,
+            kernel,
+            message: message.into(),
+            sites,
+            notes: Vec::new(),
+            help: None,
+            count: 1,
+            witness: None,
+            detail: Detail::None,
+        }
+    }
+
     /// Says why it need not be mended, in place of how to.
     pub fn excuse(&mut self, reason: &str) {
         (self.notes, self.help) = (vec![reason.into()], None);
@@ -83,7 +98,7 @@ impl Finding {
     pub fn is_about_migration(&self) -> bool {
         matches!(self.kind, Kind::LockstepRace | Kind::ConvergenceAssumed | Kind::InvalidMask)
             || self.witness.as_ref().is_some_and(|witness| witness.parts_lanes)
-            || self.kind == Kind::Deadlock && self.message == DEADLOCK_OF_LANES
+            || self.detail == Detail::Deadlock(Awaited::Lanes)
     }
 
     pub(crate) fn is_error(&self) -> bool {

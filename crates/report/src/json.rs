@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Comparison, Coverage, Exploration, Finding, Gap, Kind, Line, Mode, Report, Suppressions, Verdict};
+use crate::{
+    Comparison, Coverage, Detail, Exploration, Finding, Kind, Line, Mode, NoVerdict, Report, Suppressions, Verdict,
+};
 
 const SCHEMA: u32 = 1;
 
@@ -19,7 +21,7 @@ struct Document {
     in_other_kernels: Vec<Finding>,
     #[serde(flatten)]
     suppressions: Suppressions,
-    gaps: Vec<Gap>,
+    gaps: Vec<NoVerdict>,
     halted: Option<bool>,
     left_out: Vec<String>,
     launches: BTreeMap<String, u64>,
@@ -63,6 +65,18 @@ impl Report {
             buffers: self.buffers.clone(),
         };
         serde_json::to_string_pretty(&document).expect("every key is a string") + "\n"
+    }
+
+    /// What [`Report::to_json`] leaves out of the findings. Only the same build of warpcheck can read it.
+    pub fn details_to_json(&self) -> String {
+        let details: Vec<Detail> = self.findings.iter().map(|finding| finding.detail).collect();
+        serde_json::to_string(&details).expect("details have no keys")
+    }
+
+    pub fn with_details(mut self, text: &str) -> Result<Report, String> {
+        let details: Vec<Detail> = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        self.findings.iter_mut().zip(details).for_each(|(finding, detail)| finding.detail = detail);
+        Ok(self)
     }
 
     /// The error says why `text` is no report.

@@ -57,7 +57,9 @@ impl Report {
 
 impl Case {
     fn to_xml(&self) -> String {
-        let (class, name, body) = (&self.class, text(&self.name), text(&self.text));
+        let class = &self.class;
+        let name = text(&self.name);
+        let body = text(&self.text);
         let inner = match &self.outcome {
             Some((element, message)) => format!(r#"<{element} message="{}">{body}</{element}>"#, text(message)),
             None => format!("<system-out>{body}</system-out>"),

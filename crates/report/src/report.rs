@@ -6,7 +6,7 @@ use std::mem;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Comparison, Coverage, Exploration, Finding, Gap, Kind, Mode, Recording, Severity, Snapshot, Suppressions,
+    Comparison, Coverage, Exploration, Finding, Kind, Mode, NoVerdict, Recording, Severity, Snapshot, Suppressions,
     Transcript, counted, short,
 };
 
@@ -27,7 +27,7 @@ pub struct Report {
     /// kernel must not hide it in the next.
     pub in_other_kernels: Vec<Finding>,
     pub suppressions: Suppressions,
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<NoVerdict>,
     /// How often each kernel was launched.
     pub launches: BTreeMap<String, u64>,
     /// The launches that filters left out, which are not among those.
@@ -64,9 +64,9 @@ impl Report {
         gaps.into_iter().for_each(|gap| self.add_gap(gap));
         if !stop_is_explained {
             if let Some(kernel) = running.last() {
-                self.add_gap(Gap::new(format!("a launch of `{}` was cut short", short(kernel))));
+                self.add_gap(NoVerdict::new(format!("a launch of `{}` was cut short", short(kernel))));
             } else if halted {
-                self.add_gap(Gap::new("the device stopped the program and gave no reason"));
+                self.add_gap(NoVerdict::new("the device stopped the program and gave no reason"));
             }
         }
         add_counts(&mut self.launches, launches);
@@ -84,7 +84,8 @@ impl Report {
 
     /// Adds another command's report. Shards of one search ran the same launches, which are counted once.
     pub fn merge(&mut self, mut other: Report) {
-        let (findings, mut is_shard) = (other.take_findings_by_kernel(), false);
+        let findings = other.take_findings_by_kernel();
+        let mut is_shard = false;
         for exploration in other.explorations {
             match self.explorations.iter_mut().find(|known| known.lacks(&exploration)) {
                 Some(known) => {
@@ -120,7 +121,8 @@ impl Report {
 
     /// Takes each finding once for every kernel that showed it. [`Report::add_finding`] joins them again.
     pub fn take_findings_by_kernel(&mut self) -> Vec<Finding> {
-        let (mut others, mut all) = (mem::take(&mut self.in_other_kernels), Vec::new());
+        let mut others = mem::take(&mut self.in_other_kernels);
+        let mut all = Vec::new();
         for mut finding in mem::take(&mut self.findings) {
             let its_others: Vec<Finding> = others.extract_if(.., |other| other.has_same_cause(&finding)).collect();
             finding.count = its_others.iter().fold(finding.count, |count, other| count.saturating_sub(other.count));
@@ -160,7 +162,7 @@ impl Report {
         }
     }
 
-    pub fn add_gap(&mut self, gap: Gap) {
+    pub fn add_gap(&mut self, gap: NoVerdict) {
         if !self.gaps.contains(&gap) {
             self.gaps.push(gap);
         }

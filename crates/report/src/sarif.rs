@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::terminal::{occurrence, summary};
-use crate::{Finding, Frame, Gap, Kind, Known, Means, Report, Repository, Site, Source, Terminal, printable};
+use crate::{Finding, Frame, Kind, Known, Means, NoVerdict, Report, Repository, Site, Source, Terminal, printable};
 
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 const ROOT: &str = "%SRCROOT%";
@@ -73,7 +73,7 @@ impl Report {
     }
 
     fn invocation(&self, repository: &Repository) -> Value {
-        let gap = |gap: &Gap| {
+        let gap = |gap: &NoVerdict| {
             let text = [Some(&gap.message), gap.help.as_ref()].into_iter().flatten().cloned();
             let sites = gap.site.iter().filter(|site| !site.frame.file.is_empty());
             json!({

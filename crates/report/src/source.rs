@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::{Frame, printable};
 
 /// A larger file is not quoted.
-const MOST_BYTES: u64 = 64 << 20;
+const MAX_BYTES: u64 = 64 << 20;
 
 /// A source file as it will be shown.
 pub struct Source {
@@ -17,7 +17,7 @@ pub struct Source {
 impl Source {
     /// The path comes from the program under test, so it may name anything: a device or a pipe is not read.
     pub fn read(path: &Path) -> Option<Source> {
-        path.metadata().ok().filter(|file| file.is_file() && (1..=MOST_BYTES).contains(&file.len()))?;
+        path.metadata().ok().filter(|file| file.is_file() && (1..=MAX_BYTES).contains(&file.len()))?;
         let bytes = fs::read(path).ok()?;
         Some(Source { bytes: bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec() })
     }
@@ -105,7 +105,9 @@ fn code_at(line: &[u8], column: u32) -> Option<Range<usize>> {
 /// whether to underline up to the semicolon or the closing bracket.
 fn code_length(before: &[u8], code: &[u8]) -> usize {
     let is_operand = before.trim_ascii_end().last().is_some_and(|byte| b"=,([+-*/%&|^!<>?".contains(byte));
-    let (mut depth, mut quote, mut end) = (0, None, 0);
+    let mut depth = 0;
+    let mut quote = None;
+    let mut end = 0;
     while let Some(&byte) = code.get(end) {
         match (quote, byte) {
             (Some(_), b'\\') => end += 1,

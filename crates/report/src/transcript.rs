@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Coverage, Event, Exploration, Finding, Gap, Parting, Recording, Snapshot};
+use crate::{Coverage, Event, Exploration, Finding, NoVerdict, Parting, Recording, Snapshot};
 
 /// What one process has said so far. Its size follows the number of findings, not of events.
 #[derive(Debug, Default)]
 pub struct Transcript {
     pub(crate) findings: BTreeMap<usize, Finding>,
     pub(crate) withheld: Vec<Finding>,
-    pub(crate) gaps: Vec<Gap>,
+    pub(crate) gaps: Vec<NoVerdict>,
     pub(crate) launches: BTreeMap<String, u64>,
     pub(crate) launches_not_checked: BTreeMap<String, u64>,
     /// The kernels whose launches have started and not ended.
@@ -44,8 +44,8 @@ impl Transcript {
                 self.findings.insert(id, finding);
             }
             Event::Withheld(findings) => self.withheld = findings,
-            Event::Gap(gap) if self.gaps.contains(&gap) => {}
-            Event::Gap(gap) => self.gaps.push(gap),
+            Event::NoVerdict(gap) if self.gaps.contains(&gap) => {}
+            Event::NoVerdict(gap) => self.gaps.push(gap),
             Event::Coverage(coverage) => self.coverage.add(coverage),
             Event::Step(_) | Event::Progress(_) => {}
             Event::Explored(exploration) => self.explorations.push(exploration),

@@ -1,6 +1,6 @@
 //! Counts, names and the user's own text, as every renderer shows them.
 
-const LONGEST_NAME: usize = 60;
+const MAX_NAME: usize = 60;
 
 pub fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
@@ -9,7 +9,7 @@ pub fn counted(count: u64, one: &str, many: &str) -> String {
 /// A long name without its template arguments. The JSON has them.
 pub fn short(kernel: &str) -> String {
     match kernel.split_once('<') {
-        Some((template, _)) if kernel.len() > LONGEST_NAME => {
+        Some((template, _)) if kernel.len() > MAX_NAME => {
             format!("{}<..>", template.rsplit("::").next().unwrap_or(template))
         }
         _ => kernel.into(),

@@ -1,7 +1,7 @@
 //! How the events of several processes become one report and one verdict.
 
 use serde_json::{Value, json};
-use warpcheck_report::{Event, Finding, Frame, Gap, Kind, Mode, Report, Severity, Site, Transcript, Verdict};
+use warpcheck_report::{Event, Finding, Frame, Kind, Mode, NoVerdict, Report, Severity, Site, Transcript, Verdict};
 
 fn started() -> Event {
     Event::LaunchStarted { kernel: "k".into() }
@@ -23,6 +23,7 @@ fn found(id: usize, severity: Severity, lines: &[u32], count: u64) -> Event {
         help: None,
         count,
         witness: None,
+        detail: Default::default(),
     };
     Event::Finding { id, finding }
 }
@@ -61,8 +62,9 @@ fn what_kernels_share_is_one_finding_that_can_be_taken_apart_again() {
 
 #[test]
 fn only_a_whole_check_is_clean_and_an_error_outranks_a_gap() {
-    let (error, warning) = (found(0, Severity::Error, &[1], 1), found(0, Severity::Warning, &[1], 1));
-    let gap = Event::Gap(Gap::new("no textures"));
+    let error = found(0, Severity::Error, &[1], 1);
+    let warning = found(0, Severity::Warning, &[1], 1);
+    let gap = Event::NoVerdict(NoVerdict::new("no textures"));
     let cases: [(&[Event], Verdict, usize); 8] = [
         (&[started(), ended()], Verdict::Clean, 0),
         (&[started(), warning, ended()], Verdict::Clean, 0),

@@ -3,7 +3,7 @@
 use std::fs;
 
 use insta::assert_snapshot;
-use warpcheck_report::{Finding, Frame, Gap, Kind, Mode, Report, Severity, Site, Terminal};
+use warpcheck_report::{Finding, Frame, Kind, Mode, NoVerdict, Report, Severity, Site, Terminal};
 
 const SOURCE: &str = "\
 __device__ void add(volatile int *v, int t, int step) {
@@ -41,6 +41,7 @@ fn race() -> Finding {
         help: Some("order the two:\nint x = v[t + step];\n__syncwarp();".into()),
         count: 6,
         witness: None,
+        detail: Default::default(),
     }
 }
 
@@ -86,8 +87,9 @@ fn the_instruction_stands_in_for_source_that_is_gone() {
 fn gaps_show_their_line_or_another_tools_words() {
     let mut report = report([]);
     let site = Some(Box::new(site(&[frame(8, 18, "sum")], "reached here")));
-    report.add_gap(Gap { site, ..Gap::new("`wgmma` is not supported").with_help("build for compute_80") });
-    report.add_gap(Gap::new("nvcc could not build the program\nsum.cu(2): error: no `v`\n    v[t] = 0;\n    ^\n"));
+    report.add_gap(NoVerdict { site, ..NoVerdict::new("`wgmma` is not supported").with_help("build for compute_80") });
+    report
+        .add_gap(NoVerdict::new("nvcc could not build the program\nsum.cu(2): error: no `v`\n    v[t] = 0;\n    ^\n"));
     assert_snapshot!(render(&report, SOURCE));
 }
 
@@ -137,7 +139,7 @@ fn the_users_text_cannot_drive_the_terminal() {
         ..race()
     };
     let mut report = report([finding]);
-    report.add_gap(Gap::new(format!("{hostile}\n{hostile}")));
+    report.add_gap(NoVerdict::new(format!("{hostile}\n{hostile}")));
     let text = render(&report, SOURCE.replace("café", hostile));
     assert!(!text.contains(['\x1b', '\x07', '\r', '\u{9b}', '\u{202e}']), "{text:?}");
 }

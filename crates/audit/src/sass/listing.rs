@@ -29,7 +29,8 @@ pub struct Instruction<'a> {
 pub fn sections(text: &str) -> Vec<Section<'_>> {
     let mut sections: Vec<Section> = Vec::new();
     // The inline chain of the instructions to come, innermost first.
-    let (mut chain, mut chain_is_used) = (Vec::new(), false);
+    let mut chain = Vec::new();
+    let mut chain_is_used = false;
     for line in text.lines().map(str::trim) {
         if let Some(name) = line.strip_prefix(".text.").and_then(|rest| rest.strip_suffix(':')) {
             sections.push(Section { name, code: Vec::new(), labels: HashMap::new() });

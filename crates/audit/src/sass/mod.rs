@@ -53,7 +53,8 @@ pub fn functions(disassembly: &str) -> Vec<Function> {
             let poll = polls.get(&index).copied();
             let shown = poll.is_some() || CONVERGENCE.contains(&instruction.opcode());
             shown.then(|| {
-                let (address, place) = (instruction.address, instruction.place.clone());
+                let address = instruction.address;
+                let place = instruction.place.clone();
                 Mark { address, instruction: section.spell(instruction), place, poll }
             })
         });

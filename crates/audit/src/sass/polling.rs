@@ -97,7 +97,8 @@ impl Graph<'_> {
 }
 
 fn closure(start: impl IntoIterator<Item = usize>, mut next: impl FnMut(usize) -> Vec<usize>) -> Set {
-    let (mut seen, mut pending) = (Set::new(), Vec::from_iter(start));
+    let mut seen = Set::new();
+    let mut pending = Vec::from_iter(start);
     while let Some(index) = pending.pop() {
         if seen.insert(index) {
             pending.extend(next(index));

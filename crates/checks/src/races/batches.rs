@@ -1,22 +1,23 @@
-//! The accesses that a stretch makes to a shared variable, which are the same in every block.
+//! The accesses that a superblock makes to a shared variable, which are the same in every block.
 //!
 //! Whether such a batch may race with those before it, since the last barrier, is worked out once for each order in which
 //! batches come. If none touches another thread's writes, they are only listed, like the accesses in `deferred`.
 
 use std::ops::Range;
 
-use machine::{BlockId, FixedAccess, Mask, Place, Position, Stretch, WarpId};
+use machine::{BlockId, FixedAccess, Mask, MemoryObject, Position, Superblock, WarpId};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Detector;
-use super::deferred::{Listed, MOST_LISTED, Variable};
-use super::footprint::{Footprint, Role};
-use crate::grown;
+use super::deferred::{Listed, MAX_LISTED, Variable};
+use super::footprint::{AccessFlags, Footprint};
+use crate::pages::grown;
 
 /// A batch that comes after more different lists than this is checked access by access.
-const MOST_ORDERS: usize = 8;
+const MAX_ORDERS: usize = 8;
 
+/// A superblock's accesses to one shared variable.
 pub(super) struct Batch {
     variable: u32,
     writes: bool,
@@ -37,46 +38,56 @@ pub(super) struct Run {
     time: u32,
 }
 
+/// The batches of a launch.
 #[derive(Default)]
 pub(super) struct Batches {
     all: Vec<Batch>,
-    by_stretch: Vec<Range<u32>>,
+    by_superblock: Vec<Range<u32>>,
     /// How many lists have a number. That of the empty one is 0.
     lists: u32,
 }
 
 impl Batches {
     #[cold]
-    fn add(&mut self, warp: WarpId, stretch: &Stretch) -> Range<u32> {
+    fn add(&mut self, warp: WarpId, superblock: &Superblock) -> Range<u32> {
         let first = self.all.len();
-        for FixedAccess { pc, writes, access } in &stretch.accesses {
-            let Place::Shared(variable) = access.place else { unreachable!("only these are fixed") };
+        for FixedAccess { pc, writes, access } in &superblock.accesses {
+            let MemoryObject::Shared(variable) = access.object else { unreachable!("only these are fixed") };
             let index =
                 (first..self.all.len()).find(|index| self.all[*index].variable == variable).unwrap_or_else(|| {
-                    let (footprints, after) = Default::default();
-                    self.all.push(Batch { variable, writes: false, lanes: 0, footprints, after, listed_at: (0, 0) });
+                    self.all.push(Batch {
+                        variable,
+                        writes: false,
+                        lanes: 0,
+                        footprints: Vec::new(),
+                        after: SmallVec::new(),
+                        listed_at: (0, 0),
+                    });
                     self.all.len() - 1
                 });
-            let (batch, role) = (&mut self.all[index], if *writes { Role::WRITES } else { Role::empty() });
+            let batch = &mut self.all[index];
+            let flags = if *writes { AccessFlags::WRITES } else { AccessFlags::empty() };
             (batch.writes, batch.lanes) = (batch.writes | writes, batch.lanes | access.lanes);
             let listed = Listed::new(warp, Position::default().at(*pc), access, 0);
-            listed.footprints(warp.block, Some(access.offsets), role, |line, new| batch.footprints.push((line, new)));
+            listed.footprints(warp.block, Some(access.offsets), flags, |line, new| batch.footprints.push((line, new)));
         }
         let added = first as u32..self.all.len() as u32;
-        *grown(&mut self.by_stretch, stretch.id as usize) = added.clone();
+        *grown(&mut self.by_superblock, superblock.id as usize) = added.clone();
         added
     }
 
     /// The number of the list that `variable` has, with batch `index` added.
     #[cold]
     fn extend(&mut self, variable: &Variable, index: usize) -> Option<u32> {
-        let new = Some(&self.all[index]).filter(|batch| batch.after.len() < MOST_ORDERS)?;
+        let new = Some(&self.all[index]).filter(|batch| batch.after.len() < MAX_ORDERS)?;
         let mut by_line = FxHashMap::<u64, Vec<&Footprint>>::default();
         new.footprints.iter().for_each(|(line, footprint)| by_line.entry(*line).or_default().push(footprint));
         let may_race = |(line, old): &(u64, Footprint)| {
             by_line.get(line).into_iter().flatten().any(|new| {
                 let new = Footprint { block: old.block, ..**new };
-                old.bytes & new.bytes != 0 && (old.role | new.role).contains(Role::WRITES) && !old.same_threads(&new)
+                old.bytes & new.bytes != 0
+                    && (old.flags | new.flags).contains(AccessFlags::WRITES)
+                    && !old.same_threads(&new)
             })
         };
         let others = variable.runs.iter().map(|run| &self.all[run.batch as usize]).chain([new]);
@@ -95,20 +106,22 @@ impl Batches {
 }
 
 impl Detector<'_> {
-    /// Says whether all the accesses of `stretch` could be put off. If not, it does no harm that some are listed:
+    /// Says whether all the accesses of `superblock` could be put off. If not, it does no harm that some are listed:
     /// they are sure to be made next, and a thread does not race with itself.
     #[inline(always)]
-    pub(super) fn defer_stretch(&mut self, warp: WarpId, start: Position, stretch: &Stretch) -> bool {
-        if self.guesses.any_open() || !self.in_flight.is_unused() {
+    pub(super) fn defer_superblock(&mut self, warp: WarpId, start: Position, superblock: &Superblock) -> bool {
+        if self.prereads.any_open() || !self.in_flight.is_unused() {
             return false;
         }
-        let known = self.batches.by_stretch.get(stretch.id as usize).filter(|known| !known.is_empty()).cloned();
-        let (barrier, time, mut lanes) = (self.clocks.block(warp.block).barrier, self.clocks.now(), 0);
-        for index in known.unwrap_or_else(|| self.batches.add(warp, stretch)) {
+        let known = self.batches.by_superblock.get(superblock.id as usize).filter(|known| !known.is_empty()).cloned();
+        let barrier = self.clocks.block(warp.block).barrier;
+        let time = self.clocks.now();
+        let mut lanes = 0;
+        for index in known.unwrap_or_else(|| self.batches.add(warp, superblock)) {
             let batch = &mut self.batches.all[index as usize];
             let variable = self.deferred.since(barrier, warp.block, batch.variable);
-            let suits_listed = variable.listed.is_empty() || variable.role.is_empty() && !batch.writes;
-            if variable.is_closed || !suits_listed || variable.runs.len() == MOST_LISTED {
+            let suits_listed = variable.listed.is_empty() || variable.flags.is_empty() && !batch.writes;
+            if variable.is_closed || !suits_listed || variable.runs.len() == MAX_LISTED {
                 return false;
             }
             lanes |= batch.lanes;

@@ -15,25 +15,25 @@ use machine::{ALL_LANES, BlockId, Launch, Mask, Row, WARP_SIZE, WarpId, lanes};
 use rustc_hash::FxHashSet;
 
 use super::footprint::Footprint;
-use super::knowledge::Knowledge;
-use crate::grown;
+use super::vector_clock::VectorClock;
+use crate::pages::grown;
 
 /// What threads have from fences and flags. The pairs are by [`Scope`].
 #[derive(Clone, Default)]
-pub(super) struct Carried {
-    pub known: Knowledge,
+pub(super) struct FenceClocks {
+    pub known: VectorClock,
     /// What they knew at their last fence, which any strong write of theirs publishes.
-    pub released: [Knowledge; 2],
+    pub released: [VectorClock; 2],
     /// What their strong reads have found published, which a fence makes known.
-    pub pending: [Knowledge; 2],
+    pub pending: [VectorClock; 2],
 }
 
-impl Carried {
-    fn learn(&mut self, other: &Carried) {
-        self.known.learn(&other.known);
+impl FenceClocks {
+    fn join(&mut self, other: &FenceClocks) {
+        self.known.join(&other.known);
         for scope in 0..2 {
-            self.released[scope].learn(&other.released[scope]);
-            self.pending[scope].learn(&other.pending[scope]);
+            self.released[scope].join(&other.released[scope]);
+            self.pending[scope].join(&other.pending[scope]);
         }
     }
 }
@@ -44,7 +44,7 @@ struct WarpClock {
     synced: u32,
     /// Row `a` has the time up to which lane `a` knows each other lane.
     pairs: Option<Rc<[Row; WARP_SIZE]>>,
-    carried: Option<Rc<[Carried; WARP_SIZE]>>,
+    carried: Option<Rc<[FenceClocks; WARP_SIZE]>>,
 }
 
 /// What some lanes knew at one time.
@@ -53,7 +53,7 @@ struct Moment {
     lanes: Mask,
     time: u32,
     barrier: u32,
-    known_to_block: Knowledge,
+    known_to_block: VectorClock,
     warp: WarpClock,
 }
 
@@ -68,6 +68,7 @@ struct Warp {
     just_acquired: Mask,
 }
 
+/// The clocks of one block's threads.
 #[derive(Default)]
 pub(super) struct Block {
     /// Its index in the grid, and the number of blocks there.
@@ -80,13 +81,14 @@ pub(super) struct Block {
     /// Whether any has fenced, or been handed anything but a barrier's order.
     pub has_carried: bool,
     /// Other blocks' barriers, as far as flags alone have told of them.
-    pub heard: Knowledge,
-    carried: Carried,
+    pub heard: VectorClock,
+    carried: FenceClocks,
     warps: Vec<Warp>,
     /// What the warps that have arrived at each counted barrier brought.
-    arrivals: Vec<Carried>,
+    arrivals: Vec<FenceClocks>,
 }
 
+/// The clocks of all running threads.
 pub(super) struct Clocks {
     now: u32,
     blocks: u32,
@@ -100,9 +102,15 @@ pub(super) struct Clocks {
 
 impl Clocks {
     pub fn new(launch: &Launch) -> Clocks {
-        let (blocks, warps_per_block) = (launch.blocks() as u32, launch.warps_per_block() as usize);
-        let (audible, publishers) = Default::default();
-        Clocks { now: 0, blocks, warps_per_block, slots: Vec::new(), audible, publishers, any_fence: false }
+        Clocks {
+            now: 0,
+            blocks: launch.blocks() as u32,
+            warps_per_block: launch.warps_per_block() as usize,
+            slots: Vec::new(),
+            audible: FxHashSet::default(),
+            publishers: FxHashSet::default(),
+            any_fence: false,
+        }
     }
 
     #[inline(always)]
@@ -129,7 +137,8 @@ impl Clocks {
     }
 
     pub fn start(&mut self, id: BlockId) {
-        let (barrier, block) = (self.tick(), grown(&mut self.slots, id.slot as usize));
+        let barrier = self.tick();
+        let block = grown(&mut self.slots, id.slot as usize);
         let mut warps = std::mem::take(&mut block.warps);
         // What else they have is times from before this block, which order nothing in it.
         if block.has_carried || self.any_fence {
@@ -156,7 +165,8 @@ impl Clocks {
     }
 
     pub fn sync_lanes(&mut self, warp: WarpId, met: Mask) {
-        let (now, index) = (self.tick(), warp.index as usize);
+        let now = self.tick();
+        let index = warp.index as usize;
         let block = self.block_mut(warp.block);
         if let Some(pooled) = block.pool(index, met) {
             block.carried_mut(index, met).for_each(|carried| *carried = pooled.clone());
@@ -174,16 +184,18 @@ impl Clocks {
     /// A warp arrives at a counted barrier.
     pub fn arrive(&mut self, warp: WarpId, id: usize) {
         self.sync_lanes(warp, ALL_LANES);
-        let (now, index) = (self.now, warp.index as usize);
+        let now = self.now;
+        let index = warp.index as usize;
         let block = self.block_mut(warp.block);
         let mut brought = block.pool(index, ALL_LANES).unwrap_or_default();
-        brought.known = block.knowledge_now(index, ALL_LANES, now);
+        brought.known = block.clock_now(index, ALL_LANES, now);
         block.has_carried = true;
-        grown(&mut block.arrivals, id).learn(&brought);
+        grown(&mut block.arrivals, id).join(&brought);
     }
 
     pub fn complete_barrier(&mut self, block: BlockId, id: usize, waiters: u32, counted: bool) {
-        let (now, is_for_all) = (self.tick(), !counted || waiters.count_ones() as usize == self.warps_per_block);
+        let now = self.tick();
+        let is_for_all = !counted || waiters.count_ones() as usize == self.warps_per_block;
         let block = self.block_mut(block);
         if is_for_all && !block.has_carried {
             return block.barrier = now;
@@ -191,12 +203,12 @@ impl Clocks {
         let brought = block.arrivals.get_mut(id).map(std::mem::take).unwrap_or_default();
         if !is_for_all {
             return lanes(waiters)
-                .for_each(|warp| block.carried_mut(warp, ALL_LANES).for_each(|carried| carried.learn(&brought)));
+                .for_each(|warp| block.carried_mut(warp, ALL_LANES).for_each(|carried| carried.join(&brought)));
         }
         block.barrier = now;
         for index in 0..block.warps.len() {
             if let Some(pooled) = block.pool(index, ALL_LANES) {
-                block.carried.learn(&pooled);
+                block.carried.join(&pooled);
                 block.warps[index].clock.carried = None;
             }
         }
@@ -204,7 +216,8 @@ impl Clocks {
 
     pub fn fence(&mut self, warp: WarpId, fenced: Mask, fence: Fence) {
         self.any_fence = true;
-        let (now, index) = (self.tick(), warp.index as usize);
+        let now = self.tick();
+        let index = warp.index as usize;
         let block = self.block_mut(warp.block);
         block.has_carried = true;
         let scopes = ..=fence.scope as usize;
@@ -212,11 +225,11 @@ impl Clocks {
             && (block.warps[index].clock.carried.is_some()
                 || block.carried.pending.iter().any(|pending| !pending.is_empty()))
         {
-            let mut of_block = Knowledge::default();
-            block.carried.pending[scopes].iter().for_each(|pending| of_block.learn(pending));
-            for Carried { known, pending, .. } in block.carried_mut(index, fenced) {
-                known.learn(&of_block);
-                pending[scopes].iter_mut().for_each(|pending| known.learn(&std::mem::take(pending)));
+            let mut of_block = VectorClock::default();
+            block.carried.pending[scopes].iter().for_each(|pending| of_block.join(pending));
+            for FenceClocks { known, pending, .. } in block.carried_mut(index, fenced) {
+                known.join(&of_block);
+                pending[scopes].iter_mut().for_each(|pending| known.join(&std::mem::take(pending)));
             }
         }
         if fence.release {
@@ -239,12 +252,13 @@ impl Clocks {
     /// Lanes that are shuffled a value straight after their source's acquire get what it acquired, and no more.
     #[inline]
     pub fn shuffled(&mut self, warp: WarpId, readers: Mask, sources: &Row) {
-        let (index, block) = (warp.index as usize, self.block_mut(warp.block));
+        let index = warp.index as usize;
+        let block = self.block_mut(warp.block);
         let acquirers = block.warps[index].just_acquired;
         let Some(all) = block.warps[index].clock.carried.as_mut().filter(|_| acquirers != 0) else { return };
         for lane in lanes(readers).filter(|lane| acquirers >> sources[*lane] & 1 != 0) {
             let known = all[sources[lane] as usize].known.clone();
-            Rc::make_mut(all)[lane].known.learn(&known);
+            Rc::make_mut(all)[lane].known.join(&known);
         }
     }
 
@@ -305,30 +319,31 @@ impl Block {
     }
 
     /// What a strong write by `lane` publishes by virtue of earlier fences, to each scope.
-    pub fn released(&self, warp: usize, lane: usize) -> [Knowledge; 2] {
-        let mut all = Carried::default();
+    pub fn released(&self, warp: usize, lane: usize) -> [VectorClock; 2] {
+        let mut all = FenceClocks::default();
         for carried in self.carried_by(warp, lane) {
-            (0..2).for_each(|scope| all.released[scope].learn(&carried.released[scope]));
+            (0..2).for_each(|scope| all.released[scope].join(&carried.released[scope]));
         }
         self.release_fences(warp, 1 << lane, &mut all);
         all.released
     }
 
     /// What it has heard, and its own last barrier.
-    pub fn news(&self) -> Knowledge {
-        let mut news = Knowledge::of_warp(self.blocks, self.index, self.barrier, 0, &Row::default());
-        news.learn(&self.heard);
+    pub fn news(&self) -> VectorClock {
+        let mut news = VectorClock::of_warp(self.blocks, self.index, self.barrier, 0, &Row::default());
+        news.join(&self.heard);
         news
     }
 
-    pub fn knowledge_now(&self, warp: usize, lanes: Mask, now: u32) -> Knowledge {
-        self.knowledge(warp, &self.moment(warp, lanes, now), lanes)
+    pub fn clock_now(&self, warp: usize, lanes: Mask, now: u32) -> VectorClock {
+        self.clock(warp, &self.moment(warp, lanes, now), lanes)
     }
 
-    pub fn carried_mut(&mut self, warp: usize, wanted: Mask) -> impl Iterator<Item = &mut Carried> {
+    pub fn carried_mut(&mut self, warp: usize, wanted: Mask) -> impl Iterator<Item = &mut FenceClocks> {
         self.has_carried = true;
         let all = Rc::make_mut(self.warps[warp].clock.carried.get_or_insert_default());
-        let (first, end) = (wanted.trailing_zeros() as usize, WARP_SIZE - wanted.leading_zeros() as usize);
+        let first = wanted.trailing_zeros() as usize;
+        let end = WARP_SIZE - wanted.leading_zeros() as usize;
         all[..end]
             .iter_mut()
             .enumerate()
@@ -336,23 +351,23 @@ impl Block {
             .filter_map(move |(lane, carried)| (wanted & 1 << lane != 0).then_some(carried))
     }
 
-    fn carried_by(&self, warp: usize, lane: usize) -> impl Iterator<Item = &Carried> {
+    fn carried_by(&self, warp: usize, lane: usize) -> impl Iterator<Item = &FenceClocks> {
         std::iter::once(&self.carried).chain(self.warps[warp].clock.carried.as_ref().map(|all| &all[lane]))
     }
 
     /// All that `givers` carry, their fences included; `None` if the warp carries nothing.
     #[inline]
-    fn pool(&mut self, warp: usize, givers: Mask) -> Option<Carried> {
+    fn pool(&mut self, warp: usize, givers: Mask) -> Option<FenceClocks> {
         let Warp { clock, fences, .. } = &self.warps[warp];
         if clock.carried.is_none() && fences.is_empty() {
             return None;
         }
-        let mut pooled = Carried::default();
+        let mut pooled = FenceClocks::default();
         clock
             .carried
             .iter()
             .flat_map(|all| lanes(givers).map(|lane| &all[lane]))
-            .for_each(|carried| pooled.learn(carried));
+            .for_each(|carried| pooled.join(carried));
         self.release_fences(warp, givers, &mut pooled);
         self.warps[warp].fences.retain_mut(|(_, moment)| {
             moment.lanes &= !givers;
@@ -361,10 +376,10 @@ impl Block {
         Some(pooled)
     }
 
-    fn release_fences(&self, warp: usize, lanes: Mask, into: &mut Carried) {
+    fn release_fences(&self, warp: usize, lanes: Mask, into: &mut FenceClocks) {
         for (scope, moment) in self.warps[warp].fences.iter().filter(|(_, moment)| moment.lanes & lanes != 0) {
-            let knowledge = self.knowledge(warp, moment, moment.lanes & lanes);
-            into.released[..=*scope as usize].iter_mut().for_each(|released| released.learn(&knowledge));
+            let clock = self.clock(warp, moment, moment.lanes & lanes);
+            into.released[..=*scope as usize].iter_mut().for_each(|released| released.join(&clock));
         }
     }
 
@@ -378,13 +393,18 @@ impl Block {
         }
     }
 
-    fn knowledge(&self, warp: usize, moment: &Moment, knowers: Mask) -> Knowledge {
-        let mut knowledge =
-            Knowledge::of_warp(self.blocks, self.index, moment.barrier, warp, &moment.warp.times(knowers, moment.time));
-        knowledge.learn(&moment.known_to_block);
+    fn clock(&self, warp: usize, moment: &Moment, knowers: Mask) -> VectorClock {
+        let mut clock = VectorClock::of_warp(
+            self.blocks,
+            self.index,
+            moment.barrier,
+            warp,
+            &moment.warp.times(knowers, moment.time),
+        );
+        clock.join(&moment.known_to_block);
         if let Some(all) = &moment.warp.carried {
-            lanes(knowers).for_each(|lane| knowledge.learn(&all[lane].known));
+            lanes(knowers).for_each(|lane| clock.join(&all[lane].known));
         }
-        knowledge
+        clock
     }
 }

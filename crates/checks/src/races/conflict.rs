@@ -1,16 +1,16 @@
 //! Holds a new footprint against a line's history, and judges each pair that nothing orders.
 
-use machine::{Access, Active, Mask, Place, Position, WARP_SIZE, first_lane, lanes};
+use machine::{Access, Active, Mask, MemoryObject, Position, WARP_SIZE, first_lane, lanes};
 
 use super::Stored;
 use super::clocks::Block;
-use super::footprint::{Footprint, LINE_BYTES, Role};
+use super::footprint::{AccessFlags, Footprint, LINE_BYTES};
+use super::histories::aligned_offset;
 use super::history::Line;
-use super::shadow::aligned_offset;
 
 /// From the worst to the mildest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Harm {
+pub(crate) enum RaceClass {
     Race,
     /// Legal by the memory model, and nearly always a missing barrier.
     VolatileBetweenWarps,
@@ -22,6 +22,7 @@ pub(crate) enum Harm {
     OnlyAGuess,
 }
 
+/// One of the two accesses of a race.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Side {
     pub position: Position,
@@ -30,7 +31,7 @@ pub(crate) struct Side {
     /// All the lanes that race, and the one of them that touches [`Race::offset`].
     pub lanes: Mask,
     pub lane: usize,
-    pub role: Role,
+    pub flags: AccessFlags,
     pub time: u32,
 }
 
@@ -46,19 +47,21 @@ pub(crate) enum Signal {
     NotAwaited,
 }
 
+/// Two accesses to one byte, one a write, that nothing orders.
 #[derive(Clone, Debug)]
 pub(crate) struct Race {
     /// In the order they ran.
     pub sides: [Side; 2],
-    pub harm: Harm,
+    pub class: RaceClass,
     pub signal: Signal,
-    pub place: Place,
+    pub object: MemoryObject,
     pub base: u64,
     /// One byte that both sides touch.
     pub offset: u64,
 }
 
-pub(super) struct Search<'s> {
+/// A new footprint, with what it takes to find its races.
+pub(super) struct ConflictSearch<'s> {
     pub block: &'s Block,
     pub active: &'s Active<'s>,
     pub access: &'s Access,
@@ -69,11 +72,11 @@ pub(super) struct Search<'s> {
 /// For each lane, a byte and the last strong read of it that is ordered before the lane.
 type Observations<'l> = [Option<(u32, Option<&'l Footprint>)>; WARP_SIZE];
 
-impl Search<'_> {
+impl ConflictSearch<'_> {
     /// The quick test, which nearly every access passes.
     #[inline(always)]
     pub fn is_needed(&self, line: &Line) -> bool {
-        let [writes, reads, atomics] = line.rivals(self.new.bytes, self.new.role);
+        let [writes, reads, atomics] = line.rivals(self.new.bytes, self.new.flags);
         self.collides_with_itself() || self.is_doubtful(writes) || self.is_doubtful(reads) || self.is_doubtful(atomics)
     }
 
@@ -102,14 +105,15 @@ impl Search<'_> {
 
     #[inline(never)]
     pub fn races(&self, line: &Line) -> Vec<Race> {
-        let (mut races, mut observations) = (Vec::<Race>::new(), [None; WARP_SIZE]);
+        let mut races = Vec::<Race>::new();
+        let mut observations = [None; WARP_SIZE];
         for old in line
-            .rivals(self.new.bytes, self.new.role)
+            .rivals(self.new.bytes, self.new.flags)
             .into_iter()
             .flatten()
             .filter(|old| !self.is_plainly_harmless(old))
         {
-            let Some(harm) = self.harm(old) else { continue };
+            let Some(class) = self.class(old) else { continue };
             let mut shared_bytes = old.bytes & self.new.bytes;
             while shared_bytes != 0 {
                 let byte = shared_bytes.trailing_zeros();
@@ -117,43 +121,50 @@ impl Search<'_> {
                 for lane in lanes(self.new.lanes_at(byte)) {
                     let authors = self.block.unordered(old, old.lanes_at(byte), self.new.warp.into(), lane);
                     if authors != 0 && !self.has_observed(line, old, byte, lane, &mut observations) {
-                        self.add(&mut races, old, authors, lane, byte, harm);
+                        self.add(&mut races, old, authors, lane, byte, class);
                     }
                 }
             }
         }
-        if let Some(harm) = self.harm(&self.new).filter(|_| self.collides_with_itself()) {
-            let (new, first) = (&self.new, first_lane(self.new.lanes));
+        if let Some(class) = self.class(&self.new).filter(|_| self.collides_with_itself()) {
+            let new = &self.new;
+            let first = first_lane(self.new.lanes);
             lanes(new.lanes)
                 .skip(1)
-                .for_each(|lane| self.add(&mut races, new, 1 << first, lane, new.bytes.trailing_zeros(), harm));
+                .for_each(|lane| self.add(&mut races, new, 1 << first, lane, new.bytes.trailing_zeros(), class));
         }
         races
     }
 
     /// What it would mean if nothing ordered `old` and the new access.
-    fn harm(&self, old: &Footprint) -> Option<Harm> {
-        let (new, either) = (&self.new, old.role | self.new.role);
-        if !either.contains(Role::WRITES) {
+    fn class(&self, old: &Footprint) -> Option<RaceClass> {
+        let new = &self.new;
+        let either = old.flags | self.new.flags;
+        if !either.contains(AccessFlags::WRITES) {
             return None;
         }
-        let mut harm = Harm::Race;
+        let mut class = RaceClass::Race;
         if are_morally_strong(old, new) {
-            let raises_flag =
-                |a: Role, b: Role| a.contains(Role::WRITES | Role::VOLATILE) && b.contains(Role::READS_FLAG);
-            if !either.contains(Role::VOLATILE) || raises_flag(old.role, new.role) || raises_flag(new.role, old.role) {
+            let raises_flag = |a: AccessFlags, b: AccessFlags| {
+                a.contains(AccessFlags::WRITES | AccessFlags::VOLATILE) && b.contains(AccessFlags::READS_FLAG)
+            };
+            if !either.contains(AccessFlags::VOLATILE)
+                || raises_flag(old.flags, new.flags)
+                || raises_flag(new.flags, old.flags)
+            {
                 return None;
             }
             if !old.same_warp(new) {
-                harm = matches!(self.access.place, Place::Shared(_)).then_some(Harm::VolatileBetweenWarps)?;
+                class =
+                    matches!(self.access.object, MemoryObject::Shared(_)).then_some(RaceClass::VolatileBetweenWarps)?;
             }
         }
-        let (write, other) = if old.role.contains(Role::WRITES) { (old, new) } else { (new, old) };
-        Some(match other.role.contains(Role::WRITES) {
-            false if other.role.contains(Role::IDLE) => Harm::OnlyAGuess,
+        let (write, other) = if old.flags.contains(AccessFlags::WRITES) { (old, new) } else { (new, old) };
+        Some(match other.flags.contains(AccessFlags::WRITES) {
+            false if other.flags.contains(AccessFlags::IDLE) => RaceClass::OnlyAGuess,
             // Within a block, tiles of equal test data would hide a missing barrier so.
-            false if write.role.contains(Role::IDLE) && old.block != new.block => Harm::Unchanged,
-            _ => harm,
+            false if write.flags.contains(AccessFlags::IDLE) && old.block != new.block => RaceClass::Unchanged,
+            _ => class,
         })
     }
 
@@ -167,12 +178,12 @@ impl Search<'_> {
         lane: usize,
         known: &mut Observations<'l>,
     ) -> bool {
-        if !old.role.contains(Role::STRONG | Role::WRITES) {
+        if !old.flags.contains(AccessFlags::STRONG | AccessFlags::WRITES) {
             return false;
         }
         if known[lane].is_none_or(|(known_byte, _)| known_byte != byte) {
             let is_ours = |read: &Footprint| {
-                read.role.contains(Role::OBSERVES)
+                read.flags.contains(AccessFlags::OBSERVES)
                     && self.block.unordered(read, read.lanes_at(byte), self.new.warp.into(), lane)
                         != read.lanes_at(byte)
             };
@@ -181,14 +192,15 @@ impl Search<'_> {
         known[lane].and_then(|(_, read)| read).is_some_and(|read| old.time < read.time && are_morally_strong(old, read))
     }
 
-    fn add(&self, races: &mut Vec<Race>, old: &Footprint, authors: Mask, lane: usize, byte: u32, mut harm: Harm) {
-        let is_plain_store = |role: Role| role.contains(Role::WRITES) && !role.contains(Role::OBSERVES);
-        if is_plain_store(old.role) && self.repeats_value(lane) {
-            harm = Harm::SameValue;
+    fn add(&self, races: &mut Vec<Race>, old: &Footprint, authors: Mask, lane: usize, byte: u32, mut class: RaceClass) {
+        let is_plain_store =
+            |flags: AccessFlags| flags.contains(AccessFlags::WRITES) && !flags.contains(AccessFlags::OBSERVES);
+        if is_plain_store(old.flags) && self.repeats_value(lane) {
+            class = RaceClass::SameValue;
         }
-        let is_others_read = !old.role.contains(Role::WRITES) && old.block != self.new.block;
+        let is_others_read = !old.flags.contains(AccessFlags::WRITES) && old.block != self.new.block;
         if is_others_read && self.block.heard.known(old.block, old.warp.into(), authors, old.time) != 0 {
-            harm = harm.max(Harm::OnlyHeardOf);
+            class = class.max(RaceClass::OnlyHeardOf);
         }
         let side = |of: &Footprint, lanes| Side {
             position: of.position,
@@ -196,15 +208,15 @@ impl Search<'_> {
             warp: of.warp.into(),
             lanes,
             lane: first_lane(lanes),
-            role: of.role,
+            flags: of.flags,
             time: of.time,
         };
         let sides = [side(old, authors), side(&self.new, 1 << lane)];
         // An open guess is held by its own time, so it must not be folded into another read's race.
         let is_like = |race: &&mut Race| {
-            (race.harm, race.sides[0].position, race.sides[0].role) == (harm, old.position, old.role)
+            (race.class, race.sides[0].position, race.sides[0].flags) == (class, old.position, old.flags)
                 && (race.sides[0].block, race.sides[0].warp) == (old.block, old.warp.into())
-                && (race.sides[0].time == old.time || !old.role.contains(Role::OPEN_GUESS))
+                && (race.sides[0].time == old.time || !old.flags.contains(AccessFlags::OPEN_GUESS))
         };
         if let Some(race) = races.last_mut().filter(is_like) {
             return race.sides.iter_mut().zip(sides).for_each(|(known, side)| known.lanes |= side.lanes);
@@ -215,9 +227,10 @@ impl Search<'_> {
             false => Signal::None,
         };
         let into_element = u64::from(byte) - aligned_offset(self.access, lane) % LINE_BYTES;
-        let (place, base, offset) =
-            (self.access.place, self.access.base, u64::from(self.access.offsets[lane]) + into_element);
-        races.push(Race { sides, harm, signal, place, base, offset });
+        let object = self.access.object;
+        let base = self.access.base;
+        let offset = u64::from(self.access.offsets[lane]) + into_element;
+        races.push(Race { sides, class, signal, object, base, offset });
     }
 
     /// Whether `lane` stores what is there already, or what a lower lane of the same instruction is putting there.
@@ -231,5 +244,6 @@ impl Search<'_> {
 
 /// Both are strong, and each one's scope holds the other's thread.
 fn are_morally_strong(a: &Footprint, b: &Footprint) -> bool {
-    (a.role & b.role).contains(Role::STRONG) && (a.block == b.block || !(a.role | b.role).contains(Role::BLOCK_SCOPE))
+    (a.flags & b.flags).contains(AccessFlags::STRONG)
+        && (a.block == b.block || !(a.flags | b.flags).contains(AccessFlags::BLOCK_SCOPE))
 }

@@ -4,15 +4,16 @@
 //! The source of a copy counts as read at once, so a write to it before the wait is missed.
 
 use ir::Copies;
-use machine::{Access, Active, BlockId, Mask, Place, Position, Row, WarpId, first_lane, lanes};
+use machine::{Access, Active, BlockId, Mask, MemoryObject, Position, Row, WarpId, first_lane, lanes};
 
 use super::Detector;
-use super::conflict::{Harm, Race, Side, Signal};
-use super::footprint::Role;
-use crate::grown;
+use super::conflict::{Race, RaceClass, Side, Signal};
+use super::footprint::AccessFlags;
+use crate::pages::grown;
 
+/// What one instruction began to copy.
 #[derive(Clone)]
-pub(super) struct Copy {
+pub(super) struct PendingCopy {
     pub warp: WarpId,
     pub position: Position,
     /// Its lanes are those that are still in flight.
@@ -25,7 +26,7 @@ pub(super) struct Copy {
 
 #[derive(Default)]
 struct Block {
-    copies: Vec<Copy>,
+    copies: Vec<PendingCopy>,
     /// By warp, how many groups each lane has committed.
     commits: Vec<Row>,
     /// By variable and word, how many copies are on their way there.
@@ -52,7 +53,7 @@ impl InFlight {
         let block = grown(&mut self.0, active.warp.block.slot as usize);
         let groups = *grown(&mut block.commits, active.warp.index as usize);
         count(&mut block.pending, access, 1);
-        block.copies.push(Copy {
+        block.copies.push(PendingCopy {
             warp: active.warp,
             position: active.position,
             access: access.clone(),
@@ -62,10 +63,10 @@ impl InFlight {
     }
 
     /// Returns the copies that whatever is ordered after this instruction may rely on.
-    pub fn step(&mut self, active: &Active, what: Copies) -> Vec<Copy> {
+    pub fn step(&mut self, active: &Active, what: Copies) -> Vec<PendingCopy> {
         let block = grown(&mut self.0, active.warp.block.slot as usize);
         let commits = grown(&mut block.commits, active.warp.index as usize);
-        let own = |copy: &Copy| if copy.warp == active.warp { copy.access.lanes & active.lanes } else { 0 };
+        let own = |copy: &PendingCopy| if copy.warp == active.warp { copy.access.lanes & active.lanes } else { 0 };
         match what {
             Copies::Commit => {
                 lanes(active.lanes).for_each(|lane| commits.0[lane] += 1);
@@ -73,7 +74,7 @@ impl InFlight {
             }
             Copies::Wait(left) => {
                 let commits = *commits;
-                let done = |copy: &Copy| {
+                let done = |copy: &PendingCopy| {
                     lanes(own(copy))
                         .filter(|lane| commits[*lane] - copy.groups[*lane] > left)
                         .fold(0, |all, lane| all | 1 << lane)
@@ -98,14 +99,14 @@ impl InFlight {
 
     /// A copy that is on its way to bytes of `access`, with its lane and the lane of the access.
     #[inline(never)]
-    pub fn rival(&self, block: BlockId, access: &Access) -> Option<(&Copy, [usize; 2])> {
-        let (Place::Shared(variable), Some(block)) = (access.place, self.0.get(block.slot as usize)) else {
+    pub fn rival(&self, block: BlockId, access: &Access) -> Option<(&PendingCopy, [usize; 2])> {
+        let (MemoryObject::Shared(variable), Some(block)) = (access.object, self.0.get(block.slot as usize)) else {
             return None;
         };
         let pending = block.pending.get(variable as usize).filter(|_| !block.copies.is_empty())?;
         let is_hit = |lane: &usize| words(access, *lane).any(|word| pending.get(word).is_some_and(|count| *count > 0));
         let lane = lanes(access.lanes).find(is_hit)?;
-        block.copies.iter().filter(|copy| copy.access.place == access.place).find_map(|copy| {
+        block.copies.iter().filter(|copy| copy.access.object == access.object).find_map(|copy| {
             let overlaps = |other: &usize| words(&copy.access, *other).any(|word| words(access, lane).contains(&word));
             Some((copy, [lanes(copy.access.lanes).find(overlaps)?, lane]))
         })
@@ -113,7 +114,7 @@ impl InFlight {
 }
 
 impl Block {
-    fn land(&mut self, done: impl Fn(&Copy) -> Mask) -> Vec<Copy> {
+    fn land(&mut self, done: impl Fn(&PendingCopy) -> Mask) -> Vec<PendingCopy> {
         let landed = split_off(&mut self.copies, done);
         landed.iter().for_each(|copy| count(&mut self.pending, &copy.access, -1));
         landed
@@ -121,12 +122,12 @@ impl Block {
 }
 
 /// Takes the lanes that `wanted` gives out of each copy.
-fn split_off(copies: &mut Vec<Copy>, wanted: impl Fn(&Copy) -> Mask) -> Vec<Copy> {
+fn split_off(copies: &mut Vec<PendingCopy>, wanted: impl Fn(&PendingCopy) -> Mask) -> Vec<PendingCopy> {
     let mut taken = Vec::new();
     copies.retain_mut(|copy| {
         let lanes = wanted(copy) & copy.access.lanes;
         if lanes != 0 {
-            taken.push(Copy { access: copy.access.within(lanes), ..*copy });
+            taken.push(PendingCopy { access: copy.access.within(lanes), ..*copy });
             copy.access = copy.access.within(!lanes);
         }
         copy.access.lanes != 0
@@ -135,7 +136,7 @@ fn split_off(copies: &mut Vec<Copy>, wanted: impl Fn(&Copy) -> Mask) -> Vec<Copy
 }
 
 fn count(pending: &mut Vec<Vec<u32>>, access: &Access, change: i32) {
-    let Place::Shared(variable) = access.place else { return };
+    let MemoryObject::Shared(variable) = access.object else { return };
     let pending = grown(pending, variable as usize);
     for word in lanes(access.lanes).flat_map(|lane| words(access, lane)) {
         let count = grown(pending, word);
@@ -149,30 +150,30 @@ fn words(access: &Access, lane: usize) -> std::ops::Range<usize> {
 
 impl Detector<'_> {
     #[inline(always)]
-    pub(super) fn check_copies(&mut self, active: &Active, access: &Access, role: Role) {
+    pub(super) fn check_copies(&mut self, active: &Active, access: &Access, flags: AccessFlags) {
         if self.in_flight.is_unused() {
             return;
         }
         if let Some((copy, lanes)) = self.in_flight.rival(active.warp.block, access) {
-            let side = |warp: WarpId, position, lane: usize, role| Side {
+            let side = |warp: WarpId, position, lane: usize, flags| Side {
                 position,
                 block: warp.block.index,
                 warp: warp.index,
                 lanes: 1 << lane,
                 lane,
-                role,
+                flags,
                 time: 0,
             };
             let sides = [
-                side(copy.warp, copy.position, lanes[0], Role::WRITES),
-                side(active.warp, active.position, lanes[1], role),
+                side(copy.warp, copy.position, lanes[0], AccessFlags::WRITES),
+                side(active.warp, active.position, lanes[1], flags),
             ];
             let offset = access.offsets[lanes[1]].max(copy.access.offsets[lanes[0]]).into();
             self.found.push(Race {
                 sides,
-                harm: Harm::Race,
+                class: RaceClass::Race,
                 signal: Signal::NotAwaited,
-                place: access.place,
+                object: access.object,
                 base: access.base,
                 offset,
             });

@@ -4,16 +4,17 @@
 //! They race with nothing so far, and most are followed by a barrier before any other kind. So they are only listed,
 //! and leave their footprints if another comes first after all.
 
-use machine::{Access, Active, BlockId, Half, Place, Position, Row, Shape, WarpId, first_lane};
+use machine::{Access, Active, BlockId, Half, MemoryObject, Position, Row, Shape, WarpId, first_lane};
 
 use super::Detector;
 use super::batches::Run;
-use super::footprint::{Footprint, LINE_BYTES, Role};
-use crate::grown;
+use super::footprint::{AccessFlags, Footprint, LINE_BYTES};
+use crate::pages::grown;
 
 /// A longer list is turned into footprints, of which repeats are dropped.
-pub(super) const MOST_LISTED: usize = 4096;
+pub(super) const MAX_LISTED: usize = 4096;
 
+/// An access that has left no footprint yet.
 #[derive(Clone, Copy)]
 pub(super) struct Listed {
     pub warp: u32,
@@ -23,12 +24,13 @@ pub(super) struct Listed {
     pub halves: [Half; 2],
 }
 
+/// What has been put off for one shared variable of one block.
 #[derive(Default)]
 pub(super) struct Variable {
     /// The time of the barrier that the rest is about.
     barrier: u32,
     pub is_closed: bool,
-    pub role: Role,
+    pub flags: AccessFlags,
     pub listed: Vec<Listed>,
     /// The offsets of those that have a scattered half.
     offsets: Vec<Row>,
@@ -38,6 +40,7 @@ pub(super) struct Variable {
     pub runs_write: bool,
 }
 
+/// All the accesses that have been put off.
 pub(super) struct Deferred {
     /// For each block's slot, one for each shared variable.
     variables: Vec<Variable>,
@@ -53,7 +56,13 @@ impl Listed {
     /// Gives `visit` each footprint and its line. Shared variables start at the start of a line, so their offsets need no
     /// aligning.
     #[inline(always)]
-    pub fn footprints(&self, block: BlockId, offsets: Option<Row>, role: Role, mut visit: impl FnMut(u64, Footprint)) {
+    pub fn footprints(
+        &self,
+        block: BlockId,
+        offsets: Option<Row>,
+        flags: AccessFlags,
+        mut visit: impl FnMut(u64, Footprint),
+    ) {
         let author = (WarpId { block, index: self.warp }, self.position);
         for Half { lanes: all, shape, offset } in self.halves {
             let mut rest = all;
@@ -63,7 +72,7 @@ impl Listed {
                     (Shape::Scattered, Some(offsets)) => (1 << first, offsets[first]),
                     _ => (rest, offset + (first - first_lane(all)) as u32 * self.size),
                 };
-                let footprint = Footprint::new(author, lanes, shape, offset.into(), self.size, role, self.time);
+                let footprint = Footprint::new(author, lanes, shape, offset.into(), self.size, flags, self.time);
                 rest &= !footprint.lanes;
                 visit(u64::from(offset) / LINE_BYTES, footprint);
             }
@@ -98,12 +107,12 @@ impl Deferred {
 impl Variable {
     /// Says whether the access could be put off.
     #[inline(always)]
-    pub fn defer(&mut self, active: &Active, access: &Access, role: Role, time: u32) -> bool {
+    pub fn defer(&mut self, active: &Active, access: &Access, flags: AccessFlags, time: u32) -> bool {
         if self.listed.is_empty() {
-            self.role = role;
+            self.flags = flags;
         }
-        let suits_runs = self.runs.is_empty() || role.is_empty() && !self.runs_write;
-        if self.is_closed || self.role != role || !suits_runs || self.listed.len() == MOST_LISTED {
+        let suits_runs = self.runs.is_empty() || flags.is_empty() && !self.runs_write;
+        if self.is_closed || self.flags != flags || !suits_runs || self.listed.len() == MAX_LISTED {
             return false;
         }
         let listed = Listed::new(active.warp, active.position, access, time);
@@ -126,40 +135,52 @@ impl Detector<'_> {
     /// Says whether the read could be put off.
     #[inline(always)]
     pub(super) fn defer(&mut self, active: &Active, access: &Access) -> bool {
-        let Place::Shared(variable) = access.place else { return false };
+        let MemoryObject::Shared(variable) = access.object else { return false };
         if !self.is_deferrable[active.position.pc.index()] {
             return false;
         }
         self.begin(active, access, None);
-        let (barrier, now) = (self.clocks.block(active.warp.block).barrier, self.clocks.now());
+        let barrier = self.clocks.block(active.warp.block).barrier;
+        let now = self.clocks.now();
         (self.in_flight.is_unused() || self.in_flight.rival(active.warp.block, access).is_none())
-            && self.deferred.since(barrier, active.warp.block, variable).defer(active, access, Role::empty(), now)
+            && self.deferred.since(barrier, active.warp.block, variable).defer(
+                active,
+                access,
+                AccessFlags::empty(),
+                now,
+            )
     }
 
     /// Comes before any footprint in the place of `access`.
     #[inline(always)]
     pub(super) fn catch_up(&mut self, active: &Active, access: &Access) {
-        let (block, Place::Shared(variable)) = (active.warp.block, access.place) else { return };
+        let (block, MemoryObject::Shared(variable)) = (active.warp.block, access.object) else { return };
         if self.deferred.since(self.clocks.block(block).barrier, block, variable).close() {
-            self.leave_deferred(block, variable);
+            self.record_deferred(block, variable);
         }
     }
 
     #[inline(never)]
-    fn leave_deferred(&mut self, block: BlockId, variable: u32) {
+    fn record_deferred(&mut self, block: BlockId, variable: u32) {
         let barrier = self.clocks.block(block).barrier;
-        let mut leave = |line, footprint| {
-            let line = self.shadow.line(block, Place::Shared(variable), line);
+        let mut check_and_record = |line, footprint| {
+            let line = self.histories.line(block, MemoryObject::Shared(variable), line);
             line.forget_before(barrier);
             line.record(footprint, false, &self.clocks);
         };
         let list = self.deferred.since(barrier, block, variable);
-        let (role, mut rows) = (list.role, list.offsets.drain(..));
+        let flags = list.flags;
+        let mut rows = list.offsets.drain(..);
         for listed in list.listed.drain(..) {
-            listed.footprints(block, listed.is_scattered().then(|| rows.next()).flatten(), role, &mut leave);
+            listed.footprints(
+                block,
+                listed.is_scattered().then(|| rows.next()).flatten(),
+                flags,
+                &mut check_and_record,
+            );
         }
         for run in list.runs.drain(..) {
-            self.batches.footprints(run, block).for_each(|(line, footprint)| leave(line, footprint));
+            self.batches.footprints(run, block).for_each(|(line, footprint)| check_and_record(line, footprint));
         }
     }
 }

@@ -2,19 +2,19 @@
 
 use ir::{CollectiveKind, Fence, Op, Scope, Strength};
 use machine::{BlockId, WarpId};
-use report::{Kind, Lanes, Severity, Site};
+use report::{AccessKind, Detail, Kind, Lanes, MissingOrder, RaceScope, Severity, Site};
 
-use super::conflict::{Harm, Race, Side, Signal};
-use super::footprint::Role;
-use crate::describe::{Scene, lanes_that};
+use super::conflict::{Race, RaceClass, Side, Signal};
+use super::footprint::AccessFlags;
+use crate::context::{LaunchContext, lanes_that};
 use crate::findings::{Cause, Draft, Findings, Lead};
 
 /// Reports the races of one instruction, and leaves `races` empty.
 #[cold]
-pub(crate) fn report(scene: Scene, findings: &mut Findings, races: &mut Vec<Race>) {
+pub(crate) fn report(context: LaunchContext, findings: &mut Findings, races: &mut Vec<Race>) {
     let cause =
-        |race: &Race| Cause::new(scene.executable, kind(race), severity(race), race.sides.map(|side| side.position));
-    findings.saw_race = true;
+        |race: &Race| Cause::new(context.executable, kind(race), severity(race), race.sides.map(|side| side.position));
+
     while !races.is_empty() {
         let mut race = races[0].clone();
         let its_cause = cause(&race);
@@ -25,7 +25,7 @@ pub(crate) fn report(scene: Scene, findings: &mut Findings, races: &mut Vec<Race
         }
         let first = race.sides[0];
         let lead = Lead { warp: Some((first.block, first.warp)), position: first.position, lanes: first.lanes };
-        findings.record_with_lead(its_cause, lead, || explain(scene, &race));
+        findings.record_with_lead(its_cause, lead, || explain(context, &race));
     }
 }
 
@@ -39,34 +39,74 @@ fn kind(race: &Race) -> Kind {
 }
 
 fn severity(race: &Race) -> Severity {
-    match race.harm {
-        Harm::Race => Severity::Error,
-        Harm::VolatileBetweenWarps | Harm::OnlyHeardOf => Severity::Warning,
-        Harm::SameValue | Harm::Unchanged | Harm::OnlyAGuess => Severity::Note,
+    match race.class {
+        RaceClass::Race => Severity::Error,
+        RaceClass::VolatileBetweenWarps | RaceClass::OnlyHeardOf => Severity::Warning,
+        RaceClass::SameValue | RaceClass::Unchanged | RaceClass::OnlyAGuess => Severity::Note,
     }
 }
 
-fn explain(scene: Scene, race: &Race) -> Draft {
-    let ([first, second], subject) = (race.sides, scene.place(race.place, race.base));
-    let verb = |side: Side| match scene.kernel()[side.position.pc].op {
-        Op::Atomic(_) => "atomically update",
-        Op::Store(_) => "write",
-        _ => "read",
+fn detail(context: LaunchContext, race: &Race) -> report::Race {
+    let [first, second] = race.sides;
+    let scope = match (first.block == second.block, first.warp == second.warp) {
+        (true, true) => RaceScope::Warp,
+        (true, false) => RaceScope::Block,
+        (false, _) => RaceScope::Grid,
+    };
+    let is_one_store = first.position == second.position && first.flags.contains(AccessFlags::WRITES);
+    let missing = match (race.signal, scope) {
+        (Signal::NotAwaited, _) => MissingOrder::CopyWait,
+        (_, RaceScope::Warp) if is_one_store => MissingOrder::SingleWriter,
+        (_, RaceScope::Warp) if context.model.has_stack() => MissingOrder::Barrier,
+        (_, RaceScope::Block | RaceScope::Grid) if (first.flags & second.flags).contains(AccessFlags::STRONG) => {
+            MissingOrder::AtomicScope
+        }
+        (Signal::NotAcquired, _) => MissingOrder::AcquireFence,
+        (Signal::NotReleased, RaceScope::Grid) if has_block_scope(context) => MissingOrder::FenceScope,
+        (Signal::NotReleased, RaceScope::Grid) => MissingOrder::ReleaseFence,
+        _ => MissingOrder::Barrier,
+    };
+    report::Race { scope, accesses: race.sides.map(|side| access_kind(context, side)), missing }
+}
+
+fn access_kind(context: LaunchContext, side: Side) -> AccessKind {
+    match context.kernel()[side.position.pc].op {
+        Op::Atomic(_) => AccessKind::Atomic,
+        Op::Store(_) => AccessKind::Write,
+        _ => AccessKind::Read,
+    }
+}
+
+fn has_block_scope(context: LaunchContext) -> bool {
+    context.kernel().code.iter().any(|instruction| match &instruction.op {
+        Op::Fence(Fence { scope, .. }) => *scope == Scope::Block,
+        op => op.order().is_some_and(|order| order.strength == Strength::Atomic(Scope::Block)),
+    })
+}
+
+fn explain(context: LaunchContext, race: &Race) -> Draft {
+    let [first, second] = race.sides;
+    let subject = context.object(race.object, race.base);
+    let detail = detail(context, race);
+    let verb = |side: Side| match access_kind(context, side) {
+        AccessKind::Atomic => "atomically update",
+        AccessKind::Write => "write",
+        AccessKind::Read => "read",
     };
     let (who, actors) = match kind(race) {
         Kind::LockstepRace => ("lanes of one warp", race.sides.map(|side| lanes_that(side.lanes, verb(side)))),
         _ => (
-            match race.signal {
-                Signal::NotAwaited => "an asynchronous copy and a thread",
-                _ if first.block == second.block => "warps of one block",
-                _ => "threads of different blocks",
+            match detail.scope {
+                _ if detail.missing == MissingOrder::CopyWait => "an asynchronous copy and a thread",
+                RaceScope::Warp | RaceScope::Block => "warps of one block",
+                RaceScope::Grid => "threads of different blocks",
             },
-            race.sides.map(|side| format!("{} {}s", scene.thread(warp_of(side), side.lane), verb(side))),
+            race.sides.map(|side| format!("{} {}s", context.thread(warp_of(side), side.lane), verb(side))),
         ),
     };
     let site = |side: Side, label: String| {
-        let lanes = scene.lanes(warp_of(side), side.lanes, verb(side));
-        scene.site(side.position, label).by(Lanes { lane: side.lane as u32, byte: Some(race.offset as u32), ..lanes })
+        let lanes = context.lanes(warp_of(side), side.lanes, verb(side));
+        context.site(side.position, label).by(Lanes { lane: side.lane as u32, byte: Some(race.offset as u32), ..lanes })
     };
     let sites = vec![
         site(first, format!("{} here", actors[0])),
@@ -75,7 +115,7 @@ fn explain(scene: Scene, race: &Race) -> Draft {
     let example = match kind(race) {
         Kind::LockstepRace => format!(
             "for example, in {}, lane {} {}s byte {} of {subject}, and lane {} {}s it",
-            scene.warp(warp_of(first)),
+            context.warp(warp_of(first)),
             first.lane,
             verb(first),
             race.offset,
@@ -84,49 +124,51 @@ fn explain(scene: Scene, race: &Race) -> Draft {
         ),
         _ => format!("both touch byte {} of {subject}", race.offset),
     };
-    let mut draft =
-        Draft::new(kind(race), scene.kernel_name(), format!("{who} race on {subject}"), sites).note(example);
+    let mut draft = Draft::new(kind(race), context.kernel_name(), format!("{who} race on {subject}"), sites)
+        .detail(Detail::Race(detail))
+        .note(example);
     (draft.finding.severity, draft.subject) = (severity(race), subject);
-    match race.harm {
-        Harm::SameValue => draft.note("both write the same value, so their order cannot change the result"),
-        Harm::OnlyHeardOf => draft
+    match race.class {
+        RaceClass::SameValue => draft.note("both write the same value, so their order cannot change the result"),
+        RaceClass::OnlyHeardOf => draft
             .note("the reader's block passed a barrier and then raised a flag, which the writer's has seen; that is safe once the value read has been used, but the memory model asks for fences")
             .help("put `__threadfence()` before the flag is written, and again after it is read"),
-        Harm::Unchanged => {
+        RaceClass::Unchanged => {
             draft.note("the write stores what was there already, so with this input the read gets one value either way")
         }
-        Harm::OnlyAGuess => draft
+        RaceClass::OnlyAGuess => draft
             .note("the value read is only a guess that a compare-and-swap then checks, so a stale one does no harm"),
-        Harm::VolatileBetweenWarps => draft
+        RaceClass::VolatileBetweenWarps => draft
             .note(
                 "the accesses are volatile, which the memory model allows, but which comes first is up to the schedule",
             )
             .help("put `__syncthreads()` between the two accesses"),
-        Harm::Race if kind(race) == Kind::LockstepRace => within_a_warp(scene, race, draft),
-        Harm::Race => between_warps(scene, race, draft),
+        RaceClass::Race if kind(race) == Kind::LockstepRace => within_a_warp(context, race, detail, draft),
+        RaceClass::Race => between_warps(detail, draft),
     }
 }
 
-fn within_a_warp(scene: Scene, race: &Race, mut draft: Draft) -> Draft {
+fn within_a_warp(context: LaunchContext, race: &Race, detail: report::Race, mut draft: Draft) -> Draft {
     let [first, second] = race.sides;
-    if first.position == second.position && first.role.contains(Role::WRITES) {
+    if detail.missing == MissingOrder::SingleWriter {
         return draft
             .note("which lane's value stays has never been defined; since Volta the lanes need not even write at the same time")
             .help("let one lane write each address, or use an atomic; between turns of a loop, put `__syncwarp()`");
     }
-    draft = draft.note(match scene.model.has_stack() {
+    draft = draft.note(match context.model.has_stack() {
         true => "lockstep orders only lanes that run together, and these have parted; the compiler decides which side goes first",
         false => {
             "before Volta the lanes of a warp ran in lockstep, so each finished the first access before any began the \
              second; since Volta every lane has its own program counter, and may run ahead"
         }
     });
-    if scene.model.has_stack() {
+    if context.model.has_stack() {
         return draft.help("do the second access after the lanes have rejoined: with no return inside the branch, or behind `__syncthreads()`");
     }
-    let between = scene.kernel().code.get(first.position.pc.index()..second.position.pc.index()).unwrap_or_default();
+    let between = context.kernel().code.get(first.position.pc.index()..second.position.pc.index()).unwrap_or_default();
     let has_between = |is_it: fn(&Op) -> bool| between.iter().any(|instruction| is_it(&instruction.op));
-    let is_volatile = |side: &Side| matches!(&scene.kernel()[side.position.pc].op, Op::Load(t) | Op::Store(t) if t.order.strength == Strength::Volatile);
+    let order = |side: &Side| context.kernel()[side.position.pc].op.order();
+    let is_volatile = |side: &Side| order(side).is_some_and(|order| order.strength == Strength::Volatile);
     if race.sides.iter().any(is_volatile) {
         draft = draft.note("`volatile` keeps the compiler from caching a value, but makes no lane wait for another");
     }
@@ -137,9 +179,9 @@ fn within_a_warp(scene: Scene, race: &Race, mut draft: Draft) -> Draft {
         draft = draft.note("a fence orders one thread's own accesses, but makes no lane wait for another");
     }
     let is_one_statement = Site::same_line(&draft.finding.sites[0], &draft.finding.sites[1])
-        && first.role.contains(Role::WRITES) != second.role.contains(Role::WRITES);
+        && first.flags.contains(AccessFlags::WRITES) != second.flags.contains(AccessFlags::WRITES);
     draft.help(match () {
-        () if race.signal == Signal::NotAcquired => {
+        () if detail.missing == MissingOrder::AcquireFence => {
             "put `__threadfence_block()` after the flag or the lock is read, before the second access"
         }
         () if is_one_statement => {
@@ -156,37 +198,28 @@ fn within_a_warp(scene: Scene, race: &Race, mut draft: Draft) -> Draft {
     })
 }
 
-fn between_warps(scene: Scene, race: &Race, draft: Draft) -> Draft {
-    let [first, second] = race.sides;
-    let same_block = first.block == second.block;
-    let has_block_scope = scene.kernel().code.iter().any(|instruction| match &instruction.op {
-        Op::Fence(Fence { scope, .. }) => *scope == Scope::Block,
-        Op::Atomic(ir::Atomic { order, .. })
-        | Op::Load(ir::Transfer { order, .. })
-        | Op::Store(ir::Transfer { order, .. }) => order.strength == Strength::Atomic(Scope::Block),
-        _ => false,
-    });
+fn between_warps(race: report::Race, draft: Draft) -> Draft {
+    let same_block = race.scope != RaceScope::Grid;
     let fence = if same_block { "`__threadfence_block()`" } else { "`__threadfence()`" };
-    match race.signal {
-        Signal::NotAwaited => draft
+    match race.missing { MissingOrder::CopyWait => draft
             .note("the copy may land at any time until it is waited for; a barrier does not wait for it")
             .help("let the thread that began the copy commit it and wait for it, or wait on its `mbarrier`, before the second access"),
-        _ if (first.role & second.role).contains(Role::STRONG) => draft
+        MissingOrder::AtomicScope => draft
             .note("an atomic of block scope is atomic only towards threads of its own block")
             .help("use device scope, such as `atomicAdd` in place of `atomicAdd_block`"),
-        Signal::NotAcquired => draft
+        MissingOrder::AcquireFence => draft
             .note("the first thread fences and then signals, and the second sees the signal, but has no fence of that scope after it")
             .help(format!("put {fence} after the flag or the counter is read, before the second access")),
         _ if same_block => draft
             .note("warps run in any order, on every GPU")
             .help("put `__syncthreads()` between the two accesses; if a flag or a lock is to order them, put `__threadfence_block()` before it is raised and after it is read"),
-        Signal::NotReleased if has_block_scope => draft
+        MissingOrder::FenceScope => draft
             .note("the kernel fences or signals with block scope, which promises nothing to another block")
             .help("use device scope: `__threadfence()` before the flag or the counter is written, and again after it is read"),
-        Signal::NotReleased => draft
+        MissingOrder::ReleaseFence => draft
             .note("an atomic or a flag orders no other access by itself: the first thread has no fence between its access and a signal that the second saw")
             .help("put `__threadfence()` before the flag or the counter is written, and again after it is read"),
-        Signal::None => draft
+        MissingOrder::Barrier | MissingOrder::SingleWriter => draft
             .note("blocks run in any order, and `__syncthreads()` does not reach beyond its own")
             .help("give each block its own part of the buffer, use atomics, or do the second access in a later launch"),
     }

@@ -1,13 +1,14 @@
 //! What one warp instruction did to one line of memory.
 
 use ir::{Order, Scope, Strength};
-use machine::{Mask, Place, Position, Shape, WarpId, bytes_of_words, first_lane, lanes};
+use machine::{Mask, MemoryObject, Position, Shape, WarpId, bytes_of_words, first_lane, lanes};
 
 pub(super) const LINE_BYTES: u64 = 64;
 
 bitflags::bitflags! {
+    /// What kind of access left a footprint.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub(crate) struct Role: u8 {
+    pub(crate) struct AccessFlags: u8 {
         const WRITES = 1;
         /// Atomic, relaxed or volatile.
         const STRONG = 1 << 1;
@@ -25,27 +26,27 @@ bitflags::bitflags! {
     }
 }
 
-impl Role {
+impl AccessFlags {
     #[inline(always)]
-    pub fn of(order: Order, place: Place, writes: bool, returns_value: bool) -> Role {
-        let mut role = if writes { Role::WRITES } else { Role::empty() };
+    pub fn of(order: Order, object: MemoryObject, writes: bool, returns_value: bool) -> AccessFlags {
+        let mut flags = if writes { AccessFlags::WRITES } else { AccessFlags::empty() };
         if order.is_strong() {
-            role |= Role::STRONG;
-            role.set(Role::VOLATILE, order.strength == Strength::Volatile && !order.reads_flag);
-            role.set(
-                Role::BLOCK_SCOPE,
-                order.strength == Strength::Atomic(Scope::Block) && matches!(place, Place::Global(_)),
+            flags |= AccessFlags::STRONG;
+            flags.set(AccessFlags::VOLATILE, order.strength == Strength::Volatile && !order.reads_flag);
+            flags.set(
+                AccessFlags::BLOCK_SCOPE,
+                order.strength == Strength::Atomic(Scope::Block) && matches!(object, MemoryObject::Global(_)),
             );
-            role.set(Role::OBSERVES, returns_value);
-            role.set(Role::READS_FLAG, order.reads_flag);
+            flags.set(AccessFlags::OBSERVES, returns_value);
+            flags.set(AccessFlags::READS_FLAG, order.reads_flag);
         }
-        role
+        flags
     }
 
     /// Two such accesses never race, wherever their threads are.
     #[inline(always)]
     pub fn is_atomic(self) -> bool {
-        self & (Role::STRONG | Role::VOLATILE | Role::BLOCK_SCOPE) == Role::STRONG
+        self & (AccessFlags::STRONG | AccessFlags::VOLATILE | AccessFlags::BLOCK_SCOPE) == AccessFlags::STRONG
     }
 }
 
@@ -62,6 +63,7 @@ impl Spread {
     const TOGETHER: Spread = Spread { shift: LINE_BYTES.ilog2() as u8, origin: 0 };
 }
 
+/// Which lanes of one warp instruction touched which bytes of one line, and when.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Footprint {
     /// One bit for each byte of the line.
@@ -72,7 +74,7 @@ pub(super) struct Footprint {
     pub lanes: Mask,
     pub warp: u8,
     pub spread: Spread,
-    pub role: Role,
+    pub flags: AccessFlags,
 }
 
 impl Footprint {
@@ -84,13 +86,17 @@ impl Footprint {
         shape: Shape,
         offset: u64,
         size: u32,
-        role: Role,
+        flags: AccessFlags,
         time: u32,
     ) -> Footprint {
-        let (start, element) = ((offset % LINE_BYTES) as u32, u64::MAX >> (64 - size));
-        let (mut lanes, mut bytes, mut spread) = (wanted, element << start, Spread::TOGETHER);
+        let start = (offset % LINE_BYTES) as u32;
+        let element = u64::MAX >> (64 - size);
+        let mut lanes = wanted;
+        let mut bytes = element << start;
+        let mut spread = Spread::TOGETHER;
         if shape == Shape::Contiguous {
-            let (first, shift) = (first_lane(wanted) as u32, size.trailing_zeros());
+            let first = first_lane(wanted) as u32;
+            let shift = size.trailing_zeros();
             let room = (LINE_BYTES as u32 - start) >> shift;
             let run = (wanted >> first) & !Mask::MAX.unbounded_shl(room);
             lanes = run << first;
@@ -103,8 +109,9 @@ impl Footprint {
             };
             spread = Spread { shift: shift as u8, origin: first as i8 - (start >> shift) as i8 };
         }
-        let (block, warp) = (warp.block.index, warp.index as u8);
-        Footprint { bytes, time, block, position, lanes, warp, spread, role }
+        let block = warp.block.index;
+        let warp = warp.index as u8;
+        Footprint { bytes, time, block, position, lanes, warp, spread, flags }
     }
 
     #[inline(always)]
@@ -125,8 +132,8 @@ impl Footprint {
     pub fn is_continued_by(&self, other: &Footprint) -> bool {
         !other.is_together()
             && self.same_warp(other)
-            && (self.time, self.position, self.spread, self.role)
-                == (other.time, other.position, other.spread, other.role)
+            && (self.time, self.position, self.spread, self.flags)
+                == (other.time, other.position, other.spread, other.flags)
     }
 
     #[inline(always)]

@@ -4,10 +4,10 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::clocks::Clocks;
-use super::footprint::{Footprint, Role};
+use super::footprint::{AccessFlags, Footprint};
 
 /// Shorter logs are not worth pruning.
-const LEAST_TO_PRUNE: usize = 32;
+const MIN_TO_PRUNE: usize = 32;
 
 const WRITES: usize = 0;
 const READS: usize = 1;
@@ -37,14 +37,14 @@ impl Line {
         }
     }
 
-    /// The logs that can hold a rival of an access to `bytes` in `role`.
+    /// The logs that can hold a rival of an access to `bytes` in `flags`.
     #[inline(always)]
-    pub fn rivals(&self, bytes: u64, role: Role) -> [&[Footprint]; 3] {
+    pub fn rivals(&self, bytes: u64, flags: AccessFlags) -> [&[Footprint]; 3] {
         let only_if = |holds: bool| if holds { bytes } else { 0 };
         [
             self.touching(WRITES, bytes),
-            self.touching(READS, only_if(role.contains(Role::WRITES))),
-            self.touching(ATOMICS, only_if(!role.is_atomic())),
+            self.touching(READS, only_if(flags.contains(AccessFlags::WRITES))),
+            self.touching(ATOMICS, only_if(!flags.is_atomic())),
         ]
     }
 
@@ -63,16 +63,16 @@ impl Line {
     #[inline(always)]
     pub fn record(&mut self, new: Footprint, repeats: bool, clocks: &Clocks) {
         self.latest = new.time;
-        if new.role == Role::WRITES {
+        if new.flags == AccessFlags::WRITES {
             self.erase(READS, new.bytes);
             if !repeats {
                 self.erase(WRITES, new.bytes);
                 self.erase(ATOMICS, new.bytes);
             }
         }
-        let own = match new.role {
-            role if role.is_atomic() => ATOMICS,
-            role if role.contains(Role::WRITES) => WRITES,
+        let own = match new.flags {
+            flags if flags.is_atomic() => ATOMICS,
+            flags if flags.contains(AccessFlags::WRITES) => WRITES,
             _ => READS,
         };
         let was_empty = self.bytes[own] == 0;
@@ -82,7 +82,7 @@ impl Line {
             log.clear();
         } else if let Some(last) = log.last_mut().filter(|last| last.is_continued_by(&new)) {
             return (last.bytes, last.lanes) = (last.bytes | new.bytes, last.lanes | new.lanes);
-        } else if log.len() >= LEAST_TO_PRUNE && log.len() == log.capacity() {
+        } else if log.len() >= MIN_TO_PRUNE && log.len() == log.capacity() {
             prune(log, clocks);
         }
         log.push(new);
@@ -90,10 +90,10 @@ impl Line {
 
     /// Settles the open guess that was read at `time`.
     pub fn close_guess(&mut self, time: u32, confirmed: bool) {
-        let is_it = |read: &&mut Footprint| read.time == time && read.role.contains(Role::OPEN_GUESS);
+        let is_it = |read: &&mut Footprint| read.time == time && read.flags.contains(AccessFlags::OPEN_GUESS);
         if let Some(read) = self.reads.iter_mut().rfind(is_it) {
-            read.role -= Role::OPEN_GUESS;
-            read.role.set(Role::IDLE, confirmed);
+            read.flags -= AccessFlags::OPEN_GUESS;
+            read.flags.set(AccessFlags::IDLE, confirmed);
         }
     }
 
@@ -134,13 +134,14 @@ impl Line {
 /// without signalling anyone and so race with everything to come, one by any of them.
 #[cold]
 fn prune(log: &mut Log, clocks: &Clocks) {
-    let (mut seen_lanes, mut silent_bytes) = (FxHashMap::default(), FxHashMap::default());
+    let mut seen_lanes = FxHashMap::default();
+    let mut silent_bytes = FxHashMap::default();
     for old in log.iter_mut().rev() {
         if clocks.ended_silently(old.block) {
-            let covered = silent_bytes.entry(old.role).or_insert(0);
+            let covered = silent_bytes.entry(old.flags).or_insert(0);
             (old.bytes, *covered) = (old.bytes & !*covered, *covered | old.bytes);
-        } else if !old.role.contains(Role::OPEN_GUESS) {
-            let seen = seen_lanes.entry((old.block, old.warp, old.bytes, old.spread, old.role)).or_insert(0);
+        } else if !old.flags.contains(AccessFlags::OPEN_GUESS) {
+            let seen = seen_lanes.entry((old.block, old.warp, old.bytes, old.spread, old.flags)).or_insert(0);
             let unseen = old.lanes & !*seen;
             *seen |= old.lanes;
             old.lanes = if old.is_together() || unseen == 0 { unseen } else { old.lanes };

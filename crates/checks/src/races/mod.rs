@@ -1,14 +1,15 @@
 //! `lockstep-race` and `data-race`: two accesses to one byte, one a write, that nothing orders.
 //!
-//! **Method.** Lanes run together, and happens-before is tracked for each lane, so one run shows races that no run
-//! in lockstep would. Every access leaves [`Footprint`]s in the history of the 64-byte lines it touches: one for
-//! each broadcast or contiguous run of lanes. A new footprint is held against those it
-//! overlaps. `clocks` says what is ordered, and `footprint` which unordered pairs are faults.
+//! **Method.** Happens-before with vector clocks, after FastTrack (Flanagan and Freund, 2009), with the PTX ISA's
+//! scopes and fences. Lanes run together while order is tracked for each, so one run shows races that no run in
+//! lockstep would. Every access leaves [`Footprint`]s in the history of the 64-byte lines it touches: one for each
+//! broadcast or contiguous run of lanes. A new footprint is held against those it overlaps. `clocks` says what is
+//! ordered, and `conflict` which unordered pairs are faults.
 //!
 //! **Shortcuts.** Memory that no store of the kernel can reach has no history. A footprint is dropped only when one
 //! that is kept would show the same later races, so a race is never lost, although its first site may be a later one.
-//! Shared accesses that cannot race with each other are `deferred`, and those of stretches are judged in `batches`.
-//! Where blocks run apart, global memory remembers only the block that runs.
+//! Shared accesses that cannot race with each other are `deferred`, and those of superblocks are judged in `batches`.
+//! Where blocks are isolated, global memory remembers only the block that runs.
 //!
 //! **What it can miss.** Races in code that this schedule does not run, or that the order in which this schedule
 //! took a lock or a ticket happens to hide; races with the host or another stream; and strong accesses of
@@ -22,38 +23,39 @@ mod deferred;
 mod events;
 mod explain;
 mod footprint;
-mod guesses;
-mod hearsay;
+mod histories;
 mod history;
-mod knowledge;
-mod shadow;
-mod signals;
+mod prereads;
+mod release_clocks;
+mod unfenced_flags;
+mod vector_clock;
 
 use batches::Batches;
 use clocks::Clocks;
-use conflict::Harm;
+use conflict::ConflictSearch;
 pub(crate) use conflict::Race;
-use conflict::Search;
+use conflict::RaceClass;
 use copies::InFlight;
 use deferred::Deferred;
 pub(crate) use explain::report;
-use footprint::{Footprint, Role};
-use guesses::Guesses;
-use hearsay::Hearsay;
-use ir::{Kernel, Op, Order, Transfer};
-use machine::{Access, Active, Launch, Mask, Memory, Place, Position, Shape, WarpId, first_lane, lanes, read_le};
-use shadow::Shadow;
-use signals::Signals;
+use footprint::{AccessFlags, Footprint};
+use histories::Histories;
+use ir::{Kernel, LoadStore, Op, Order};
+use machine::{Access, Active, Launch, Mask, Memory, MemoryObject, Position, Shape, View, WarpId, first_lane, lanes};
+use prereads::CasPrereads;
+use release_clocks::ReleaseClocks;
+use unfenced_flags::UnfencedFlags;
 
 use crate::writable::Writable;
 
+/// The race detector, for one run of one launch.
 pub(crate) struct Detector<'a> {
     kernel: &'a Kernel,
     clocks: Clocks,
-    signals: Signals,
-    hearsay: Hearsay,
-    shadow: Shadow,
-    guesses: Guesses,
+    release_clocks: ReleaseClocks,
+    unfenced_flags: UnfencedFlags,
+    histories: Histories,
+    prereads: CasPrereads,
     deferred: Deferred,
     batches: Batches,
     /// By instruction.
@@ -63,7 +65,7 @@ pub(crate) struct Detector<'a> {
     abreast: Option<(WarpId, Mask)>,
     /// Whether the owner sees to it that no two blocks touch the same bytes. Then global memory need remember no more
     /// than shared memory does.
-    pub is_apart: bool,
+    pub has_isolated_blocks: bool,
     /// Races that the owner has yet to take.
     pub found: Vec<Race>,
 }
@@ -71,8 +73,8 @@ pub(crate) struct Detector<'a> {
 /// What a store writes, and what it overwrites.
 #[derive(Clone, Copy)]
 struct Stored<'s> {
-    store: &'s Transfer,
-    memory: &'s [u8],
+    store: &'s LoadStore,
+    memory: View<'s>,
 }
 
 impl Stored<'_> {
@@ -82,8 +84,9 @@ impl Stored<'_> {
         let size = self.store.part.bytes();
         let mut differences = 0;
         for (index, register) in (0..).zip(&self.store.registers) {
-            let (row, at) = (&active.registers[*register], (access.offsets[lane] + index * size) as usize);
-            let there = rival.map_or_else(|| read_le(self.memory, at, size) as u32, |rival| row[rival]);
+            let row = &active.registers[*register];
+            let at = (access.offsets[lane] + index * size) as usize;
+            let there = rival.map_or_else(|| self.memory.load(at, size) as u32, |rival| row[rival]);
             differences |= row[lane] ^ there;
         }
         differences << (32 - 8 * size) == 0
@@ -92,24 +95,22 @@ impl Stored<'_> {
 
 impl<'a> Detector<'a> {
     pub fn new(kernel: &'a Kernel, launch: &Launch, memory: &Memory) -> Detector<'a> {
-        let (clocks, shadow) = (Clocks::new(launch), Shadow::new(kernel, Writable::of(kernel, launch, memory)));
-        let (deferred, (signals, guesses, in_flight, found)) = (Deferred::new(kernel.shared.len()), Default::default());
         let is_plain = |order: Order| !order.is_strong() && !order.may_be_guess;
         let is_deferrable = kernel.code.iter().map(|instruction| instruction.op.order().is_none_or(is_plain)).collect();
         Detector {
             kernel,
-            hearsay: Hearsay::new(kernel),
-            clocks,
-            signals,
-            shadow,
-            guesses,
-            deferred,
+            unfenced_flags: UnfencedFlags::new(kernel),
+            clocks: Clocks::new(launch),
+            release_clocks: ReleaseClocks::default(),
+            histories: Histories::new(kernel, Writable::of(kernel, launch, memory)),
+            prereads: CasPrereads::default(),
+            deferred: Deferred::new(kernel.shared.len()),
             batches: Batches::default(),
             is_deferrable,
-            in_flight,
+            in_flight: InFlight::default(),
             abreast: None,
-            is_apart: false,
-            found,
+            has_isolated_blocks: false,
+            found: Vec::new(),
         }
     }
 
@@ -122,57 +123,67 @@ impl<'a> Detector<'a> {
     }
 
     /// Why races may have been missed, if they may.
-    pub fn gap(&self) -> Option<&'static str> {
+    pub fn unsupported(&self) -> Option<&'static str> {
         self.clocks.has_run_out().then_some("the launch is past the limit of 2^32 barriers and atomics")
     }
 
     #[inline(never)]
-    fn read(&mut self, active: &Active, access: &Access, memory: &[u8]) {
+    fn read(&mut self, active: &Active, access: &Access, memory: View) {
         let order = if let Op::Load(load) = &self.kernel[active.position.pc].op { load.order } else { Order::PLAIN };
         if order.asynchronous {
             self.in_flight.phase_completed(active.warp.block, access.address(first_lane(access.lanes)));
         }
         self.begin(active, access, None);
-        self.check_copies(active, access, Role::empty());
+        self.check_copies(active, access, AccessFlags::empty());
         self.catch_up(active, access);
-        let role = Role::of(order, access.place, false, true);
+        let flags = AccessFlags::of(order, access.object, false, true);
         if order.is_strong() {
             self.clocks.tick();
-            self.hearsay.hear(&mut self.clocks, active.warp.block, access);
-            lanes(access.lanes).for_each(|lane| self.signals.read(&mut self.clocks, active.warp, lane, access, order));
+            self.unfenced_flags.hear(&mut self.clocks, active.warp.block, access);
+            lanes(access.lanes)
+                .for_each(|lane| self.release_clocks.read(&mut self.clocks, active.warp, lane, access, order));
         }
-        if order.may_be_guess && !role.is_atomic() {
+        if order.may_be_guess && !flags.is_atomic() {
             for lane in lanes(access.lanes) {
-                let value = read_le(memory, access.offsets[lane] as usize, access.size);
-                self.guesses.open(active.warp, lane, access, value, self.clocks.tick());
-                self.leave(active, access, 1 << lane, Shape::Broadcast, role | Role::OPEN_GUESS, None);
+                let value = memory.load(access.offsets[lane] as usize, access.size);
+                self.prereads.open(active.warp, lane, access, value, self.clocks.tick());
+                self.check_and_record(
+                    active,
+                    access,
+                    1 << lane,
+                    Shape::Broadcast,
+                    flags | AccessFlags::OPEN_GUESS,
+                    None,
+                );
             }
         } else {
-            self.leave_all(active, access, role, None);
+            self.check_and_record_all(active, access, flags, None);
         }
     }
 
     #[inline(never)]
-    fn write(&mut self, active: &Active, access: &Access, memory: &[u8]) {
+    fn write(&mut self, active: &Active, access: &Access, memory: View) {
         let Op::Store(store) = &self.kernel[active.position.pc].op else { unreachable!("only a store stores") };
-        let mut role = Role::of(store.order, access.place, true, false);
+        let mut flags = AccessFlags::of(store.order, access.object, true, false);
         if self.begin(active, access, None) {
-            role -= Role::VOLATILE;
+            flags -= AccessFlags::VOLATILE;
         }
         if store.order.asynchronous {
             self.in_flight.begin(active, access);
         } else {
-            self.check_copies(active, access, role);
+            self.check_copies(active, access, flags);
         }
         self.catch_up(active, access);
-        self.leave_all(active, access, role, Some(Stored { store, memory }));
+        self.check_and_record_all(active, access, flags, Some(Stored { store, memory }));
         if store.order.is_strong() {
-            self.hearsay.tell(&mut self.clocks, active.warp.block, access);
+            self.unfenced_flags.tell(&mut self.clocks, active.warp.block, access);
         }
-        if store.order.is_strong() && self.signals.is_moved_by(self.clocks.block(active.warp.block), store.order, false)
+        if store.order.is_strong()
+            && self.release_clocks.is_moved_by(self.clocks.block(active.warp.block), store.order, false)
         {
-            lanes(access.lanes)
-                .for_each(|lane| self.signals.write(&mut self.clocks, active.warp, lane, access, store.order, false));
+            lanes(access.lanes).for_each(|lane| {
+                self.release_clocks.write(&mut self.clocks, active.warp, lane, access, store.order, false)
+            });
         }
     }
 
@@ -180,7 +191,7 @@ impl<'a> Detector<'a> {
     #[inline(always)]
     fn begin(&mut self, active: &Active, access: &Access, expected: Option<ir::Value>) -> bool {
         self.abreast = None;
-        if self.guesses.any_open() {
+        if self.prereads.any_open() {
             self.close_guesses(active, access, expected);
         }
         self.clocks.follows_fence(active.warp, access.lanes)
@@ -188,31 +199,31 @@ impl<'a> Detector<'a> {
 
     #[inline(never)]
     fn close_guesses(&mut self, active: &Active, access: &Access, expected: Option<ir::Value>) {
-        for guess in self.guesses.close(active, access, expected) {
+        for guess in self.prereads.close(active, access, expected) {
             self.conclude(guess);
         }
     }
 
-    fn conclude(&mut self, guess: guesses::Closed) {
-        self.shadow.line(guess.warp.block, guess.place, guess.line).close_guess(guess.time, guess.confirmed);
-        let harm = |race: &Race| if guess.confirmed { Harm::OnlyAGuess } else { race.harm };
-        self.found.extend(guess.race.map(|race| Race { harm: harm(&race), ..race }));
+    fn conclude(&mut self, guess: prereads::Closed) {
+        self.histories.line(guess.warp.block, guess.object, guess.line).close_guess(guess.time, guess.confirmed);
+        let class = |race: &Race| if guess.confirmed { RaceClass::OnlyAGuess } else { race.class };
+        self.found.extend(guess.race.map(|race| Race { class: class(&race), ..race }));
     }
 
     #[inline(always)]
-    fn leave_all(&mut self, active: &Active, access: &Access, role: Role, stored: Option<Stored>) {
+    fn check_and_record_all(&mut self, active: &Active, access: &Access, flags: AccessFlags, stored: Option<Stored>) {
         if access.uniform_offset().is_some() {
-            return self.leave(active, access, access.lanes, Shape::Broadcast, role, stored);
+            return self.check_and_record(active, access, access.lanes, Shape::Broadcast, flags, stored);
         }
         access.for_each_group(
             #[inline(always)]
             |group, shape| {
                 // Scattered lanes are idle or not each by itself.
                 let is_run = shape == Shape::Contiguous && access.halves[first_lane(group) / 16].shape != shape;
-                if is_run && lanes(group).any(|lane| self.is_idle(active, access, 1 << lane, role, stored)) {
-                    lanes(group).for_each(|lane| self.leave_alone(active, access, lane, role, stored));
+                if is_run && lanes(group).any(|lane| self.is_idle(active, access, 1 << lane, flags, stored)) {
+                    lanes(group).for_each(|lane| self.check_and_record_lane(active, access, lane, flags, stored));
                 } else {
-                    self.leave(active, access, group, shape, role, stored);
+                    self.check_and_record(active, access, group, shape, flags, stored);
                 }
             },
         );
@@ -220,54 +231,68 @@ impl<'a> Detector<'a> {
 
     /// Whether `writers` store what is there already. That matters only between blocks.
     #[inline(always)]
-    fn is_idle(&self, active: &Active, access: &Access, writers: Mask, role: Role, stored: Option<Stored>) -> bool {
-        (role == Role::WRITES && !self.is_apart && matches!(access.place, Place::Global(_)))
+    fn is_idle(
+        &self,
+        active: &Active,
+        access: &Access,
+        writers: Mask,
+        flags: AccessFlags,
+        stored: Option<Stored>,
+    ) -> bool {
+        (flags == AccessFlags::WRITES && !self.has_isolated_blocks && matches!(access.object, MemoryObject::Global(_)))
             && stored.is_some_and(|stored| lanes(writers).all(|lane| stored.repeats(active, access, lane, None)))
     }
 
     #[inline(never)]
-    fn leave_alone(&mut self, active: &Active, access: &Access, lane: usize, role: Role, stored: Option<Stored>) {
-        self.leave(active, access, 1 << lane, Shape::Broadcast, role, stored);
+    fn check_and_record_lane(
+        &mut self,
+        active: &Active,
+        access: &Access,
+        lane: usize,
+        flags: AccessFlags,
+        stored: Option<Stored>,
+    ) {
+        self.check_and_record(active, access, 1 << lane, Shape::Broadcast, flags, stored);
     }
 
     /// Checks and records the footprints of `lanes`, which are a broadcast or contiguous.
     #[inline(always)]
-    fn leave(
+    fn check_and_record(
         &mut self,
         active: &Active,
         access: &Access,
         mut lanes: Mask,
         shape: Shape,
-        role: Role,
+        flags: AccessFlags,
         stored: Option<Stored>,
     ) {
         let block = self.clocks.block(active.warp.block);
         while lanes != 0 {
-            let offset = shadow::aligned_offset(access, first_lane(lanes));
+            let offset = histories::aligned_offset(access, first_lane(lanes));
             let mut new = Footprint::new(
                 (active.warp, active.position),
                 lanes,
                 shape,
                 offset,
                 access.size,
-                role,
+                flags,
                 self.clocks.now(),
             );
             lanes &= !new.lanes;
-            if self.is_idle(active, access, new.lanes, role, stored) {
-                new.role |= Role::IDLE;
+            if self.is_idle(active, access, new.lanes, flags, stored) {
+                new.flags |= AccessFlags::IDLE;
             }
-            let line = self.shadow.line(active.warp.block, access.place, offset / footprint::LINE_BYTES);
-            if self.is_apart || matches!(access.place, Place::Shared(_)) {
+            let line = self.histories.line(active.warp.block, access.object, offset / footprint::LINE_BYTES);
+            if self.has_isolated_blocks || matches!(access.object, MemoryObject::Shared(_)) {
                 line.forget_before(block.barrier);
             }
             let mut same_values = false;
             // Made twice, so that the first need not be put in memory.
-            let search = || Search { block, active, access, new, stored };
+            let search = || ConflictSearch { block, active, access, new, stored };
             if search().is_needed(line) {
                 for race in search().races(line).into_iter().filter(|race| !is_one_warps_work(self.kernel, race)) {
-                    same_values |= race.harm == Harm::SameValue;
-                    self.guesses.hold_or_pass(race, &mut self.found);
+                    same_values |= race.class == RaceClass::SameValue;
+                    self.prereads.hold_or_pass(race, &mut self.found);
                 }
             }
             line.record(new, same_values, &self.clocks);

@@ -2,13 +2,14 @@
 
 use std::hash::{Hash, Hasher};
 
-use ir::Collective;
-use machine::{Executable, Launch, Meeting, Position, WARP_SIZE};
+use ir::{Collective, demangle};
+use machine::{CollectiveEvent, Executable, Launch, Position, WARP_SIZE};
 use report::{Kind, Lanes, Severity, Site};
 
-use crate::describe::{demangle, site};
+use crate::context::site;
 use crate::findings::Draft;
 
+/// Where an undefined value was made.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Origin {
     pub position: Position,
@@ -32,6 +33,7 @@ impl Hash for FirstSeen {
     fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
+/// Why it is undefined.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Reason {
     Shuffle {
@@ -62,18 +64,19 @@ pub(super) enum Absence {
 }
 
 impl Absence {
-    pub fn of(launch: &Launch, meeting: &Meeting, shuffle: &Collective, source: usize) -> Absence {
+    pub fn of(launch: &Launch, event: &CollectiveEvent, shuffle: &Collective, source: usize) -> Absence {
         match shuffle.members {
-            _ if meeting.warp.index as usize * WARP_SIZE + source >= launch.threads_per_block() as usize => {
+            _ if event.warp.index as usize * WARP_SIZE + source >= launch.threads_per_block() as usize => {
                 Absence::Missing
             }
-            _ if meeting.live & 1 << source == 0 => Absence::Exited,
+            _ if event.live & 1 << source == 0 => Absence::Exited,
             Some(_) => Absence::OutsideMask,
             None => Absence::Elsewhere,
         }
     }
 }
 
+/// What makes an undefined value matter.
 #[derive(Clone, Copy)]
 pub(super) enum Use {
     Branch,
@@ -100,7 +103,7 @@ impl Use {
 pub(super) fn draft(executable: &Executable, origin: &Origin, usage: Site, severity: Severity) -> Draft {
     match &origin.reason {
         &Reason::Shuffle { lane, source, absence } => shuffled(executable, origin, [lane, source], absence, usage),
-        Reason::NeverWritten(place) => {
+        Reason::NeverWritten(object) => {
             let made = site(executable, origin.position, "this reads bytes that nothing has written")
                 .by(origin.seen.0.clone());
             let sites = if made.instruction == usage.instruction && made.same_line(&usage) {
@@ -114,11 +117,11 @@ pub(super) fn draft(executable: &Executable, origin: &Origin, usage: Site, sever
                 }
                 _ => ("copied to the host", "that is harmless if it is padding, or if the host ignores it"),
             };
-            let message = format!("a value from {place} that nothing wrote is {verb}");
+            let message = format!("a value from {object} that nothing wrote is {verb}");
             let mut draft = Draft::new(Kind::UninitializedRead, demangle(&executable.kernel.name), message, sites)
                 .note(note)
                 .help("write these bytes first, or keep the read to the part that was written");
-            (draft.finding.severity, draft.subject) = (severity, place.clone());
+            (draft.finding.severity, draft.subject) = (severity, object.clone());
             draft
         }
     }

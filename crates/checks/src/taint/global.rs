@@ -5,22 +5,22 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ir::{Kernel, Op};
-use machine::{Active, Allocation, AllocationId, Executable, Memory, Position, lanes};
+use machine::{Active, Allocation, AllocationId, Executable, KernelId, Memory, Position, lanes};
 use report::Severity;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::explain::{self, Origin, Reason, Use};
 use super::registers::{COMPUTED, FLAGS, Tainted};
 use super::shadow::{Mark, NEVER_WRITTEN, Shadow};
-use crate::describe::{Scene, site};
+use crate::context::{LaunchContext, site};
 use crate::findings::{Cause, Findings};
-use crate::grown;
+use crate::pages::grown;
 
 /// Numbers for things in kernels, which a taint can carry and a finding can explain after their launch.
 #[derive(Clone)]
 struct Numbered<T> {
     items: Vec<(Arc<Executable>, T)>,
-    numbers: FxHashMap<(usize, T), u32>,
+    numbers: FxHashMap<(KernelId, T), u32>,
 }
 
 impl<T> Default for Numbered<T> {
@@ -31,15 +31,16 @@ impl<T> Default for Numbered<T> {
 
 impl<T: Clone + Eq + Hash> Numbered<T> {
     fn number(&mut self, executable: &Arc<Executable>, item: T) -> u32 {
-        *self.numbers.entry((Arc::as_ptr(executable) as usize, item.clone())).or_insert_with(|| {
+        *self.numbers.entry((executable.id, item.clone())).or_insert_with(|| {
             self.items.push((executable.clone(), item));
             self.items.len() as u32 - 1
         })
     }
 }
 
+/// The definedness of global memory.
 #[derive(Clone, Default)]
-pub(crate) struct GlobalTaint {
+pub struct GlobalTaint {
     /// By allocation; `None` for one that nothing has touched.
     shadows: Vec<Option<Shadow>>,
     /// While it is lent, the shadows are here instead.
@@ -92,12 +93,12 @@ impl GlobalTaint {
         }
     }
 
-    pub(super) fn origin(&mut self, scene: Scene, origin: Origin) -> u32 {
-        self.origins.number(scene.executable, origin)
+    pub(super) fn origin(&mut self, context: LaunchContext, origin: Origin) -> u32 {
+        self.origins.number(context.executable, origin)
     }
 
-    pub(super) fn mark(&mut self, scene: Scene, stored: Stored) -> Mark {
-        self.stores.number(scene.executable, stored) + 1
+    pub(super) fn mark(&mut self, context: LaunchContext, stored: Stored) -> Mark {
+        self.stores.number(context.executable, stored) + 1
     }
 
     pub(super) fn stored(&self, mark: Mark) -> Option<Stored> {
@@ -105,16 +106,23 @@ impl GlobalTaint {
     }
 
     /// Reports that `active` uses the values of the tainted lanes, if there are any.
-    pub(super) fn report(&self, scene: Scene, findings: &mut Findings, active: &Active, tainted: &Tainted, usage: Use) {
+    pub(super) fn report(
+        &self,
+        context: LaunchContext,
+        findings: &mut Findings,
+        active: &Active,
+        tainted: &Tainted,
+        usage: Use,
+    ) {
         let mut last = None;
         for lane in lanes(tainted.lanes) {
             let (executable, origin) = &self.origins.items[(tainted.origins[lane] & !FLAGS) as usize];
             if last.replace(origin.position) != Some(origin.position) {
                 let cause = Cause::new(executable, origin.kind(), Severity::Error, [origin.position, active.position]);
                 let usage = || {
-                    scene
-                        .site(active.position, format!("in {}, {}", scene.thread(active.warp, lane), usage.words()))
-                        .by(scene.lanes(active.warp, tainted.lanes, "use the value"))
+                    context
+                        .site(active.position, format!("in {}, {}", context.thread(active.warp, lane), usage.words()))
+                        .by(context.lanes(active.warp, tainted.lanes, "use the value"))
                 };
                 findings.record_unless_raced(cause, || explain::draft(executable, origin, usage(), Severity::Error));
             }
@@ -153,7 +161,8 @@ impl GlobalTaint {
 
     pub fn copy(&mut self, to: Allocation, start: usize, from: Allocation, bytes: Range<usize>) {
         let runs = self.shadow_of(from).undefined_runs(bytes.clone());
-        let (shadow, moved) = (self.shadow_of(to), |offset: usize| offset - bytes.start + start);
+        let shadow = self.shadow_of(to);
+        let moved = |offset: usize| offset - bytes.start + start;
         shadow.set(start..moved(bytes.end), None);
         runs.into_iter().for_each(|(run, mark)| shadow.set(moved(run.start)..moved(run.end), Some(mark)));
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ir::{AtomicOperation, Op};
-use machine::{Access, Active, Mask, Place, Span, WARP_SIZE, WarpId, first_lane, lanes};
+use machine::{Access, Active, Mask, MemoryObject, Span, WARP_SIZE, WarpId, first_lane, lanes};
 
 use super::Taint;
 use super::explain::{FirstSeen, Origin, Reason, Use};
@@ -16,15 +16,15 @@ impl Taint<'_> {
     /// `size` is that of the place.
     #[inline(always)]
     pub fn load(&mut self, active: &Active, access: &Access, size: usize, findings: &mut Findings) {
-        if self.shadow(active.warp, access.place, size).is_some_and(|shadow| !shadow.is_all_defined()) {
+        if self.shadow(active.warp, access.object, size).is_some_and(|shadow| !shadow.is_all_defined()) {
             self.load_doubtful(active, access, size, findings);
         }
     }
 
     #[inline(always)]
     pub fn store(&mut self, active: &Active, access: &Access, size: usize) {
-        if let Some(shadow) = self.shadow(active.warp, access.place, size).filter(|shadow| !shadow.is_all_defined()) {
-            define(shadow, access);
+        if self.shadow(active.warp, access.object, size).is_some_and(|shadow| !shadow.is_all_defined()) {
+            self.define(active.warp, access, size);
         }
         if self.is_in_play() {
             self.store_taints(active, access, size);
@@ -33,10 +33,10 @@ impl Taint<'_> {
 
     /// Comes after the atomic, but nothing else has run since.
     pub fn atomic(&mut self, active: &Active, access: &Access, size: usize, findings: &mut Findings) {
-        if self.shadow(active.warp, access.place, size).is_none_or(|shadow| is_defined(shadow, access)) {
+        if self.shadow(active.warp, access.object, size).is_none_or(|shadow| is_defined(shadow, access)) {
             return;
         }
-        let Op::Atomic(atomic) = &self.scene.kernel()[active.position.pc].op else { return };
+        let Op::Atomic(atomic) = &self.context.kernel()[active.position.pc].op else { return };
         let count = access.size.min(4);
         for (lane, word) in lanes(access.lanes).flat_map(|lane| (0..access.size / count).map(move |word| (lane, word)))
         {
@@ -51,17 +51,18 @@ impl Taint<'_> {
                 _ => None,
             };
             match (left, atomic.result.and_then(|result| result.regs().nth(word as usize))) {
-                (None, _) => self.global.report(self.scene, findings, active, &found, Use::Atomic),
+                (None, _) => self.global.report(self.context, findings, active, &found, Use::Atomic),
                 (Some(_), Some(reg)) => self.registers(active.warp).set(reg, found.lanes, &found),
                 (Some(_), None) => {}
             }
             let start = shadow_offset(access, lane, 4 * word);
-            self.shadow(active.warp, access.place, size)
+            self.save(access.object, size, start..start + 1);
+            self.shadow(active.warp, access.object, size)
                 .into_iter()
                 .for_each(|shadow| shadow.set(start..start + count as usize, None));
             self.leave_taint(
                 active,
-                access.place,
+                access.object,
                 size,
                 start..start + count as usize,
                 &found.with_bits(|_, bits| bits & left.unwrap_or(0)),
@@ -71,31 +72,56 @@ impl Taint<'_> {
     }
 
     #[inline(always)]
-    fn shadow(&mut self, warp: WarpId, place: Place, size: usize) -> Option<&mut Shadow> {
-        match place {
-            Place::Global(id) => Some(self.global.shadow(id, size)),
-            Place::Shared(variable) => Some(&mut self.blocks[warp.block.slot as usize].shared[variable as usize]),
-            Place::Local => {
+    fn shadow(&mut self, warp: WarpId, object: MemoryObject, size: usize) -> Option<&mut Shadow> {
+        match object {
+            MemoryObject::Global(id) => Some(self.global.shadow(id, size)),
+            MemoryObject::Shared(variable) => {
+                Some(&mut self.blocks[warp.block.slot as usize].shared[variable as usize])
+            }
+            MemoryObject::Local => {
                 let stacks = &mut self.blocks[warp.block.slot as usize].stacks;
                 if stacks.is_empty() {
-                    stacks.resize(self.scene.launch.warps_per_block() as usize, Shadow::unwritten(u32::MAX as usize));
+                    stacks.resize(self.context.launch.warps_per_block() as usize, Shadow::unwritten(u32::MAX as usize));
                 }
                 Some(&mut stacks[warp.index as usize])
             }
-            Place::Arguments => None,
+            MemoryObject::Arguments => None,
+        }
+    }
+
+    #[inline(always)]
+    fn save(&mut self, object: MemoryObject, size: usize, bytes: Range<usize>) {
+        if let (MemoryObject::Global(id), Some(journal)) = (object, &mut self.journal) {
+            journal.save(id, self.global.shadow(id, size), bytes);
+        }
+    }
+
+    #[inline(never)]
+    fn define(&mut self, warp: WarpId, access: &Access, size: usize) {
+        if let (MemoryObject::Global(id), Some(journal)) = (access.object, &mut self.journal) {
+            let shadow = self.global.shadow(id, size);
+            access.for_each_span(|span| journal.save(id, shadow, span.bytes));
+        }
+        if let Some(shadow) = self.shadow(warp, access.object, size) {
+            for_each_span(
+                access,
+                #[inline(always)]
+                |span| shadow.define(&span),
+            );
         }
     }
 
     #[inline(never)]
     fn load_doubtful(&mut self, active: &Active, access: &Access, size: usize, findings: &mut Findings) {
-        if self.shadow(active.warp, access.place, size).is_none_or(|shadow| is_defined(shadow, access)) {
+        if self.shadow(active.warp, access.object, size).is_none_or(|shadow| is_defined(shadow, access)) {
             return;
         }
-        let Op::Load(load) = &self.scene.kernel()[active.position.pc].op else {
+        let Op::Load(load) = &self.context.kernel()[active.position.pc].op else {
             let printed = self.in_memory(active, access, size, 0, access.size);
-            return self.global.report(self.scene, findings, active, &printed, Use::Print);
+            return self.global.report(self.context, findings, active, &printed, Use::Print);
         };
-        let (part, spare) = (load.part.bytes(), 32 - load.part.bits());
+        let part = load.part.bytes();
+        let spare = 32 - load.part.bits();
         for (index, reg) in (0..).zip(&load.registers) {
             let mut tainted = self.in_memory(active, access, size, index * part, part);
             if load.part.is_signed() {
@@ -109,7 +135,7 @@ impl Taint<'_> {
 
     #[inline(never)]
     fn store_taints(&mut self, active: &Active, access: &Access, size: usize) {
-        let Op::Store(store) = &self.scene.kernel()[active.position.pc].op else { return };
+        let Op::Store(store) = &self.context.kernel()[active.position.pc].op else { return };
         let part = store.part.bytes();
         for (index, reg) in (0..).zip(&store.registers) {
             let Some(taints) = self.existing(active.warp).filter(|taints| taints.lanes(*reg) & access.lanes != 0)
@@ -119,7 +145,7 @@ impl Taint<'_> {
             let tainted = taints.get(*reg, access.lanes);
             for lane in lanes(tainted.lanes) {
                 let start = shadow_offset(access, lane, index * part);
-                self.leave_taint(active, access.place, size, start..start + part as usize, &tainted, lane);
+                self.leave_taint(active, access.object, size, start..start + part as usize, &tainted, lane);
             }
         }
     }
@@ -128,7 +154,7 @@ impl Taint<'_> {
     pub(super) fn leave_taint(
         &mut self,
         active: &Active,
-        place: Place,
+        object: MemoryObject,
         size: usize,
         bytes: Range<usize>,
         tainted: &Tainted,
@@ -144,10 +170,11 @@ impl Taint<'_> {
         let mark = self
             .last_mark
             .filter(|(known, _)| *known == stored)
-            .map_or_else(|| self.global.mark(self.scene, stored), |(_, mark)| mark);
+            .map_or_else(|| self.global.mark(self.context, stored), |(_, mark)| mark);
         self.last_mark = Some((stored, mark));
-        self.has_tainted_global |= matches!(place, Place::Global(_));
-        let Some(shadow) = self.shadow(active.warp, place, size) else { return };
+        self.has_tainted_global |= matches!(object, MemoryObject::Global(_));
+        self.save(object, size, bytes.clone());
+        let Some(shadow) = self.shadow(active.warp, object, size) else { return };
         if bits == u32::MAX {
             return shadow.set(bytes, Some(mark));
         }
@@ -159,9 +186,10 @@ impl Taint<'_> {
 
     /// The taint of each lane's `count` bytes, at most 4, at `skip` past its address.
     fn in_memory(&mut self, active: &Active, access: &Access, size: usize, skip: u32, count: u32) -> Tainted {
-        let (mut tainted, mut own_origin) = (Tainted::default(), None);
+        let mut tainted = Tainted::default();
+        let mut own_origin = None;
         for lane in lanes(access.lanes) {
-            let Some(shadow) = self.shadow(active.warp, access.place, size) else { break };
+            let Some(shadow) = self.shadow(active.warp, access.object, size) else { break };
             let start = shadow_offset(access, lane, skip);
             let marks =
                 (0..count as usize).filter_map(|byte| Some((0xffu32 << (8 * byte), shadow.mark_at(start + byte)?)));
@@ -181,10 +209,10 @@ impl Taint<'_> {
 
     fn origin_here(&mut self, active: &Active, access: &Access, lane: usize) -> u32 {
         *self.origins.entry((active.position, access.base)).or_insert_with(|| {
-            let reason = Reason::NeverWritten(self.scene.place(access.place, access.base));
-            let seen = self.scene.lanes(active.warp, access.lanes, "read");
+            let reason = Reason::NeverWritten(self.context.object(access.object, access.base));
+            let seen = self.context.lanes(active.warp, access.lanes, "read");
             let seen = FirstSeen(report::Lanes { lane: lane as u32, byte: Some(access.offsets[lane]), ..seen });
-            self.global.origin(self.scene, Origin { position: active.position, reason, seen })
+            self.global.origin(self.context, Origin { position: active.position, reason, seen })
         })
     }
 }
@@ -198,15 +226,16 @@ pub(super) fn stack_offset(offset: usize, lane: usize) -> usize {
 #[inline(always)]
 fn shadow_offset(access: &Access, lane: usize, skip: u32) -> usize {
     let offset = (access.offsets[lane] + skip) as usize;
-    if access.place == Place::Local { stack_offset(offset, lane) } else { offset }
+    if access.object == MemoryObject::Local { stack_offset(offset, lane) } else { offset }
 }
 
 #[inline(always)]
 fn for_each_span(access: &Access, mut visit: impl FnMut(Span)) {
-    if access.place != Place::Local {
+    if access.object != MemoryObject::Local {
         return access.for_each_span(visit);
     }
-    let (are_abreast, mut rest) = (access.size >= 4 && access.uniform_offset().is_some(), access.lanes);
+    let are_abreast = access.size >= 4 && access.uniform_offset().is_some();
+    let mut rest = access.lanes;
     while rest != 0 {
         let first = first_lane(rest);
         let count = if are_abreast { (rest >> first).trailing_ones() } else { 1 };
@@ -227,13 +256,4 @@ fn is_defined(shadow: &Shadow, access: &Access) -> bool {
         );
     }
     all
-}
-
-#[inline(never)]
-fn define(shadow: &mut Shadow, access: &Access) {
-    for_each_span(
-        access,
-        #[inline(always)]
-        |span| shadow.define(&span),
-    );
 }

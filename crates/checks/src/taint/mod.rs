@@ -1,43 +1,49 @@
 //! `inactive-lane-read` and `uninitialized-read`: a value that was shuffled from a lane that took no part, or read from
 //! memory that nothing wrote, is *used*.
 //!
-//! **Method.** Such a value is undefined, and libraries make them all the time only to drop them. So it travels as
-//! a taint that knows its origin, through registers and memory, until it decides a branch or an address, feeds an
-//! atomic, is printed or reaches the host. Taints are by the bit, so padding does
-//! not spoil its neighbours. `rules` says which computations drop a taint.
+//! **Method.** Shadow bits, after Valgrind's Memcheck (Seward and Nethercote, 2005). Such a value is undefined, and
+//! libraries make them all the time only to drop them. So it travels as a taint that knows its origin, through
+//! registers and memory, until it decides a branch or an address, feeds an atomic, is printed or reaches the host.
+//! Taints are by the bit, so padding does not spoil its neighbours. `rules` says which computations drop a taint.
 //!
 //! **Shortcuts.** Registers are not looked at until one has a taint. A value made from several taints keeps the first
-//! one's origin. A stack frame counts as written wherever an earlier one was.
+//! one's origin.
+//!
+//! **What it can miss.** A stack frame counts as written wherever an earlier one was, a register that nothing set counts
+//! as 0, and pinned and managed memory count as written.
 
+mod collectives;
 mod explain;
 mod global;
+mod journal;
 mod matrix;
-mod meetings;
 mod memory;
 mod registers;
 mod rules;
 mod selects;
 mod shadow;
-mod stretches;
+mod superblocks;
 
 use std::sync::Arc;
 
 use explain::Use;
-pub(crate) use global::GlobalTaint;
+pub use global::GlobalTaint;
 use global::Stored;
 use ir::{Op, Pc, Select};
+pub use journal::TaintJournal;
 use machine::{Active, BlockId, Position, Registers, WarpId};
 use registers::{Tainted, TaintedRegisters};
 use rustc_hash::FxHashMap;
 use shadow::Mark;
-pub(crate) use shadow::{Page, Shadow};
+pub use shadow::Shadow;
 
-use crate::describe::Scene;
+use crate::context::LaunchContext;
 use crate::findings::Findings;
-use crate::grown;
+use crate::pages::grown;
 
+/// Follows undefined values through one run of one launch.
 pub(crate) struct Taint<'a> {
-    scene: Scene<'a>,
+    context: LaunchContext<'a>,
     pub global: &'a mut GlobalTaint,
     /// By slot.
     blocks: Vec<BlockTaint>,
@@ -48,9 +54,11 @@ pub(crate) struct Taint<'a> {
     origins: FxHashMap<(Position, u64), u32>,
     last_mark: Option<(Stored, Mark)>,
     scratch: Option<Registers>,
-    /// By the stretch's id.
-    stretches: Vec<Option<Vec<stretches::Touch>>>,
+    /// By the superblock's id.
+    superblocks: Vec<Option<Vec<superblocks::Touch>>>,
     pub has_tainted_global: bool,
+    /// `None` if the run will not be undone.
+    pub journal: Option<TaintJournal>,
 }
 
 #[derive(Default)]
@@ -64,19 +72,19 @@ struct BlockTaint {
 }
 
 impl<'a> Taint<'a> {
-    pub fn new(scene: Scene<'a>, global: &'a mut GlobalTaint) -> Taint<'a> {
-        let (blocks, blocks_in_play, selects, origins, last_mark, scratch, stretches) = Default::default();
+    pub fn new(context: LaunchContext<'a>, global: &'a mut GlobalTaint) -> Taint<'a> {
         Taint {
-            scene,
+            context,
             global,
-            blocks,
-            blocks_in_play,
-            selects,
-            origins,
-            last_mark,
-            scratch,
-            stretches,
+            blocks: Vec::new(),
+            blocks_in_play: 0,
+            selects: FxHashMap::default(),
+            origins: FxHashMap::default(),
+            last_mark: None,
+            scratch: None,
+            superblocks: Vec::new(),
             has_tainted_global: false,
+            journal: Some(TaintJournal::default()),
         }
     }
 
@@ -87,13 +95,14 @@ impl<'a> Taint<'a> {
     }
 
     pub fn block_started(&mut self, block: BlockId) {
-        let (block, launch) = (grown(&mut self.blocks, block.slot as usize), self.scene.launch);
-        let sizes = self.scene.kernel().shared.iter().map(|variable| variable.size.unwrap_or(launch.shared_bytes));
+        let block = grown(&mut self.blocks, block.slot as usize);
+        let launch = self.context.launch;
+        let sizes = self.context.kernel().shared.iter().map(|variable| variable.size.unwrap_or(launch.shared_bytes));
         block.shared.iter_mut().for_each(Shadow::reset);
         block.shared.extend(sizes.skip(block.shared.len()).map(|size| Shadow::unwritten(size as usize)));
         // The system's own memory starts in a known state.
         for (shadow, variable) in
-            block.shared.iter_mut().zip(&self.scene.kernel().shared).filter(|(_, variable)| variable.reserved)
+            block.shared.iter_mut().zip(&self.context.kernel().shared).filter(|(_, variable)| variable.reserved)
         {
             shadow.set(0..variable.size.unwrap_or(0) as usize, None);
         }
@@ -113,10 +122,12 @@ impl<'a> Taint<'a> {
             Some(_) => {}
         }
         let taints = &mut self.blocks[active.warp.block.slot as usize].warps[active.warp.index as usize];
-        let (kernel, pc) = (self.scene.kernel(), active.position.pc);
-        let (op, guard) = (&kernel[pc].op, kernel[pc].guard);
-        let (lanes, predicate) =
-            (active.lanes & active.registers.lanes_passing(guard), guard.map(|guard| guard.predicate));
+        let kernel = self.context.kernel();
+        let pc = active.position.pc;
+        let op = &kernel[pc].op;
+        let guard = kernel[pc].guard;
+        let lanes = active.lanes & active.registers.lanes_passing(guard);
+        let predicate = guard.map(|guard| guard.predicate);
         let is_tainted = |reg| taints.lanes(reg) & active.lanes != 0;
 
         if let Op::Compute(compute) = op {
@@ -126,7 +137,7 @@ impl<'a> Taint<'a> {
             let guard = taints.any_of(predicate, active.lanes).computed();
             let scratch = self.scratch.get_or_insert_with(|| Registers::new(kernel.register_count));
             for (reg, result) in
-                (rules::Inputs { compute, active, lanes, taints }).results(self.scene.executable, scratch)
+                (rules::Inputs { compute, active, lanes, taints }).results(self.context.executable, scratch)
             {
                 taints.set(reg, lanes | guard.lanes, &guard.or(result));
             }
@@ -138,7 +149,7 @@ impl<'a> Taint<'a> {
             let is_select = self.begin_select(active, guard);
             let taints = &self.blocks[active.warp.block.slot as usize].warps[active.warp.index as usize];
             let mut report =
-                |tainted: Tainted, usage| self.global.report(self.scene, findings, active, &tainted, usage);
+                |tainted: Tainted, usage| self.global.report(self.context, findings, active, &tainted, usage);
             if !is_select {
                 report(guard, Use::Branch);
             }

@@ -67,6 +67,7 @@ impl Tainted {
     }
 }
 
+/// The taints of one warp.
 #[derive(Default)]
 pub(super) struct TaintedRegisters {
     /// For each register, its tainted lanes.
@@ -105,7 +106,7 @@ impl TaintedRegisters {
     /// Gives the lanes of `written` the taints that they have in `tainted`, or none.
     pub fn set(&mut self, reg: Reg, written: Mask, tainted: &Tainted) {
         let both = tainted.within(written).or(self.get(reg, !written));
-        *crate::grown(&mut self.lanes, reg.index()) = both.lanes;
+        *crate::pages::grown(&mut self.lanes, reg.index()) = both.lanes;
         if both.lanes == 0 {
             self.registers.remove(&reg);
         } else {

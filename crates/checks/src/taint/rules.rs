@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::registers::{Tainted, TaintedRegisters};
 
+/// A computation that has a tainted input.
 pub(super) struct Inputs<'a> {
     pub compute: &'a Compute,
     pub active: &'a Active<'a>,
@@ -26,14 +27,17 @@ impl Inputs<'_> {
         let (moved, controls) = self.compute.inputs.split_at(data);
         let mut try_with = |fill: u32| -> SmallVec<[Row; 2]> {
             for reg in self.compute.inputs.iter().flat_map(|value| value.regs()) {
-                let (row, taint) = (&self.active.registers[reg], self.taints.get(reg, self.lanes));
+                let row = &self.active.registers[reg];
+                let taint = self.taints.get(reg, self.lanes);
                 scratch[reg] = Row::from_fn(|lane| row[lane] & !taint.bits(lane) | fill & taint.bits(lane));
             }
             executable.compute(self.active.position.pc, scratch, self.lanes);
             outputs.clone().map(|reg| scratch[reg]).collect()
         };
-        let (zeros, ones) = (try_with(0), try_with(u32::MAX));
-        let (sources, control) = (self.any(moved), self.any(controls).computed());
+        let zeros = try_with(0);
+        let ones = try_with(u32::MAX);
+        let sources = self.any(moved);
+        let control = self.any(controls).computed();
         // Padding moves by whole bytes. Any other shift is arithmetic.
         let is_arithmetic = |lane: &usize| match self.compute.operation {
             Operation::ShiftLeft | Operation::ShiftRight => {

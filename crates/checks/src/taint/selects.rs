@@ -3,19 +3,20 @@
 use std::sync::Arc;
 
 use ir::{Op, Pc, Select, Space};
-use machine::{Active, Executable, Place, lanes};
+use machine::{Active, Executable, MemoryObject, lanes};
 
 use super::Taint;
 use super::memory::stack_offset;
 use super::registers::Tainted;
 
 /// An arm that is not taken may name any address, and no stack is larger.
-const MOST_STACK: u32 = 512 << 10;
+const MAX_STACK: u32 = 512 << 10;
 
 impl Taint<'_> {
     /// Says whether the instruction, whose guard has this taint, is such a branch.
     pub(super) fn begin_select(&mut self, active: &Active, condition: Tainted) -> bool {
-        let (executable, pc) = (self.scene.executable, active.position.pc);
+        let executable = self.context.executable;
+        let pc = active.position.pc;
         let Some(select) = self.selects.entry(pc).or_insert_with(|| select_at(executable, pc)).clone() else {
             return false;
         };
@@ -36,10 +37,10 @@ impl Taint<'_> {
                 lanes(condition.lanes).flat_map(|lane| std::iter::repeat(lane).zip(&select.slots))
             {
                 let start = active.registers.address(address, lane) as u32;
-                for offset in (start..start.saturating_add(*bytes).min(MOST_STACK)).step_by(4) {
+                for offset in (start..start.saturating_add(*bytes).min(MAX_STACK)).step_by(4) {
                     let first = stack_offset(offset as usize, lane);
                     let bytes = first..first + (*bytes).min(4 - offset % 4) as usize;
-                    self.leave_taint(active, Place::Local, 0, bytes, &condition, lane);
+                    self.leave_taint(active, MemoryObject::Local, 0, bytes, &condition, lane);
                 }
             }
         }

@@ -11,16 +11,18 @@ pub(super) type Mark = u32;
 
 pub(super) const NEVER_WRITTEN: Mark = 0;
 
+/// The definedness of 4 KiB.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) enum Page {
+pub(super) enum Page {
     #[default]
     Unwritten,
     Defined,
     Mixed(Box<Mixed>),
 }
 
+/// A page with both defined and undefined bytes.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Mixed {
+pub(super) struct Mixed {
     /// A bit for each byte, and how many of these words have any.
     undefined: [u64; PAGE_LINES],
     count: u32,
@@ -28,8 +30,9 @@ pub(crate) struct Mixed {
     marks: Vec<Mark>,
 }
 
+/// The definedness of one memory object.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct Shadow {
+pub struct Shadow {
     size: usize,
     /// Those past the end are unwritten.
     pages: Vec<Page>,
@@ -51,11 +54,11 @@ impl Shadow {
     }
 
     #[inline]
-    pub fn page(&self, index: usize) -> &Page {
+    pub(super) fn page(&self, index: usize) -> &Page {
         self.pages.get(index).unwrap_or(&Page::Unwritten)
     }
 
-    pub fn replace_page(&mut self, index: usize, page: Page) -> Page {
+    pub(super) fn replace_page(&mut self, index: usize, page: Page) -> Page {
         self.pages.resize_with(self.pages.len().max(index + 1), Page::default);
         self.doubtful_pages += usize::from(!matches!(page, Page::Defined));
         let old = std::mem::replace(&mut self.pages[index], page);
@@ -191,7 +194,8 @@ impl Mixed {
 
     #[inline(always)]
     fn change(&mut self, line: usize, to: impl FnOnce(u64) -> u64) {
-        let (old, new) = (self.undefined[line], to(self.undefined[line]));
+        let old = self.undefined[line];
+        let new = to(self.undefined[line]);
         (self.undefined[line], self.count) = (new, self.count + u32::from(new != 0) - u32::from(old != 0));
     }
 }
@@ -210,15 +214,18 @@ mod tests {
 
     #[test]
     fn a_shadow_agrees_with_a_flag_for_each_byte() {
-        let (size, mut random) = (3 * PAGE_BYTES + 100, fastrand::Rng::with_seed(1));
-        let (mut shadow, mut defined) = (Shadow::unwritten(size), vec![false; size]);
+        let size = 3 * PAGE_BYTES + 100;
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut shadow = Shadow::unwritten(size);
+        let mut defined = vec![false; size];
         for _ in 0..2000 {
             let mut range = || {
-                let (start, longest) =
-                    (random.usize(..size).saturating_sub(500), [4, 100, 3 * size][random.usize(..3)]);
+                let start = random.usize(..size).saturating_sub(500);
+                let longest = [4, 100, 3 * size][random.usize(..3)];
                 start..size.min(start + random.usize(1..longest))
             };
-            let (changed, asked) = (range(), range());
+            let changed = range();
+            let asked = range();
             let mark = [None, None, None, Some(NEVER_WRITTEN), Some(7)][random.usize(..5)];
             match mark {
                 None if random.bool() => shadow.define(&Span::solid(changed.clone())),

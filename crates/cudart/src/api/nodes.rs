@@ -195,7 +195,8 @@ export! {
 
     fn cudaGraphMemsetNodeGetParams(node: Handle, result: Ptr<FillNode>) {
         let Work::Fill(Fill { to, extent, value, element_bytes }) = work_of(node)? else { return Err(Status::INVALID_VALUE) };
-        let (width, height) = (extent.width / u64::from(element_bytes), extent.height);
+        let width = extent.width / u64::from(element_bytes);
+        let height = extent.height;
         result.set(FillNode { to: to.memory.address, pitch: to.memory.pitch, value, element_bytes, width, height })
     }
 

@@ -81,7 +81,8 @@ impl Runtime {
     pub fn add_node(&mut self, graph: Handle, dependencies: Vec<Handle>, work: Work) -> Result<Handle> {
         self.require_nodes(graph, &dependencies)?;
         self.check(&work)?;
-        let (handle, work) = (Handle::fresh(), self.own(work)?);
+        let handle = Handle::fresh();
+        let work = self.own(work)?;
         self.graphs.nodes.insert(handle, Node { graph, work, dependencies, original: None });
         self.graphs.members.entry(graph).or_default().push(handle);
         Ok(handle)

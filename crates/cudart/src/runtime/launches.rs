@@ -74,6 +74,7 @@ impl Runtime {
                 help: None,
                 count: 0,
                 witness: None,
+                detail: report::Detail::None,
             });
             findings.len() - 1
         });

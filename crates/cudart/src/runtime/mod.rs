@@ -133,6 +133,6 @@ fn status_of(error: device::Error) -> Status {
         device::Error::Assertion => Status::ASSERT,
         device::Error::Trap => Status::LAUNCH_FAILURE,
         device::Error::Fault => channel::halt(),
-        device::Error::Gap(gap) => channel::stop(gap),
+        device::Error::NoVerdict(gap) => channel::stop(gap),
     }
 }

@@ -155,7 +155,8 @@ impl Runtime {
             let timed = self.event(event)?.timed;
             self.synchronize_event(event)?.filter(|_| timed).ok_or(Status::INVALID_RESOURCE_HANDLE)
         };
-        let (start, end) = (time(start)?, time(end)?);
+        let start = time(start)?;
+        let end = time(end)?;
         // One of the two differences saturates at zero.
         Ok(((end - start).as_secs_f32() - (start - end).as_secs_f32()) * 1000.0)
     }

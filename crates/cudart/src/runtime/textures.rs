@@ -80,7 +80,8 @@ impl Runtime {
             0..=3 => refuse("textures on CUDA arrays or pitched memory are"),
             _ => return Err(Status::INVALID_VALUE),
         }
-        let (address, format) = (resource.address, resource.format.texel(sampling.read_mode == NORMALIZED_FLOAT)?);
+        let address = resource.address;
+        let format = resource.format.texel(sampling.read_mode == NORMALIZED_FLOAT)?;
         let width = u32::try_from(resource.bytes / u64::from(format.bytes())).unwrap_or(u32::MAX);
         let is_placed = self.memory_kind(address).is_some() && address.is_multiple_of(TEXTURE_ALIGNMENT.into());
         require(is_placed && width <= MAX_TEXTURE_WIDTH, Status::INVALID_VALUE)?;

@@ -91,7 +91,8 @@ impl Place {
     }
 
     fn start_of(&self, row: u64, slice: u64) -> Result<u64> {
-        let ([x, y, z], memory) = (self.position, self.memory);
+        let [x, y, z] = self.position;
+        let memory = self.memory;
         let address = || {
             let rows_before = z.checked_add(slice)?.checked_mul(memory.height)?.checked_add(y)?.checked_add(row)?;
             rows_before.checked_mul(memory.pitch)?.checked_add(x)?.checked_add(memory.address)
@@ -123,11 +124,13 @@ impl Fill {
 impl Runtime {
     /// As `is_allocated`, for all of a box that is not empty.
     fn holds(&self, place: &Place, extent: Extent) -> Result<bool> {
-        let ([x, y, _], memory) = (place.position, place.memory);
+        let [x, y, _] = place.position;
+        let memory = place.memory;
         let rows_fit = extent.height == 1 && extent.depth == 1 || x.saturating_add(extent.width) <= memory.pitch;
         let slices_fit = extent.depth == 1 || y.saturating_add(extent.height) <= memory.height;
         require(place.array == 0 && memory.address != 0 && rows_fit && slices_fit, Status::INVALID_VALUE)?;
-        let (first, last) = (place.start_of(0, 0)?, place.start_of(extent.height - 1, extent.depth - 1)?);
+        let first = place.start_of(0, 0)?;
+        let last = place.start_of(extent.height - 1, extent.depth - 1)?;
         self.is_allocated(first, (last - first).saturating_add(extent.width))
     }
 
@@ -137,7 +140,8 @@ impl Runtime {
         if transfer.extent.is_empty() {
             return Ok(None);
         }
-        let (to, from) = (self.holds(&transfer.to, transfer.extent)?, self.holds(&transfer.from, transfer.extent)?);
+        let to = self.holds(&transfer.to, transfer.extent)?;
+        let from = self.holds(&transfer.from, transfer.extent)?;
         // CUDA insists on what the direction calls the device, but takes any memory for the host.
         let agrees = match transfer.direction {
             Direction::TO_DEVICE => to,
@@ -153,7 +157,8 @@ impl Runtime {
         let Some(allocated) = self.check_transfer(transfer)? else { return Ok(()) };
         let bytes = transfer.extent.width as usize;
         for (row, slice) in transfer.extent.rows() {
-            let (to, from) = (transfer.to.start_of(row, slice)?, transfer.from.start_of(row, slice)?);
+            let to = transfer.to.start_of(row, slice)?;
+            let from = transfer.from.start_of(row, slice)?;
             // SAFETY: an address outside the device's allocations is in host memory, as the program promises.
             let outcome = unsafe {
                 match allocated {

@@ -52,9 +52,12 @@ impl<'a> Form<'a> {
 
     /// A module whose kernel `form` takes one array of cases, and overwrites the first half of each with `d` and `r`.
     pub fn ptx(&self) -> String {
-        let (mut declarations, mut loads, mut stores) = (String::new(), String::new(), String::new());
+        let mut declarations = String::new();
+        let mut loads = String::new();
+        let mut stores = String::new();
         for &(role, ty) in &self.operands {
-            let (name, register) = (format!("{role}_{ty}"), register_type(ty));
+            let name = format!("{role}_{ty}");
+            let register = register_type(ty);
             writeln!(declarations, ".reg .{register} {name};").unwrap();
             if let Some(slot) = INPUTS.iter().position(|&input| input == role) {
                 // Unpacking leaves other bits beside a narrow value, which no instruction may let through.

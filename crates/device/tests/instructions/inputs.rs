@@ -68,7 +68,8 @@ impl Kind {
 
     /// Sixteen values, each with both signs.
     fn edge(self, index: usize) -> u64 {
-        let (negative, top) = (index % 2 == 1, 1 << (self.bits() - 1));
+        let negative = index % 2 == 1;
+        let top = 1 << (self.bits() - 1);
         match self {
             Kind::Count => COUNTS[index % COUNTS.len()] + (index / COUNTS.len() * 256) as u64,
             Kind::Integer(bits) => {
@@ -80,7 +81,8 @@ impl Kind {
             }
             Kind::Float { exponent, fraction } => {
                 let unit = 1 << fraction;
-                let (one, infinity) = (ones(exponent - 1) * unit, ones(exponent) * unit);
+                let one = ones(exponent - 1) * unit;
+                let infinity = ones(exponent) * unit;
                 let tiny = [0, 1, unit / 2, unit - 1, unit, unit + 1];
                 let ordinary = [one - unit, one - 1, one, one + 1, one + unit / 2, one + unit + unit / 4];
                 let huge = [infinity - 1, infinity, infinity + 1, infinity + unit / 2 + unit / 4];
@@ -100,7 +102,8 @@ impl Kind {
                 random.pick(&[value, value.wrapping_neg()])
             }
             (Kind::Float { exponent, fraction }, style) => {
-                let (near_one, near_limit) = (random.below(12) as i64 - 4, random.pick(&LIMITS));
+                let near_one = random.below(12) as i64 - 4;
+                let near_limit = random.pick(&LIMITS);
                 let power = if style < 5 { near_one } else { near_limit };
                 let field = (power + ones(exponent - 1) as i64).clamp(0, ones(exponent) as i64 - 1) as u64;
                 let magnitude = (field << fraction | random.sparse(fraction)).wrapping_add(nudge);

@@ -130,7 +130,9 @@ impl Gpu {
     }
 
     fn run<T>(&self, cubin: &[u8], blocks: u32, threads: u32, cases: &mut [T]) -> Result<()> {
-        let (mut module, mut kernel, mut array) = (null_mut(), null_mut(), 0u64);
+        let mut module = null_mut();
+        let mut kernel = null_mut();
+        let mut array = 0u64;
         let bytes = size_of_val(cases);
         call!(self, cuModuleLoadData(&mut module => *mut Handle, cubin.as_ptr() => *const u8));
         call!(self, cuModuleGetFunction(&mut kernel => *mut Handle, module => Handle, c"form".as_ptr() => *const c_char));

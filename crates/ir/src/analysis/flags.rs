@@ -16,7 +16,8 @@ pub(super) fn mark(kernel: &mut Kernel) {
     let polls: Vec<Pc> = reads.iter().copied().filter(|&pc| is_polled(kernel, pc)).collect();
     // Compilers copy a loop's first test in front of it.
     let is_copy = |read: Pc, poll: Pc| {
-        let (read, poll) = (&kernel[read], &kernel[poll]);
+        let read = &kernel[read];
+        let poll = &kernel[poll];
         read.origin.location == poll.origin.location
             && (read.origin.location.is_some() || read.op.address() == poll.op.address())
     };

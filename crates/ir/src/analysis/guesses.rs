@@ -9,7 +9,8 @@ pub(super) fn mark(kernel: &mut Kernel) {
     let expected = ops().filter_map(|op| if let Op::Atomic(atomic) = op { atomic.expected } else { None });
     let mut feeding: FxHashSet<Reg> = expected.map(|value| value.reg).collect();
     // Unoptimised code passes the value through the stack, where we lose track of which is which.
-    let (mut through_stack, mut known) = (false, (false, 0));
+    let mut through_stack = false;
+    let mut known = (false, 0);
     while known != (through_stack, feeding.len()) {
         known = (through_stack, feeding.len());
         for op in ops() {

@@ -3,10 +3,10 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::{Address, Compute, Function, Kernel, Op, Operation, Pc, Preset, Reg, Space, Transfer, Value};
+use crate::{Address, Compute, Function, InitialValue, Kernel, LoadStore, Op, Operation, Pc, Reg, Space, Value};
 
 /// How many copies and additions are followed back from an address.
-const LONGEST_CHAIN: usize = 16;
+const MAX_CHAIN: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Select {
@@ -22,7 +22,9 @@ pub struct Select {
 impl Kernel {
     pub fn select_at(&self, branch: Pc) -> Option<Select> {
         let end = self.rejoin[branch.index()]?;
-        let (mut seen, mut results, mut stores) = (FxHashSet::default(), Vec::new(), Vec::new());
+        let mut seen = FxHashSet::default();
+        let mut results = Vec::new();
+        let mut stores = Vec::new();
         // Each with how far the stack pointer has moved since the branch.
         let mut pending: Vec<(Pc, i32)> = self[branch].successors(branch).into_iter().map(|pc| (pc, 0)).collect();
         while let Some((pc, mut pushed)) = pending.pop() {
@@ -60,7 +62,8 @@ impl Kernel {
 
     /// Whether a function, and all that it calls, writes nothing but its own frame and its result.
     fn is_pure(&self, function: usize) -> bool {
-        let (mut pending, mut seen) = (vec![function], FxHashSet::from_iter([function]));
+        let mut pending = vec![function];
+        let mut seen = FxHashSet::from_iter([function]);
         while let Some(function) = pending.pop().map(|index| &self.functions[index]) {
             for instruction in &self.code[function.code.start.index()..function.code.end.index()] {
                 match &instruction.op {
@@ -75,10 +78,11 @@ impl Kernel {
     }
 
     /// The low word of a store's address, as an offset from the stack pointer or from a register that `will_do`.
-    fn root(&self, function: &Function, store: &Transfer, will_do: impl Fn(Reg) -> bool) -> Option<(Reg, i32)> {
+    fn root(&self, function: &Function, store: &LoadStore, will_do: impl Fn(Reg) -> bool) -> Option<(Reg, i32)> {
         let code = &self.code[function.code.start.index()..function.code.end.index()];
-        let (mut reg, mut offset) = (store.address.base.reg, store.address.offset);
-        for _ in 0..LONGEST_CHAIN {
+        let mut reg = store.address.base.reg;
+        let mut offset = store.address.offset;
+        for _ in 0..MAX_CHAIN {
             if reg == self.stack_pointer || will_do(reg) {
                 return Some((reg, offset));
             }
@@ -94,8 +98,8 @@ impl Kernel {
     fn as_sum(&self, compute: &Compute) -> Option<(Reg, i32)> {
         match (compute.operation, &compute.inputs[..]) {
             (Operation::Move | Operation::Convert { .. }, [from]) => Some((from.reg, 0)),
-            (Operation::Add, [from, amount]) => match self.presets.iter().find(|(reg, _)| *reg == amount.reg)? {
-                (_, Preset::Word(amount)) => Some((from.reg, amount.cast_signed())),
+            (Operation::Add, [from, amount]) => match self.initial_values.iter().find(|(reg, _)| *reg == amount.reg)? {
+                (_, InitialValue::Word(amount)) => Some((from.reg, amount.cast_signed())),
                 _ => None,
             },
             _ => None,
@@ -111,6 +115,6 @@ fn only_computes(op: &Op) -> bool {
 }
 
 /// Unoptimised code uses generic addresses for everything.
-fn may_be_local(transfer: &Transfer) -> bool {
+fn may_be_local(transfer: &LoadStore) -> bool {
     matches!(transfer.address.space, Space::Local | Space::Generic) && !transfer.order.is_strong()
 }

@@ -4,7 +4,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Compute, Kernel, Op, Operation, Preset, Reg};
+use crate::{Compute, InitialValue, Kernel, Op, Operation, Reg};
 
 /// A 64-bit value, known at launch, that may be a pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub enum Pointer {
 }
 
 pub(super) fn pointers(kernel: &Kernel) -> Option<Vec<Pointer>> {
-    let presets: FxHashMap<Reg, Preset> = kernel.presets.iter().copied().collect();
+    let initial_values: FxHashMap<Reg, InitialValue> = kernel.initial_values.iter().copied().collect();
     let mut definitions: FxHashMap<Reg, Vec<&Op>> = FxHashMap::default();
     let mut pending = Vec::new();
     for op in kernel.code.iter().map(|instruction| &instruction.op) {
@@ -26,31 +26,32 @@ pub(super) fn pointers(kernel: &Kernel) -> Option<Vec<Pointer>> {
         pending.extend(written.map(|address| address.base.reg.high()));
     }
 
-    let (mut pointers, mut seen) = (Vec::new(), FxHashSet::default());
+    let mut pointers = Vec::new();
+    let mut seen = FxHashSet::default();
     while let Some(high) = pending.pop() {
         if !seen.insert(high) {
             continue;
         }
-        let low = presets.get(&Reg(high.0.wrapping_sub(1)));
-        match (presets.get(&high), low) {
-            (Some(Preset::Argument(offset)), _) => pointers.push(Pointer::Argument(offset.checked_sub(4)?)),
-            (Some(Preset::Word(high)), Some(Preset::Word(low))) => {
+        let low = initial_values.get(&Reg(high.0.wrapping_sub(1)));
+        match (initial_values.get(&high), low) {
+            (Some(InitialValue::Argument(offset)), _) => pointers.push(Pointer::Argument(offset.checked_sub(4)?)),
+            (Some(InitialValue::Word(high)), Some(InitialValue::Word(low))) => {
                 pointers.push(Pointer::Constant(u64::from(*high) << 32 | u64::from(*low)));
             }
-            (Some(Preset::Word(high)), _) => pointers.push(Pointer::Constant(u64::from(*high) << 32)),
-            (Some(Preset::Special(_)), _) => return None,
+            (Some(InitialValue::Word(high)), _) => pointers.push(Pointer::Constant(u64::from(*high) << 32)),
+            (Some(InitialValue::Special(_)), _) => return None,
             (None, _) => {}
         }
         for op in definitions.get(&high).into_iter().flatten() {
             let Op::Compute(compute) = op else { return None };
-            pending.extend(pointer_inputs(compute, &presets)?);
+            pending.extend(pointer_inputs(compute, &initial_values)?);
         }
     }
     Some(pointers)
 }
 
 /// The high words through which a pointer could pass into the result; `None` if there is no telling.
-fn pointer_inputs(compute: &Compute, presets: &FxHashMap<Reg, Preset>) -> Option<Vec<Reg>> {
+fn pointer_inputs(compute: &Compute, initial_values: &FxHashMap<Reg, InitialValue>) -> Option<Vec<Reg>> {
     let wide_inputs =
         |skip| compute.inputs.iter().skip(skip).filter(|input| input.wide).map(|input| input.reg.high()).collect();
     match compute.operation {
@@ -59,7 +60,9 @@ fn pointer_inputs(compute: &Compute, presets: &FxHashMap<Reg, Preset>) -> Option
         // A scaled value is an index.
         Operation::Mul | Operation::MulWide => Some(Vec::new()),
         Operation::MulAdd => Some(wide_inputs(2)),
-        Operation::ShiftLeft => matches!(presets.get(&compute.inputs[1].reg), Some(Preset::Word(1..32))).then(Vec::new),
+        Operation::ShiftLeft => {
+            matches!(initial_values.get(&compute.inputs[1].reg), Some(InitialValue::Word(1..32))).then(Vec::new)
+        }
         _ => Some(wide_inputs(0)),
     }
 }

@@ -8,7 +8,7 @@ use super::scope::{Binding, Scope};
 use super::variables::STACK_ALIGNMENT;
 use crate::program::{Item, Symbol};
 use crate::refusal::{Lowered, Refusal, malformed};
-use crate::{Op, Order, Reg, Transfer, Type, Value};
+use crate::{LoadStore, Op, Order, Reg, Type, Value};
 
 /// For arguments and saved registers. Each word of them costs instructions.
 const MAX_PUSHED_BYTES: u32 = 256 << 10;
@@ -55,8 +55,10 @@ impl Slot {
 
 pub(super) fn call(code: &mut Emitter, instruction: &ptx::Instruction) -> Lowered {
     let site = CallSite::parse(instruction)?;
-    let (results, arguments) = (slots(code, site.results)?, slots(code, site.arguments)?);
-    let (program, unit) = (code.program, code.body.unit);
+    let results = slots(code, site.results)?;
+    let arguments = slots(code, site.arguments)?;
+    let program = code.program;
+    let unit = code.body.unit;
     let op = match program.symbol(unit, site.callee) {
         Some(Symbol::Function(item)) if program.function(item).is_kernel => {
             return malformed("a kernel cannot be called");
@@ -173,17 +175,17 @@ fn read_slot(code: &mut Emitter, slot: Slot) -> Value {
 }
 
 impl Emitter<'_> {
-    pub(super) fn move_value(&mut self, op: fn(Transfer) -> Op, offset: i32, value: Value) {
+    pub(super) fn move_value(&mut self, op: fn(LoadStore) -> Op, offset: i32, value: Value) {
         move_words(self, op, offset, &value.regs().collect::<Vec<_>>());
     }
 }
 
 /// Loads or stores consecutive words of the frame, in one instruction where their alignment allows.
-fn move_words(code: &mut Emitter, op: fn(Transfer) -> Op, offset: i32, registers: &[Reg]) {
+fn move_words(code: &mut Emitter, op: fn(LoadStore) -> Op, offset: i32, registers: &[Reg]) {
     let whole = registers.len().is_power_of_two() && offset % (4 * registers.len() as i32) == 0;
     for (index, registers) in (0..).zip(registers.chunks(if whole { registers.len() } else { 1 })) {
         let address = code.stack_address(offset + 4 * index);
-        code.emit(op(Transfer { address, part: Type::U32, registers: registers.into(), order: Order::PLAIN }));
+        code.emit(op(LoadStore { address, part: Type::U32, registers: registers.into(), order: Order::PLAIN }));
     }
 }
 
@@ -191,9 +193,9 @@ fn copy(code: &mut Emitter, to: i32, from: i32, size: u32) {
     let part = if (to | from | size as i32) % 4 == 0 { Type::U32 } else { Type::U8 };
     let registers = [code.temporary(part).reg];
     for offset in (0..size as i32).step_by(part.bytes() as usize) {
-        for (op, slot) in [(Op::Load as fn(Transfer) -> Op, from), (Op::Store, to)] {
+        for (op, slot) in [(Op::Load as fn(LoadStore) -> Op, from), (Op::Store, to)] {
             let address = code.stack_address(slot + offset);
-            code.emit(op(Transfer { address, part, registers: registers[..].into(), order: Order::PLAIN }));
+            code.emit(op(LoadStore { address, part, registers: registers[..].into(), order: Order::PLAIN }));
         }
     }
 }

@@ -8,7 +8,7 @@ use super::memory::space;
 use super::{mbarrier, operands};
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
-use crate::{Address, Comparison, Compute, Copies, Op, Operation, Order, Space, Transfer, Type, Value};
+use crate::{Address, Comparison, Compute, Copies, LoadStore, Op, Operation, Order, Space, Type, Value};
 
 /// What a bulk copy moves at a time, and the multiple that its size is of.
 const BULK_BYTES: u32 = 16;
@@ -43,7 +43,8 @@ pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifier
 fn element(code: &mut Emitter, operands: &[Operand]) -> Lowered {
     let [to, from, size, rest @ ..] = operands else { return malformed("expected two addresses and a size") };
     let size @ (4 | 8 | 16) = constant(size)? else { return malformed("a copy moves 4, 8 or 16 bytes") };
-    let (to, from) = (code.address(to, Space::Shared)?, code.address(from, Space::Global)?);
+    let to = code.address(to, Space::Shared)?;
+    let from = code.address(from, Space::Global)?;
     let (load, store) = halves(code, to, from, size);
     match rest.first().filter(|available| constant(available) != Ok(size)) {
         None => code.emit(Op::Load(load)),
@@ -63,18 +64,20 @@ fn element(code: &mut Emitter, operands: &[Operand]) -> Lowered {
 }
 
 /// Loads the first `available` bytes. Those after them are not read, and need not exist.
-fn load_part(code: &mut Emitter, load: Transfer, available: Value) {
-    let (size, end) = (code.constant(load.bytes().into(), Type::U32), code.new_label());
+fn load_part(code: &mut Emitter, load: LoadStore, available: Value) {
+    let size = code.constant(load.bytes().into(), Type::U32);
+    let end = code.new_label();
     let is_short = code.computed(Operation::Compare(Comparison::LESS), Type::U32, &[available, size]);
     code.emit_if(is_short, false, Op::Load(load.clone()));
     code.emit_if(is_short, false, Op::Branch(end));
-    let (byte, eight) = (code.temporary(Type::U8), code.constant(8, Type::U32));
+    let byte = code.temporary(Type::U8);
+    let eight = code.constant(8, Type::U32);
     for index in 0..load.bytes() {
         let [loaded, shift] = [index, index % 4 * 8].map(|number| code.constant(number.into(), Type::U32));
         let is_done = code.computed(Operation::Compare(Comparison::EQUAL), Type::U32, &[available, loaded]);
         code.emit_if(is_done, true, Op::Branch(end));
         let address = Address { offset: load.address.offset.wrapping_add_unsigned(index), ..load.address };
-        code.emit(Op::Load(Transfer {
+        code.emit(Op::Load(LoadStore {
             address,
             part: Type::U8,
             registers: byte.regs().collect(),
@@ -97,9 +100,13 @@ fn bulk(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modi
     let [to, from, size, barrier, ..] = &instruction.operands[..] else {
         return malformed("expected two addresses, a size and an mbarrier");
     };
-    let (to, from) = (cursor(code, to, Space::Shared)?, cursor(code, from, Space::Global)?);
-    let (size, barrier) = (code.input(size, Type::U32)?, code.address(barrier, Space::Shared)?);
-    let (zero, top, end) = (code.constant(0, Type::U32), code.new_label(), code.new_label());
+    let to = cursor(code, to, Space::Shared)?;
+    let from = cursor(code, from, Space::Global)?;
+    let size = code.input(size, Type::U32)?;
+    let barrier = code.address(barrier, Space::Shared)?;
+    let zero = code.constant(0, Type::U32);
+    let top = code.new_label();
+    let end = code.new_label();
     let left = code.computed(Operation::Move, Type::U32, &[size]);
     let (load, store) = halves(code, to, from, BULK_BYTES);
 
@@ -125,10 +132,10 @@ fn cursor(code: &mut Emitter, operand: &Operand, space: Space) -> Lowered<Addres
     Ok(Address { base, ..address })
 }
 
-fn halves(code: &mut Emitter, to: Address, from: Address, size: u32) -> (Transfer, Transfer) {
+fn halves(code: &mut Emitter, to: Address, from: Address, size: u32) -> (LoadStore, LoadStore) {
     let registers = (0..size / 4).map(|_| code.temporary(Type::U32).reg).collect();
-    let load = Transfer { address: from, part: Type::U32, registers, order: Order::PLAIN };
-    let store = Transfer { address: to, order: Order { asynchronous: true, ..Order::PLAIN }, ..load.clone() };
+    let load = LoadStore { address: from, part: Type::U32, registers, order: Order::PLAIN };
+    let store = LoadStore { address: to, order: Order { asynchronous: true, ..Order::PLAIN }, ..load.clone() };
     (load, store)
 }
 

@@ -7,7 +7,7 @@ use super::variables::Layout;
 use crate::program::Item;
 use crate::register_file::RegisterFile;
 use crate::source::Origin;
-use crate::{Compute, Guard, Instruction, Op, Operation, Pc, Preset, Program, Reg, SharedVariable, Type, Value};
+use crate::{Compute, Guard, InitialValue, Instruction, Op, Operation, Pc, Program, Reg, SharedVariable, Type, Value};
 
 /// Dynamic shared memory comes first, since its size is not known here.
 const DYNAMIC_SHARED_ADDRESS: u32 = 0x4000;
@@ -136,21 +136,22 @@ impl<'a> Emitter<'a> {
 
     pub fn constant(&mut self, bits: u64, ty: Type) -> Value {
         if !ty.is_wide() {
-            return Value::word(self.preset(Preset::Word(bits as u32)));
+            return Value::word(self.initial_value(InitialValue::Word(bits as u32)));
         }
         if let Some(&reg) = self.wide_constants.get(&bits) {
             return Value { reg, wide: true };
         }
         let value = self.allocate(true);
-        self.file
-            .presets
-            .extend([(value.reg, Preset::Word(bits as u32)), (value.reg.high(), Preset::Word((bits >> 32) as u32))]);
+        self.file.initial_values.extend([
+            (value.reg, InitialValue::Word(bits as u32)),
+            (value.reg.high(), InitialValue::Word((bits >> 32) as u32)),
+        ]);
         self.wide_constants.insert(bits, value.reg);
         value
     }
 
-    pub(super) fn preset(&mut self, preset: Preset) -> Reg {
-        self.file.preset(preset)
+    pub(super) fn initial_value(&mut self, initial_value: InitialValue) -> Reg {
+        self.file.initial_value(initial_value)
     }
 
     /// Gives a new shared variable its address. All dynamic arrays are one variable.

@@ -9,7 +9,7 @@ use crate::mbarrier::{COUNT_BITS, COUNT_MASK};
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{
-    Address, Atomic, AtomicOperation, Comparison, Compute, Op, Operation, Order, Scope, Space, Strength, Transfer,
+    Address, Atomic, AtomicOperation, Comparison, Compute, LoadStore, Op, Operation, Order, Scope, Space, Strength,
     Type, Value,
 };
 
@@ -17,9 +17,11 @@ const RELAXED: Order = Order { strength: Strength::Atomic(Scope::Block), ..Order
 pub(super) const RELEASE: Order = Order { release: true, ..RELAXED };
 
 pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
-    let (space, is_ordered) = (space(modifiers), !modifiers.take("relaxed"));
+    let space = space(modifiers);
+    let is_ordered = !modifiers.take("relaxed");
     modifiers.ignore(|name| matches!(name, "b64" | "acquire" | "release" | "cta" | "cluster" | "noComplete"));
-    let (zero, one) = (code.constant(0, Type::U32), code.constant(1, Type::U32));
+    let zero = code.constant(0, Type::U32);
+    let one = code.constant(1, Type::U32);
     let leaves = modifiers.take("arrive_drop");
     if leaves || modifiers.take("arrive") {
         let [state, barrier, rest @ ..] = &instruction.operands[..] else {
@@ -28,7 +30,8 @@ pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifier
         let given = rest.first().map(|operand| code.input(operand, Type::U32)).transpose()?;
         let amounts =
             if modifiers.take("expect_tx") { [one, given.unwrap_or(zero)] } else { [given.unwrap_or(one), zero] };
-        let (barrier, state) = (code.address(barrier, space)?, code.output(state, Type::U64)?);
+        let barrier = code.address(barrier, space)?;
+        let state = code.output(state, Type::U64)?;
         update(code, barrier, amounts, leaves, Some(state), if is_ordered { RELEASE } else { RELAXED });
     } else if modifiers.take("test_wait") || modifiers.take("try_wait") {
         test(code, instruction, space, modifiers.take("parity"), is_ordered)?;
@@ -44,7 +47,8 @@ pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifier
         modifiers.take_map(|name| ["complete_tx", "expect_tx"].iter().position(|known| *known == name))
     {
         let [barrier, bytes] = operands(instruction)?;
-        let (barrier, bytes) = (code.address(barrier, space)?, code.input(bytes, Type::U32)?);
+        let barrier = code.address(barrier, space)?;
+        let bytes = code.input(bytes, Type::U32)?;
         let bytes = if expects == 1 { bytes } else { code.computed(Operation::Sub, Type::U32, &[zero, bytes]) };
         update(code, barrier, [zero, bytes], false, None, RELAXED);
     } else if modifiers.take("pending_count") {
@@ -79,10 +83,12 @@ fn test(code: &mut Emitter, instruction: &ptx::Instruction, space: Space, by_par
         return malformed("expected a predicate, an address and a phase");
     };
     let awaited = parity_bit(code, phase, by_parity)?;
-    let (barrier, state) = (code.address(barrier, space)?, code.temporary(Type::U64));
+    let barrier = code.address(barrier, space)?;
+    let state = code.temporary(Type::U64);
     code.emit(Op::Load(whole(barrier, state, Order { reads_flag: true, ..RELAXED })));
     let difference = code.computed(Operation::Xor, Type::U32, &[Value::word(state.reg.high()), awaited]);
-    let (zero, result) = (code.constant(0, Type::S32), code.output(result, Type::Pred)?);
+    let zero = code.constant(0, Type::S32);
+    let result = code.output(result, Type::Pred)?;
     code.compute(Compute::new(Operation::Compare(Comparison::LESS), Type::S32, result, &[difference, zero]));
     code.emit_if(result, true, Op::Load(whole(barrier, state, Order { acquire, asynchronous: true, ..RELAXED })));
     Ok(())
@@ -97,6 +103,6 @@ fn parity_bit(code: &mut Emitter, operand: &Operand, is_parity: bool) -> Lowered
     Ok(code.computed(Operation::ShiftLeft, Type::U32, &inputs))
 }
 
-fn whole(address: Address, state: Value, order: Order) -> Transfer {
-    Transfer { address, part: Type::U32, registers: state.regs().collect(), order }
+fn whole(address: Address, state: Value, order: Order) -> LoadStore {
+    LoadStore { address, part: Type::U32, registers: state.regs().collect(), order }
 }

@@ -8,8 +8,8 @@ use super::operands;
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{
-    Atomic, AtomicOperation, Comparison, Compute, Fence, Op, Operation, Order, Preset, Scope, Space, Strength,
-    Transfer, Type, Value,
+    Atomic, AtomicOperation, Comparison, Compute, Fence, InitialValue, LoadStore, Op, Operation, Order, Scope, Space,
+    Strength, Type, Value,
 };
 
 pub(super) fn load(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
@@ -22,7 +22,7 @@ pub(super) fn load(code: &mut Emitter, instruction: &ptx::Instruction, modifiers
     match u32::try_from(load.address.offset) {
         Ok(offset) if in_arguments => {
             for (word, &register) in (0..).zip(&load.registers) {
-                let argument = code.preset(Preset::Argument(offset + 4 * word));
+                let argument = code.initial_value(InitialValue::Argument(offset + 4 * word));
                 code.copy(register, argument);
             }
         }
@@ -48,8 +48,10 @@ fn transfer<'a>(
     address: &Operand,
     data: &Operand,
     resolve: impl Fn(&mut Emitter<'a>, &Operand, Type) -> Lowered<Value>,
-) -> Lowered<Transfer> {
-    let (space, ty, elements) = (space(modifiers), modifiers.ty()?, elements(modifiers, data)?);
+) -> Lowered<LoadStore> {
+    let space = space(modifiers);
+    let ty = modifiers.ty()?;
+    let elements = elements(modifiers, data)?;
     let mut order = order(modifiers, Strength::Plain);
     // Before sm_70 PTX had no relaxed accesses, and libraries bypassed the cache instead.
     let bypasses_cache = modifiers.take("cg") | modifiers.take("cv");
@@ -69,12 +71,14 @@ fn transfer<'a>(
         2 => Type::U16,
         _ => Type::U32,
     };
-    Ok(Transfer { address, part, registers, order })
+    Ok(LoadStore { address, part, registers, order })
 }
 
 pub(super) fn atomic(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let operation = modifiers.take_map(atomic_operation).ok_or(Refusal::Unsupported)?;
-    let (space, ty, order) = (space(modifiers), modifiers.ty()?, order(modifiers, Strength::Atomic(Scope::Device)));
+    let space = space(modifiers);
+    let ty = modifiers.ty()?;
+    let order = order(modifiers, Strength::Atomic(Scope::Device));
     modifiers.ignore(|name| name == "noftz" || is_cache_hint(name));
     let (result, rest) = match &instruction.operands[..] {
         [result, rest @ ..] if instruction.opcode == "atom" => (Some(result), rest),
@@ -97,7 +101,8 @@ pub(super) fn atomic(code: &mut Emitter, instruction: &ptx::Instruction, modifie
             Some(Operand::Vector(results)) => results.get(index),
             single => single,
         };
-        let (operand, result) = (code.input(operand, ty)?, result.map(|result| code.output(result, ty)).transpose()?);
+        let operand = code.input(operand, ty)?;
+        let result = result.map(|result| code.output(result, ty)).transpose()?;
         code.emit(Op::Atomic(Atomic { operation, ty, address, operand, expected, result, order }));
         address.offset = address.offset.wrapping_add_unsigned(ty.bytes());
     }
@@ -122,7 +127,8 @@ pub(super) fn atomic_operation(name: &str) -> Option<AtomicOperation> {
 
 pub(super) fn fence(code: &mut Emitter, modifiers: &mut Modifiers) -> Lowered {
     let scope = modifiers.take_map(scope).ok_or(Refusal::Unsupported)?;
-    let (only_acquires, only_releases) = (modifiers.take("acquire"), modifiers.take("release"));
+    let only_acquires = modifiers.take("acquire");
+    let only_releases = modifiers.take("release");
     modifiers.ignore(|name| name == "sc" || name == "acq_rel");
     code.emit(Op::Fence(Fence { scope, acquire: !only_releases, release: !only_acquires }));
     Ok(())
@@ -133,13 +139,16 @@ pub(super) fn convert_address(
     instruction: &ptx::Instruction,
     modifiers: &mut Modifiers,
 ) -> Lowered {
-    let (from_generic, space, ty) = (modifiers.take("to"), space(modifiers), modifiers.ty()?);
+    let from_generic = modifiers.take("to");
+    let space = space(modifiers);
+    let ty = modifiers.ty()?;
     let [result, address] = operands(instruction)?;
-    let (address, result) = (code.input(address, ty)?, code.output(result, ty)?);
+    let address = code.input(address, ty)?;
+    let result = code.output(result, ty)?;
     match space.window() {
         None => code.compute(Compute::new(Operation::Move, ty, result, &[address])),
         Some(window) if result.wide => {
-            let high = code.preset(Preset::Word(if from_generic { 0 } else { window }));
+            let high = code.initial_value(InitialValue::Word(if from_generic { 0 } else { window }));
             code.copy(result.reg, address.reg);
             code.copy(result.reg.high(), high);
         }
@@ -150,7 +159,8 @@ pub(super) fn convert_address(
 
 pub(super) fn test_space(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let [result, address] = operands(instruction)?;
-    let (address, result) = (code.input(address, Type::U64)?, code.output(result, Type::Pred)?);
+    let address = code.input(address, Type::U64)?;
+    let result = code.output(result, Type::Pred)?;
     // The generic addresses in question, as starts and sizes. Constant memory has no window: it is its variables.
     let window = |space: Space| (u64::from(space.window().unwrap_or(0)) << 32, 1 << 32);
     let constants =
@@ -207,7 +217,8 @@ fn scope(name: &str) -> Option<Scope> {
 
 fn order(modifiers: &mut Modifiers, default: Strength) -> Order {
     let both = modifiers.take("acq_rel");
-    let (acquire, release) = (both | modifiers.take("acquire"), both | modifiers.take("release"));
+    let acquire = both | modifiers.take("acquire");
+    let release = both | modifiers.take("release");
     let is_atomic = acquire | release | modifiers.take("relaxed") | modifiers.take("mmio");
     let strength = match modifiers.take_map(scope) {
         Some(scope) => Strength::Atomic(scope),

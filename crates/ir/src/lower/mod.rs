@@ -50,7 +50,7 @@ pub(crate) fn kernel(program: &Program, item: Item) -> Result<Kernel, Error> {
         code: code.code,
         functions,
         register_count: code.file.count,
-        presets: code.file.presets,
+        initial_values: code.file.initial_values,
         register_names: code.file.names,
         stack_pointer: code.stack_pointer.reg,
         parameters,

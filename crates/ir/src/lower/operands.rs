@@ -17,7 +17,8 @@ impl Emitter<'_> {
             Operand::Name(name) => self.named_input(name, 0, ty),
             Operand::Offset(name, offset) => self.named_input(name, *offset, ty),
             Operand::Not(name) => {
-                let (predicate, negation) = (self.named_input(name, 0, Type::Pred)?, self.temporary(Type::Pred));
+                let predicate = self.named_input(name, 0, Type::Pred)?;
+                let negation = self.temporary(Type::Pred);
                 self.compute(Compute::new(Operation::Not, Type::Pred, negation, &[predicate]));
                 Ok(negation)
             }
@@ -154,7 +155,8 @@ impl Emitter<'_> {
     }
 
     fn module_binding(&mut self, name: &str) -> Lowered<Binding> {
-        let (program, unit) = (self.program, self.body.unit);
+        let program = self.program;
+        let unit = self.body.unit;
         match program.symbol(unit, name) {
             Some(Symbol::Function(item)) => Ok(Binding::Absolute(function_address(item))),
             Some(Symbol::Global(index)) => Ok(Binding::Absolute(program.globals()[index].address)),

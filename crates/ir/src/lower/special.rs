@@ -2,7 +2,7 @@
 
 use super::emitter::Emitter;
 use crate::refusal::{Lowered, Refusal};
-use crate::{Op, Preset, Special, Type, Value};
+use crate::{InitialValue, Op, Special, Type, Value};
 
 /// Special registers that exist and are not modelled, by the start of their names.
 const UNMODELLED: [&str; 6] =
@@ -11,38 +11,40 @@ const UNMODELLED: [&str; 6] =
 impl Emitter<'_> {
     /// Reads the special register called `name`, if that is one.
     pub(super) fn special(&mut self, name: &str) -> Lowered<Option<Value>> {
-        let lane_mask = |below, own, above| Preset::Special(Special::LaneMask { below, own, above });
-        let preset = match name {
+        let lane_mask = |below, own, above| InitialValue::Special(Special::LaneMask { below, own, above });
+        let initial_value = match name {
             "%clock" | "%clock64" | "%clock_hi" | "%globaltimer" | "%globaltimer_lo" | "%globaltimer_hi" => {
                 let time = self.temporary(Type::U64);
                 self.emit(Op::Clock(time));
                 return Ok(Some(if name.ends_with("_hi") { Value::word(time.reg.high()) } else { time }));
             }
-            "%laneid" => Preset::Special(Special::Lane),
-            "%warpid" => Preset::Special(Special::Warp),
-            "%nwarpid" => Preset::Word(64),
-            "%smid" | "%gridid" => Preset::Word(0),
-            "%nsmid" => Preset::Word(1),
+            "%laneid" => InitialValue::Special(Special::Lane),
+            "%warpid" => InitialValue::Special(Special::Warp),
+            "%nwarpid" => InitialValue::Word(64),
+            "%smid" | "%gridid" => InitialValue::Word(0),
+            "%nsmid" => InitialValue::Word(1),
             // Clusters of more than one block are refused.
-            "%cluster_ctaid.x" | "%cluster_ctaid.y" | "%cluster_ctaid.z" | "%cluster_ctarank" => Preset::Word(0),
-            "%cluster_nctaid.x" | "%cluster_nctaid.y" | "%cluster_nctaid.z" | "%cluster_nctarank" => Preset::Word(1),
-            "%is_explicit_cluster" => Preset::Word(0),
+            "%cluster_ctaid.x" | "%cluster_ctaid.y" | "%cluster_ctaid.z" | "%cluster_ctarank" => InitialValue::Word(0),
+            "%cluster_nctaid.x" | "%cluster_nctaid.y" | "%cluster_nctaid.z" | "%cluster_nctarank" => {
+                InitialValue::Word(1)
+            }
+            "%is_explicit_cluster" => InitialValue::Word(0),
             "%lanemask_eq" => lane_mask(false, true, false),
             "%lanemask_lt" => lane_mask(true, false, false),
             "%lanemask_le" => lane_mask(true, true, false),
             "%lanemask_gt" => lane_mask(false, false, true),
             "%lanemask_ge" => lane_mask(false, true, true),
-            "%dynamic_smem_size" => Preset::Special(Special::DynamicSharedBytes),
-            "%envreg1" => Preset::Special(Special::GridWorkspace { high: true }),
-            "%envreg2" => Preset::Special(Special::GridWorkspace { high: false }),
-            "%reserved_smem_offset_1" => Preset::Word(self.reserved_shared()),
+            "%dynamic_smem_size" => InitialValue::Special(Special::DynamicSharedBytes),
+            "%envreg1" => InitialValue::Special(Special::GridWorkspace { high: true }),
+            "%envreg2" => InitialValue::Special(Special::GridWorkspace { high: false }),
+            "%reserved_smem_offset_1" => InitialValue::Word(self.reserved_shared()),
             _ => match dimension(name) {
-                Some(special) => Preset::Special(special),
+                Some(special) => InitialValue::Special(special),
                 None if UNMODELLED.iter().any(|start| name.starts_with(start)) => return Err(Refusal::Unsupported),
                 None => return Ok(None),
             },
         };
-        Ok(Some(Value::word(self.preset(preset))))
+        Ok(Some(Value::word(self.initial_value(initial_value))))
     }
 }
 

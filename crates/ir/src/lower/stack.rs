@@ -18,7 +18,8 @@ pub(super) fn is_dynamic(statements: &[Statement]) -> bool {
 }
 
 pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
-    let (ty, top) = (modifiers.ty()?, code.stack_pointer);
+    let ty = modifiers.ty()?;
+    let top = code.stack_pointer;
     let (result, value) = match (instruction.opcode.as_str(), &instruction.operands[..]) {
         ("stackrestore", [saved]) => {
             let saved = code.word(saved)?;
@@ -32,7 +33,8 @@ pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifier
                 [Operand::Literal(Literal::Integer(bytes @ 1..=0x80_0000))] if bytes.count_ones() == 1 => *bytes as u32,
                 _ => return malformed("expected a power of two for the alignment"),
             };
-            let (start, size) = (round_up(code, top, alignment), Value::word(code.word(size)?));
+            let start = round_up(code, top, alignment);
+            let size = Value::word(code.word(size)?);
             let end = code.computed(Operation::Add, Type::U32, &[start, size]);
             let end = round_up(code, end, STACK_ALIGNMENT);
             code.copy(top.reg, end.reg);

@@ -30,7 +30,8 @@ pub(super) fn collective(code: &mut Emitter, instruction: &ptx::Instruction, mod
     };
     let mut output =
         |operand: Option<&Operand>| operand.map(|operand| Ok(code.output(operand, Type::U32)?.reg)).transpose();
-    let (result, predicate) = (output(result)?, output(predicate)?);
+    let result = output(result)?;
+    let predicate = output(predicate)?;
     code.emit(Op::Collective(Collective { kind, members, value, route, result, predicate, matrix: None }));
     Ok(())
 }
@@ -82,7 +83,8 @@ pub(super) fn barrier(code: &mut Emitter, instruction: &ptx::Instruction, modifi
     let (reduction, rest) = match (tally, &instruction.operands[..]) {
         (None, all) => (None, all),
         (Some(tally), [result, rest @ .., predicate]) => {
-            let (predicate, result) = (code.input(predicate, Type::Pred)?.reg, code.output(result, Type::U32)?.reg);
+            let predicate = code.input(predicate, Type::Pred)?.reg;
+            let result = code.output(result, Type::U32)?.reg;
             (Some(BarrierReduction { tally, predicate, result }), rest)
         }
         (Some(_), _) => return malformed("a reducing barrier takes a result and a predicate"),

@@ -6,7 +6,7 @@ use super::emitter::Emitter;
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{
-    Address, Channel, Comparison, Compute, Guard, Op, Operation, Order, Reg, Space, TexelFormat, Transfer, Type, Value,
+    Address, Channel, Comparison, Compute, Guard, LoadStore, Op, Operation, Order, Reg, Space, TexelFormat, Type, Value,
 };
 
 pub(super) fn fetch(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
@@ -22,11 +22,15 @@ pub(super) fn fetch(code: &mut Emitter, instruction: &ptx::Instruction, modifier
     }
     // The index may be a vector of four, of which only the first counts.
     let index = if let Operand::Vector(elements) = index { elements.first().unwrap_or(index) } else { index };
-    let (texture, index) = (code.input(texture, Type::U64)?, code.input(index, Type::U32)?);
+    let texture = code.input(texture, Type::U64)?;
+    let index = code.input(index, Type::U32)?;
 
-    let (base, width, format) = (code.temporary(Type::U64), code.temporary(Type::U32), code.temporary(Type::U32));
+    let base = code.temporary(Type::U64);
+    let width = code.temporary(Type::U32);
+    let format = code.temporary(Type::U32);
     load(code, texture, Type::U32, &[base.reg, base.reg.high(), width.reg, format.reg]);
-    let (inside, address) = (code.temporary(Type::Pred), code.temporary(Type::U64));
+    let inside = code.temporary(Type::Pred);
+    let address = code.temporary(Type::U64);
     code.compute(Compute::new(Operation::Compare(Comparison::LESS), Type::U32, inside, &[index, width]));
 
     // Texels outside the texture are zero, as are the channels that it lacks.
@@ -39,7 +43,8 @@ pub(super) fn fetch(code: &mut Emitter, instruction: &ptx::Instruction, modifier
     code.emit(Op::BranchIndexed { index: format.reg, targets: arms.iter().map(|&(_, label)| label).collect() });
     for (format, label) in arms {
         code.place_label(label);
-        let (size, channels) = (code.constant(format.bytes().into(), Type::U32), &texel[..format.channels as usize]);
+        let size = code.constant(format.bytes().into(), Type::U32);
+        let channels = &texel[..format.channels as usize];
         code.compute(Compute::new(Operation::MulWide, Type::U32, address, &[index, size]));
         code.compute(Compute::new(Operation::Add, Type::U64, address, &[base, address]));
         code.guard = Some(Guard { predicate: inside.reg, negated: false });
@@ -58,7 +63,7 @@ pub(super) fn fetch(code: &mut Emitter, instruction: &ptx::Instruction, modifier
 
 fn load(code: &mut Emitter, base: Value, part: Type, registers: &[Reg]) {
     let address = Address { space: Space::Global, base, offset: 0 };
-    code.emit(Op::Load(Transfer { address, part, registers: registers.into(), order: Order::PLAIN }));
+    code.emit(Op::Load(LoadStore { address, part, registers: registers.into(), order: Order::PLAIN }));
 }
 
 fn convert(code: &mut Emitter, channel: Channel, value: Value) {

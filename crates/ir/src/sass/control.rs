@@ -4,25 +4,25 @@ use super::lowering::Lowering;
 use super::operand::number;
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
-use crate::{Guard, Op, Pc, Token, VoteMode};
+use crate::{Guard, Op, Pc, StackEntryKind, VoteMode};
 
 pub(super) fn lower(code: &mut Lowering, opcode: &str, modifiers: &mut Modifiers) -> Option<Lowered> {
     let op = match opcode {
         "BRA" => return Some(code.branch(modifiers)),
         "CAL" => return Some(code.call(modifiers)),
-        "SSY" => return Some(code.prepare(Token::Sync)),
-        "PBK" => return Some(code.prepare(Token::Break)),
-        "PCNT" => return Some(code.prepare(Token::Continue)),
-        "PRET" => return Some(code.prepare(Token::Return)),
+        "SSY" => return Some(code.prepare(StackEntryKind::Sync)),
+        "PBK" => return Some(code.prepare(StackEntryKind::Break)),
+        "PCNT" => return Some(code.prepare(StackEntryKind::Continue)),
+        "PRET" => return Some(code.prepare(StackEntryKind::Return)),
         // It still takes a step, and shows in a trace.
         "NOP" => {
             let [to, from] = [code.fresh(), code.word(0)];
             code.copy(to, from);
             return Some(Ok(()));
         }
-        "BRK" => Op::Pop { token: Token::Break, likely: None },
-        "CONT" => Op::Pop { token: Token::Continue, likely: None },
-        "RET" => Op::Pop { token: Token::Return, likely: None },
+        "BRK" => Op::Pop { entry: StackEntryKind::Break, likely: None },
+        "CONT" => Op::Pop { entry: StackEntryKind::Continue, likely: None },
+        "RET" => Op::Pop { entry: StackEntryKind::Return, likely: None },
         "EXIT" => Op::Exit,
         "TRAP" => Op::Trap,
         "BPT" if modifiers.take("TRAP") => {
@@ -43,22 +43,24 @@ pub(super) fn resolve(code: &mut Lowering, starts: &[Pc]) {
         };
         match &mut code.code[pc.index()].op {
             // Lanes that have met at a `.S` go on behind its pop.
-            Op::Push { token: Token::Sync, target } if joins_first(*target) => *target = starts[target.index()].next(),
+            Op::Push { entry: StackEntryKind::Sync, target } if joins_first(*target) => {
+                *target = starts[target.index()].next()
+            }
             Op::Push { target, .. } | Op::Branch(target) => *target = starts[target.index()],
             _ => unreachable!("nothing else has a target"),
         }
     }
-    let mut open: Vec<(Token, Pc)> = Vec::new();
+    let mut open: Vec<(StackEntryKind, Pc)> = Vec::new();
     for (pc, instruction) in (0..).map(Pc).zip(&mut code.code) {
         open.truncate(
             open.iter()
-                .rposition(|&(token, target)| target > pc || token == Token::Continue)
+                .rposition(|&(entry, target)| target > pc || entry == StackEntryKind::Continue)
                 .map_or(0, |last| last + 1),
         );
         match &mut instruction.op {
-            Op::Push { token, target } => open.push((*token, *target)),
-            Op::Pop { token, likely } => {
-                *likely = open.iter().rfind(|(other, _)| other == token).map(|(_, target)| *target)
+            Op::Push { entry, target } => open.push((*entry, *target)),
+            Op::Pop { entry, likely } => {
+                *likely = open.iter().rfind(|(other, _)| other == entry).map(|(_, target)| *target)
             }
             _ => {}
         }
@@ -88,7 +90,8 @@ impl Lowering<'_> {
     }
 
     fn branch(&mut self, modifiers: &mut Modifiers) -> Lowered {
-        let (is_uniform, target) = (modifiers.take("U"), self.target()?);
+        let is_uniform = modifiers.take("U");
+        let target = self.target()?;
         let mut guard = self.guard.take();
         // `.U` skips predicated code, and so is taken by all lanes or by none.
         if let Some(guard) = guard.as_mut().filter(|_| is_uniform) {
@@ -98,12 +101,12 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    fn prepare(&mut self, token: Token) -> Lowered {
+    fn prepare(&mut self, entry: StackEntryKind) -> Lowered {
         if self.guard.is_some() {
             return Err(Refusal::Unsupported);
         }
         let target = self.target()?;
-        self.emit_unresolved(None, Op::Push { token, target });
+        self.emit_unresolved(None, Op::Push { entry, target });
         Ok(())
     }
 
@@ -111,23 +114,26 @@ impl Lowering<'_> {
     fn call(&mut self, modifiers: &mut Modifiers) -> Lowered {
         modifiers.take("NOINC");
         let target = self.target()?;
-        self.emit_unresolved(None, Op::Push { token: Token::Return, target: Pc(self.index as u32 + 1) });
+        self.emit_unresolved(None, Op::Push { entry: StackEntryKind::Return, target: Pc(self.index as u32 + 1) });
         if let Some(guard) = self.guard {
-            self.emit_if(Some(Guard { negated: true, ..guard }), Op::Pop { token: Token::Return, likely: None });
+            self.emit_if(
+                Some(Guard { negated: true, ..guard }),
+                Op::Pop { entry: StackEntryKind::Return, likely: None },
+            );
         }
         self.emit_unresolved(None, Op::Branch(target));
         Ok(())
     }
 
-    pub fn pop(&mut self, token: Token) {
-        self.emit(Op::Pop { token, likely: None });
+    pub fn pop(&mut self, entry: StackEntryKind) {
+        self.emit(Op::Pop { entry, likely: None });
     }
 
     /// Emits an instruction at which lanes meet. Those that its guard leaves out wait behind it.
     pub fn meet(&mut self, op: Op) {
         let Some(guard) = self.guard else { return self.emit(op) };
-        let pop = Op::Pop { token: Token::Sync, likely: None };
-        self.emit_if(None, Op::Push { token: Token::Sync, target: Pc(self.next_pc().0 + 4) });
+        let pop = Op::Pop { entry: StackEntryKind::Sync, likely: None };
+        self.emit_if(None, Op::Push { entry: StackEntryKind::Sync, target: Pc(self.next_pc().0 + 4) });
         self.emit_if(Some(Guard { negated: true, ..guard }), pop.clone());
         self.emit_if(None, op);
         self.emit_if(None, pop);

@@ -38,7 +38,8 @@ impl Lowering<'_> {
     /// If the statement asks for it.
     pub fn set_flags(&mut self, destination: &Operand, result: Reg, sum: Option<Sum>) {
         let Some(number) = self.sets_flags else { return };
-        let (flags, nothing) = (self.flags(number), self.word(0));
+        let flags = self.flags(number);
+        let nothing = self.word(0);
         let Sum { carry, overflow, zero_so_far } =
             sum.unwrap_or(Sum { carry: nothing, overflow: nothing, zero_so_far: None });
         let ty = if self.is_half(destination) { Type::S16 } else { Type::S32 };

@@ -6,7 +6,7 @@ use super::operand::{Operand, integer_type};
 use super::places::narrowed;
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
-use crate::{Comparison, Compute, Op, Operation, Preset, Reg, Special, Type, Value};
+use crate::{Comparison, Compute, InitialValue, Op, Operation, Reg, Special, Type, Value};
 
 pub(super) fn lower(code: &mut Lowering, opcode: &str, modifiers: &mut Modifiers) -> Option<Lowered> {
     Some(match opcode {
@@ -65,12 +65,13 @@ impl Lowering<'_> {
             ("SR_GEMASK", None) => lane_mask(false, true, true),
             _ => return Err(Refusal::Undefined(format!("the special register `{name}`"))),
         };
-        let value = self.file.preset(Preset::Special(special));
+        let value = self.file.initial_value(InitialValue::Special(special));
         self.write(&to, value)
     }
 
     fn convert(&mut self, modifiers: &mut Modifiers) -> Lowered {
-        let (to_type, from_type) = (self.integer_type(modifiers), self.integer_type(modifiers));
+        let to_type = self.integer_type(modifiers);
+        let from_type = self.integer_type(modifiers);
         let from_type = if modifiers.take("BEXT") { narrowed(from_type, 1) } else { from_type };
         let [to, from] = self.operands()?;
         let value = self.read(&from, from_type)?;
@@ -97,10 +98,13 @@ impl Lowering<'_> {
     }
 
     fn add(&mut self, scales: bool, modifiers: &mut Modifiers) -> Lowered {
-        let (ty, carry_in) = (self.integer_type(modifiers), self.carry_in(modifiers));
+        let ty = self.integer_type(modifiers);
+        let carry_in = self.carry_in(modifiers);
         if scales {
             let [to, a, b, shift] = self.operands()?;
-            let ((a, subtracted), b, shift) = (self.term(a, ty)?, self.term(b, ty)?, self.read(&shift, ty)?);
+            let (a, subtracted) = self.term(a, ty)?;
+            let b = self.term(b, ty)?;
+            let shift = self.read(&shift, ty)?;
             let scaled = self.apply(Operation::ShiftLeft, &[a, shift]);
             return self.sum(&to, [(scaled, subtracted), b], carry_in);
         }
@@ -123,7 +127,8 @@ impl Lowering<'_> {
         let earlier = carry_in.map(|number| self.flags(number));
         let carry_in = earlier.map_or_else(|| self.word((terms[0].1 || terms[1].1).into()), |flags| flags.carry);
         let ty = if self.is_half(to) { Type::S16 } else { Type::S32 };
-        let (result, carry) = (self.fresh(), self.fresh());
+        let result = self.fresh();
+        let carry = self.fresh();
         let mut compute =
             Compute::new(Operation::AddWithCarry, ty, Value::word(result), &[a, b, carry_in].map(Value::word));
         compute.outputs.push(Value::word(carry));
@@ -144,12 +149,14 @@ impl Lowering<'_> {
         };
         let first = modifiers.take_map(width).unwrap_or((32, true));
         let second = modifiers.take_map(width).unwrap_or(if self.section.is_tesla() { first } else { (32, true) });
-        let (high, carry_in) = (modifiers.take("HI"), if adds { self.carry_in(modifiers) } else { None });
+        let high = modifiers.take("HI");
+        let carry_in = if adds { self.carry_in(modifiers) } else { None };
         let (to, a, b, addend) = match adds {
             true => self.operands().map(|[to, a, b, c]| (to, a, b, Some(c)))?,
             false => self.operands().map(|[to, a, b]| (to, a, b, None))?,
         };
-        let ((x, x_negated), (y, y_negated)) = (self.factor(a, first)?, self.factor(b, second)?);
+        let (x, x_negated) = self.factor(a, first)?;
+        let (y, y_negated) = self.factor(b, second)?;
         let product = if high {
             let factors = [(x, first.1), (y, second.1)].map(|(low, signed)| {
                 let extension = self.bits(low, 31, signed.into(), signed);

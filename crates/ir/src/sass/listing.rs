@@ -38,7 +38,9 @@ pub(super) fn error(position: Position, message: impl Into<String>) -> Error {
 
 pub(super) fn sections(text: &str) -> Result<Vec<Section>, Error> {
     let mut sections: Vec<Section> = Vec::new();
-    let (mut arch, mut is_open, mut listed) = (None, false, FxHashMap::default());
+    let mut arch = None;
+    let mut is_open = false;
+    let mut listed = FxHashMap::default();
     for (line, whole) in (1..).zip(text.lines()) {
         let words = whole.trim_start_matches('\u{feff}').trim();
         let position = Position { line, column: column(whole, words) };
@@ -121,7 +123,8 @@ impl Statement {
         let (text, after) = rest.split_once(';').ok_or("the instruction does not end with `;`")?;
         let after = comment(after).and_then(|(digits, _)| halves(digits)).map(|[high, low]| [low, high]);
 
-        let (mut guards, mut rest) = (Vec::new(), text.trim_end());
+        let mut guards = Vec::new();
+        let mut rest = text.trim_end();
         if let Some((guard, tail)) = rest.strip_prefix('@').and_then(|rest| rest.split_once(char::is_whitespace)) {
             guards.push(guard.to_owned());
             rest = tail.trim_start();

@@ -39,7 +39,8 @@ fn comparison(name: &str) -> Option<Comparison> {
 
 impl Lowering<'_> {
     fn bitwise(&mut self, modifiers: &mut Modifiers) -> Lowered {
-        let (ty, operation) = (self.integer_type(modifiers), modifiers.take_map(connective));
+        let ty = self.integer_type(modifiers);
+        let operation = modifiers.take_map(connective);
         if operation.is_none() && !modifiers.take("PASS_B") {
             return Err(Refusal::Unsupported);
         }
@@ -50,7 +51,8 @@ impl Lowering<'_> {
     }
 
     fn shift(&mut self, operation: Operation, modifiers: &mut Modifiers) -> Lowered {
-        let (ty, wraps) = (self.integer_type(modifiers), modifiers.take("W"));
+        let ty = self.integer_type(modifiers);
+        let wraps = modifiers.take("W");
         if let (Ok([to, value]), "R2A") = (self.operands(), self.statement().opcode()) {
             let value = self.read(&value, ty)?;
             return self.write(&to, value);
@@ -64,7 +66,8 @@ impl Lowering<'_> {
 
     /// One operand holds the field's position in its low byte, and its length in the next.
     fn bit_field(&mut self, inserts: bool, modifiers: &mut Modifiers) -> Lowered {
-        let (ty, reverses) = (self.integer_type(modifiers), !inserts && modifiers.take("BREV"));
+        let ty = self.integer_type(modifiers);
+        let reverses = !inserts && modifiers.take("BREV");
         let (to, sources, rest) = match inserts {
             true => self.operands().map(|[to, value, place, rest]| (to, [value, place], Some(rest)))?,
             false => self.operands().map(|[to, value, place]| (to, [value, place], None))?,
@@ -106,7 +109,8 @@ impl Lowering<'_> {
     }
 
     fn tesla_compare(&mut self, modifiers: &mut Modifiers) -> Lowered {
-        let (ty, operands) = (self.integer_type(modifiers), self.statement().operands.split_last());
+        let ty = self.integer_type(modifiers);
+        let operands = self.statement().operands.split_last();
         let Some((how, operands)) = operands.and_then(|(last, rest)| Some((comparison(last)?, rest))) else {
             return malformed("`ISET` ends with a comparison such as `LT`");
         };
@@ -117,15 +121,18 @@ impl Lowering<'_> {
     }
 
     fn fermi_compare(&mut self, opcode: &str, modifiers: &mut Modifiers) -> Lowered {
-        let (ty, how) = (self.integer_type(modifiers), modifiers.take_map(comparison).ok_or(Refusal::Unsupported)?);
+        let ty = self.integer_type(modifiers);
+        let how = modifiers.take_map(comparison).ok_or(Refusal::Unsupported)?;
         if opcode == "ICMP" {
             let [to, a, b, tested] = self.operands()?;
-            let ([a, b, tested], zero) = (self.read_all([a, b, tested], ty)?, self.word(0));
+            let [a, b, tested] = self.read_all([a, b, tested], ty)?;
+            let zero = self.word(0);
             let holds = self.typed(Operation::Compare(how), ty, &[tested, zero]);
             let result = self.apply(Operation::Select, &[a, b, holds]);
             return self.write(&to, result);
         }
-        let (extends, operation) = (modifiers.take("X"), modifiers.take_map(connective).unwrap_or(Operation::And));
+        let extends = modifiers.take("X");
+        let operation = modifiers.take_map(connective).unwrap_or(Operation::And);
         let (to, opposite, sources) = match opcode {
             "ISETP" => self.operands().map(|[p, q, a, b, c]| (p, Some(q), [a, b, c]))?,
             _ => self.operands().map(|[to, a, b, c]| (to, None, [a, b, c]))?,

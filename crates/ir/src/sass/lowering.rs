@@ -15,8 +15,8 @@ use crate::refusal::{Lowered, Refusal, malformed};
 use crate::register_file::{MAX_REGISTERS, RegisterFile};
 use crate::source::Origin;
 use crate::{
-    Compute, Error, Function, Guard, Instruction, Kernel, Op, Operation, Pc, Preset, Reg, SharedVariable, Special,
-    Token, Type, Unit, Value, analysis,
+    Compute, Error, Function, Guard, InitialValue, Instruction, Kernel, Op, Operation, Pc, Reg, SharedVariable,
+    Special, StackEntryKind, Type, Unit, Value, analysis,
 };
 
 /// A listing does not say how much memory its kernel has, so it gets all that the hardware allows.
@@ -94,7 +94,7 @@ impl<'a> Lowering<'a> {
             code: self.code,
             functions: vec![body],
             register_count: self.file.count,
-            presets: self.file.presets,
+            initial_values: self.file.initial_values,
             register_names: self.registers.into_iter().filter_map(|(register, reg)| register.named(reg)).collect(),
             stack_pointer,
             parameters: self.setup.parameters.clone(),
@@ -116,7 +116,8 @@ impl<'a> Lowering<'a> {
         let size = Some(end.saturating_sub(address));
         self.shared.push(SharedVariable { name: "shared memory".into(), address, size, reserved: false });
         if self.section.is_tesla() {
-            let [x, y, z] = [0, 1, 2].map(|axis| self.file.preset(Preset::Special(Special::ThreadIndex(axis))));
+            let [x, y, z] =
+                [0, 1, 2].map(|axis| self.file.initial_value(InitialValue::Special(Special::ThreadIndex(axis))));
             let plane = self.insert(y, x, 16, 10);
             let thread = self.insert(z, plane, 26, 6);
             self.assign(Register::General(0), thread);
@@ -127,12 +128,13 @@ impl<'a> Lowering<'a> {
         // Tesla's lanes meet in front of an instruction marked `.S`, and Fermi's part with it behind them.
         let is_tesla = self.section.is_tesla();
         if statement.joins() && is_tesla {
-            self.pop(Token::Sync);
+            self.pop(StackEntryKind::Sync);
         }
         let mut modifiers = Modifiers::of(statement.modifiers());
         modifiers.take("S");
         let guarded = self.evaluate_guards(statement);
-        let (start, guard) = (self.next_pc(), self.guard);
+        let start = self.next_pc();
+        let guard = self.guard;
         let outcome = guarded.and_then(|()| self.perform(statement, &mut modifiers));
         let refusal = match (outcome, modifiers.finish()) {
             (Err(Refusal::Malformed(cause)), Ok(())) => return Err(cause),
@@ -147,7 +149,7 @@ impl<'a> Lowering<'a> {
             self.emit_if(guard, Op::Unsupported(what));
         }
         if statement.joins() && !is_tesla {
-            self.pop(Token::Sync);
+            self.pop(StackEntryKind::Sync);
         }
         (self.guard, self.sets_flags) = (None, None);
         if is_tesla && statement.exits() == Some(true) {
@@ -228,11 +230,12 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn word(&mut self, word: u32) -> Reg {
-        self.file.preset(Preset::Word(word))
+        self.file.initial_value(InitialValue::Word(word))
     }
 
     pub fn typed(&mut self, operation: Operation, ty: Type, inputs: &[Reg]) -> Reg {
-        let (result, inputs) = (self.fresh(), inputs.iter().copied().map(Value::word).collect::<Vec<_>>());
+        let result = self.fresh();
+        let inputs = inputs.iter().copied().map(Value::word).collect::<Vec<_>>();
         self.emit_if(None, Op::Compute(Compute::new(operation, ty, Value::word(result), &inputs)));
         result
     }

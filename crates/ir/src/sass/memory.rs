@@ -7,8 +7,8 @@ use super::operand::{Area, Memory, Operand, Place, Register, integer_type};
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{
-    Address, Atomic, AtomicOperation, Comparison, Guard, NARROW_GLOBAL_WINDOW, Op, Operation, Order, Reg, Scope,
-    SharedVariable, Space, Strength, Transfer, Type, Value,
+    Address, Atomic, AtomicOperation, Comparison, Guard, LoadStore, NARROW_GLOBAL_WINDOW, Op, Operation, Order, Reg,
+    Scope, SharedVariable, Space, Strength, Type, Value,
 };
 
 /// Fermi's opcodes whose address has 64 bits if they are marked `.E`.
@@ -72,7 +72,8 @@ impl Lowering<'_> {
             "CA" | "CS" | "WB" | "LU" => Some(Order::PLAIN),
             _ => None,
         });
-        let (order, is_wide) = (order.unwrap_or(Order::PLAIN), modifiers.take("E"));
+        let order = order.unwrap_or(Order::PLAIN);
+        let is_wide = modifiers.take("E");
         let bits = modifiers.take_map(|modifier| {
             modifier.trim_start_matches(['S', 'U']).parse().ok().filter(|bits| [64, 128].contains(bits))
         });
@@ -90,7 +91,7 @@ impl Lowering<'_> {
                 _ => self.run_of(&data, count)?.into_iter().map(|register| self.register(register)).collect(),
             };
             let address = self.address(memory, part, is_wide)?;
-            self.emit(Op::Store(Transfer { address, part, registers, order }));
+            self.emit(Op::Store(LoadStore { address, part, registers, order }));
             return Ok(());
         }
         // These may be arguments, which are not in memory.
@@ -123,12 +124,13 @@ impl Lowering<'_> {
     ) -> Lowered<SmallVec<[Reg; 4]>> {
         let address = self.address(memory, part, is_wide)?;
         let registers: SmallVec<_> = (0..count).map(|_| self.fresh()).collect();
-        self.emit(Op::Load(Transfer { address, part, registers: registers.clone(), order }));
+        self.emit(Op::Load(LoadStore { address, part, registers: registers.clone(), order }));
         Ok(registers)
     }
 
     fn address(&mut self, memory: Memory, part: Type, is_wide: bool) -> Lowered<Address> {
-        let (base, offset) = (self.register(memory.base), self.byte_offset(memory, part));
+        let base = self.register(memory.base);
+        let offset = self.byte_offset(memory, part);
         let space = match memory.area {
             // Tesla's arguments lie in shared memory, but ours do not. `read_memory` has answered the reads.
             Area::Shared if memory.base == Register::Zero && offset.cast_unsigned() < self.shared[0].address => {
@@ -158,8 +160,8 @@ impl Lowering<'_> {
     }
 
     fn atomic(&mut self, returns: bool, modifiers: &mut Modifiers) -> Lowered {
-        let (operation, is_wide) =
-            (modifiers.take_map(atomic_operation).ok_or(Refusal::Unsupported)?, modifiers.take("E"));
+        let operation = modifiers.take_map(atomic_operation).ok_or(Refusal::Unsupported)?;
+        let is_wide = modifiers.take("E");
         let ty = modifiers.take_map(|modifier| match modifier {
             "U32" => Some(Type::U32),
             "S32" => Some(Type::S32),
@@ -175,7 +177,8 @@ impl Lowering<'_> {
             (true, _) => self.operands().map(|[to, at, value]| (Some(to), at, None, value))?,
             (false, _) => self.operands().map(|[at, value]| (None, at, None, value))?,
         };
-        let (expected, operand) = (expected.map(|old| self.value(&old, ty)).transpose()?, self.value(&operand, ty)?);
+        let expected = expected.map(|old| self.value(&old, ty)).transpose()?;
+        let operand = self.value(&operand, ty)?;
         let address = self.address(memory_of(place, Area::Global)?, ty, is_wide)?;
         let old = self.file.allocate(ty.is_wide());
         self.emit(Op::Atomic(Atomic { operation, ty, address, operand, expected, result: Some(old), order: RELAXED }));
@@ -208,21 +211,24 @@ impl Lowering<'_> {
     fn store_and_unlock(&mut self) -> Lowered {
         let [place, data] = self.operands()?;
         let memory = memory_of(place, Area::Shared)?;
-        let (address, registers) = (self.address(memory, Type::U32, false)?, [self.read(&data, Type::U32)?][..].into());
-        self.emit(Op::Store(Transfer { address, part: Type::U32, registers, order: IN_BLOCK }));
+        let address = self.address(memory, Type::U32, false)?;
+        let registers = [self.read(&data, Type::U32)?][..].into();
+        self.emit(Op::Store(LoadStore { address, part: Type::U32, registers, order: IN_BLOCK }));
         self.swap_lock(memory, false).map(drop)
     }
 
     /// Takes or frees the lock of a word, and gives what it held.
     fn swap_lock(&mut self, memory: Memory, takes: bool) -> Lowered<Reg> {
         if self.shared.len() == 1 {
-            let (name, size) = ("the locks of shared memory".into(), Some(LOCK_BYTES));
+            let name = "the locks of shared memory".into();
+            let size = Some(LOCK_BYTES);
             self.shared.push(SharedVariable { name, address: LOCKS, size, reserved: true });
         }
         let word = self.address(memory, Type::U32, false)?;
         let at = self.with_word(Operation::Add, word.base.reg, word.offset as u32);
         let base = Value::word(self.with_word(Operation::And, at, LOCK_BYTES - 4));
-        let (old, operand) = (self.fresh(), Value::word(self.word(takes.into())));
+        let old = self.fresh();
+        let operand = Value::word(self.word(takes.into()));
         self.emit(Op::Atomic(Atomic {
             operation: AtomicOperation::Exchange,
             ty: Type::U32,

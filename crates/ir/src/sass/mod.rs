@@ -1,7 +1,7 @@
 //! The second front end: `cuobjdump` listings of machine code for sm_1x (Tesla) and sm_2x (Fermi).
 //!
 //! Machine code says itself where lanes rejoin, so its kernels have no rejoin points, and push and pop
-//! [`Token`](crate::Token)s instead. NVIDIA does not document it; the rules are those that envytools and asfermi found.
+//! [`StackEntryKind`](crate::Token)s instead. NVIDIA does not document it; the rules are those that envytools and asfermi found.
 
 mod control;
 mod flags;

@@ -86,7 +86,8 @@ impl Operand {
         if let Some(number) = number(text) {
             return Some(plain(Place::Number(number)));
         }
-        let (negated, inverted) = (text.starts_with('-'), text.starts_with(['~', '!']));
+        let negated = text.starts_with('-');
+        let inverted = text.starts_with(['~', '!']);
         let bare = text[usize::from(negated || inverted)..].replace('|', "");
         let (name, suffix) = bare.split_once('.').unwrap_or((&bare, ""));
         let (name, shift, part) = match name.split_at_checked(name.len().checked_sub(1)?)? {

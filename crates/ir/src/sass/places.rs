@@ -3,7 +3,7 @@
 use super::lowering::{LOCAL_BYTES, Lowering, TESLA_ARGUMENTS};
 use super::operand::{Area, Memory, Operand, Place, Register};
 use crate::refusal::{Lowered, Refusal, malformed};
-use crate::{Operation, Order, Preset, Reg, Special, Type, Value};
+use crate::{InitialValue, Operation, Order, Reg, Special, Type, Value};
 
 const FERMI_ARGUMENTS: u32 = 0x20;
 /// Where in constant bank 1 Fermi finds the top of its stack.
@@ -123,12 +123,12 @@ impl Lowering<'_> {
     fn dimensions(&mut self, word: u32) -> Reg {
         use Special::{BlockIndex, BlockSize, GridSize};
         let halves = match word {
-            0 => [Preset::Word(0), Preset::Special(BlockSize(0))],
-            1 => [BlockSize(1), BlockSize(2)].map(Preset::Special),
-            2 => [GridSize(0), GridSize(1)].map(Preset::Special),
-            _ => [BlockIndex(0), BlockIndex(1)].map(Preset::Special),
+            0 => [InitialValue::Word(0), InitialValue::Special(BlockSize(0))],
+            1 => [BlockSize(1), BlockSize(2)].map(InitialValue::Special),
+            2 => [GridSize(0), GridSize(1)].map(InitialValue::Special),
+            _ => [BlockIndex(0), BlockIndex(1)].map(InitialValue::Special),
         };
-        let [low, high] = halves.map(|half| self.file.preset(half));
+        let [low, high] = halves.map(|half| self.file.initial_value(half));
         self.insert(high, low, 16, 16)
     }
 
@@ -137,25 +137,25 @@ impl Lowering<'_> {
         if offset >= given {
             return malformed(format!("this reads byte {offset} of the arguments, and there are {given}"));
         }
-        Ok(self.file.preset(Preset::Argument(offset)))
+        Ok(self.file.initial_value(InitialValue::Argument(offset)))
     }
 
     fn constant(&mut self, bank: u32, at: u32) -> Lowered<Reg> {
         let given = self.setup.constants.get(&bank).and_then(|words| words.get(at as usize / 4));
         let is_fermi = !self.section.is_tesla();
-        let preset = match (bank, at, given) {
-            (0, 0x8..0x14, _) if is_fermi => Preset::Special(Special::BlockSize(at as usize / 4 - 2)),
-            (0, 0x14..FERMI_ARGUMENTS, _) if is_fermi => Preset::Special(Special::GridSize(at as usize / 4 - 5)),
+        let initial_value = match (bank, at, given) {
+            (0, 0x8..0x14, _) if is_fermi => InitialValue::Special(Special::BlockSize(at as usize / 4 - 2)),
+            (0, 0x14..FERMI_ARGUMENTS, _) if is_fermi => InitialValue::Special(Special::GridSize(at as usize / 4 - 5)),
             (0, FERMI_ARGUMENTS.., _) if is_fermi => return self.argument(at - FERMI_ARGUMENTS),
-            (1, FERMI_STACK, _) if is_fermi => Preset::Word(LOCAL_BYTES),
-            (.., Some(&word)) => Preset::Word(word),
+            (1, FERMI_STACK, _) if is_fermi => InitialValue::Word(LOCAL_BYTES),
+            (.., Some(&word)) => InitialValue::Word(word),
             _ => {
                 let index = at / 4;
                 let what = format!("word {index} of constant bank {bank} (give it with `--constants {bank}=...`)");
                 return Err(Refusal::Undefined(what));
             }
         };
-        Ok(self.file.preset(preset))
+        Ok(self.file.initial_value(initial_value))
     }
 }
 

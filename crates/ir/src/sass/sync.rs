@@ -25,7 +25,8 @@ pub(super) fn lower(code: &mut Lowering, opcode: &str, modifiers: &mut Modifiers
 
 impl Lowering<'_> {
     fn tesla_barrier(&mut self, modifiers: &mut Modifiers) -> Lowered {
-        let (arrives, waits) = (modifiers.take("ARV"), modifiers.take("WAIT"));
+        let arrives = modifiers.take("ARV");
+        let waits = modifiers.take("WAIT");
         let parsed = match &self.statement().operands[..] {
             [id, warps] => id.strip_prefix('b').and_then(|id| id.parse().ok()).zip(number(warps)),
             _ => None,
@@ -34,14 +35,16 @@ impl Lowering<'_> {
         if !arrives {
             return Err(Refusal::Unsupported);
         }
-        let (id, count) = (self.word(id), (warps != ALL_WARPS).then(|| self.word(warps.saturating_mul(32))));
+        let id = self.word(id);
+        let count = (warps != ALL_WARPS).then(|| self.word(warps.saturating_mul(32)));
         self.meet(Op::Barrier(Barrier { id, count, aligned: true, waits, reduction: None }));
         Ok(())
     }
 
     /// `__syncthreads()` is a reduction whose result is dropped.
     fn fermi_barrier(&mut self, modifiers: &mut Modifiers) -> Lowered {
-        let (waits, reduces) = (!modifiers.take("ARV"), modifiers.take("RED"));
+        let waits = !modifiers.take("ARV");
+        let reduces = modifiers.take("RED");
         modifiers.take("SYNC");
         let tally = modifiers.take_map(|modifier| match modifier {
             "POPC" => Some(Tally::Count),
@@ -59,7 +62,8 @@ impl Lowering<'_> {
             Some([id, count]) => (id, Some(count).filter(|count| !is_nothing(count))),
             _ => return malformed("expected a barrier, and at most a count of threads after it"),
         };
-        let (id, count) = (self.read(id, Type::U32)?, count.map(|count| self.read(count, Type::U32)).transpose()?);
+        let id = self.read(id, Type::U32)?;
+        let count = count.map(|count| self.read(count, Type::U32)).transpose()?;
         let (to, input) = match tally.filter(|_| reduces) {
             Some(Tally::Count) => (numbers.first(), predicates.last()),
             Some(_) => (predicates.first(), predicates.get(1)),
@@ -108,7 +112,9 @@ impl Lowering<'_> {
 
     /// A vote among whichever lanes are active.
     pub fn ask(&mut self, mode: VoteMode, predicate: Reg) -> Reg {
-        let (kind, value, result) = (CollectiveKind::Vote(mode), Some(Value::word(predicate)), self.fresh());
+        let kind = CollectiveKind::Vote(mode);
+        let value = Some(Value::word(predicate));
+        let result = self.fresh();
         self.meet(Op::Collective(Collective {
             kind,
             members: None,

@@ -15,7 +15,8 @@ pub(crate) fn combine_floats(operation: AtomicOperation, ty: Type, old: u64, ope
         return untouched.unwrap_or(with_nan_of([old, operand], f64::from_bits(old) + f64::from_bits(operand)));
     };
     let element = |position: u32| {
-        let (a, b) = (format.read(old >> position), format.read(operand >> position));
+        let a = format.read(old >> position);
+        let b = format.read(operand >> position);
         let result = match operation {
             AtomicOperation::Min => extreme(a, b, false),
             AtomicOperation::Max => extreme(a, b, true),

@@ -33,14 +33,15 @@ pub(super) fn decode(compute: &Compute, ty: Integer) -> Option<Lanewise> {
             one_by_one(compute, |[mask, base, rank]| nth_set_bit(mask as u32, base as u32, rank as i32))
         }
         Operation::ExtractField => wide(compute, move |[a, position, length]| {
-            let (shifted, length) = (shift_right(ty, a, count(ty, position)), count(ty, length));
+            let shifted = shift_right(ty, a, count(ty, position));
+            let length = count(ty, length);
             let is_negative = ty.is_signed() && shifted.unbounded_shr(length.wrapping_sub(1).min(63)) & 1 == 1;
             shifted & low_bits(length) | predicate(is_negative && length != 0) & !low_bits(length)
         }),
         Operation::InsertField => wide(compute, move |[field, rest, position, length]| {
             let position = count(ty, position);
-            let place = low_bits(count(ty, length)).unbounded_shl(position);
-            field.unbounded_shl(position) & place | rest & !place
+            let object = low_bits(count(ty, length)).unbounded_shl(position);
+            field.unbounded_shl(position) & object | rest & !object
         }),
         Operation::Permute => words(compute, |[low, high, selectors]| {
             let byte = |index: u32| {

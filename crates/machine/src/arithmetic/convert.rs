@@ -34,7 +34,8 @@ fn between_integers(compute: &Compute, from: Integer) -> Option<Lanewise> {
 }
 
 fn from_integer(compute: &Compute, from: Type) -> Option<Lanewise> {
-    let (mode, source) = (compute.mode, Integer::of(from));
+    let mode = compute.mode;
+    let source = Integer::of(from);
     let is_plain = mode.rounding == Rounding::NearestEven && !mode.saturate;
     // The nearest `f64`, and what it lacks.
     let split = move |bits| {
@@ -70,7 +71,8 @@ fn from_integer(compute: &Compute, from: Type) -> Option<Lanewise> {
 }
 
 fn to_integer(compute: &Compute, from: Type) -> Option<Lanewise> {
-    let (mode, to) = (compute.mode, Integer::of(compute.ty));
+    let mode = compute.mode;
+    let to = Integer::of(compute.ty);
     let for_nan = if from.is_wide() || compute.ty.is_wide() { to.extend(1 << (to.bits - 1)) } else { 0 };
     let [least, most] = [i128::MIN, i128::MAX].map(|end| to.clamp(end));
     let convert = move |value: f64| match round_to_integer(value, mode.rounding) {

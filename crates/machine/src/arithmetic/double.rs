@@ -114,7 +114,8 @@ fn hard(result: StatusAnd<Double>) -> f64 {
 fn sqrt(value: f64, rounding: Rounding) -> f64 {
     // Scaled up, a tiny value's residual cannot underflow.
     let scale = if value < 1.0 { (1u128 << 100) as f64 } else { 1.0 };
-    let (root, scaled) = (value.sqrt(), value.sqrt() * scale);
+    let root = value.sqrt();
+    let scaled = value.sqrt() * scale;
     let residual = scaled.mul_add(-scaled, value * scale * scale);
     redirect(root, residual.partial_cmp(&0.0).unwrap_or(Ordering::Equal), rounding)
 }

@@ -8,7 +8,8 @@ use super::single::transcendental;
 use super::{holds, predicate};
 
 pub(super) fn decode(compute: &Compute) -> Option<Lanewise> {
-    let (mode, format) = (compute.mode, Format::of(compute.ty, compute.mode)?);
+    let mode = compute.mode;
+    let format = Format::of(compute.ty, compute.mode)?;
     match compute.operation {
         Operation::Add => narrow(compute, move |[a, b]| sum(a, b, mode.rounding)),
         Operation::Sub => narrow(compute, move |[a, b]| sum(a, -b, mode.rounding)),

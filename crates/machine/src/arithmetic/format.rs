@@ -52,7 +52,8 @@ impl Format {
     /// A NaN keeps its sign and payload, and becomes quiet.
     #[inline(always)]
     pub fn read(self, bits: u64) -> f64 {
-        let (magnitude, widening) = (bits & (self.sign - 1), FRACTION_BITS - self.fraction_bits);
+        let magnitude = bits & (self.sign - 1);
+        let widening = FRACTION_BITS - self.fraction_bits;
         let normal = (magnitude << widening) + ((self.least_exponent - 1) << FRACTION_BITS);
         let subnormal = f64::from_bits(normal + (1 << FRACTION_BITS)) - power_of_two(self.least_exponent);
         let subnormal = if self.mode.flush_subnormals { 0 } else { subnormal.to_bits() };
@@ -67,7 +68,8 @@ impl Format {
     #[inline(always)]
     pub fn write(self, value: f64) -> u64 {
         let value = clamp(value, self.mode);
-        let (negative, magnitude) = (value.is_sign_negative(), value.abs());
+        let negative = value.is_sign_negative();
+        let magnitude = value.abs();
         let threshold = if negative { self.thresholds[1] } else { self.thresholds[0] };
         // A GPU flushes what is still subnormal after rounding as if the exponent had no limit.
         let lowest = self.least_exponent - u64::from(self.mode.flush_subnormals);

@@ -72,7 +72,8 @@ pub(super) fn decode(compute: &Compute) -> Option<Lanewise> {
         Operation::Compare(how) => wide(compute, move |[a, b]| predicate(holds(how, ty.rank(a), ty.rank(b)))),
         Operation::AddWithCarry => add_with_carry(compute, ty),
         Operation::DotProduct { part, byte } => {
-            let (part, byte) = (Integer::of(part), Integer::of(byte));
+            let part = Integer::of(part);
+            let byte = Integer::of(byte);
             wide(compute, move |[a, b, c]| {
                 // Past the last half the first input is zero, so four terms serve for two as well.
                 let term = |i: u32| part.extend(a >> (i * part.bits)).wrapping_mul(byte.extend(b >> (i * 8)));

@@ -5,6 +5,7 @@ use multiversion::multiversion;
 
 use crate::registers::{Mask, Registers, Row, WARP_SIZE, lanes};
 
+/// A computation on the lanes of a mask, chosen once for its instruction.
 pub(crate) type Lanewise = Box<dyn Fn(&mut Registers, Mask) + Send + Sync>;
 
 /// For 32-bit operands. The function runs for every lane, in vector instructions, so no input may make it panic.

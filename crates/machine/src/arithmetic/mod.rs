@@ -42,7 +42,9 @@ fn predicate(holds: bool) -> u64 {
 
 #[inline(always)]
 fn holds<T: PartialOrd>(comparison: ir::Comparison, a: T, b: T) -> bool {
-    let (less, equal, greater) = (a < b, a == b, a > b);
+    let less = a < b;
+    let equal = a == b;
+    let greater = a > b;
     let ordered = comparison.less & less | comparison.equal & equal | comparison.greater & greater;
     ordered | comparison.unordered & !(less | equal | greater)
 }

@@ -40,7 +40,9 @@ pub(crate) fn multiply(product: &Product, bits: u32, a: &[u64], b: &[u64], c: &m
             fold(product, 0..k, a, b, c, |sum, a, b, _| fused_multiply_add([a, b, sum], rounding))
         }
         Arithmetic::Single { addend, result } => {
-            let (a, b, mut totals) = (values(a, Type::F16), values(b, Type::F16), values(c, addend));
+            let a = values(a, Type::F16);
+            let b = values(b, Type::F16);
+            let mut totals = values(c, addend);
             // As ptxas writes it: for a result of halves, pair by pair.
             let (step, zero) = if result == Type::F16 { (2, -0.0) } else { (k, 0.0) };
             for first in (0..k).step_by(step) {
@@ -52,8 +54,11 @@ pub(crate) fn multiply(product: &Product, bits: u32, a: &[u64], b: &[u64], c: &m
         }
         Arithmetic::Tensor { factors, addend, result, step } => {
             let accumulator = if addend == result { result } else { Type::F32 };
-            let (a, b, mut sums) = (values(a, factors), values(b, factors), values(c, addend));
-            let (a_units, b_units) = (units(&a, factors), units(&b, factors));
+            let a = values(a, factors);
+            let b = values(b, factors);
+            let mut sums = values(c, addend);
+            let a_units = units(&a, factors);
+            let b_units = units(&b, factors);
             // Nothing finer is kept than what decides how the smallest result is rounded.
             let least = smallest_normal(accumulator) / 128.0;
             for terms in (0..k).step_by(step).map(|first| first..first + step) {
@@ -89,14 +94,16 @@ fn fold<Factor: Copy, Sum: Copy>(
     sums: &mut [Sum],
     add: impl Fn(Sum, Factor, Factor, (usize, usize)) -> Sum,
 ) {
-    let (b, width) = (b.as_chunks::<STRIP>().0, n / STRIP);
+    let b = b.as_chunks::<STRIP>().0;
+    let width = n / STRIP;
     for (strip, sums) in sums.as_chunks_mut::<STRIP>().0.iter_mut().enumerate() {
         // Every size is a power of two.
         let row = strip >> width.ilog2();
         let first = (row >> m.ilog2()) * k * width + (strip & (width - 1));
         let mut running = *sums;
         for term in terms.clone() {
-            let (a, b) = (a[row * k + term], &b[first + term * width]);
+            let a = a[row * k + term];
+            let b = &b[first + term * width];
             for column in 0..STRIP {
                 running[column] = add(running[column], a, b[column], (strip, column));
             }
@@ -166,7 +173,8 @@ fn truncate_to_single(value: f64) -> f64 {
 /// The power of two that each value's exponent stands for in `ty`. A zero has none, and an infinity's is finite.
 #[inline(always)]
 fn units(values: &[f64], ty: Type) -> Vec<f64> {
-    let (least, most) = (smallest_normal(ty), 2f64.powi(128));
+    let least = smallest_normal(ty);
+    let most = 2f64.powi(128);
     map(values, |value| {
         let unit = max(f64::from_bits(value.to_bits() & f64::INFINITY.to_bits()), least);
         if value == 0.0 {

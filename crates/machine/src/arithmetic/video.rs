@@ -10,7 +10,9 @@ use super::integer::Integer;
 use super::lanewise::{Lanewise, one_by_one};
 
 pub(super) fn decode(compute: &Compute, video: Video) -> Option<Lanewise> {
-    let (ty, parts, saturate) = (Integer::of(compute.ty), video.parts.map(Integer::of), compute.mode.saturate);
+    let ty = Integer::of(compute.ty);
+    let parts = video.parts.map(Integer::of);
+    let saturate = compute.mode.saturate;
     let instruction = Instruction { video, ty, parts, saturate };
     match video.operation {
         VideoOperation::MulAdd { negate_product, negate_addend, plus_one, shift } => {
@@ -18,8 +20,8 @@ pub(super) fn decode(compute: &Compute, video: Video) -> Option<Lanewise> {
             one_by_one(compute, move |inputs: [u64; 3]| {
                 // In fact whole words are multiplied and added as signed, whatever their type.
                 let [a, b, c] = inputs.map(|input| i64::from(input as i32));
-                let (product, addend) =
-                    (if negate_product { -a * b } else { a * b }, if negate_addend { -c } else { c });
+                let product = if negate_product { -a * b } else { a * b };
+                let addend = if negate_addend { -c } else { c };
                 let sum = product + addend + i64::from(plus_one);
                 let result = if is_signed { sum >> shift } else { (sum as u64 >> shift) as i64 };
                 (if saturate { word(is_signed).clamp(result.into()) as i64 } else { result }) as u64
@@ -44,7 +46,8 @@ struct Instruction {
 
 impl Instruction {
     fn exact(&self, a: u64, b: u64) -> i64 {
-        let (a, b) = (self.parts[0].extend(a) as i64, self.parts[1].extend(b) as i64);
+        let a = self.parts[0].extend(a) as i64;
+        let b = self.parts[1].extend(b) as i64;
         match self.video.operation {
             VideoOperation::Add => a + b,
             VideoOperation::Sub => a - b,
@@ -60,8 +63,8 @@ impl Instruction {
     }
 
     fn merge(&self, into: u64, result: u64, position: u32) -> u64 {
-        let place = ((1 << self.ty.bits) - 1) << position;
-        into & !place | result << position & place
+        let object = ((1 << self.ty.bits) - 1) << position;
+        into & !object | result << position & object
     }
 
     fn packed(&self, a: u64, b: u64, c: u64) -> u64 {

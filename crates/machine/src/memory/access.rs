@@ -5,14 +5,15 @@ use std::ops::Range;
 use ir::Space;
 
 use crate::simd::{Portable, Simd};
-use crate::{AllocationId, Mask, Row, first_lane, lanes};
+use crate::{AllocationId, Mask, Row, View, first_lane, lanes};
 
 /// Patterns are found for each 16 lanes, because a warp in a 16x16 block spans two rows.
 pub(crate) const HALF: usize = 16;
 const HALVES: [Mask; 2] = [0x0000_ffff, 0xffff_0000];
 
+/// Something with bounds of its own that an address can lie in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum MemoryObject {
     Global(AllocationId),
     /// The kernel's shared variable with this index.
     Shared(u32),
@@ -23,15 +24,15 @@ pub enum Place {
 /// The generic addresses of a place.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Region {
-    pub place: Place,
+    pub object: MemoryObject,
     pub base: u64,
     pub size: u32,
 }
 
 impl Region {
     #[inline(always)]
-    pub fn in_window(space: Space, place: Place, address: u32, size: u32) -> Region {
-        Region { place, base: u64::from(space.window().unwrap_or(0)) << 32 | u64::from(address), size }
+    pub fn in_window(space: Space, object: MemoryObject, address: u32, size: u32) -> Region {
+        Region { object, base: u64::from(space.window().unwrap_or(0)) << 32 | u64::from(address), size }
     }
 
     #[inline(always)]
@@ -40,6 +41,7 @@ impl Region {
     }
 }
 
+/// How the addresses of some lanes relate to each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     /// All at one offset.
@@ -58,9 +60,10 @@ pub struct Half {
     pub offset: u32,
 }
 
+/// What one warp instruction touches in one memory object.
 #[derive(Clone, Debug)]
 pub struct Access {
-    pub place: Place,
+    pub object: MemoryObject,
     /// The generic address at which the place starts.
     pub base: u64,
     pub lanes: Mask,
@@ -98,8 +101,10 @@ pub fn bytes_of_words(words: u32) -> u64 {
 impl Half {
     #[inline(always)]
     fn new(simd: impl Simd, index: usize, lanes: Mask, offsets: &Row, size: u32) -> Half {
-        let (lanes, words) = (lanes & HALVES[index], &offsets.0.as_chunks::<HALF>().0[index]);
-        let (own, first) = (lanes >> (HALF * index), first_lane(lanes) % HALF);
+        let lanes = lanes & HALVES[index];
+        let words = &offsets.0.as_chunks::<HALF>().0[index];
+        let own = lanes >> (HALF * index);
+        let first = first_lane(lanes) % HALF;
         let offset = words[first];
         let origin = offset.wrapping_sub(first as u32 * size);
         let shape = if own & !simd.equal(words, &[offset; HALF]) == 0 {
@@ -125,12 +130,12 @@ impl Access {
     #[inline(always)]
     pub(crate) fn new(simd: impl Simd, region: Region, lanes: Mask, offsets: Row, size: u32) -> Access {
         let halves = [Half::new(simd, 0, lanes, &offsets, size), Half::new(simd, 1, lanes, &offsets, size)];
-        Access { place: region.place, base: region.base, lanes, offsets, size, halves }
+        Access { object: region.object, base: region.base, lanes, offsets, size, halves }
     }
 
     /// The part of it that `lanes` make.
     pub fn within(&self, lanes: Mask) -> Access {
-        let region = Region { place: self.place, base: self.base, size: 0 };
+        let region = Region { object: self.object, base: self.base, size: 0 };
         Access::new(Portable, region, self.lanes & lanes, self.offsets, self.size)
     }
 
@@ -170,7 +175,8 @@ impl Access {
     /// The lanes of a half whose bytes follow those of the lane before.
     #[inline(always)]
     fn followers(&self, half: usize) -> Mask {
-        let (offsets, mut followers) = (self.offsets.half(half), 0);
+        let offsets = self.offsets.half(half);
+        let mut followers = 0;
         for lane in 1..HALF {
             followers |= Mask::from(offsets[lane] == offsets[lane - 1].wrapping_add(self.size)) << lane;
         }
@@ -180,7 +186,8 @@ impl Access {
     /// Gives `visit` the bytes that are touched, in few spans.
     #[inline(always)]
     pub fn for_each_span(&self, mut visit: impl FnMut(Span)) {
-        let (size, [low, high]) = (self.size as usize, self.halves);
+        let size = self.size as usize;
+        let [low, high] = self.halves;
         if self.is_dense() && high.offset as usize == low.offset as usize + HALF * size {
             return visit(Span::solid(low.offset as usize..high.offset as usize + HALF * size));
         }
@@ -188,7 +195,8 @@ impl Access {
             #[inline(always)]
             |mut rest, shape| {
                 while rest != 0 {
-                    let (first, start) = (first_lane(rest), self.offsets[first_lane(rest)] as usize);
+                    let first = first_lane(rest);
+                    let start = self.offsets[first_lane(rest)] as usize;
                     let run = if shape == Shape::Broadcast { 1 } else { rest >> first };
                     let count = run.trailing_ones() as usize;
                     let (span, served) = if size == 4 && run >> count != 0 {
@@ -207,19 +215,16 @@ impl Access {
 
     /// Each lane's `size` bytes at `skip` past its offset, zero-extended.
     #[inline(always)]
-    pub(crate) fn read(&self, memory: &[u8], skip: u32, size: u32) -> Row {
+    pub(crate) fn read(&self, simd: impl Simd, memory: View, skip: u32, size: u32) -> Row {
         let mut row = Row::default();
         for (half, words) in self.halves.iter().zip(row.0.as_chunks_mut::<HALF>().0).filter(|(half, _)| half.lanes != 0)
         {
-            let word = |offset: u32| read_le(memory, (offset + skip) as usize, size) as u32;
+            let word = |offset: u32| memory.load((offset + skip) as usize, size) as u32;
             match (half.shape, half.window(self.size, memory.len())) {
                 (Shape::Broadcast, _) => *words = [word(half.offset); HALF],
-                (_, Some(window)) if self.size == 4 && size == 4 => {
-                    *words = bytemuck::pod_read_unaligned(&memory[window])
-                }
-                _ if size == 4 => lanes(half.lanes).for_each(|lane| {
-                    words[lane % HALF] = read_le(memory, (self.offsets[lane] + skip) as usize, 4) as u32
-                }),
+                (_, Some(window)) if self.size == 4 && size == 4 => *words = memory.load_half_row(simd, window.start),
+                _ if size == 4 => lanes(half.lanes)
+                    .for_each(|lane| words[lane % HALF] = memory.load((self.offsets[lane] + skip) as usize, 4) as u32),
                 _ => lanes(half.lanes).for_each(|lane| words[lane % HALF] = word(self.offsets[lane])),
             }
         }
@@ -228,23 +233,19 @@ impl Access {
 
     /// The same in few instructions, where all 32 lanes read a word, and both halves are contiguous or both broadcasts.
     #[inline(always)]
-    pub(crate) fn read_regular(&self, memory: &[u8]) -> Row {
-        let bytes = |index: usize, count: usize| &memory[self.halves[index].offset as usize..][..count];
+    pub(crate) fn read_regular(&self, simd: impl Simd, memory: View) -> Row {
+        let [low, high] = [self.halves[0].offset as usize, self.halves[1].offset as usize];
         if self.halves[0].shape == Shape::Broadcast {
-            let word = |index| bytemuck::pod_read_unaligned(bytes(index, 4));
-            Row::of_halves([[word(0); HALF], [word(1); HALF]])
+            simd.ramp([memory.load(low, 4) as u32, memory.load(high, 4) as u32], 0)
         } else {
-            Row::of_halves([
-                bytemuck::pod_read_unaligned(bytes(0, 4 * HALF)),
-                bytemuck::pod_read_unaligned(bytes(1, 4 * HALF)),
-            ])
+            Row::of_halves([memory.load_half_row(simd, low), memory.load_half_row(simd, high)])
         }
     }
 
     /// Writes the low `size` bytes of each lane's word, and says whether that changed anything.
     /// Where lanes collide the lowest one's value stays, as on hardware.
     #[inline(always)]
-    pub(crate) fn write(&self, memory: &mut [u8], skip: u32, size: u32, row: &Row) -> bool {
+    pub(crate) fn write(&self, memory: View, skip: u32, size: u32, row: &Row) -> bool {
         // Each gets a loop of its own.
         match size {
             1 => self.write_lanes(memory, skip, 1, row),
@@ -254,14 +255,15 @@ impl Access {
     }
 
     #[inline(always)]
-    fn write_lanes(&self, memory: &mut [u8], skip: u32, size: u32, row: &Row) -> bool {
+    fn write_lanes(&self, memory: View, skip: u32, size: u32, row: &Row) -> bool {
         // With all the reads first, their cache misses overlap.
         let at = |lane: usize| (self.offsets[lane] + skip) as usize;
-        let differs = |lane| (read_le(memory, at(lane), size) as u32 ^ row[lane]) << (32 - 8 * size);
-        let (difference, mut active) = (lanes(self.lanes).fold(0, |all, lane| all | differs(lane)), self.lanes);
+        let differs = |lane| (memory.load(at(lane), size) as u32 ^ row[lane]) << (32 - 8 * size);
+        let difference = lanes(self.lanes).fold(0, |all, lane| all | differs(lane));
+        let mut active = self.lanes;
         while let Some(lane) = active.checked_ilog2().map(|lane| lane as usize) {
             active ^= 1 << lane;
-            memory[at(lane)..][..size as usize].copy_from_slice(&row[lane].to_le_bytes()[..size as usize]);
+            memory.store(at(lane), size, row[lane].into());
         }
         difference != 0
     }
@@ -276,23 +278,11 @@ impl Access {
 
     /// [`Access::write`] in few instructions, for a dense access to words.
     #[inline(always)]
-    pub(crate) fn write_words(&self, simd: impl Simd, memory: &mut [u8], row: &Row) -> bool {
-        let changes = !simd.same(&self.read_regular(memory), row);
+    pub(crate) fn write_words(&self, simd: impl Simd, memory: View, row: &Row) -> bool {
+        let changes = !simd.same(&self.read_regular(simd, memory), row);
         for index in [1, 0] {
-            let start = self.halves[index].offset as usize;
-            memory[start..start + 4 * HALF].copy_from_slice(bytemuck::bytes_of(row.half(index)));
+            memory.store_half_row(simd, self.halves[index].offset as usize, row.half(index));
         }
         changes
-    }
-}
-
-/// The little-endian number in 1, 2, 4 or 8 bytes.
-#[inline(always)]
-pub fn read_le(memory: &[u8], at: usize, size: u32) -> u64 {
-    match size {
-        4 => u32::from_le(bytemuck::pod_read_unaligned(&memory[at..at + 4])).into(),
-        1 => memory[at].into(),
-        2 => u16::from_le(bytemuck::pod_read_unaligned(&memory[at..at + 2])).into(),
-        _ => u64::from_le(bytemuck::pod_read_unaligned(&memory[at..at + 8])),
     }
 }

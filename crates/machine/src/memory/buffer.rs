@@ -1,21 +1,22 @@
 //! Bytes that stay at one host address, ours or the program's.
 #![allow(unsafe_code, reason = "memory primitives")]
 
+use super::View;
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
-use std::sync::Arc;
 
 /// Pinned memory is page-aligned, and programs rely on it.
 const PAGE: usize = 4096;
 const HUGE_PAGE: usize = 2 << 20;
 const CACHE_LINE: usize = 64;
 
+/// The storage of one allocation.
 #[derive(Debug)]
 pub(super) struct Buffer {
     start: NonNull<u8>,
     len: usize,
     /// `None` for the program's own memory.
-    owned: Option<Arc<Owned>>,
+    _owned: Option<Owned>,
 }
 
 #[derive(Debug)]
@@ -23,10 +24,8 @@ struct Owned(NonNull<u8>, Layout);
 
 // SAFETY: a buffer is plain bytes, tied to no thread.
 unsafe impl Send for Buffer {}
-// SAFETY: so is this.
-unsafe impl Send for Owned {}
-// SAFETY: nothing can be done through a reference to it.
-unsafe impl Sync for Owned {}
+// SAFETY: its bytes are reached only through views, which are made for sharing.
+unsafe impl Sync for Buffer {}
 
 impl Buffer {
     pub fn zeroed(len: usize, page_aligned: bool) -> Option<Buffer> {
@@ -48,19 +47,13 @@ impl Buffer {
                 )
             };
         }
-        Some(Buffer { start, len, owned: Some(Arc::new(Owned(block, layout))) })
+        Some(Buffer { start, len, _owned: Some(Owned(block, layout)) })
     }
 
     /// # Safety
     /// The bytes must stay readable and writable for as long as the buffer lives.
     pub unsafe fn borrowed(start: NonNull<u8>, len: usize) -> Buffer {
-        Buffer { start, len, owned: None }
-    }
-
-    /// # Safety
-    /// The bytes of both may change at any time, so nothing read from either may be trusted.
-    pub unsafe fn alias(&self) -> Buffer {
-        Buffer { start: self.start, len: self.len, owned: self.owned.clone() }
+        Buffer { start, len, _owned: None }
     }
 
     pub fn address(&self) -> u64 {
@@ -68,9 +61,9 @@ impl Buffer {
     }
 
     #[inline(always)]
-    pub fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: both constructors promise `len` initialised bytes.
-        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    pub fn view(&self) -> View<'_> {
+        // SAFETY: both constructors promise `len` initialised bytes, and we make no reference to them.
+        unsafe { View::new(self.start.as_ptr(), self.len) }
     }
 }
 

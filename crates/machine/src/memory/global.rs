@@ -4,17 +4,16 @@
 //! addresses in every run, and a stray or stale pointer lands in no allocation.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::ptr::NonNull;
-use std::thread::Builder;
 
+use super::View;
 use super::buffer::Buffer;
-use crate::{Nearest, Place};
+use crate::{MemoryObject, Nearest};
 
 /// Linux maps nothing here unless asked to.
 const DEVICE_ADDRESSES: Range<u64> = (ir::NARROW_GLOBAL_WINDOW as u64) << 32..0x5000_0000_0000;
-const LEAST_GAP: u64 = 1 << 20;
-const WORKER_STACK_BYTES: usize = 8 << 20;
+const MIN_GAP: u64 = 1 << 20;
 const FREED_TO_REMEMBER: usize = 1024;
 
 /// Whether `address` is in the range of device-only allocations, live or not.
@@ -26,6 +25,7 @@ pub fn is_device_address(address: u64) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AllocationId(pub u32);
 
+/// The extent of a piece of global memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Allocation {
     pub id: AllocationId,
@@ -45,6 +45,7 @@ impl Allocation {
     }
 }
 
+/// All the allocations of a device.
 #[derive(Debug, Default)]
 pub struct Memory {
     slots: Vec<Option<(Allocation, Buffer)>>,
@@ -55,10 +56,28 @@ pub struct Memory {
     cursor: u64,
 }
 
+/// How a launch holds global memory. Only one that has it to itself can allocate and free.
+pub(crate) enum MemoryRef<'a> {
+    Exclusive(&'a mut Memory),
+    Shared(&'a Memory),
+}
+
+impl Deref for MemoryRef<'_> {
+    type Target = Memory;
+
+    #[inline(always)]
+    fn deref(&self) -> &Memory {
+        match self {
+            MemoryRef::Exclusive(memory) => memory,
+            MemoryRef::Shared(memory) => memory,
+        }
+    }
+}
+
 impl Memory {
     pub fn allocate(&mut self, size: u64) -> Option<Allocation> {
         let buffer = Buffer::zeroed(checked(size)?, false)?;
-        let gap = size.next_multiple_of(LEAST_GAP).max(LEAST_GAP);
+        let gap = size.next_multiple_of(MIN_GAP).max(MIN_GAP);
         let base = self.vacant(3 * gap)? + gap;
         Some(self.insert(base, size, buffer, false))
     }
@@ -111,36 +130,11 @@ impl Memory {
 
     /// Empty if the allocation is gone.
     #[inline(always)]
-    pub fn bytes(&mut self, id: AllocationId) -> &mut [u8] {
-        match self.slots.get_mut(id.0 as usize) {
-            Some(Some((_, buffer))) => buffer.bytes(),
-            _ => &mut [],
+    pub fn view(&self, id: AllocationId) -> View<'_> {
+        match self.slots.get(id.0 as usize) {
+            Some(Some((_, buffer))) => buffer.view(),
+            _ => View::default(),
         }
-    }
-
-    /// Does `work` on so many threads at once, each with the same allocations as its own.
-    ///
-    /// They share the bytes as a GPU's blocks do: if one writes what another touches, either may get any value. It is for
-    /// the caller to notice that, and to undo their work.
-    #[allow(unsafe_code, reason = "memory primitives")]
-    pub fn share<T: Send>(&mut self, threads: usize, work: impl Fn(&mut Memory) -> T + Sync) -> Vec<T> {
-        std::thread::scope(|scope| {
-            let (work, mut workers) = (&work, Vec::new());
-            let view = || {
-                // SAFETY: no value from memory is used as an index before it has been checked. Slices of the same bytes do
-                // exist on several threads, which Rust's rules forbid; atomic bytes would rule out vector instructions.
-                let alias = |(allocation, buffer): &(Allocation, Buffer)| (*allocation, unsafe { buffer.alias() });
-                let slots = self.slots.iter().map(|slot| slot.as_ref().map(alias)).collect();
-                Memory { slots, by_base: self.by_base.clone(), ..Memory::default() }
-            };
-            for mut view in std::iter::repeat_with(view).take(threads - 1) {
-                // A thread that cannot start leaves its share to the others.
-                workers
-                    .extend(Builder::new().stack_size(WORKER_STACK_BYTES).spawn_scoped(scope, move || work(&mut view)));
-            }
-            let own = work(&mut view());
-            workers.into_iter().map(|worker| worker.join().expect("a worker has panicked")).chain([own]).collect()
-        })
     }
 
     /// The allocation, live or lately freed, that a bad `address` most likely meant.
@@ -153,9 +147,9 @@ impl Memory {
         };
         let (Allocation { id, base, size, .. }, freed) = live
             .chain(self.freed.iter().map(|allocation| (*allocation, true)))
-            .filter(|(allocation, _)| distance(allocation) <= allocation.size.max(LEAST_GAP))
+            .filter(|(allocation, _)| distance(allocation) <= allocation.size.max(MIN_GAP))
             .min_by_key(|(allocation, _)| distance(allocation))?;
-        Some(Nearest { place: Place::Global(id), base, size: size as u32, freed })
+        Some(Nearest { object: MemoryObject::Global(id), base, size: size as u32, freed })
     }
 
     /// The start of `size` device addresses that hold nothing.

@@ -6,10 +6,13 @@ mod global;
 mod shared;
 mod stack;
 mod stack_flow;
+mod view;
 
-pub use access::{Access, Half, Place, Shape, Span, bytes_of_words, read_le};
+pub use access::{Access, Half, MemoryObject, Shape, Span, bytes_of_words};
 pub(crate) use access::{HALF, Region};
+pub(crate) use global::MemoryRef;
 pub use global::{Allocation, AllocationId, Memory, is_device_address};
 pub(crate) use shared::SharedLayout;
 pub(crate) use stack::Stack;
-pub(crate) use stack_flow::{Source, StackFlow};
+pub(crate) use stack_flow::{StackFlow, StackSource};
+pub use view::View;

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use ir::{Kernel, Space};
 
-use super::{Place, Region};
+use super::{MemoryObject, Region};
 
+/// The addresses and the storage of a launch's shared variables.
 pub(crate) struct SharedLayout {
     /// For each of the kernel's variables, its addresses and its storage.
     variables: Vec<(Region, Range<usize>)>,
@@ -17,7 +18,7 @@ impl SharedLayout {
         let mut layout = SharedLayout { variables: Vec::new(), bytes: 0 };
         for (index, variable) in (0..).zip(&kernel.shared) {
             let size = variable.size.unwrap_or(dynamic_bytes);
-            let region = Region::in_window(Space::Shared, Place::Shared(index), variable.address, size);
+            let region = Region::in_window(Space::Shared, MemoryObject::Shared(index), variable.address, size);
             layout.variables.push((region, layout.bytes..layout.bytes + size as usize));
             layout.bytes += (size as usize).next_multiple_of(64);
         }

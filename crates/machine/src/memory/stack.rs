@@ -5,6 +5,7 @@ use ir::Pc;
 use super::StackFlow;
 use crate::{Access, Row, lanes};
 
+/// The local memory of one warp's lanes.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Stack {
     pub rows: Vec<Row>,
@@ -59,7 +60,8 @@ impl Stack {
         }
         for lane in lanes(access.lanes) {
             let offset = access.offsets[lane] + skip;
-            let (shift, word) = (offset % 4 * 8, &mut self.row(offset).0[lane]);
+            let shift = offset % 4 * 8;
+            let word = &mut self.row(offset).0[lane];
             let bits = u32::MAX >> (32 - 8 * size) << shift;
             *word = *word & !bits | words[lane] << shift & bits;
         }

@@ -5,13 +5,15 @@ use rustc_hash::FxHashSet;
 
 use crate::{Access, WARP_SIZE, lanes};
 
+/// Where a value that was read from the stack came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Source {
+pub(crate) enum StackSource {
     Store(Pc),
     /// The word with this index, as it was when the notes began.
     Word(usize),
 }
 
+/// Which loads from a stack have seen which stores.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct StackFlow {
     /// How many more accesses are to be noted.
@@ -19,7 +21,7 @@ pub(crate) struct StackFlow {
     /// By word and lane, the last store.
     writers: Vec<[Option<Pc>; WARP_SIZE]>,
     /// Each instruction that has read the stack, with where that came from.
-    pub reads: FxHashSet<(Pc, Source)>,
+    pub reads: FxHashSet<(Pc, StackSource)>,
 }
 
 impl StackFlow {
@@ -37,7 +39,7 @@ impl StackFlow {
             let word = (access.offsets[lane] + skip) as usize / 4;
             self.writers.resize(self.writers.len().max(word + 1), [None; WARP_SIZE]);
             if reads {
-                self.reads.insert((pc, self.writers[word][lane].map_or(Source::Word(word), Source::Store)));
+                self.reads.insert((pc, self.writers[word][lane].map_or(StackSource::Word(word), StackSource::Store)));
             }
             if writes {
                 self.writers[word][lane] = Some(pc);

@@ -3,7 +3,7 @@
 
 use ir::{Barrier, Kernel, Op, Tally};
 
-use super::Policy;
+use super::Scheduler;
 use super::warp::Warp;
 use crate::outcome::Stop;
 use crate::step::Grid;
@@ -22,6 +22,7 @@ struct Phase {
     noes: u32,
 }
 
+/// The state of a block's sixteen barriers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Barriers {
     phases: [Phase; BARRIERS],
@@ -49,7 +50,9 @@ impl Barriers {
 
     /// Counts `warp` in, if all its live lanes stand at one barrier. Says whether they did.
     pub fn arrive(&mut self, grid: &mut Grid<impl Observer>, warp: &mut Warp) -> Result<bool, Stop> {
-        let (kernel, registers, groups) = (&grid.executable.kernel, &warp.state.registers, &warp.lanes.at_barrier);
+        let kernel = &grid.executable.kernel;
+        let registers = &warp.state.registers;
+        let groups = &warp.lanes.at_barrier;
         let Some(first) = groups.first().filter(|_| !warp.counted_at_barrier) else { return Ok(false) };
         let (barrier, id, count) = operands_at(kernel, registers, first);
         let at_this_one = groups[1..].iter().filter(|group| operands_at(kernel, registers, group).1 == id);
@@ -94,7 +97,7 @@ impl Barriers {
     pub fn complete(
         &mut self,
         grid: &mut Grid<impl Observer>,
-        policy: &mut Policy,
+        scheduler: &mut Scheduler,
         block: BlockId,
         warps: &mut [Warp],
         live_warps: u32,
@@ -104,8 +107,8 @@ impl Barriers {
             // As on hardware, a count is not lowered for warps that have exited.
             if phase.arrived_warps >= phase.count.map_or(live_warps, |count| count / WARP_SIZE as u32) {
                 grid.observer.barrier_completed(block, id, phase.waiters, phase.count.is_some());
-                if let (Some(steering), None) = (&mut policy.steering, phase.count) {
-                    steering.strategy.met(block, phase.waiters, ALL_LANES);
+                if let (Some(delays), None) = (&mut scheduler.delays, phase.count) {
+                    delays.strategy.met(block, phase.waiters, ALL_LANES);
                 }
                 lanes(phase.waiters).for_each(|index| release(&grid.executable.kernel, &mut warps[index], &phase));
                 self.phases[id] = Phase::default();

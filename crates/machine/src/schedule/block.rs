@@ -1,17 +1,18 @@
 //! A block's warps, barriers and shared memory, in storage that serves one block after another.
 
-use ir::{Preset, Reg};
+use ir::{InitialValue, Reg};
 
-use super::Policy;
+use super::Scheduler;
 use super::barrier::Barriers;
 use super::divergence::Divergence;
-use super::presets;
+use super::initial_values;
 use super::rounds::Rounds;
 use super::warp::Warp;
 use crate::outcome::Stop;
 use crate::step::{Grid, SCRATCH_ROWS, SpinWatch, WarpState};
 use crate::{ALL_LANES, BlockId, Group, Observer, Registers, Row, WARP_SIZE, WarpId};
 
+/// How a block's turn ended.
 pub(super) enum Turn {
     Finished,
     /// Some lanes are in loops, and can go on.
@@ -24,6 +25,7 @@ pub(super) enum Turn {
     Stuck,
 }
 
+/// A resident block.
 #[derive(Clone)]
 pub(super) struct Block {
     pub id: BlockId,
@@ -35,18 +37,19 @@ pub(super) struct Block {
     is_held: bool,
     pub shared: Vec<u8>,
     /// The presets to write again when this storage serves another block.
-    own_presets: Vec<(Reg, Preset)>,
+    per_block_values: Vec<(Reg, InitialValue)>,
 }
 
 impl Block {
     /// Storage for one block after another.
     pub fn new<O>(grid: &Grid<O>, slot: u32) -> Block {
-        let (kernel, id) = (&grid.executable.kernel, BlockId { index: 0, slot });
+        let kernel = &grid.executable.kernel;
+        let id = BlockId { index: 0, slot };
         let warp = |index| {
-            let (id, mut registers) =
-                (WarpId { block: id, index }, Registers::new(kernel.register_count + SCRATCH_ROWS));
-            for &(reg, preset) in &kernel.presets {
-                registers[reg] = presets::row(preset, grid.launch, id);
+            let id = WarpId { block: id, index };
+            let mut registers = Registers::new(kernel.register_count + SCRATCH_ROWS);
+            for &(reg, initial) in &kernel.initial_values {
+                registers[reg] = initial_values::row(initial, grid.launch, id);
             }
             grid.executable
                 .invariants
@@ -65,11 +68,11 @@ impl Block {
             is_new: false,
             is_held: false,
             shared: vec![0; grid.shared_layout.bytes + align_of::<Row>()],
-            own_presets: kernel
-                .presets
+            per_block_values: kernel
+                .initial_values
                 .iter()
                 .copied()
-                .filter(|(_, preset)| presets::differs_between_blocks(*preset))
+                .filter(|(_, initial)| initial_values::differs_between_blocks(*initial))
                 .collect(),
         }
     }
@@ -87,22 +90,22 @@ impl Block {
             warp.state.stack.clear();
             warp.state.spin = SpinWatch::default();
         }
-        for &(reg, preset) in &self.own_presets {
-            let row = presets::row(preset, grid.launch, WarpId { block: id, index: 0 });
+        for &(reg, initial) in &self.per_block_values {
+            let row = initial_values::row(initial, grid.launch, WarpId { block: id, index: 0 });
             self.warps.iter_mut().for_each(|warp| warp.state.registers[reg] = row);
         }
         grid.observer.block_started(id);
     }
 
     /// Goes round the warps until none can run, except for lanes that have paused in this turn.
-    pub fn take_turn(&mut self, grid: &mut Grid<impl Observer>, policy: &mut Policy) -> Result<Turn, Stop> {
+    pub fn take_turn(&mut self, grid: &mut Grid<impl Observer>, scheduler: &mut Scheduler) -> Result<Turn, Stop> {
         if self.is_held {
             return Ok(Turn::Held);
         }
         if !self.is_new {
             self.warps.iter_mut().for_each(|warp| warp.lanes.wake_resting());
         }
-        let spun = grid.executable.instruction_set.run(Rounds { block: self, grid, policy })?;
+        let spun = grid.executable.instruction_set.run(Rounds { block: self, grid, scheduler })?;
         Ok(match self.live_warps {
             0 => Turn::Finished,
             _ if self.warps.iter().any(|warp| !warp.lanes.resting.is_empty()) => Turn::Paused { spun },
@@ -116,11 +119,16 @@ impl Block {
 
     /// Counts warp `index` in if it stands at a barrier, and releases what then lacks nobody.
     #[inline(never)]
-    pub fn settle(&mut self, grid: &mut Grid<impl Observer>, policy: &mut Policy, index: usize) -> Result<(), Stop> {
+    pub fn settle(
+        &mut self,
+        grid: &mut Grid<impl Observer>,
+        scheduler: &mut Scheduler,
+        index: usize,
+    ) -> Result<(), Stop> {
         let exited = self.warps[index].lanes.live == 0;
         self.live_warps &= !(u32::from(exited) << index);
         if self.barriers.arrive(grid, &mut self.warps[index])? || exited && !self.barriers.are_idle() {
-            self.barriers.complete(grid, policy, self.id, &mut self.warps, self.live_warps.count_ones());
+            self.barriers.complete(grid, scheduler, self.id, &mut self.warps, self.live_warps.count_ones());
         }
         Ok(())
     }

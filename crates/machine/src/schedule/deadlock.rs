@@ -1,7 +1,7 @@
 //! Proves from the state that blocks in loops will never end.
 //!
 //! While nothing changes memory, blocks cannot affect each other. If each then comes back to a state that it was
-//! in before, it will do so for ever. Only the `essentials` of the code run in between are compared,
+//! in before, it will do so for ever. Only the `loop_slice` of the code run in between is compared,
 //! so a loop that counts its own turns is caught too. Copies are taken at doubling intervals (Brent's method).
 //!
 //! A state with the time in it never comes back. So while all is quiet the clock runs ever faster, which also cuts
@@ -10,21 +10,22 @@
 use ir::{Instruction, Kernel, Op, Pc};
 
 use super::block::Block;
-use super::essentials::Essentials;
+use super::loop_slice::LoopSlice;
 use crate::step::Grid;
-use crate::{AllocationId, Place};
+use crate::{AllocationId, MemoryObject};
 
 /// In ticks, which are nanoseconds. It is odd, so that the low bits keep moving, and a 32-bit clock does not lap.
-const LONGEST_SKIP: u64 = 500_000_001;
+const MAX_SKIP: u64 = 500_000_001;
 const ROUNDS_TO_DOUBLE_SKIP: u64 = 8;
-const ROUNDS_IN_AN_HOUR: u64 = 3600 * 1_000_000_000 / LONGEST_SKIP;
+const ROUNDS_IN_AN_HOUR: u64 = 3600 * 1_000_000_000 / MAX_SKIP;
 /// Following values through the stack is slow. So it begins after so many quiet rounds, and lasts for so many accesses
 /// for each of them, which is a small part of what a busy loop makes.
 const ROUNDS_TO_FOLLOW_STACK: u64 = 64;
 const FOLLOWED_ACCESSES: u64 = 256;
 
+/// Looks for a state that quiet blocks come back to.
 #[derive(Default)]
-pub(super) struct Watch {
+pub(super) struct LivelockWatch {
     /// What the grid's `visited` held before it was last cleared.
     visited_earlier: Vec<bool>,
     quiet_rounds: u64,
@@ -34,7 +35,7 @@ pub(super) struct Watch {
     earlier: Vec<Option<Block>>,
 }
 
-impl Watch {
+impl LivelockWatch {
     pub fn reset(&mut self) {
         (self.quiet_rounds, self.timed_rounds) = (0, 0);
         self.earlier.clear();
@@ -45,7 +46,7 @@ impl Watch {
         self.quiet_rounds += 1;
         if std::mem::take(&mut grid.read_clock) {
             self.timed_rounds += 1;
-            grid.idle_time += (1 << (self.timed_rounds / ROUNDS_TO_DOUBLE_SKIP).min(32)).min(LONGEST_SKIP);
+            grid.idle_time += (1 << (self.timed_rounds / ROUNDS_TO_DOUBLE_SKIP).min(32)).min(MAX_SKIP);
         }
         if !self.earlier.is_empty() {
             let code = recent(grid);
@@ -54,9 +55,9 @@ impl Watch {
             if self.timed_rounds > ROUNDS_IN_AN_HOUR && code.iter().any(polls) {
                 return true;
             }
-            let essentials = Essentials::of(&code, blocks, |pc| grid.last_place(pc).is_none());
+            let loop_slice = LoopSlice::of(&code, blocks, |pc| grid.last_object(pc).is_none());
             for (earlier, block) in self.earlier.iter_mut().zip(&*blocks) {
-                earlier.take_if(|earlier| essentials.are_same(earlier, block));
+                earlier.take_if(|earlier| loop_slice.are_same(earlier, block));
             }
             if self.earlier.iter().all(Option::is_none) {
                 return true;
@@ -69,7 +70,7 @@ impl Watch {
             self.earlier = blocks.iter().cloned().map(Some).collect();
             self.visited_earlier = self.ever_visited(grid);
             grid.visited.fill(false);
-            grid.stretches.forget();
+            grid.superblocks.forget();
         }
         false
     }
@@ -95,8 +96,8 @@ fn recent<'k, O>(grid: &Grid<'k, O>) -> Vec<(Pc, &'k Instruction)> {
 /// The global memory that the loops of a proven deadlock poll.
 pub(super) fn polled<O>(grid: &Grid<O>) -> Vec<AllocationId> {
     let polls = |op: &Op| !matches!(op, Op::Store(_)) && op.order().is_some_and(|order| order.is_strong());
-    let allocation = |(pc, instruction): (Pc, &Instruction)| match grid.last_place(pc) {
-        Some(Place::Global(id)) if polls(&instruction.op) => Some(id),
+    let allocation = |(pc, instruction): (Pc, &Instruction)| match grid.last_object(pc) {
+        Some(MemoryObject::Global(id)) if polls(&instruction.op) => Some(id),
         _ => None,
     };
     recent(grid).into_iter().filter_map(allocation).collect()

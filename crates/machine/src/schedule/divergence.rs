@@ -4,7 +4,7 @@
 //! promise: they go on without the others when those spin, or wait for them. Before Volta the ready groups and the
 //! joins are the reconvergence stack, and nothing under its top runs.
 
-use ir::{Pc, Token};
+use ir::{Pc, StackEntryKind};
 
 use super::Model;
 use crate::{Group, Mask, Position};
@@ -16,15 +16,16 @@ struct Join {
     lanes: Mask,
     arrived: Mask,
     /// Set if machine code pushed it. Then lanes arrive by popping it, and it is all that says where they go on.
-    token: Option<Token>,
+    entry: Option<StackEntryKind>,
 }
 
+/// Where each lane of a warp is, and what it waits for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Divergence {
     pub model: Model,
     /// The lanes that exist and have not exited.
     pub live: Mask,
-    /// The lanes that the steering has.
+    /// The lanes that the delay scheduler has.
     pub held: Mask,
     /// The last runs first.
     ready: Vec<Group>,
@@ -68,10 +69,10 @@ impl Divergence {
         self.held |= lanes;
         if self.model.is_independent() {
             let own = |join: &Join| Join { lanes: join.lanes & lanes, arrived: 0, ..*join };
-            let tokens: Vec<Join> =
-                self.joins.iter().filter(|join| join.token.is_some() && join.lanes & lanes != 0).map(own).collect();
+            let entries: Vec<Join> =
+                self.joins.iter().filter(|join| join.entry.is_some() && join.lanes & lanes != 0).map(own).collect();
             self.leave_joins(lanes);
-            self.joins.extend(tokens);
+            self.joins.extend(entries);
         }
     }
 
@@ -110,8 +111,8 @@ impl Divergence {
     /// Where `group` is to stop and wait for others, if that is in the function it is in.
     #[inline]
     pub fn stop_for(&self, group: &Group) -> Option<Pc> {
-        let Join { position, token, .. } = self.joins[self.innermost_join(group.lanes)?];
-        (token.is_none() && position.path == group.position.path).then_some(position.pc)
+        let Join { position, entry, .. } = self.joins[self.innermost_join(group.lanes)?];
+        (entry.is_none() && position.stack == group.position.stack).then_some(position.pc)
     }
 
     /// Lets `group` go on before any other.
@@ -125,7 +126,7 @@ impl Divergence {
     pub fn resume(&mut self, group: Group) {
         let alike = self.ready.iter().position(|other| other.position == group.position);
         let Some(index) =
-            alike.filter(|_| !self.model.has_stack() && self.joins.iter().all(|join| join.token.is_none()))
+            alike.filter(|_| !self.model.has_stack() && self.joins.iter().all(|join| join.entry.is_none()))
         else {
             return self.ready.push(group);
         };
@@ -143,7 +144,7 @@ impl Divergence {
         // Lanes that leave a loop one after another all go to one join.
         let enclosing = self.innermost_join(lanes).map(|index| self.joins[index].position);
         if let Some(position) = rejoin.filter(|position| parts.len() > 1 && Some(*position) != enclosing) {
-            self.joins.push(Join { position, lanes, arrived: 0, token: None });
+            self.joins.push(Join { position, lanes, arrived: 0, entry: None });
         }
         self.ready.extend(parts.iter().rev());
     }
@@ -156,14 +157,14 @@ impl Divergence {
     }
 
     /// Says how many entries the stack then has.
-    pub fn push(&mut self, token: Token, lanes: Mask, position: Position) -> usize {
-        self.joins.push(Join { position, lanes, arrived: 0, token: Some(token) });
+    pub fn push(&mut self, entry: StackEntryKind, lanes: Mask, position: Position) -> usize {
+        self.joins.push(Join { position, lanes, arrived: 0, entry: Some(entry) });
         self.joins.len()
     }
 
     /// `lanes` arrive at their innermost such token, and leave all that were pushed since. Says whether there is one.
-    pub fn pop(&mut self, token: Token, lanes: Mask) -> bool {
-        let Some(index) = self.joins.iter().rposition(|join| join.token == Some(token) && join.lanes & lanes != 0)
+    pub fn pop(&mut self, entry: StackEntryKind, lanes: Mask) -> bool {
+        let Some(index) = self.joins.iter().rposition(|join| join.entry == Some(entry) && join.lanes & lanes != 0)
         else {
             return false;
         };

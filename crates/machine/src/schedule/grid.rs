@@ -4,11 +4,11 @@
 use ir::Op;
 
 use super::block::{Block, Turn};
-use super::deadlock::Watch;
-use super::{Policy, Switch};
+use super::deadlock::LivelockWatch;
+use super::{Scheduler, Switch};
 use crate::outcome::Stop;
 use crate::step::Grid;
-use crate::{BlockId, Deadlock, Fault, Gap, Observer, Wait};
+use crate::{BlockId, Deadlock, Fault, Observer, Unsupported, Wait};
 
 /// What the largest GPUs hold at once. Blocks that wait for more than these wait for ever there too.
 const MAX_RESIDENT_WARPS: u32 = 160 * 64;
@@ -16,7 +16,7 @@ const MAX_RESIDENT_WARPS: u32 = 160 * 64;
 const ROUNDS_TO_ADMIT: u32 = 256;
 /// Later blocks may overtake held lanes until so many warps are resident.
 const OVERTAKING_WARPS: u32 = 128;
-pub(super) const STEPS_IN_A_PULSE: u64 = 1 << 14;
+pub(super) const STEPS_BETWEEN_POLLS: u64 = 1 << 14;
 
 /// The blocks that run, and the storage of those that have ended.
 #[derive(Default)]
@@ -28,7 +28,7 @@ struct Residents {
 
 /// What came of giving every running block a turn.
 #[derive(Default)]
-struct Round {
+struct GridRound {
     finished: bool,
     spun: bool,
     busy: bool,
@@ -36,38 +36,40 @@ struct Round {
 
 pub(super) fn run(
     grid: &mut Grid<impl Observer>,
-    policy: &mut Policy,
-    watch: &mut Watch,
+    scheduler: &mut Scheduler,
+    watch: &mut LivelockWatch,
     only: Option<&mut dyn Iterator<Item = u32>>,
 ) -> Result<(), Stop> {
     if grid.launch.blocks().saturating_mul(grid.launch.warps_per_block().into()) > u32::MAX.into() {
-        return Err(gap("the launch is past the limit of 2^32 warps".into()));
+        return Err(unsupported("the launch is past the limit of 2^32 warps".into()));
     } else if let Some(blocks) = only {
-        return run_apart(grid, policy, blocks);
+        return run_isolated(grid, scheduler, blocks);
     }
-    let (mut blocks, mut rounds) = (Residents::default(), 0u32);
-    while !blocks.running.is_empty() || blocks.admit(grid, policy, 1) {
-        pulse(grid, policy, blocks.started - 1)?;
+    let mut blocks = Residents::default();
+    let mut rounds = 0u32;
+    while !blocks.running.is_empty() || blocks.admit(grid, scheduler, 1) {
+        poll(grid, scheduler, blocks.started - 1)?;
         let changes = grid.changes;
-        let round = blocks.take_turns(grid, policy)?;
-        if policy.steering.as_ref().is_some_and(|steering| steering.holds_any()) {
+        let round = blocks.take_turns(grid, scheduler)?;
+        if scheduler.delays.as_ref().is_some_and(|delays| delays.holds_any()) {
             if !round.busy {
-                blocks.overtake_or_release(grid, policy)?;
+                blocks.overtake_or_release(grid, scheduler)?;
             }
             watch.reset();
             continue;
         }
         rounds = if round.finished { 1 } else { rounds.wrapping_add(1) };
         // Doubling keeps the polling of a grid-wide barrier linear in the number of blocks.
-        let (is_quiet, as_many_again) = (changes == grid.changes && !round.finished, blocks.running.len());
+        let is_quiet = changes == grid.changes && !round.finished;
+        let as_many_again = blocks.running.len();
         let wanted = if is_quiet && round.spun { as_many_again } else { rounds.is_multiple_of(ROUNDS_TO_ADMIT).into() };
-        if blocks.admit(grid, policy, wanted) || !is_quiet {
+        if blocks.admit(grid, scheduler, wanted) || !is_quiet {
             watch.reset();
         } else if watch.proves_endless(grid, &mut blocks.running) {
             watch.reset();
-            let let_go = policy.model.is_independent()
+            let let_go = scheduler.model.is_independent()
                 && blocks.running.iter_mut().fold(false, |any, block| any | block.stop_waiting_to_rejoin());
-            if !let_go && !blocks.admit(grid, policy, as_many_again) {
+            if !let_go && !blocks.admit(grid, scheduler, as_many_again) {
                 return Err(deadlock(grid, &blocks.running, grid.launch.blocks() - u64::from(blocks.started)));
             }
         }
@@ -75,25 +77,26 @@ pub(super) fn run(
     Ok(())
 }
 
-fn run_apart(
+fn run_isolated(
     grid: &mut Grid<impl Observer>,
-    policy: &mut Policy,
+    scheduler: &mut Scheduler,
     blocks: &mut dyn Iterator<Item = u32>,
 ) -> Result<(), Stop> {
-    let (mut block, code) = (Block::new(grid, 0), &grid.executable.kernel.code);
+    let mut block = Block::new(grid, 0);
+    let code = &grid.executable.kernel.code;
     let has_atomics = || code.iter().any(|instruction| matches!(instruction.op, Op::Atomic(_)));
     for index in blocks {
         block.start(grid, BlockId { index, slot: 0 });
         for turn in 2.. {
-            pulse(grid, policy, index)?;
-            match block.take_turn(grid, policy)? {
+            poll(grid, scheduler, index)?;
+            match block.take_turn(grid, scheduler)? {
                 Turn::Finished => break,
                 // By then the serial schedule has started another block, which may take this one's tickets.
                 Turn::Paused { spun: false } if turn == ROUNDS_TO_ADMIT && has_atomics() => {
-                    return Err(gap("a block is overtaken".into()));
+                    return Err(unsupported("a block is overtaken".into()));
                 }
                 Turn::Paused { spun: false } => {}
-                _ => return Err(gap("a block waits".into())),
+                _ => return Err(unsupported("a block waits".into())),
             }
         }
         grid.observer.block_finished(block.id);
@@ -102,27 +105,27 @@ fn run_apart(
 }
 
 #[inline(always)]
-pub(super) fn pulse(grid: &mut Grid<impl Observer>, policy: &mut Policy, block: u32) -> Result<(), Stop> {
-    if grid.steps > policy.max_steps {
-        return Err(Gap::past_steps(policy.max_steps).into());
-    } else if grid.steps >= policy.next_pulse {
-        policy.next_pulse = grid.steps + STEPS_IN_A_PULSE;
-        grid.observer.pulse(block).map_err(gap)?;
+pub(super) fn poll(grid: &mut Grid<impl Observer>, scheduler: &mut Scheduler, block: u32) -> Result<(), Stop> {
+    if grid.steps > scheduler.max_steps {
+        return Err(Unsupported::past_steps(scheduler.max_steps).into());
+    } else if grid.steps >= scheduler.next_poll {
+        scheduler.next_poll = grid.steps + STEPS_BETWEEN_POLLS;
+        grid.observer.poll(block).map_err(unsupported)?;
     }
     Ok(())
 }
 
 impl Residents {
     /// Starts up to `count` more blocks, and says whether it started any.
-    fn admit(&mut self, grid: &mut Grid<impl Observer>, policy: &mut Policy, count: usize) -> bool {
+    fn admit(&mut self, grid: &mut Grid<impl Observer>, scheduler: &mut Scheduler, count: usize) -> bool {
         let room = (MAX_RESIDENT_WARPS / grid.launch.warps_per_block()) as usize - self.running.len();
         let count = count.min(room).min(grid.launch.blocks() as usize - self.started as usize);
         for _ in 0..count {
             let slot = self.running.len() as u32;
             let mut block = self.spare.pop().unwrap_or_else(|| Block::new(grid, slot));
             block.start(grid, BlockId { index: self.started, ..block.id });
-            if let Some(steering) = &mut policy.steering {
-                steering.start(block.id, block.warps.len());
+            if let Some(delays) = &mut scheduler.delays {
+                delays.start(block.id, block.warps.len());
             }
             self.running.push(block);
             self.started += 1;
@@ -130,10 +133,11 @@ impl Residents {
         count > 0
     }
 
-    fn take_turns(&mut self, grid: &mut Grid<impl Observer>, policy: &mut Policy) -> Result<Round, Stop> {
-        let (mut round, mut index) = (Round::default(), 0);
+    fn take_turns(&mut self, grid: &mut Grid<impl Observer>, scheduler: &mut Scheduler) -> Result<GridRound, Stop> {
+        let mut round = GridRound::default();
+        let mut index = 0;
         while let Some(block) = self.running.get_mut(index) {
-            match block.take_turn(grid, policy)? {
+            match block.take_turn(grid, scheduler)? {
                 Turn::Finished => {
                     grid.observer.block_finished(block.id);
                     self.spare.push(self.running.remove(index));
@@ -150,25 +154,25 @@ impl Residents {
     }
 
     /// Nobody can get further while the held lanes wait, except in blocks that have yet to start.
-    fn overtake_or_release(&mut self, grid: &mut Grid<impl Observer>, policy: &mut Policy) -> Result<(), Stop> {
+    fn overtake_or_release(&mut self, grid: &mut Grid<impl Observer>, scheduler: &mut Scheduler) -> Result<(), Stop> {
         let has_room = self.running.len() < (OVERTAKING_WARPS / grid.launch.warps_per_block()) as usize;
-        if has_room && self.admit(grid, policy, 1) {
+        if has_room && self.admit(grid, scheduler, 1) {
             return Ok(());
         }
-        let steering = policy.steering.as_mut().expect("lanes are held");
+        let delays = scheduler.delays.as_mut().expect("lanes are held");
         for Switch { warp, group, .. } in
-            steering.release(grid.changes).ok_or_else(|| gap("the run was given up".into()))?
+            delays.release(grid.changes).ok_or_else(|| unsupported("the run was given up".into()))?
         {
             let block = self.running.iter_mut().find(|block| block.id == warp.block);
             block.expect("a block with held lanes runs").release(warp.index, *group);
         }
-        grid.care = policy.care();
+        grid.stop_level = scheduler.stop_level();
         Ok(())
     }
 }
 
-fn gap(message: String) -> Stop {
-    Gap { message, position: None }.into()
+fn unsupported(message: String) -> Stop {
+    Unsupported { message, position: None }.into()
 }
 
 fn deadlock<O>(grid: &Grid<O>, blocks: &[Block], unstarted_blocks: u64) -> Stop {

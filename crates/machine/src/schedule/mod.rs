@@ -1,29 +1,29 @@
 //! Who runs next, among lanes, warps and blocks.
 //!
 //! A [`Model`] says what lanes that part may do. The default schedule keeps lanes together, and runs warps and blocks
-//! in ascending order, each until it waits. Every other schedule is that one with some lanes held back: see `steering`.
+//! in ascending order, each until it waits. Every other schedule is that one with some lanes held back: see `delays`.
 
 mod barrier;
 mod block;
+mod collective;
 mod deadlock;
+mod delays;
 mod divergence;
-mod essentials;
 mod grid;
-mod meeting;
+mod initial_values;
+mod loop_slice;
 mod model;
-mod presets;
 mod rounds;
-mod steering;
 mod warp;
 
+use delays::DelayScheduler;
+pub use delays::{Held, Point, Strategy, Switch};
 pub use divergence::Standing;
 pub use model::Model;
-use steering::Steering;
-pub use steering::{Held, Point, Strategy, Switch};
 
-use crate::memory::SharedLayout;
+use crate::memory::{MemoryRef, SharedLayout};
 use crate::outcome::Stop;
-use crate::step::{Care, Grid};
+use crate::step::{FastPaths, Grid, StopLevel};
 use crate::{Executable, Group, Launch, Memory, Observer, Outcome, Registers, WarpId};
 
 /// How a launch is to be run.
@@ -33,11 +33,10 @@ pub struct Plan<'a> {
     /// At a branch that parts lanes, those that do not take it go first.
     pub fallthrough_first: bool,
     pub strategy: Option<&'a mut dyn Strategy>,
-    /// Past about so many warp instructions the launch ends with a gap.
+    /// Past about so many warp instructions the launch ends as unsupported.
     pub max_steps: Option<u64>,
     pub tracer: Option<&'a mut dyn FnMut(&Traced)>,
-    /// Only these blocks run, each by itself. One that waits for anything ends the launch with a gap.
-    pub blocks: Option<&'a mut dyn Iterator<Item = u32>>,
+    pub fast_paths: FastPaths,
 }
 
 /// A warp instruction that is about to run.
@@ -53,22 +52,22 @@ pub struct Traced<'a> {
 }
 
 /// A plan at work.
-struct Policy<'a> {
+struct Scheduler<'a> {
     model: Model,
     fallthrough_first: bool,
-    steering: Option<Steering<'a>>,
+    delays: Option<DelayScheduler<'a>>,
     max_steps: u64,
     tracer: Option<&'a mut dyn FnMut(&Traced)>,
     /// The count of steps at which the observer's pulse is next due.
-    next_pulse: u64,
+    next_poll: u64,
 }
 
-impl Policy<'_> {
-    fn care(&self) -> Care {
-        match &self.steering {
-            _ if self.tracer.is_some() => Care::Everything,
-            Some(steering) if !steering.is_spent() => Care::Choices,
-            _ => Care::None,
+impl Scheduler<'_> {
+    fn stop_level(&self) -> StopLevel {
+        match &self.delays {
+            _ if self.tracer.is_some() => StopLevel::Everything,
+            Some(delays) if !delays.is_spent() => StopLevel::Choices,
+            _ => StopLevel::None,
         }
     }
 }
@@ -81,42 +80,70 @@ pub fn launch(
     memory: &mut Memory,
     observer: &mut impl Observer,
 ) -> Outcome {
-    let Plan { model, fallthrough_first, strategy, max_steps, tracer, blocks } = plan;
-    let (steering, max_steps) =
-        (strategy.map(|strategy| Steering::new(strategy, model)), max_steps.unwrap_or(u64::MAX));
-    let mut policy =
-        Policy { model, fallthrough_first, steering, max_steps, tracer, next_pulse: grid::STEPS_IN_A_PULSE };
+    run(executable, launch, plan, MemoryRef::Exclusive(memory), None, observer)
+}
+
+/// Runs only `blocks`, each by itself, while other threads may run others. One that waits for anything, or uses the
+/// heap, ends it as unsupported.
+pub fn launch_blocks(
+    executable: &Executable,
+    launch: &Launch,
+    plan: Plan,
+    memory: &Memory,
+    blocks: &mut dyn Iterator<Item = u32>,
+    observer: &mut impl Observer,
+) -> Outcome {
+    run(executable, launch, plan, MemoryRef::Shared(memory), Some(blocks), observer)
+}
+
+fn run<'a>(
+    executable: &'a Executable,
+    launch: &'a Launch,
+    plan: Plan,
+    memory: MemoryRef<'a>,
+    blocks: Option<&mut dyn Iterator<Item = u32>>,
+    observer: &'a mut impl Observer,
+) -> Outcome {
+    let Plan { model, fallthrough_first, strategy, max_steps, tracer, fast_paths } = plan;
+    let delays = strategy.map(|strategy| DelayScheduler::new(strategy, model));
+    let max_steps = max_steps.unwrap_or(u64::MAX);
+    let mut scheduler =
+        Scheduler { model, fallthrough_first, delays, max_steps, tracer, next_poll: grid::STEPS_BETWEEN_POLLS };
     let instructions = executable.steps.len();
     let mut grid = Grid {
         executable,
         launch,
         model,
         memory,
+        arguments: launch.arguments.clone(),
         observer,
+        fast_paths,
+        superblock_steps: 0,
         shared_layout: SharedLayout::new(&executable.kernel, launch.shared_bytes),
         hints: vec![Grid::<()>::NO_HINT; instructions],
         touched: Default::default(),
         visited: vec![false; instructions + 1],
-        stretches: Default::default(),
-        care: policy.care(),
+        superblocks: Default::default(),
+        stop_level: scheduler.stop_level(),
         changes: 0,
         steps: 0,
         idle_time: 0,
         read_clock: false,
         output: Vec::new(),
     };
-    let mut watch = deadlock::Watch::default();
-    let end = match grid::run(&mut grid, &mut policy, &mut watch, blocks) {
+    let mut watch = deadlock::LivelockWatch::default();
+    let end = match grid::run(&mut grid, &mut scheduler, &mut watch, blocks) {
         Ok(()) => Ok(None),
         Err(Stop::Fault(fault)) => Ok(Some(*fault)),
-        Err(Stop::Gap(gap)) => Err(*gap),
+        Err(Stop::Unsupported(unsupported)) => Err(*unsupported),
     };
     Outcome {
         end,
         warp_instructions: grid.steps,
+        superblock_instructions: grid.superblock_steps,
         reached: watch.ever_reached(&grid),
         output: grid.output,
         touched: grid.touched.into_iter().collect(),
-        switches: policy.steering.map(Steering::into_switches).unwrap_or_default(),
+        switches: scheduler.delays.map(DelayScheduler::into_switches).unwrap_or_default(),
     }
 }

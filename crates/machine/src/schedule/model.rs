@@ -3,6 +3,7 @@
 use ir::{Kernel, Pc};
 use serde::{Deserialize, Serialize};
 
+/// A generation of GPUs, as far as scheduling goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Model {
     Tesla,

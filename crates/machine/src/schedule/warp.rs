@@ -1,21 +1,22 @@
 //! One warp's turn: runs its groups of lanes, and carries out branches, calls and exits.
 
-use ir::{Kernel, Op, Pc, Token, Value};
+use ir::{Kernel, Op, Pc, StackEntryKind, Value};
 
 use super::barrier::operands_at;
+use super::collective::{self, Groups, by_value};
 use super::divergence::Divergence;
-use super::grid::pulse;
-use super::meeting::{self, Groups, by_value};
-use super::{Policy, Traced};
+use super::grid::poll;
+use super::{Scheduler, Traced};
 use crate::memory::Stack;
 use crate::outcome::Stop;
 use crate::simd::Simd;
-use crate::step::{Care, Core, Flow, Grid, Pause, WarpState};
-use crate::{ALL_LANES, Gap, Group, Observer, Position, Wait, Waiter, first_lane};
+use crate::step::{Flow, Grid, Pause, StopLevel, WarpContext, WarpState};
+use crate::{ALL_LANES, Group, Observer, Position, Unsupported, Wait, Waiter, first_lane};
 
 /// Far more than a GPU's stack holds.
 const MAX_CALL_DEPTH: u32 = 4096;
 
+/// A resident warp: its state, and where its lanes are.
 #[derive(Clone)]
 pub(super) struct Warp {
     pub state: WarpState,
@@ -24,6 +25,7 @@ pub(super) struct Warp {
     pub counted_at_barrier: bool,
 }
 
+/// How a warp's turn ended.
 pub(super) enum Halt {
     /// All its live lanes have come to this plain barrier together, and are the block's to keep.
     Parked(Position),
@@ -40,46 +42,49 @@ impl Warp {
         &mut self,
         simd: impl Simd,
         grid: &mut Grid<O>,
-        policy: &mut Policy,
+        scheduler: &mut Scheduler,
         shared: &mut [u8],
         from: Option<Position>,
     ) -> Result<Halt, Stop> {
-        let (mut core, lanes) = (Core { grid, shared, warp: &mut self.state, live: 0 }, &mut self.lanes);
-        let (mut spun, mut first) = (false, from.map(|position| Group { lanes: lanes.live, position }));
+        let mut context = WarpContext { grid, shared, warp: &mut self.state, live: 0 };
+        let lanes = &mut self.lanes;
+        let mut spun = false;
+        let mut first = from.map(|position| Group { lanes: lanes.live, position });
         loop {
             while let Some(mut group) = first.take().or_else(|| lanes.next()) {
                 let stop = lanes.stop_for(&group);
-                core.live = lanes.live;
-                if core.grid.care != Care::None
+                context.live = lanes.live;
+                if context.grid.stop_level != StopLevel::None
                     && stop != Some(group.position.pc)
-                    && !take_care(&mut core, policy, lanes, &mut group)
+                    && !consult_scheduler(&mut context, scheduler, lanes, &mut group)
                 {
                     continue;
                 }
-                let flow = core.advance(simd, &mut group, stop)?;
+                let flow = context.advance(simd, &mut group, stop)?;
                 let is_whole = group.lanes == lanes.live && !lanes.has_joins() && !spun;
                 match flow {
-                    Flow::PlainBarrier if is_whole && policy.steering.is_none() => {
+                    Flow::PlainBarrier if is_whole && scheduler.delays.is_none() => {
                         return Ok(Halt::Parked(group.position));
                     }
                     Flow::Exit if is_whole => {
                         lanes.live = 0;
                         return Ok(Halt::Exited);
                     }
-                    flow => spun |= follow(&mut core, policy, lanes, group, flow)?,
+                    flow => spun |= follow(&mut context, scheduler, lanes, group, flow)?,
                 }
             }
-            if !lanes.has_joins() || lanes.is_stalled() || !meeting::let_awaited_lanes_go(&core, lanes) {
+            if !lanes.has_joins() || lanes.is_stalled() || !collective::let_awaited_lanes_go(&context, lanes) {
                 return Ok(Halt::Waiting { spun });
             }
         }
     }
 
     pub fn waiters(&self, kernel: &Kernel) -> Vec<Waiter> {
-        let (registers, lanes) = (&self.state.registers, &self.lanes);
+        let registers = &self.state.registers;
+        let lanes = &self.lanes;
         let mut waits = Vec::new();
         for group in &lanes.at_collective {
-            let unmet = meeting::unmet(kernel, registers, lanes, *group);
+            let unmet = collective::unmet(kernel, registers, lanes, *group);
             waits.extend(unmet.into_iter().map(|(part, mask, missing)| (part, Wait::Lanes { mask, missing })));
         }
         for group in &lanes.at_barrier {
@@ -101,54 +106,61 @@ impl Warp {
 /// Does what `flow` calls for, and says whether the lanes seemed to spin.
 #[inline(never)]
 fn follow<O: Observer>(
-    core: &mut Core<O>,
-    policy: &mut Policy,
+    context: &mut WarpContext<O>,
+    scheduler: &mut Scheduler,
     lanes: &mut Divergence,
     group: Group,
     flow: Flow,
 ) -> Result<bool, Stop> {
     match flow {
-        Flow::Careful => lanes.proceed(group),
+        Flow::Stopped => lanes.proceed(group),
         Flow::Arrived => lanes.arrive(group),
         Flow::Diverged { taken, target } => {
             let rest = Group { lanes: group.lanes & !taken, ..group }.next();
             let taken = Group { lanes: taken, position: group.position.at(target) };
-            branch(core, policy, lanes, group.position, &mut [taken, rest]);
+            branch(context, scheduler, lanes, group.position, &mut [taken, rest]);
         }
         Flow::Control | Flow::PlainBarrier | Flow::Exit => {
-            control(core, policy, lanes, group)?;
+            control(context, scheduler, lanes, group)?;
             // `CONT` closes a loop as a backward branch does, for the lanes that it has woken.
-            let turns = matches!(core.kernel()[group.position.pc].op, Op::Pop { token: Token::Continue, .. });
-            let pause = if turns { core.warp.spin.loop_turned(core.grid.changes) } else { None };
+            let turns =
+                matches!(context.kernel()[group.position.pc].op, Op::Pop { entry: StackEntryKind::Continue, .. });
+            let pause = if turns { context.warp.spin.loop_turned(context.grid.changes) } else { None };
             if let Some((pause, woken)) = pause.and_then(|pause| Some((pause, lanes.next()?))) {
-                return follow(core, policy, lanes, woken, Flow::Paused(pause));
+                return follow(context, scheduler, lanes, woken, Flow::Paused(pause));
             }
         }
         Flow::Paused(Pause::Busy) => lanes.resting.push(group),
         Flow::Paused(Pause::Spinning) => {
             lanes.resting.push(group);
-            while policy.model.is_independent() && lanes.let_go(ALL_LANES, group.lanes) {}
+            while scheduler.model.is_independent() && lanes.let_go(ALL_LANES, group.lanes) {}
             return Ok(true);
         }
     }
     Ok(false)
 }
 
-/// Lets the steering hold lanes of `group`, and the tracer see the rest. Says whether any are left to run.
+/// Lets the delay scheduler hold lanes of `group`, and the tracer see the rest. Says whether any are left to run.
 #[inline(never)]
-fn take_care<O: Observer>(core: &mut Core<O>, policy: &mut Policy, lanes: &mut Divergence, group: &mut Group) -> bool {
-    let (warp, instruction) = (core.warp.id, &core.kernel()[group.position.pc]);
-    if let Some(steering) = policy.steering.as_mut().filter(|_| instruction.op.depends_on_order()) {
-        let held = steering.ask(warp, *group, instruction, &core.warp.registers, core.grid.changes);
+fn consult_scheduler<O: Observer>(
+    context: &mut WarpContext<O>,
+    scheduler: &mut Scheduler,
+    lanes: &mut Divergence,
+    group: &mut Group,
+) -> bool {
+    let warp = context.warp.id;
+    let instruction = &context.kernel()[group.position.pc];
+    if let Some(delays) = scheduler.delays.as_mut().filter(|_| instruction.op.depends_on_order()) {
+        let held = delays.ask(warp, *group, instruction, &context.warp.registers, context.grid.changes);
         lanes.hold(held);
         group.lanes &= !held;
-        core.grid.care = policy.care();
+        context.grid.stop_level = scheduler.stop_level();
     }
-    if let Some(tracer) = policy.tracer.as_mut().filter(|_| group.lanes != 0) {
+    if let Some(tracer) = scheduler.tracer.as_mut().filter(|_| group.lanes != 0) {
         tracer(&Traced {
             warp,
             group: *group,
-            registers: &core.warp.registers,
+            registers: &context.warp.registers,
             suspended: lanes.suspended().collect(),
             joins: lanes.joins().collect(),
             standing: lanes.standing(),
@@ -159,31 +171,32 @@ fn take_care<O: Observer>(core: &mut Core<O>, policy: &mut Policy, lanes: &mut D
 
 /// Sends the lanes at `from` their ways.
 fn branch<O: Observer>(
-    core: &mut Core<O>,
-    policy: &Policy,
+    context: &mut WarpContext<O>,
+    scheduler: &Scheduler,
     lanes: &mut Divergence,
     from: Position,
     parts: &mut [Group],
 ) {
-    if policy.fallthrough_first {
+    if scheduler.fallthrough_first {
         parts.reverse();
     }
-    let rejoin = match policy.model.rejoin(core.kernel(), from.pc) {
+    let rejoin = match scheduler.model.rejoin(context.kernel(), from.pc) {
         Some(pc) => Some(from.at(pc)),
-        None => core.grid.executable.paths().caller(from).map(Position::next),
+        None => context.grid.executable.call_stacks().caller(from).map(Position::next),
     };
     lanes.split(parts, rejoin);
 }
 
 fn control<O: Observer>(
-    core: &mut Core<O>,
-    policy: &mut Policy,
+    context: &mut WarpContext<O>,
+    scheduler: &mut Scheduler,
     lanes: &mut Divergence,
     mut group: Group,
 ) -> Result<(), Stop> {
-    let (kernel, position) = (core.kernel(), group.position);
+    let kernel = context.kernel();
+    let position = group.position;
     if let guard @ Some(_) = kernel[position.pc].guard {
-        let passing = group.lanes & core.warp.registers.lanes_passing(guard);
+        let passing = group.lanes & context.warp.registers.lanes_passing(guard);
         if passing != group.lanes {
             lanes.proceed(Group { lanes: group.lanes & !passing, ..group }.next());
         }
@@ -193,53 +206,58 @@ fn control<O: Observer>(
         group.lanes = passing;
     }
     match &kernel[position.pc].op {
-        Op::Push { token, target } => {
-            if lanes.push(*token, group.lanes, position.at(*target)) > MAX_CALL_DEPTH as usize {
+        Op::Push { entry, target } => {
+            if lanes.push(*entry, group.lanes, position.at(*target)) > MAX_CALL_DEPTH as usize {
                 let message = format!("the reconvergence stack grows past the limit of {MAX_CALL_DEPTH} entries");
-                return Err(Gap { message, position: Some(position) }.into());
+                return Err(Unsupported { message, position: Some(position) }.into());
             }
             lanes.proceed(group.next());
         }
-        Op::Pop { token, .. } => pop(core, lanes, group, *token)?,
+        Op::Pop { entry, .. } => pop(context, lanes, group, *entry)?,
         Op::Barrier(_) => lanes.at_barrier.push(group),
-        Op::Collective(_) => meeting::arrive(core, policy, lanes, group)?,
+        Op::Collective(_) => collective::arrive(context, scheduler, lanes, group)?,
         Op::Exit => {
             lanes.exit(group.lanes);
             for waiting in lanes.at_collective.clone() {
-                meeting::settle(core, policy, lanes, waiting);
+                collective::settle(context, scheduler, lanes, waiting);
             }
         }
-        Op::Call(function) => lanes.proceed(enter(core, group, kernel.functions[*function].code.start)?),
+        Op::Call(function) => lanes.proceed(enter(context, group, kernel.functions[*function].code.start)?),
         Op::Return => {
             // Recursion can go on for ever with no loop to pause in.
-            pulse(core.grid, policy, core.warp.id.block.index)?;
-            let call = core.grid.executable.paths().caller(position).expect("only a called function returns");
+            poll(context.grid, scheduler, context.warp.id.block.index)?;
+            let call = context.grid.executable.call_stacks().caller(position).expect("only a called function returns");
             lanes.proceed(Group { position: call.next(), ..group });
         }
         Op::CallIndirect(pointer) => {
             let mut parts = Groups::new();
-            for (part, address) in by_value(&core.warp.registers, *pointer, group) {
+            for (part, address) in by_value(&context.warp.registers, *pointer, group) {
                 let Some(function) = kernel.functions[1..].iter().find(|function| function.address == address) else {
-                    return Err(core.trap(part, format!("a call to {address:#x}, which is no function")));
+                    return Err(context.trap(part, format!("a call to {address:#x}, which is no function")));
                 };
-                parts.push(enter(core, part, function.code.start)?);
+                parts.push(enter(context, part, function.code.start)?);
             }
-            branch(core, policy, lanes, position, &mut parts);
+            branch(context, scheduler, lanes, position, &mut parts);
         }
         Op::BranchIndexed { index, targets } => {
             let mut parts = Groups::new();
-            for (part, index) in by_value(&core.warp.registers, Value::word(*index), group) {
+            for (part, index) in by_value(&context.warp.registers, Value::word(*index), group) {
                 let Some(target) = targets.get(index as usize) else {
-                    return Err(core.trap(part, format!("a branch to entry {index} of a table of {}", targets.len())));
+                    return Err(
+                        context.trap(part, format!("a branch to entry {index} of a table of {}", targets.len()))
+                    );
                 };
                 parts.push(Group { position: position.at(*target), ..part });
             }
             match parts[..] {
                 // A loop can close with this branch too.
-                [all] if all.position.pc <= position.pc && core.warp.spin.loop_turned(core.grid.changes).is_some() => {
+                [all]
+                    if all.position.pc <= position.pc
+                        && context.warp.spin.loop_turned(context.grid.changes).is_some() =>
+                {
                     lanes.resting.push(all);
                 }
-                _ => branch(core, policy, lanes, position, &mut parts),
+                _ => branch(context, scheduler, lanes, position, &mut parts),
             }
         }
         _ => unreachable!("the step carries out everything else"),
@@ -247,27 +265,32 @@ fn control<O: Observer>(
     Ok(())
 }
 
-fn pop<O: Observer>(core: &mut Core<O>, lanes: &mut Divergence, group: Group, token: Token) -> Result<(), Stop> {
-    let unmatched = match (lanes.pop(token, group.lanes), token) {
+fn pop<O: Observer>(
+    context: &mut WarpContext<O>,
+    lanes: &mut Divergence,
+    group: Group,
+    entry: StackEntryKind,
+) -> Result<(), Stop> {
+    let unmatched = match (lanes.pop(entry, group.lanes), entry) {
         (true, _) => return Ok(()),
-        (false, Token::Return) => {
+        (false, StackEntryKind::Return) => {
             lanes.exit(group.lanes);
             return Ok(());
         }
-        (false, Token::Sync) => "`.S` with no `SSY`",
-        (false, Token::Break) => "`BRK` with no `PBK`",
-        (false, Token::Continue) => "`CONT` with no `PCNT`",
+        (false, StackEntryKind::Sync) => "`.S` with no `SSY`",
+        (false, StackEntryKind::Break) => "`BRK` with no `PBK`",
+        (false, StackEntryKind::Continue) => "`CONT` with no `PCNT`",
     };
-    Err(core.trap(group, format!("{unmatched} on the reconvergence stack")))
+    Err(context.trap(group, format!("{unmatched} on the reconvergence stack")))
 }
 
-fn enter<O: Observer>(core: &Core<O>, group: Group, entry: Pc) -> Result<Group, Stop> {
-    let (position, depth) = core.grid.executable.paths().enter(group.position, entry);
-    let stack_bytes = core.warp.registers[core.kernel().stack_pointer][first_lane(group.lanes)];
+fn enter<O: Observer>(context: &WarpContext<O>, group: Group, entry: Pc) -> Result<Group, Stop> {
+    let (position, depth) = context.grid.executable.call_stacks().enter(group.position, entry);
+    let stack_bytes = context.warp.registers[context.kernel().stack_pointer][first_lane(group.lanes)];
     if depth > MAX_CALL_DEPTH || stack_bytes > Stack::MAX_BYTES / 2 {
         let message =
             format!("calls nest past the limit of {MAX_CALL_DEPTH} levels or {} KiB of stack", Stack::MAX_BYTES >> 11);
-        return Err(Gap { message, position: Some(group.position) }.into());
+        return Err(Unsupported { message, position: Some(group.position) }.into());
     }
     Ok(Group { position, ..group })
 }

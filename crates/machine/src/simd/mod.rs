@@ -2,12 +2,12 @@
 //!
 //! Everything else is written as loops over a [`Row`], inlined into a function compiled for that set.
 
-#[cfg(target_arch = "x86_64")]
 mod x86;
 
 use crate::memory::HALF;
 use crate::{ALL_LANES, Mask, Row};
 
+/// One word for each of 16 lanes.
 pub(crate) type HalfRow = [u32; HALF];
 
 /// A value of such a type is proof that this processor has the instructions. The bodies here are the portable ones.
@@ -71,6 +71,26 @@ pub(crate) trait Simd: Copy {
         *row = if mask == ALL_LANES { *new } else { self.select(mask, new, row) };
     }
 
+    /// Reads words that another thread may be writing; see [`crate::View`].
+    ///
+    /// # Safety
+    /// The bytes must be readable.
+    #[allow(unsafe_code, reason = "memory primitives")]
+    #[inline(always)]
+    unsafe fn load(self, from: *const u8) -> HalfRow {
+        // SAFETY: the caller's promise.
+        unsafe { x86::load_sse(from) }
+    }
+
+    /// # Safety
+    /// The bytes must be writable.
+    #[allow(unsafe_code, reason = "memory primitives")]
+    #[inline(always)]
+    unsafe fn store(self, to: *mut u8, words: &HalfRow) {
+        // SAFETY: the caller's promise.
+        unsafe { x86::store_sse(to, words) }
+    }
+
     /// Keeps `work`, which must be `#[inline(always)]`, out of the caller's code and yet vectorised.
     fn outlined<R>(self, work: impl FnOnce() -> R) -> R;
 
@@ -88,23 +108,19 @@ pub(crate) trait Vectorized {
     fn run(self, simd: impl Simd) -> Self::Output;
 }
 
+/// The vector instructions to use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum InstructionSet {
     Portable,
-    #[cfg(target_arch = "x86_64")]
     Avx2(x86::Avx2),
-    #[cfg(target_arch = "x86_64")]
     Avx512(x86::Avx512),
 }
 
 impl InstructionSet {
     /// Those that this processor has, the best last.
     pub fn available() -> Vec<InstructionSet> {
-        let portable = [InstructionSet::Portable].into_iter();
-        #[cfg(target_arch = "x86_64")]
-        let portable =
-            portable.chain(x86::Avx2::detect().map(Self::Avx2)).chain(x86::Avx512::detect().map(Self::Avx512));
-        portable.collect()
+        let wide = [x86::Avx2::detect().map(Self::Avx2), x86::Avx512::detect().map(Self::Avx512)];
+        [InstructionSet::Portable].into_iter().chain(wide.into_iter().flatten()).collect()
     }
 
     /// The best, unless `WARPCHECK_SIMD` names a lesser one.
@@ -122,12 +138,10 @@ impl InstructionSet {
                 #[inline(always)]
                 || work.run(Portable),
             ),
-            #[cfg(target_arch = "x86_64")]
             InstructionSet::Avx2(simd) => simd.outlined(
                 #[inline(always)]
                 || work.run(simd),
             ),
-            #[cfg(target_arch = "x86_64")]
             InstructionSet::Avx512(simd) => simd.outlined(
                 #[inline(always)]
                 || work.run(simd),
@@ -136,6 +150,7 @@ impl InstructionSet {
     }
 }
 
+/// The instructions that every x86-64 processor has.
 #[derive(Clone, Copy)]
 pub(crate) struct Portable;
 
@@ -157,7 +172,8 @@ mod tests {
 
         fn run(self, simd: impl Simd) -> Self::Output {
             let Everything(a, b, mask) = &self;
-            let (mixed, ramp) = (simd.select(*mask, a, b), simd.ramp([a[0], b[0]], *mask));
+            let mixed = simd.select(*mask, a, b);
+            let ramp = simd.ramp([a[0], b[0]], *mask);
             (
                 simd.mask(a),
                 [0, 1].map(|half| simd.equal(a.half(half), mixed.half(half))),

@@ -1,13 +1,15 @@
 //! The primitives in AVX2 and AVX-512.
 #![allow(unsafe_code, reason = "vector primitives")]
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::{HalfRow, Mask, Row, Simd};
 
 const LANE_BITS: Row = {
-    let (mut bits, mut lane) = ([0; 32], 0);
+    let mut bits = [0; 32];
+    let mut lane = 0;
     while lane < 32 {
         (bits[lane], lane) = (1 << lane, lane + 1);
     }
@@ -17,6 +19,7 @@ const COUNTING: HalfRow = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]
 
 macro_rules! instruction_set {
     ($token:ident, $with:ident, $($feature:tt),*) => {
+        /// Proof that this processor has these features.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) struct $token(());
 
@@ -37,6 +40,54 @@ macro_rules! instruction_set {
 instruction_set!(Avx2, with_avx2, "avx2", "fma", "bmi1", "bmi2", "popcnt");
 instruction_set!(Avx512, with_avx512, "avx512f", "avx512dq", "avx512bw", "avx512vl", "bmi1", "bmi2", "popcnt");
 
+/// Defines functions that move half a row in vectors of one width, out of the compiler's sight.
+macro_rules! moves {
+    ($load:ident, $store:ident, $feature:literal, $instruction:literal, $class:ident, [$vector:ty; $count:literal]) => {
+        #[target_feature(enable = $feature)]
+        #[inline]
+        pub(super) unsafe fn $load(from: *const u8) -> HalfRow {
+            // SAFETY: the caller has the feature and the bytes, and any bits make a vector or a row.
+            unsafe {
+                let mut vectors: [$vector; $count] = std::mem::zeroed();
+                for (index, vector) in vectors.iter_mut().enumerate() {
+                    let from = from.add(index * size_of::<$vector>());
+                    asm!(concat!($instruction, " {}, [{}]"), out($class) *vector, in(reg) from, options(nostack, preserves_flags, readonly));
+                }
+                transmute::<[$vector; $count], HalfRow>(vectors)
+            }
+        }
+
+        #[target_feature(enable = $feature)]
+        #[inline]
+        pub(super) unsafe fn $store(to: *mut u8, words: &HalfRow) {
+            // SAFETY: as for the load.
+            unsafe {
+                for (index, vector) in transmute::<HalfRow, [$vector; $count]>(*words).into_iter().enumerate() {
+                    let to = to.add(index * size_of::<$vector>());
+                    asm!(concat!($instruction, " [{}], {}"), in(reg) to, in($class) vector, options(nostack, preserves_flags));
+                }
+            }
+        }
+    };
+    ($load:ident, $store:ident) => {
+        #[inline(always)]
+        unsafe fn load(self, from: *const u8) -> HalfRow {
+            // SAFETY: the token proves the feature, and the caller promises the bytes.
+            unsafe { $load(from) }
+        }
+
+        #[inline(always)]
+        unsafe fn store(self, to: *mut u8, words: &HalfRow) {
+            // SAFETY: as for the load.
+            unsafe { $store(to, words) }
+        }
+    };
+}
+
+moves!(load_sse, store_sse, "sse2", "movdqu", xmm_reg, [__m128i; 4]);
+moves!(load_avx2, store_avx2, "avx2", "vmovdqu", ymm_reg, [__m256i; 2]);
+moves!(load_avx512, store_avx512, "avx512f", "vmovdqu32", zmm_reg, [__m512i; 1]);
+
 /// Applies an intrinsic to the vectors with these indices, or defines methods that do so to two rows.
 macro_rules! pairwise {
     ($intrinsic:ident($a:ident, $b:ident) for [$($index:tt),*]) => {
@@ -47,7 +98,8 @@ macro_rules! pairwise {
         fn $method(self, a: &Row, b: &Row) -> Row {
             // SAFETY: the token proves the features, and any bits make a vector or a row.
             unsafe {
-                let (a, b) = (transmute::<Row, $vectors>(*a), transmute::<Row, $vectors>(*b));
+                let a = transmute::<Row, $vectors>(*a);
+                let b = transmute::<Row, $vectors>(*b);
                 transmute::<$vectors, Row>(pairwise!($intrinsic(a, b) for $indices))
             }
         }
@@ -55,6 +107,7 @@ macro_rules! pairwise {
 }
 
 impl Simd for Avx2 {
+    moves!(load_avx2, store_avx2);
     pairwise!(
         [__m256i; 4],
         [0, 1, 2, 3],
@@ -68,10 +121,8 @@ impl Simd for Avx2 {
         // SAFETY: the token proves AVX2, and any bits make a vector or a row.
         unsafe {
             let [a, b, c, d] = transmute::<Row, [__m256; 4]>(*row);
-            let (low, high) = (
-                _mm256_movemask_ps(a) | _mm256_movemask_ps(b) << 8,
-                _mm256_movemask_ps(c) | _mm256_movemask_ps(d) << 8,
-            );
+            let low = _mm256_movemask_ps(a) | _mm256_movemask_ps(b) << 8;
+            let high = _mm256_movemask_ps(c) | _mm256_movemask_ps(d) << 8;
             low as Mask | (high as Mask) << 16
         }
     }
@@ -80,7 +131,8 @@ impl Simd for Avx2 {
     fn equal(self, a: &HalfRow, b: &HalfRow) -> Mask {
         // SAFETY: as above.
         unsafe {
-            let (a, b) = (transmute::<HalfRow, [__m256i; 2]>(*a), transmute::<HalfRow, [__m256i; 2]>(*b));
+            let a = transmute::<HalfRow, [__m256i; 2]>(*a);
+            let b = transmute::<HalfRow, [__m256i; 2]>(*b);
             let low = _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(a[0], b[0])));
             let high = _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(a[1], b[1])));
             (low | high << 8) as Mask
@@ -91,7 +143,8 @@ impl Simd for Avx2 {
     fn same(self, a: &Row, b: &Row) -> bool {
         // SAFETY: as above.
         unsafe {
-            let (a, b) = (transmute::<Row, [__m256i; 4]>(*a), transmute::<Row, [__m256i; 4]>(*b));
+            let a = transmute::<Row, [__m256i; 4]>(*a);
+            let b = transmute::<Row, [__m256i; 4]>(*b);
             let [a, b, c, d] = pairwise!(_mm256_xor_si256(a, b) for [0, 1, 2, 3]);
             let any = _mm256_or_si256(_mm256_or_si256(a, b), _mm256_or_si256(c, d));
             _mm256_testz_si256(any, any) != 0
@@ -103,7 +156,8 @@ impl Simd for Avx2 {
         // SAFETY: as above.
         unsafe {
             let [a, b, bits] = transmute::<[Row; 3], [[__m256i; 4]; 3]>([*a, *b, LANE_BITS]);
-            let (mask, mut row) = (_mm256_set1_epi32(mask as i32), b);
+            let mask = _mm256_set1_epi32(mask as i32);
+            let mut row = b;
             for index in 0..4 {
                 let chosen = _mm256_cmpeq_epi32(_mm256_and_si256(mask, bits[index]), bits[index]);
                 row[index] = _mm256_blendv_epi8(b[index], a[index], chosen);
@@ -116,11 +170,13 @@ impl Simd for Avx2 {
     fn ramp(self, [low, high]: [u32; 2], stride: u32) -> Row {
         // SAFETY: as above.
         unsafe {
-            let (counts, strides) =
-                (transmute::<HalfRow, [__m256i; 2]>(COUNTING), [_mm256_set1_epi32(stride as i32); 2]);
+            let counts = transmute::<HalfRow, [__m256i; 2]>(COUNTING);
+            let strides = [_mm256_set1_epi32(stride as i32); 2];
             let [a, b] = pairwise!(_mm256_mullo_epi32(counts, strides) for [0, 1]);
-            let (low, high) = (_mm256_set1_epi32(low as i32), _mm256_set1_epi32(high as i32));
-            let (firsts, steps) = ([low, low, high, high], [a, b, a, b]);
+            let low = _mm256_set1_epi32(low as i32);
+            let high = _mm256_set1_epi32(high as i32);
+            let firsts = [low, low, high, high];
+            let steps = [a, b, a, b];
             transmute::<[__m256i; 4], Row>(pairwise!(_mm256_add_epi32(firsts, steps) for [0, 1, 2, 3]))
         }
     }
@@ -133,6 +189,7 @@ impl Simd for Avx2 {
 }
 
 impl Simd for Avx512 {
+    moves!(load_avx512, store_avx512);
     pairwise!(
         [__m512i; 2],
         [0, 1],
@@ -165,7 +222,8 @@ impl Simd for Avx512 {
     fn select(self, mask: Mask, a: &Row, b: &Row) -> Row {
         // SAFETY: as above.
         unsafe {
-            let (a, b) = (transmute::<Row, [__m512i; 2]>(*a), transmute::<Row, [__m512i; 2]>(*b));
+            let a = transmute::<Row, [__m512i; 2]>(*a);
+            let b = transmute::<Row, [__m512i; 2]>(*b);
             let low = _mm512_mask_blend_epi32(mask as u16, b[0], a[0]);
             transmute::<[__m512i; 2], Row>([low, _mm512_mask_blend_epi32((mask >> 16) as u16, b[1], a[1])])
         }

@@ -2,14 +2,14 @@
 
 use ir::{Atomic, AtomicOperation, Type, mbarrier};
 
-use super::Core;
+use super::WarpContext;
 use super::locate::Request;
 use crate::arithmetic::combine_floats;
 use crate::outcome::Stop;
 use crate::simd::Simd;
-use crate::{AtomicEffect, Group, Observer, Place, WARP_SIZE, first_lane, lanes, read_le};
+use crate::{AtomicEffect, Group, MemoryObject, Observer, View, WARP_SIZE, first_lane, lanes};
 
-impl<O: Observer> Core<'_, '_, O> {
+impl<O: Observer> WarpContext<'_, '_, O> {
     #[inline(always)]
     pub(super) fn atomic(&mut self, simd: impl Simd, group: Group, atomic: &Atomic) -> Result<(), Stop> {
         let size = atomic.ty.bytes();
@@ -17,38 +17,36 @@ impl<O: Observer> Core<'_, '_, O> {
         let mut request = Request::new(&self.warp.registers, group, &atomic.address, size, true);
         let mut effect = AtomicEffect { found: [0; WARP_SIZE], wrote: 0 };
         while let Some(access) = self.next_access(simd, &mut request) {
-            let memory = match access.place {
-                Place::Global(id) => self.grid.memory.bytes(id),
-                Place::Shared(variable) => &mut self.shared[self.grid.shared_layout.storage(variable)],
-                Place::Local | Place::Arguments => {
+            let memory = match access.object {
+                MemoryObject::Global(id) => self.grid.memory.view(id),
+                MemoryObject::Shared(variable) => {
+                    View::from(&mut self.shared[self.grid.shared_layout.storage(variable)])
+                }
+                MemoryObject::Local | MemoryObject::Arguments => {
                     return Err(self.trap(Group { lanes: access.lanes, ..group }, "an atomic on local memory".into()));
                 }
             };
             self.grid.observer.before_atomic(&self.warp.active(group), &access, memory);
-            let is_shared = matches!(access.place, Place::Shared(_));
+            let is_shared = matches!(access.object, MemoryObject::Shared(_));
             let is_counter = atomic.operation == AtomicOperation::Add && matches!(atomic.ty, Type::U32 | Type::S32);
-            if is_counter {
-                let operands = &self.warp.registers[atomic.operand.reg];
-                for lane in lanes(access.lanes) {
-                    let bytes = &mut memory[access.offsets[lane] as usize..][..4];
-                    let old: u32 = bytemuck::pod_read_unaligned(bytes);
-                    bytes.copy_from_slice(&old.wrapping_add(operands[lane]).to_le_bytes());
-                    effect.found[lane] = old.into();
-                    self.grid.changes += u64::from(operands[lane] != 0);
+            for lane in lanes(access.lanes) {
+                let at = access.offsets[lane] as usize;
+                let operand = self.warp.registers.get(atomic.operand, lane) & significant;
+                let expected = atomic.expected.map(|expected| self.warp.registers.get(expected, lane) & significant);
+                let change = |old: u64| match expected {
+                    _ if is_counter => old.wrapping_add(operand) & significant,
+                    Some(expected) if expected != old => old,
+                    _ => combine(atomic.operation, atomic.ty, old, operand, is_shared) & significant,
+                };
+                // No other thread of ours has this block's shared memory, so there the slow instruction is spared.
+                let old = if is_shared { memory.load(at, size) } else { memory.update(at, size, change) };
+                let new = change(old);
+                if is_shared {
+                    memory.store(at, size, new);
                 }
-                effect.wrote |= access.lanes;
-            }
-            for lane in lanes(if is_counter { 0 } else { access.lanes }) {
-                let (at, registers) = (access.offsets[lane] as usize, &self.warp.registers);
-                let old = read_le(memory, at, size);
                 effect.found[lane] = old;
-                if atomic.expected.is_none_or(|expected| registers.get(expected, lane) & significant == old) {
-                    let operand = registers.get(atomic.operand, lane) & significant;
-                    let new = combine(atomic.operation, atomic.ty, old, operand, is_shared) & significant;
-                    memory[at..at + size as usize].copy_from_slice(&new.to_le_bytes()[..size as usize]);
-                    self.grid.changes += u64::from(new != old);
-                    effect.wrote |= 1 << lane;
-                }
+                effect.wrote |= u32::from(expected.is_none_or(|expected| expected == old)) << lane;
+                self.grid.changes += u64::from(new != old);
             }
             self.grid.observer.atomic(&self.warp.active(group), &access, &effect);
             if atomic.result.is_some() {

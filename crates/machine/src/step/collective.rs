@@ -4,12 +4,13 @@ use ir::{Collective, CollectiveKind, Kernel, Op, ShuffleMode, VoteMode};
 
 use super::atomic::combine;
 use super::common::truth;
-use super::{Core, WarpState};
+use super::{WarpContext, WarpState};
 use crate::simd::{Portable, Simd};
-use crate::{Group, Mask, Meeting, Observer, Registers, Row, first_lane, lanes};
+use crate::{CollectiveEvent, Group, Mask, Observer, Registers, Row, first_lane, lanes};
 
 const LANES: Row = {
-    let (mut numbers, mut lane) = ([0; 32], 0);
+    let mut numbers = [0; 32];
+    let mut lane = 0;
     while lane < 32 {
         (numbers[lane], lane) = (lane as u32, lane + 1);
     }
@@ -81,7 +82,7 @@ pub(crate) fn meet(
         }
     };
 
-    observer.meeting(&Meeting { warp: warp.id, kind, groups, peers, sources: &sources, live, registers });
+    observer.collective(&CollectiveEvent { warp: warp.id, kind, groups, peers, sources: &sources, live, registers });
     for (lanes, collective) in collectives() {
         for (reg, row) in [(collective.result, &result), (collective.predicate, &predicate)] {
             reg.into_iter().for_each(|reg| registers.write(reg, lanes, row));
@@ -92,20 +93,24 @@ pub(crate) fn meet(
     }
 }
 
-impl<O: Observer> Core<'_, '_, O> {
+impl<O: Observer> WarpContext<'_, '_, O> {
     /// Carries out a collective if `group` is all that its one mask waits for, and says whether it was.
     #[inline(always)]
     pub(super) fn meet_at_once(&mut self, simd: impl Simd, group: Group) -> bool {
-        let (kernel, live, registers) = (self.kernel(), self.live, &mut self.warp.registers);
+        let kernel = self.kernel();
+        let live = self.live;
+        let registers = &mut self.warp.registers;
         let collective @ &Collective { kind, members: Some(members), .. } = collective_at(kernel, &group) else {
             return false;
         };
         if !simd.is_uniform(&registers[members]) || registers[members][0] & live != group.lanes {
             return false;
         }
-        let (warp, groups, peers) = (self.warp.id, &[group], &Row::splat(group.lanes));
+        let warp = self.warp.id;
+        let groups = &[group];
+        let peers = &Row::splat(group.lanes);
         let mut observe = |sources: &Row, registers: &Registers| {
-            self.grid.observer.meeting(&Meeting { warp, kind, groups, peers, sources, live, registers })
+            self.grid.observer.collective(&CollectiveEvent { warp, kind, groups, peers, sources, live, registers })
         };
         match (kind, collective.value, collective.route, collective.result) {
             (CollectiveKind::Sync, ..) => observe(&NO_SOURCES, registers),
@@ -166,7 +171,8 @@ pub fn route(mode: ShuffleMode, operand: &Row, clamp: &Row) -> (Row, Row) {
         ShuffleMode::Index => Row::from_fn(|lane| own[lane] & segment[lane] | step[lane] & !segment[lane]),
     };
     let in_range = Row::from_fn(|lane| {
-        let (named, bound) = (named[lane] as i32, bound[lane] as i32);
+        let named = named[lane] as i32;
+        let bound = bound[lane] as i32;
         u32::from(if mode == ShuffleMode::Up { named >= bound } else { named <= bound }).wrapping_neg()
     });
     (Row::from_fn(|lane| named[lane] & in_range[lane] | own[lane] & !in_range[lane]), in_range)

@@ -8,6 +8,7 @@ use crate::{Mask, Registers, Row};
 /// What a GPU makes of every single-precision NaN result.
 const CANONICAL_NAN: u32 = 0x7fff_ffff;
 
+/// A frequent computation, decoded.
 #[derive(Clone, Copy)]
 pub(super) struct Common {
     code: Code,
@@ -128,7 +129,8 @@ impl Common {
         }
         macro_rules! wide {
             ($low:expr, $high:expr) => {{
-                let (low, high) = ($low, $high);
+                let low = $low;
+                let high = $high;
                 simd.write(&mut registers[self.result], lanes, &low);
                 simd.write(&mut registers[self.result.high()], lanes, &high);
             }};
@@ -167,16 +169,19 @@ impl Common {
                 row!(x = a, y = b, p = a.high(), q = b.high() => p.wrapping_add(q).wrapping_add((x.wrapping_add(y) < x).into()))
             ),
             Code::AddScaled(Scale { signed, shift }) => {
-                let (shift, signs) = (u32::from(shift) % 32, truth(signed));
+                let shift = u32::from(shift) % 32;
+                let signs = truth(signed);
                 let low = row!(index = a, base = b => base.wrapping_add(index << shift));
                 let high = row!(index = a, base = b, upper = b.high() => {
-                    let (sign, carries) = ((index as i32 >> 31) as u32 & signs, base.wrapping_add(index << shift) < base);
+                    let sign = (index as i32 >> 31) as u32 & signs;
+                    let carries = base.wrapping_add(index << shift) < base;
                     upper.wrapping_add(index >> 1 >> (31 - shift) | sign << shift).wrapping_add(carries.into())
                 });
                 wide!(low, high)
             }
             Code::ShiftLeftWide => {
-                let (low, by) = (&registers[a], &registers[b]);
+                let low = &registers[a];
+                let by = &registers[b];
                 let high = simd.shift_left(&registers[a.high()], by);
                 let carried = simd.shift_right(low, &row!(by = b => 32u32.wrapping_sub(by)));
                 let moved = simd.shift_left(low, &row!(by = b => by.wrapping_sub(32)));

@@ -1,34 +1,36 @@
 //! From the IR's instructions to steps, which say at once how each is carried out.
 
-use ir::{Barrier, Guard, Instruction, Kernel, Op, Pc, Preset};
+use ir::{Barrier, Guard, InitialValue, Instruction, Kernel, Op, Pc};
 
 use super::common::Common;
 use super::invariants::Invariants;
-use super::stretch;
+use super::superblock;
 use super::transfer::Word;
 use crate::arithmetic::{self, Lanewise};
 use crate::simd::Portable;
 use crate::{Mask, Registers};
 
+/// An instruction, decoded for the step.
 pub(crate) struct Step {
     pub(super) guard: Option<Guard>,
-    /// The least care at which the step stops before it.
-    pub(super) care: Care,
+    /// The lowest level at which the step stops before it.
+    pub(super) stop_level: StopLevel,
     /// How many instructions from this one on need not run, because their results are in place.
     pub(super) invariant: u32,
-    pub(super) starts_stretch: bool,
+    pub(super) starts_superblock: bool,
     pub(super) action: Action,
 }
 
 /// How often the step hands back to the schedule, beyond where it must.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Care {
+pub(crate) enum StopLevel {
     None,
     /// Before every instruction whose effect can depend on when it runs.
     Choices,
     Everything,
 }
 
+/// How the step carries an instruction out.
 pub(super) enum Action {
     /// Arithmetic frequent enough to be inlined into the loop.
     Common(Common),
@@ -49,10 +51,10 @@ pub(super) enum Action {
 
 pub(crate) fn decode(kernel: &Kernel, invariants: &Invariants, is_joined: &[bool]) -> Vec<Step> {
     let is_plain = |barrier: &Barrier| {
-        let has_first_id = kernel.presets.contains(&(barrier.id, Preset::Word(0)));
+        let has_first_id = kernel.initial_values.contains(&(barrier.id, InitialValue::Word(0)));
         has_first_id && barrier.waits && barrier.count.is_none() && barrier.reduction.is_none()
     };
-    let step = |((Instruction { op, guard, .. }, invariant), starts_stretch): ((&Instruction, u32), bool)| {
+    let step = |((Instruction { op, guard, .. }, invariant), starts_superblock): ((&Instruction, u32), bool)| {
         let action = match op {
             Op::Compute(compute) => computation(compute).unwrap_or(Action::Rare),
             Op::Load(load) => Word::decode(load).map_or(Action::Load, Action::LoadWord),
@@ -68,9 +70,9 @@ pub(crate) fn decode(kernel: &Kernel, invariants: &Invariants, is_joined: &[bool
         };
         Step {
             guard: *guard,
-            care: if op.depends_on_order() { Care::Choices } else { Care::Everything },
+            stop_level: if op.depends_on_order() { StopLevel::Choices } else { StopLevel::Everything },
             invariant,
-            starts_stretch,
+            starts_superblock,
             action,
         }
     };
@@ -78,7 +80,7 @@ pub(crate) fn decode(kernel: &Kernel, invariants: &Invariants, is_joined: &[bool
         .code
         .iter()
         .zip(invariants.runs(is_joined))
-        .zip(stretch::starts(kernel, invariants, is_joined))
+        .zip(superblock::starts(kernel, invariants, is_joined))
         .map(step)
         .collect()
 }

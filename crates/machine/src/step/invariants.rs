@@ -2,10 +2,11 @@
 //!
 //! Blocks take over the registers of those that have ended, so these are computed once, and not by every block.
 
-use ir::{Kernel, Op, Pc, Preset, Reg, Special};
+use ir::{InitialValue, Kernel, Op, Pc, Reg, Special};
 
 use super::decode::computation;
 
+/// A kernel's registers that are the same in every block.
 pub(crate) struct Invariants {
     /// The instructions that compute them, each after those that it reads from.
     pub order: Vec<Pc>,
@@ -18,8 +19,8 @@ impl Invariants {
         let mut writers = vec![0u32; kernel.register_count as usize];
         kernel.code.iter().flat_map(|instruction| instruction.op.outputs()).for_each(|reg| writers[reg.index()] += 1);
         let mut invariants = Invariants { order: Vec::new(), holds: vec![false; writers.len()] };
-        for (reg, preset) in &kernel.presets {
-            invariants.holds[reg.index()] = !matches!(preset, Preset::Special(Special::BlockIndex(_)));
+        for (reg, initial) in &kernel.initial_values {
+            invariants.holds[reg.index()] = !matches!(initial, InitialValue::Special(Special::BlockIndex(_)));
         }
         // Machine code may rely on a register being 0 until it is written.
         if kernel.is_machine_code() {

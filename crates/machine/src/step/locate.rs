@@ -4,12 +4,12 @@ use std::ops::ControlFlow;
 
 use ir::{Address, Space};
 
-use super::Core;
+use super::WarpContext;
 use crate::memory::{HALF, Region, Stack};
 use crate::outcome::Stop;
 use crate::simd::Simd;
 use crate::{
-    ALL_LANES, Access, AllocationId, BadAccess, Fault, Group, Half, Mask, Nearest, Observer, Place, Position,
+    ALL_LANES, Access, AllocationId, BadAccess, Fault, Group, Half, Mask, MemoryObject, Nearest, Observer, Position,
     Registers, Row, Shape, first_lane,
 };
 
@@ -30,12 +30,14 @@ pub(super) struct Request {
 impl Request {
     #[inline(always)]
     pub fn new(registers: &Registers, group: Group, address: &Address, size: u32, writes: bool) -> Request {
-        let (base, offset) = (&registers[address.base.reg], address.offset as u32);
+        let base = &registers[address.base.reg];
+        let offset = address.offset as u32;
         let low = Row::from_fn(|lane| base[lane].wrapping_add(offset));
         let high = match address.space.window() {
             Some(window) => Row::splat(window),
             None => {
-                let (base, sign) = (&registers[address.base.reg.high()], (address.offset >> 31) as u32);
+                let base = &registers[address.base.reg.high()];
+                let sign = (address.offset >> 31) as u32;
                 Row::from_fn(|lane| base[lane].wrapping_add(sign).wrapping_add((low[lane] < offset).into()))
             }
         };
@@ -48,7 +50,7 @@ impl Request {
     }
 }
 
-impl<O: Observer> Core<'_, '_, O> {
+impl<O: Observer> WarpContext<'_, '_, O> {
     /// The usual case in few instructions: all lanes have good addresses of words in one place, and in both halves of
     /// the warp these are contiguous, or in both the same.
     #[inline(always)]
@@ -60,7 +62,8 @@ impl<O: Observer> Core<'_, '_, O> {
         writes: bool,
     ) -> Option<Access> {
         let low = &self.warp.registers[address.base.reg];
-        let (firsts, stride) = ([low[0], low[HALF]], low[1].wrapping_sub(low[0]));
+        let firsts = [low[0], low[HALF]];
+        let stride = low[1].wrapping_sub(low[0]);
         if lanes != ALL_LANES || stride & !4 != 0 || !simd.same(low, &simd.ramp(firsts, stride)) {
             return None;
         }
@@ -86,7 +89,7 @@ impl<O: Observer> Core<'_, '_, O> {
         let halves =
             [Half { lanes: 0xffff, shape, offset: offsets[0] }, Half { lanes: !0xffff, shape, offset: offsets[1] }];
         Some(Access {
-            place: region.place,
+            object: region.object,
             base: region.base,
             lanes,
             offsets: simd.ramp(offsets, stride),
@@ -99,7 +102,8 @@ impl<O: Observer> Core<'_, '_, O> {
     #[inline(always)]
     pub(super) fn next_access(&mut self, simd: impl Simd, request: &mut Request) -> Option<Access> {
         while request.pending != 0 {
-            let (first, size) = (first_lane(request.pending), request.size);
+            let first = first_lane(request.pending);
+            let size = request.size;
             let address = request.address(first);
             let is_aligned = address as u32 & (size - 1) == 0;
             let Some(region) =
@@ -109,8 +113,9 @@ impl<O: Observer> Core<'_, '_, O> {
                 request.refused |= 1 << first;
                 continue;
             };
-            let (Request { low, high, .. }, base_low, base_high) =
-                (&*request, region.base as u32, (region.base >> 32) as u32);
+            let Request { low, high, .. } = &*request;
+            let base_low = region.base as u32;
+            let base_high = (region.base >> 32) as u32;
             let offsets = Row::from_fn(|lane| low[lane].wrapping_sub(base_low));
             let inside = simd.lanes_where(|lane| {
                 (high[lane] == base_high.wrapping_add((low[lane] < base_low).into()))
@@ -153,7 +158,7 @@ impl<O: Observer> Core<'_, '_, O> {
                     Some(allocation)
                 })?;
                 Some(Region {
-                    place: Place::Global(allocation.id),
+                    object: MemoryObject::Global(allocation.id),
                     base: allocation.base,
                     size: allocation.size as u32,
                 })
@@ -164,20 +169,22 @@ impl<O: Observer> Core<'_, '_, O> {
     #[inline(always)]
     fn local_region(&self, lane: usize) -> Region {
         let end = self.warp.registers[self.kernel().stack_pointer][lane];
-        Region::in_window(Space::Local, Place::Local, 0, end.min(Stack::MAX_BYTES))
+        Region::in_window(Space::Local, MemoryObject::Local, 0, end.min(Stack::MAX_BYTES))
     }
 
     #[inline(always)]
     fn arguments_region(&self) -> Region {
-        Region::in_window(Space::Param, Place::Arguments, 0, self.grid.launch.arguments.len() as u32)
+        Region::in_window(Space::Param, MemoryObject::Arguments, 0, self.grid.launch.arguments.len() as u32)
     }
 
     /// Tells the observer of the refused lanes, and stops the launch unless it wants to go on.
     #[cold]
     pub(super) fn refuse(&mut self, request: &Request) -> Result<(), Stop> {
         let lane = first_lane(request.refused);
-        let (address, size) = (request.address(lane), request.size);
-        let near = |region: Region| Nearest { place: region.place, base: region.base, size: region.size, freed: false };
+        let address = request.address(lane);
+        let size = request.size;
+        let near =
+            |region: Region| Nearest { object: region.object, base: region.base, size: region.size, freed: false };
         let nearest = match space_of(request.high[lane]) {
             Space::Shared => {
                 let distance =

@@ -16,7 +16,8 @@ pub(super) fn execute(matrix: &Matrix, registers: &mut Registers, lanes: Mask) {
 }
 
 fn collect(fragment: &Fragment, registers: &Registers) -> Vec<u64> {
-    let (mut elements, mask) = (vec![0; fragment.size()], u64::MAX >> (64 - fragment.bits));
+    let mut elements = vec![0; fragment.size()];
+    let mask = u64::MAX >> (64 - fragment.bits);
     for slots in fragment.by_register() {
         let mut words = [0; WARP_SIZE];
         for (reg, shift) in slots[0].value.regs().zip([0, 32]) {

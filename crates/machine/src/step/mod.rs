@@ -9,7 +9,7 @@ mod locate;
 mod matrix;
 mod printf;
 mod spin;
-mod stretch;
+mod superblock;
 mod system;
 mod transfer;
 mod unset;
@@ -19,19 +19,19 @@ use std::collections::BTreeSet;
 pub(crate) use collective::meet;
 pub use collective::{collective_at, route};
 use decode::Action;
-pub(crate) use decode::{Care, Step, decode};
+pub(crate) use decode::{Step, StopLevel, decode};
 pub(crate) use invariants::Invariants;
 use ir::{Guard, Kernel, Op, Pc};
 pub(crate) use spin::{Pause, SpinWatch};
-pub use stretch::{FixedAccess, Stretch};
-pub(crate) use stretch::{Reached, Readers, SCRATCH_ROWS, Stretches};
+pub use superblock::{FastPaths, FixedAccess, Superblock};
+pub(crate) use superblock::{Reached, Readers, SCRATCH_ROWS, Superblocks};
 pub(crate) use unset::unset_registers;
 
-use crate::memory::{SharedLayout, Stack};
+use crate::memory::{MemoryRef, SharedLayout, Stack};
 use crate::outcome::Stop;
 use crate::simd::{Portable, Simd};
 use crate::{
-    Active, AllocationId, Executable, Group, Launch, Mask, Memory, Model, Observer, Place, Position, Registers, WarpId,
+    Active, AllocationId, Executable, Group, Launch, Mask, MemoryObject, Model, Observer, Position, Registers, WarpId,
 };
 
 const NOWHERE: Pc = Pc(u32::MAX);
@@ -48,8 +48,8 @@ pub(crate) enum Flow {
     PlainBarrier,
     /// The same, at the thread's end.
     Exit,
-    /// At an instruction that the schedule's care asks to see first.
-    Careful,
+    /// At an instruction that the stop level asks to see first.
+    Stopped,
     /// At the top of a loop, where others should get a turn.
     Paused(Pause),
 }
@@ -59,7 +59,9 @@ pub(crate) struct Grid<'a, O> {
     pub executable: &'a Executable,
     pub launch: &'a Launch,
     pub model: Model,
-    pub memory: &'a mut Memory,
+    pub memory: MemoryRef<'a>,
+    /// A copy of the launch's, since a view needs bytes that could be written.
+    pub arguments: Vec<u8>,
     pub observer: &'a mut O,
     pub shared_layout: SharedLayout,
     /// For each instruction, the shared variable that it last reached, or the complement of the allocation.
@@ -67,8 +69,11 @@ pub(crate) struct Grid<'a, O> {
     pub touched: BTreeSet<AllocationId>,
     /// The instructions at which a run of straight code began.
     pub visited: Vec<bool>,
-    pub stretches: Stretches,
-    pub care: Care,
+    pub superblocks: Superblocks,
+    pub fast_paths: FastPaths,
+    /// How many of the steps were taken in superblocks.
+    pub superblock_steps: u64,
+    pub stop_level: StopLevel,
     /// Counts the stores and atomics that changed shared or global memory.
     pub changes: u64,
     /// Counts warp instructions.
@@ -83,9 +88,9 @@ impl<O> Grid<'_, O> {
     pub const NO_HINT: u32 = u32::MAX / 2;
 
     /// The shared variable or the allocation that an instruction last reached.
-    pub fn last_place(&self, pc: Pc) -> Option<Place> {
+    pub fn last_object(&self, pc: Pc) -> Option<MemoryObject> {
         let hint = Some(self.hints[pc.index()]).filter(|hint| *hint != Self::NO_HINT)?;
-        Some(if hint < Self::NO_HINT { Place::Shared(hint) } else { Place::Global(AllocationId(!hint)) })
+        Some(if hint < Self::NO_HINT { MemoryObject::Shared(hint) } else { MemoryObject::Global(AllocationId(!hint)) })
     }
 }
 
@@ -101,7 +106,7 @@ pub(crate) struct WarpState {
 }
 
 /// Everything that one warp's instructions can touch.
-pub(crate) struct Core<'c, 'a, O> {
+pub(crate) struct WarpContext<'c, 'a, O> {
     pub grid: &'c mut Grid<'a, O>,
     pub shared: &'c mut [u8],
     pub warp: &'c mut WarpState,
@@ -109,11 +114,12 @@ pub(crate) struct Core<'c, 'a, O> {
     pub live: Mask,
 }
 
-impl<'a, O: Observer> Core<'_, 'a, O> {
+impl<'a, O: Observer> WarpContext<'_, 'a, O> {
     /// Runs `group` on, at most as far as `stop`.
     #[inline(always)]
     pub fn advance(&mut self, simd: impl Simd, group: &mut Group, stop: Option<Pc>) -> Result<Flow, Stop> {
-        let (mut pc, mut steps) = (group.position.pc, self.grid.steps);
+        let mut pc = group.position.pc;
+        let mut steps = self.grid.steps;
         let flow = self.run(simd, *group, stop.unwrap_or(NOWHERE), &mut pc, &mut steps);
         (group.position.pc, self.grid.steps) = (pc, steps);
         flow
@@ -126,24 +132,26 @@ impl<'a, O: Observer> Core<'_, 'a, O> {
 
     #[inline(always)]
     fn run(&mut self, simd: impl Simd, group: Group, stop: Pc, pc: &mut Pc, steps: &mut u64) -> Result<Flow, Stop> {
-        let (code, care, first) = (&self.grid.executable.steps[..], self.grid.care, *steps);
+        let code = &self.grid.executable.steps[..];
+        let stop_level = self.grid.stop_level;
+        let first = *steps;
         self.grid.visited[pc.index()] = true;
-        let is_whole = care == Care::None && stop == NOWHERE && group.lanes == self.warp.threads;
+        let is_whole = stop_level == StopLevel::None && stop == NOWHERE && group.lanes == self.warp.threads;
         while *pc != stop {
             let mut step = &code[pc.index()];
-            if step.starts_stretch
+            if step.starts_superblock
                 && is_whole
-                && let Some((end, count)) = self.run_stretch(simd, group.position.at(*pc), *steps)
+                && let Some((end, count)) = self.run_superblock(simd, group.position.at(*pc), *steps)
             {
                 (*pc, *steps) = (end, *steps + u64::from(count));
                 step = &code[pc.index()];
-            } else if step.invariant != 0 && care != Care::Everything {
+            } else if step.invariant != 0 && stop_level != StopLevel::Everything {
                 (pc.0, *steps) = (pc.0 + step.invariant, *steps + u64::from(step.invariant));
                 step = &code[pc.index()];
             }
             let position = group.position.at(*pc);
-            if step.care <= care && *steps != first {
-                return Ok(Flow::Careful);
+            if step.stop_level <= stop_level && *steps != first {
+                return Ok(Flow::Stopped);
             }
             *steps += 1;
             self.grid.observer.instruction(&self.warp.active(Group { position, ..group }));
@@ -173,7 +181,7 @@ impl<'a, O: Observer> Core<'_, 'a, O> {
                 Action::PlainBarrier => return Ok(Flow::PlainBarrier),
                 Action::Exit => return Ok(Flow::Exit),
                 Action::Collective
-                    if care == Care::None
+                    if stop_level == StopLevel::None
                         && simd.outlined(
                             #[inline(always)]
                             || self.meet_at_once(simd, Group { lanes, position }),
@@ -224,5 +232,5 @@ impl Registers {
 }
 
 pub(crate) fn unsupported(position: Position, what: &str) -> Stop {
-    crate::Gap { message: format!("{what} is not modelled"), position: Some(position) }.into()
+    crate::Unsupported { message: format!("{what} is not modelled"), position: Some(position) }.into()
 }

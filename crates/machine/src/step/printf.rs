@@ -5,6 +5,7 @@ use std::ffi::{CString, c_int, c_long};
 /// Widths and precisions beyond this are cut to it.
 const MAX_FIELD: i32 = 4096;
 
+/// Where `printf` gets its values.
 pub(super) trait Arguments {
     type Error;
 
@@ -24,7 +25,8 @@ enum Argument {
 
 /// Returns the text, and the number of arguments that it took.
 pub(super) fn format<A: Arguments>(mut format: &[u8], arguments: &mut A) -> Result<(Vec<u8>, u32), A::Error> {
-    let (mut text, mut count) = (Vec::new(), 0);
+    let mut text = Vec::new();
+    let mut count = 0;
     loop {
         text.extend(take(&mut format, |byte| byte != b'%'));
         let whole = format;
@@ -89,7 +91,9 @@ fn number<A: Arguments>(format: &mut &[u8], arguments: &mut A) -> Result<Option<
 fn c_format(specification: String, argument: &Argument) -> Vec<u8> {
     let specification = CString::new(specification).unwrap_or_default();
     let print = |buffer: &mut [u8]| {
-        let (to, room, format) = (buffer.as_mut_ptr().cast(), buffer.len(), specification.as_ptr());
+        let to = buffer.as_mut_ptr().cast();
+        let room = buffer.len();
+        let format = specification.as_ptr();
         // SAFETY: we built the specification, which has one conversion, of the argument's type; `room` bounds the write.
         let length = unsafe {
             match argument {

@@ -7,6 +7,7 @@ const SLICE: u32 = 4096;
 /// After so many slices, even a loop that polls nothing is taken to be waiting.
 const PATIENCE: u32 = 1024;
 
+/// Why lanes in a loop let others have a turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Pause {
     /// It has run for long.
@@ -15,6 +16,7 @@ pub(crate) enum Pause {
     Spinning,
 }
 
+/// What one warp's loops have seen lately.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SpinWatch {
     turns: u32,

@@ -1,12 +1,12 @@
 //! Loads and stores.
 
-use ir::{Address, Op, Reg, Transfer, Type};
+use ir::{Address, LoadStore, Op, Reg, Type};
 
-use super::Core;
+use super::WarpContext;
 use super::locate::Request;
 use crate::outcome::Stop;
 use crate::simd::Simd;
-use crate::{Access, Group, Observer, Place, Registers, Row, first_lane};
+use crate::{Access, Group, MemoryObject, Observer, Registers, Row, View, first_lane};
 
 /// A transfer of one word for each lane, frequent enough to be inlined into the step.
 #[derive(Clone, Copy)]
@@ -16,25 +16,25 @@ pub(super) struct Word {
 }
 
 impl Word {
-    pub fn decode(transfer: &Transfer) -> Option<Word> {
+    pub fn decode(transfer: &LoadStore) -> Option<Word> {
         let is_word = transfer.registers.len() == 1 && transfer.bytes() == 4 && !transfer.order.is_strong();
         is_word.then(|| Word { address: transfer.address, register: transfer.registers[0] })
     }
 }
 
-impl<O: Observer> Core<'_, '_, O> {
+impl<O: Observer> WarpContext<'_, '_, O> {
     #[inline(always)]
     pub(super) fn load_word(&mut self, simd: impl Simd, group: Group, word: &Word) -> Result<(), Stop> {
         let Some(access) = self.regular_access(simd, group, &word.address, false) else {
             return self.load(simd, group);
         };
-        let memory: &[u8] = match access.place {
-            Place::Shared(variable) => &self.shared[self.grid.shared_layout.storage(variable)],
-            Place::Global(id) => self.grid.memory.bytes(id),
-            Place::Local | Place::Arguments => return self.load(simd, group),
+        let memory = match access.object {
+            MemoryObject::Shared(variable) => View::from(&mut self.shared[self.grid.shared_layout.storage(variable)]),
+            MemoryObject::Global(id) => self.grid.memory.view(id),
+            MemoryObject::Local | MemoryObject::Arguments => return self.load(simd, group),
         };
         self.grid.observer.load(&self.warp.active(group), &access, memory);
-        self.warp.registers[word.register] = access.read_regular(memory);
+        self.warp.registers[word.register] = access.read_regular(simd, memory);
         Ok(())
     }
 
@@ -43,10 +43,10 @@ impl<O: Observer> Core<'_, '_, O> {
         let Some(access) = self.regular_access(simd, group, &word.address, true).filter(Access::is_dense) else {
             return self.store(simd, group);
         };
-        let memory = match access.place {
-            Place::Shared(variable) => &mut self.shared[self.grid.shared_layout.storage(variable)],
-            Place::Global(id) => self.grid.memory.bytes(id),
-            Place::Local | Place::Arguments => return self.store(simd, group),
+        let memory = match access.object {
+            MemoryObject::Shared(variable) => View::from(&mut self.shared[self.grid.shared_layout.storage(variable)]),
+            MemoryObject::Global(id) => self.grid.memory.view(id),
+            MemoryObject::Local | MemoryObject::Arguments => return self.store(simd, group),
         };
         self.grid.observer.store(&self.warp.active(group), &access, memory);
         self.grid.changes += u64::from(access.write_words(simd, memory, &self.warp.registers[word.register]));
@@ -76,6 +76,7 @@ impl<O: Observer> Core<'_, '_, O> {
         let mut request = Request::new(&self.warp.registers, group, &load.address, load.bytes(), false);
         while let Some(access) = self.next_access(simd, &mut request) {
             self.read(
+                simd,
                 group,
                 &access,
                 part,
@@ -115,22 +116,23 @@ impl<O: Observer> Core<'_, '_, O> {
     #[inline(always)]
     pub(super) fn read(
         &mut self,
+        simd: impl Simd,
         group: Group,
         access: &Access,
         size: u32,
         mut receive: impl FnMut(&mut Registers, usize, &Row),
     ) {
-        let memory: &[u8] = match access.place {
-            Place::Global(id) => self.grid.memory.bytes(id),
-            Place::Shared(variable) => &self.shared[self.grid.shared_layout.storage(variable)],
-            Place::Arguments => &self.grid.launch.arguments,
-            Place::Local => &[],
+        let memory = match access.object {
+            MemoryObject::Global(id) => self.grid.memory.view(id),
+            MemoryObject::Shared(variable) => View::from(&mut self.shared[self.grid.shared_layout.storage(variable)]),
+            MemoryObject::Arguments => View::from(&mut self.grid.arguments[..]),
+            MemoryObject::Local => View::default(),
         };
         self.grid.observer.load(&self.warp.active(group), access, memory);
         for index in 0..access.size >> size.trailing_zeros() {
-            let row = match access.place {
-                Place::Local => self.warp.stack.read(group.position.pc, access, index * size),
-                _ => access.read(memory, index * size, size),
+            let row = match access.object {
+                MemoryObject::Local => self.warp.stack.read(group.position.pc, access, index * size),
+                _ => access.read(simd, memory, index * size, size),
             };
             receive(&mut self.warp.registers, index as usize, &row);
         }
@@ -139,15 +141,16 @@ impl<O: Observer> Core<'_, '_, O> {
     /// Shows the observer a store, and writes `size` bytes of each of `parts`.
     #[inline(always)]
     fn write(&mut self, group: Group, access: &Access, size: u32, parts: &[Reg]) {
-        let memory = match access.place {
-            Place::Global(id) => self.grid.memory.bytes(id),
-            Place::Shared(variable) => &mut self.shared[self.grid.shared_layout.storage(variable)],
-            Place::Local | Place::Arguments => &mut [],
+        let memory = match access.object {
+            MemoryObject::Global(id) => self.grid.memory.view(id),
+            MemoryObject::Shared(variable) => View::from(&mut self.shared[self.grid.shared_layout.storage(variable)]),
+            MemoryObject::Local | MemoryObject::Arguments => View::default(),
         };
         self.grid.observer.store(&self.warp.active(group), access, memory);
         for (index, &register) in parts.iter().enumerate() {
-            let (skip, row) = (index as u32 * size, &self.warp.registers[register]);
-            if access.place == Place::Local {
+            let skip = index as u32 * size;
+            let row = &self.warp.registers[register];
+            if access.object == MemoryObject::Local {
                 self.warp.stack.write(group.position.pc, access, skip, size, row);
             } else {
                 self.grid.changes += u64::from(access.write(memory, skip, size, row));

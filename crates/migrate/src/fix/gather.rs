@@ -1,6 +1,6 @@
 //! Turns what a check and a scan found into problems, each with what it needs.
 
-use report::{Finding, Kind, Severity, Site};
+use report::{Awaited, Detail, Finding, Kind, MissingOrder, RaceScope, Severity, Site};
 
 use super::Observation;
 use super::problem::Problem;
@@ -23,7 +23,7 @@ pub fn all_in(observation: &Observation) -> Vec<Problem> {
     let findings = observation.report.iter().flat_map(|report| &report.findings);
     for finding in findings.filter(|finding| finding.severity == Severity::Error) {
         // Each call with no mask is a problem of its own, so that one that cannot be mended holds back no other.
-        let is_maskless = finding.kind == Kind::ConvergenceAssumed && finding.message.contains("no mask");
+        let is_maskless = finding.detail == Detail::Maskless;
         let parts = finding.sites.chunks(if is_maskless { 1 } else { usize::MAX });
         for sites in parts.chain(finding.sites.is_empty().then_some(&[][..])) {
             let finding = Finding { sites: sites.into(), witness: None, ..finding.clone() };
@@ -105,26 +105,20 @@ fn suspects(observation: &Observation) -> impl Iterator<Item = (&Suspect, Proble
 }
 
 fn need_of(finding: &Finding) -> Need {
-    let race = |sides: [&Site; 2], scope| {
-        let writes = sides.map(|site| !site.label.contains(" read"));
-        Need::Order(Race { sides: sides.map(Site::clone), writes, scope, attempts: 0 })
-    };
-    let help = finding.help.clone().unwrap_or_else(|| "no edit to the synchronisation mends this".into());
-    let lacks_fence = finding.message.contains("different blocks") || help.starts_with("put `__threadfence");
-    match (finding.kind, &finding.sites[..]) {
-        (Kind::LockstepRace | Kind::DataRace, [first, second, ..]) if lacks_fence => {
-            Need::Fences([first.clone(), second.clone()])
+    match (finding.kind, finding.detail, &finding.sites[..]) {
+        (_, Detail::Race(race), [first, second, ..]) => {
+            let sides = [first.clone(), second.clone()];
+            if race.scope == RaceScope::Grid || race.missing == MissingOrder::AcquireFence {
+                return Need::Fences(sides);
+            }
+            let scope = if finding.kind == Kind::LockstepRace { Scope::Warp } else { Scope::Block };
+            Need::Order(Race { sides, writes: race.accesses.map(|access| access.writes()), scope, attempts: 0 })
         }
-        (Kind::LockstepRace, [first, second, ..]) => race([first, second], Scope::Warp),
-        (Kind::DataRace, [first, second, ..]) => race([first, second], Scope::Block),
-        (Kind::ConvergenceAssumed, sites) => Need::Mask(sites.into()),
-        (Kind::InactiveLaneRead, [shuffle, ..]) => Need::Mask(vec![shuffle.clone()]),
-        (Kind::InvalidMask | Kind::Deadlock, [first, ..])
-            if finding.message.contains("mask")
-                || first.instruction.contains(".sync") && !first.instruction.starts_with("bar.sync") =>
-        {
+        (Kind::ConvergenceAssumed, _, sites) => Need::Mask(sites.into()),
+        (Kind::InactiveLaneRead, _, [shuffle, ..]) => Need::Mask(vec![shuffle.clone()]),
+        (Kind::InvalidMask, _, [first, ..]) | (_, Detail::Deadlock(Awaited::Lanes), [first, ..]) => {
             Need::OtherMask(first.clone())
         }
-        _ => Need::Advice(help),
+        _ => Need::Advice(finding.help.clone().unwrap_or_else(|| "no edit to the synchronisation mends this".into())),
     }
 }

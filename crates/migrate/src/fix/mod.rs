@@ -16,7 +16,7 @@ mod verify;
 
 use std::path::PathBuf;
 
-use report::{Gap, Report, Snapshot};
+use report::{NoVerdict, Report, Snapshot};
 
 use crate::scan::Scanned;
 pub use outcome::{Evidence, Mended, Outcome};
@@ -45,10 +45,10 @@ pub struct Output {
 /// Builds and runs a scratch copy of the project.
 pub trait Workshop {
     /// Rebuilds everything with `changed` in place of the originals. The inner error is the build's own failure.
-    fn observe(&mut self, changed: &[&File]) -> Result<Result<Observation, Gap>, Gap>;
+    fn observe(&mut self, changed: &[&File]) -> Result<Result<Observation, NoVerdict>, NoVerdict>;
 
     /// Runs what was built last as a GPU from before Volta would.
-    fn run_in_lockstep(&mut self) -> Result<Output, Gap>;
+    fn run_in_lockstep(&mut self) -> Result<Output, NoVerdict>;
 }
 
 /// `original` is of the workshop's last build, which had no changes. Only `files` are edited.
@@ -57,7 +57,7 @@ pub fn mend(
     original: Observation,
     files: Vec<File>,
     keep_cuda8: bool,
-) -> Result<Outcome, Gap> {
+) -> Result<Outcome, NoVerdict> {
     let sources = Source::parse_all(&files);
     let project = Project::new(&sources);
     let mut problems = gather::all_in(&original);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use report::{Finding, Gap, Mode, Report, Terminal, Verdict, counted, printable};
+use report::{Finding, Mode, NoVerdict, Report, Terminal, Verdict, counted, printable};
 use serde::Serialize;
 
 use super::{File, diff};
@@ -35,7 +35,7 @@ pub struct Outcome {
     pub mended: Vec<Mended>,
     /// Each has the advice as its help.
     pub declined: Vec<Finding>,
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<NoVerdict>,
     /// Before and after.
     pub files: Vec<(File, File)>,
 }

@@ -1,6 +1,6 @@
 //! Makes a patch, has it built and run, and makes it again until all that it touches is mended.
 
-use report::{Finding, Gap, Kind, Site};
+use report::{Finding, Kind, NoVerdict, Site};
 
 use super::edits::Patched;
 use super::outcome::{Evidence, Mended, Outcome, first_line};
@@ -43,7 +43,7 @@ pub fn settle(
     original: &Observation,
     problems: Vec<Problem>,
     keep_cuda8: bool,
-) -> Result<Outcome, Gap> {
+) -> Result<Outcome, NoVerdict> {
     let mut expected = None;
     if !problems.is_empty() && original.report.is_some() {
         let output = workshop.run_in_lockstep()?;
@@ -84,7 +84,7 @@ pub fn settle(
 
 impl Verifier<'_, '_> {
     /// Adds to the best patch as many of `candidates` as can be mended, halving them to find those that cannot.
-    fn add(&mut self, mut candidates: Vec<Problem>) -> Result<(), Gap> {
+    fn add(&mut self, mut candidates: Vec<Problem>) -> Result<(), NoVerdict> {
         let settled = self.best.problems.len();
         let mut problems: Vec<Problem> = self.best.problems.iter().cloned().chain(candidates).collect();
         let Err(rejection) = self.refine(&mut problems, settled)? else { return Ok(()) };
@@ -99,7 +99,7 @@ impl Verifier<'_, '_> {
     }
 
     /// The first `settled` problems are those of the best patch. Others that prove hopeless are taken out.
-    fn refine(&mut self, problems: &mut Vec<Problem>, settled: usize) -> Result<Result<(), Rejection>, Gap> {
+    fn refine(&mut self, problems: &mut Vec<Problem>, settled: usize) -> Result<Result<(), Rejection>, NoVerdict> {
         let mut rounds = 0;
         while problems.len() > settled {
             let files = match self.patch(problems) {
@@ -191,7 +191,11 @@ impl Verifier<'_, '_> {
 
     /// Returns the kernels after whose launches memory is not as the original left it in lockstep. That is allowed where
     /// the original's output was not right, or not defined.
-    fn compare(&mut self, seen: &Observation, problems: &[Problem]) -> Result<Result<Vec<String>, Rejection>, Gap> {
+    fn compare(
+        &mut self,
+        seen: &Observation,
+        problems: &[Problem],
+    ) -> Result<Result<Vec<String>, Rejection>, NoVerdict> {
         let Some((expected, is_repeatable)) = &self.expected else { return Ok(Ok(Vec::new())) };
         let output = self.workshop.run_in_lockstep()?;
         let is_same = |launch: usize| expected.memory.get(launch) == output.memory.get(launch);

@@ -38,7 +38,10 @@ struct Entry {
 
 impl Entry {
     fn new(access: Access) -> Entry {
-        let (mut first, mut last, mut words, mut is_ascending) = (u64::MAX, 0, [0; 16], true);
+        let mut first = u64::MAX;
+        let mut last = 0;
+        let mut words = [0; 16];
+        let mut is_ascending = true;
         for at in lanes(access.lanes).map(|lane| access.addresses[lane]) {
             is_ascending &= first == u64::MAX || at >= u64::saturating_add(last, access.bytes);
             (first, last) = (first.min(at), last.max(at));
@@ -50,7 +53,8 @@ impl Entry {
     }
 
     fn may_race(&self, other: &Entry) -> bool {
-        let (one, two) = (&self.access, &other.access);
+        let one = &self.access;
+        let two = &other.access;
         let is_each_lanes_own =
             || self.is_ascending && (one.lanes, one.bytes, &one.addresses) == (two.lanes, two.bytes, &two.addresses);
         (one.writes || two.writes)
@@ -95,7 +99,8 @@ impl Accesses {
 }
 
 fn race(old: &Entry, new: &Entry, habit: Habit) -> Option<Sighting> {
-    let (first, second) = (&old.access, &new.access);
+    let first = &old.access;
+    let second = &new.access;
     let stored = first.stored.as_ref().zip(second.stored.as_ref());
     let is_near = |lane: &usize| {
         let word = first.addresses[*lane] / 4;

@@ -86,7 +86,8 @@ fn verb(kernel: &Kernel, at: Position) -> &'static str {
 }
 
 fn labels(kernel: &Kernel, sighting: &Sighting) -> Vec<String> {
-    let ([one, other], [first, second]) = (sighting.who, sighting.at.map(|at| verb(kernel, at)));
+    let [one, other] = sighting.who;
+    let [first, second] = sighting.at.map(|at| verb(kernel, at));
     match sighting.habit {
         Habit::Race => vec![format!("lane {one} {first} here"), format!("lane {other} {second} the same bytes")],
         Habit::Overwrite => vec![format!("lanes {one} and {other} write the same bytes")],

@@ -1,6 +1,6 @@
 //! Puts a suspect into words.
 
-use report::{Finding, Severity};
+use report::{Awaited, Detail, Finding, Severity};
 
 use super::{Doubt, Habit, Suspect};
 
@@ -55,6 +55,12 @@ impl Suspect {
             help: Some(help.into()),
             count: 1,
             witness: None,
+            detail: match self.habit {
+                Habit::Maskless => Detail::Maskless,
+                Habit::ActiveMask => Detail::ActiveMask,
+                Habit::HeldBack => Detail::Deadlock(Awaited::Lanes),
+                _ => Detail::None,
+            },
         }
     }
 }

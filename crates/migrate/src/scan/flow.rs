@@ -41,7 +41,8 @@ pub struct Flow<'a> {
 impl Flow<'_> {
     pub fn of(kernel: &Kernel) -> Flow<'_> {
         let mut bodies = loop_bodies(kernel);
-        let (repeated, (exits, regions)) = (bodies.iter().flatten().copied().collect(), Default::default());
+        let repeated = bodies.iter().flatten().copied().collect();
+        let (exits, regions) = Default::default();
         let mut flow = Flow { kernel, loops: Vec::new(), exits, repeated, regions };
         bodies.sort_by_key(FxHashSet::len);
         for (index, body) in bodies.iter().enumerate() {
@@ -63,7 +64,8 @@ impl Flow<'_> {
     pub fn decided_by(&mut self, branch: Pc) -> Rc<Effects> {
         let kernel = self.kernel;
         let region = self.regions.entry(branch).or_insert_with(|| {
-            let (mut seen, mut waiting) = (FxHashSet::default(), kernel[branch].successors(branch).to_vec());
+            let mut seen = FxHashSet::default();
+            let mut waiting = kernel[branch].successors(branch).to_vec();
             while let Some(pc) = waiting.pop() {
                 if Some(pc) != kernel.rejoin[branch.index()] && seen.insert(pc) {
                     waiting.extend(kernel[pc].successors(pc));
@@ -91,7 +93,8 @@ fn effects(kernel: &Kernel, code: &FxHashSet<Pc>) -> Effects {
 fn loop_bodies(kernel: &Kernel) -> Vec<FxHashSet<Pc>> {
     let mut predecessors = vec![Vec::new(); kernel.code.len()];
     let mut jumps_back: FxHashMap<Pc, Vec<Pc>> = FxHashMap::default();
-    let (mut seen, mut is_open) = (vec![false; kernel.code.len()], vec![false; kernel.code.len()]);
+    let mut seen = vec![false; kernel.code.len()];
+    let mut is_open = vec![false; kernel.code.len()];
     let mut stack: Vec<(Pc, usize)> = kernel.functions.iter().map(|function| (function.code.start, 0)).collect();
     while let Some((pc, turn)) = stack.pop() {
         let next = kernel[pc].successors(pc).get(turn).copied();

@@ -37,7 +37,8 @@ impl Readers<'_> {
 
     /// Every instruction that reads what `source` writes, or what those that `pass` it on write, with the register.
     fn following(&self, source: Pc, pass: impl Fn(&Op) -> bool) -> Vec<(Pc, Reg)> {
-        let (mut found, mut seen) = (Vec::new(), FxHashSet::default());
+        let mut found = Vec::new();
+        let mut seen = FxHashSet::default();
         let mut waiting = self.kernel[source].op.outputs().to_vec();
         while let Some(reg) = waiting.pop() {
             for &pc in self.of_register.get(&reg).filter(|_| seen.insert(reg)).into_iter().flatten() {

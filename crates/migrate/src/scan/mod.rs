@@ -27,7 +27,7 @@ use std::convert::Infallible;
 
 use ir::{Program, Unit};
 use rayon::prelude::*;
-use report::{Gap, Site};
+use report::{NoVerdict, Site};
 
 pub use sighting::{Doubt, Habit};
 pub use survey::{Status, Survey, has_run};
@@ -60,9 +60,9 @@ pub struct Scanned {
 }
 
 /// Scans every kernel in one PTX file, for which `name` stands in messages.
-pub fn module(name: &str, text: String) -> Result<Vec<Scanned>, Gap> {
+pub fn module(name: &str, text: String) -> Result<Vec<Scanned>, NoVerdict> {
     let unreadable =
-        |line: u32, cause: &str| Gap::new(format!("cannot read the PTX of `{name}`: line {line}: {cause}"));
+        |line: u32, cause: &str| NoVerdict::new(format!("cannot read the PTX of `{name}`: line {line}: {cause}"));
     let module = ptx::parse(&text).map_err(|error| unreadable(error.position.line, &error.message))?;
     let mut program = Program::link(vec![Unit { name: name.into(), text, module }])
         .map_err(|error| unreadable(error.position.line, &error.message))?;

@@ -1,6 +1,6 @@
 //! A made-up launch: its shape, its arguments and what its memory holds.
 
-use ir::{Kernel, Preset, Special};
+use ir::{InitialValue, Kernel, Special};
 
 use super::taint::Taint;
 
@@ -70,21 +70,24 @@ impl Sample {
     }
 
     /// What a register holds from the start, in the thread with this linear index.
-    pub fn preset(&self, kernel: &Kernel, preset: Preset, thread: u32) -> (u32, Taint) {
+    pub fn preset(&self, kernel: &Kernel, preset: InitialValue, thread: u32) -> (u32, Taint) {
         let input = |input| (self.value(kernel, input), Taint::of(input));
-        let ([width, height], lane) = (self.shape, thread % 32);
+        let [width, height] = self.shape;
+        let lane = thread % 32;
         match preset {
-            Preset::Word(word) => (word, Taint::NONE),
-            Preset::Argument(offset) => input(Input::Word(offset / 4)),
-            Preset::Special(Special::BlockIndex(axis)) => input(Input::Block(axis)),
-            Preset::Special(Special::GridSize(axis)) => {
+            InitialValue::Word(word) => (word, Taint::NONE),
+            InitialValue::Argument(offset) => input(Input::Word(offset / 4)),
+            InitialValue::Special(Special::BlockIndex(axis)) => input(Input::Block(axis)),
+            InitialValue::Special(Special::GridSize(axis)) => {
                 (self.value(kernel, Input::Block(axis)).saturating_add(1).max(8), Taint::NONE)
             }
-            Preset::Special(Special::BlockSize(axis)) => ([width, height, 1][axis], Taint::NONE),
-            Preset::Special(Special::ThreadIndex(axis)) => ([thread % width, thread / width, 0][axis], Taint::THREAD),
-            Preset::Special(Special::Lane) => (lane, Taint::THREAD),
-            Preset::Special(Special::Warp) => (thread / 32, Taint::THREAD),
-            Preset::Special(Special::LaneMask { below, own, above }) => {
+            InitialValue::Special(Special::BlockSize(axis)) => ([width, height, 1][axis], Taint::NONE),
+            InitialValue::Special(Special::ThreadIndex(axis)) => {
+                ([thread % width, thread / width, 0][axis], Taint::THREAD)
+            }
+            InitialValue::Special(Special::Lane) => (lane, Taint::THREAD),
+            InitialValue::Special(Special::Warp) => (thread / 32, Taint::THREAD),
+            InitialValue::Special(Special::LaneMask { below, own, above }) => {
                 let part = |wanted: bool, lanes: u32| if wanted { lanes } else { 0 };
                 (part(below, (1 << lane) - 1) | part(own, 1 << lane) | part(above, !1 << lane), Taint::THREAD)
             }

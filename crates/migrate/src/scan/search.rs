@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use ir::{Kernel, Op, Order, Preset, Special};
+use ir::{InitialValue, Kernel, Op, Order, Special};
 use rustc_hash::FxHashSet;
 
 use super::probe::{Comparison, Study, Trace};
@@ -71,7 +71,7 @@ pub fn explore(kernel: &Kernel) -> Search<'_> {
 
 impl Search<'_> {
     fn reads(&self, special: Special) -> bool {
-        self.study.kernel.presets.iter().any(|(_, preset)| *preset == Preset::Special(special))
+        self.study.kernel.initial_values.iter().any(|(_, preset)| *preset == InitialValue::Special(special))
     }
 
     /// Takes the first shape that the code does not contradict: by a store past a shared array, or by two rows of

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use report::{Coverage, Finding, Gap, Kind, Line, Report, Severity, Site, Suppressions, Verdict};
+use report::{Coverage, Finding, Kind, Line, NoVerdict, Report, Severity, Site, Suppressions, Verdict};
 use serde::Serialize;
 
 use super::{Habit, Scanned, Suspect};
@@ -38,7 +38,7 @@ pub struct Survey {
     #[serde(flatten)]
     pub suppressions: Suppressions,
     /// The files that could not be read.
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<NoVerdict>,
     /// Each has its reason as its label.
     pub not_analysed: Vec<Site>,
     /// The names of the kernels that were scanned, by file.
@@ -55,7 +55,7 @@ fn own_sites(suspect: &Suspect) -> &[Site] {
 }
 
 impl Survey {
-    pub fn new(kernels: &[Scanned], gaps: Vec<Gap>) -> Survey {
+    pub fn new(kernels: &[Scanned], gaps: Vec<NoVerdict>) -> Survey {
         let mut survey = Survey { gaps, ..Survey::default() };
         for kernel in kernels {
             survey.kernels.entry(kernel.file.clone()).or_default().insert(kernel.name.clone());

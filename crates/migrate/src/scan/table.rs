@@ -7,7 +7,7 @@ use report::{Finding, Mode, Report, Severity, Terminal, counted, printable, shor
 use super::survey::{Group, Status, Survey};
 
 /// The JSON has them all.
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 impl Status {
     fn name(self) -> &'static str {
@@ -22,18 +22,19 @@ impl Status {
 impl Survey {
     /// The suspects as findings, with no verdict.
     pub fn report(&self) -> Report {
-        let (findings, suppressions) = (self.groups.iter().map(shown).collect(), self.suppressions.clone());
+        let findings = self.groups.iter().map(shown).collect();
+        let suppressions = self.suppressions.clone();
         Report { findings, suppressions, gaps: self.gaps.clone(), ..Report::new(Mode::Run) }
     }
 
     pub fn render(&self, terminal: &Terminal) -> String {
         let mut text = terminal.render(&self.report());
 
-        for site in self.not_analysed.iter().take(MOST_LISTED) {
+        for site in self.not_analysed.iter().take(MAX_LISTED) {
             let place = format!("{}:{}", terminal.path(&site.frame.file), site.frame.line);
             text += &format!("not analysed: {place}: {}\n", printable(&site.label));
         }
-        if let Some(more @ 1..) = self.not_analysed.len().checked_sub(MOST_LISTED) {
+        if let Some(more @ 1..) = self.not_analysed.len().checked_sub(MAX_LISTED) {
             text += &format!("not analysed: {more} more, which `--json` lists\n");
         }
         text += &self.table(terminal);

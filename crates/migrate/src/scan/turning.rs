@@ -7,7 +7,7 @@ use super::sample::{Input, Sample};
 
 /// Zero, one, minus one, and nearly the largest.
 const FLOATS: [i64; 4] = [0, 0x3f80_0000, 0xbf80_0000, 0x7e00_0000];
-const MOST_INPUTS: usize = 6;
+const MAX_INPUTS: usize = 6;
 
 /// Some bits of the inputs that make one number.
 struct Field {
@@ -54,7 +54,7 @@ pub fn samples(kernel: &Kernel, sample: &Sample, comparison: &Comparison) -> Vec
 fn fields(kernel: &Kernel, comparison: &Comparison) -> Vec<Field> {
     let inputs: Vec<Input> = comparison.taint.inputs().collect();
     let mut fields = Vec::new();
-    for &low in inputs.iter().take(MOST_INPUTS) {
+    for &low in inputs.iter().take(MAX_INPUTS) {
         let whole = Field { low, high: None, shift: 0, bits: 32 };
         let Input::Word(index) = low else {
             fields.push(whole);

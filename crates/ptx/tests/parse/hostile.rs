@@ -45,7 +45,8 @@ fn random_damage_is_handled() {
     for _ in 0..ROUNDS {
         let mut text = SAMPLE.as_bytes().to_vec();
         for _ in 0..=below(3) {
-            let (start, source) = (below(text.len() - 8), below(SAMPLE.len() - 40));
+            let start = below(text.len() - 8);
+            let source = below(SAMPLE.len() - 40);
             let patch = if below(2) == 0 { splinters[below(splinters.len())] } else { &SAMPLE[source..][..below(40)] };
             text.splice(start..start + below(8), patch.bytes());
         }

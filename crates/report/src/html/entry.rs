@@ -104,7 +104,8 @@ fn recordings_of(finding: &Finding, recordings: &[Recording]) -> Vec<usize> {
 
 /// One for each launch in which runs part.
 fn of_partings(report: &Report) -> Vec<Entry> {
-    let (runs, partings) = (&report.comparison.runs, &report.comparison.partings);
+    let runs = &report.comparison.runs;
+    let partings = &report.comparison.partings;
     let mut launches: Vec<(u64, &String)> = partings.iter().map(|parting| (parting.launch, &parting.kernel)).collect();
     launches.sort();
     launches.dedup();
@@ -142,7 +143,9 @@ fn of_partings(report: &Report) -> Vec<Entry> {
 }
 
 fn place(Site { frame, label, instruction, lanes, .. }: &Site) -> Place {
-    let (file, label, instruction) = (frame.file.clone(), printable(label), printable(instruction));
+    let file = frame.file.clone();
+    let label = printable(label);
+    let instruction = printable(instruction);
     Place {
         file,
         line: frame.line,

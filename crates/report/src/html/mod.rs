@@ -59,11 +59,13 @@ impl Report {
     /// Sources are read from `folder`, and paths are shown relative to it.
     pub fn to_html(&self, folder: &Path) -> String {
         let terminal = &Terminal::plain(folder);
-        let (mut entries, mut room) = (entry::all(self, terminal), Room(ROOM_FOR_ENTRIES));
+        let mut entries = entry::all(self, terminal);
+        let mut room = Room(ROOM_FOR_ENTRIES);
         let count = entries.len();
         entries.retain(|entry| room.take(entry));
 
-        let (mut recordings, mut room) = (Vec::new(), Room(ROOM_FOR_RECORDINGS));
+        let mut recordings = Vec::new();
+        let mut room = Room(ROOM_FOR_RECORDINGS);
         for entry in &mut entries {
             let wanted = std::mem::take(&mut entry.recordings);
             for recording in wanted.into_iter().map(|index| &self.recordings[index]) {

@@ -10,7 +10,7 @@ use crate::{Frame, Recording, Source, Terminal};
 
 /// Lines on each side, in the order that they are granted.
 const CONTEXT: [u32; 4] = [0, 6, 40, 400];
-const LONGEST_LINE: usize = 400;
+const MAX_LINE: usize = 400;
 
 #[derive(Serialize)]
 pub struct Excerpt {
@@ -49,7 +49,7 @@ pub(super) fn excerpts(
             let is_near =
                 |number: u32| wanted.range(number.saturating_sub(context)..=number + context).next().is_some();
             for (number, line) in (1..).zip(text.lines()).filter(|(number, _)| is_near(*number)) {
-                let line: String = line.chars().take(LONGEST_LINE).collect();
+                let line: String = line.chars().take(MAX_LINE).collect();
                 if !excerpt.lines.contains_key(&number) && room.take(&(number, &line)) {
                     excerpt.lines.insert(number, line);
                 }

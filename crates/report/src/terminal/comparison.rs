@@ -5,7 +5,7 @@ use annotate_snippets::{Group, Level};
 use super::{Terminal, distinct, note};
 use crate::{Comparison, Kind, Parting, Run, printable, short};
 
-const MOST_LAUNCHES: usize = 12;
+const MAX_LAUNCHES: usize = 12;
 const WIDEST_NAME: usize = 40;
 
 impl Terminal {
@@ -24,7 +24,8 @@ impl Terminal {
     }
 
     fn parting(&self, alike: &[&Parting], runs: &[Run]) -> String {
-        let (Parting { launch, kernel, site, difference, .. }, run) = (alike[0], &runs[alike[0].run]);
+        let Parting { launch, kernel, site, difference, .. } = alike[0];
+        let run = &runs[alike[0].run];
         let names: Vec<&str> = alike.iter().map(|parting| runs[parting.run].name.as_str()).collect();
         let title =
             printable(&format!("{} and volta part in launch {launch}, of `{}`", names.join(", "), short(kernel)));
@@ -50,8 +51,8 @@ pub fn rows(runs: &[Run]) -> (Vec<Vec<String>>, String) {
     let digests = |launch: usize| distinct(runs.iter().map(|run| run.memory.get(launch)));
     let launches = runs.iter().map(|run| run.memory.len()).max().unwrap_or(0);
     let shown: Vec<usize> = (0..launches)
-        .filter(|launch| launches <= MOST_LAUNCHES || digests(*launch).len() > 1)
-        .take(MOST_LAUNCHES)
+        .filter(|launch| launches <= MAX_LAUNCHES || digests(*launch).len() > 1)
+        .take(MAX_LAUNCHES)
         .collect();
 
     let mut rows = vec![row("", &|run| run.name.clone())];

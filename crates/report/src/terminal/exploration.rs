@@ -2,7 +2,7 @@
 
 use crate::{Exploration, counted, printable, short};
 
-const MOST_OUTCOMES: usize = 20;
+const MAX_OUTCOMES: usize = 20;
 
 pub fn describe(exploration: &Exploration) -> String {
     let Exploration { kernel, schedules, bound, outcomes, shards, shard_count, .. } = exploration;
@@ -22,7 +22,7 @@ pub fn describe(exploration: &Exploration) -> String {
     if shards.len() < *shard_count as usize {
         text += &format!(", in {} of {shard_count} shards", shards.len());
     }
-    for outcome in outcomes.iter().take(MOST_OUTCOMES).filter(|_| outcomes.len() > 1) {
+    for outcome in outcomes.iter().take(MAX_OUTCOMES).filter(|_| outcomes.len() > 1) {
         let what = outcome.difference.as_deref().unwrap_or("as in lockstep");
         text += &format!(
             "\n  {what} ({})\n    --schedule {}",
@@ -30,8 +30,8 @@ pub fn describe(exploration: &Exploration) -> String {
             outcome.schedule
         );
     }
-    if outcomes.len() > MOST_OUTCOMES {
-        text += &format!("\n  and {} more, which `--json` lists", outcomes.len() - MOST_OUTCOMES);
+    if outcomes.len() > MAX_OUTCOMES {
+        text += &format!("\n  and {} more, which `--json` lists", outcomes.len() - MAX_OUTCOMES);
     }
     printable(&text)
 }

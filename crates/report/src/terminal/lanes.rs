@@ -2,18 +2,19 @@
 
 use crate::{Finding, Kind, Lanes, Site};
 
-const MOST_SITES: usize = 6;
+const MAX_SITES: usize = 6;
 const RULER: &str = "0        8        16       24    31";
 
 /// Empty if no run saw the finding.
 pub fn diagram(finding: &Finding) -> Vec<String> {
     let switch = finding.witness.iter().filter_map(|witness| witness.switches.first());
-    let sites = finding.sites.iter().take(MOST_SITES).map(|site| (site, ""));
+    let sites = finding.sites.iter().take(MAX_SITES).map(|site| (site, ""));
     let sites = sites.chain(switch.map(|site| (site, ", in the witness")));
     let seen: Vec<(&Site, &Lanes, &str)> =
         sites.filter_map(|(site, when)| Some((site, site.lanes.as_deref()?, when))).collect();
 
-    let (mut rows, mut before) = (Vec::new(), None::<&Lanes>);
+    let mut rows = Vec::new();
+    let mut before = None::<&Lanes>;
     for (site, lanes, when) in seen {
         if before.is_none_or(|before| (before.block, before.warp) != (lanes.block, lanes.warp)) {
             rows.push(format!("{RULER}  {}", lanes.warp_name()));

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Padding, Renderer, Snippet};
 
-use crate::{Finding, Frame, Gap, Report, Severity, Site, Source, Witness, counted, printable, short};
+use crate::{Finding, Frame, NoVerdict, Report, Severity, Site, Source, Witness, counted, printable, short};
 
 /// Prose is wrapped at this many columns, not counting the margin.
 const PROSE_WIDTH: usize = 100;
@@ -40,7 +40,7 @@ impl Terminal {
         text
     }
 
-    pub fn gap(&self, gap: &Gap) -> String {
+    pub fn gap(&self, gap: &NoVerdict) -> String {
         // Lines after the first are another tool's output, which keeps its own layout.
         let message = printable(&gap.message);
         let (headline, quoted) = message.split_once('\n').unwrap_or((&message, ""));
@@ -111,9 +111,11 @@ impl Terminal {
         for file in distinct(sites.iter().map(|site| &site.frame.file)) {
             // A long file would otherwise be gone through several times for every finding.
             let lines = || sites.iter().filter(|site| site.frame.file == *file).map(|site| site.frame.line);
-            let (first, last) = (lines().min().unwrap_or(1).max(1), lines().max().unwrap_or(0));
+            let first = lines().min().unwrap_or(1).max(1);
+            let last = lines().max().unwrap_or(0);
             let source = Source::read(&self.folder.join(file)).map(|source| source.only(first..=last));
-            let (mut annotations, mut unseen) = (Vec::new(), Vec::new());
+            let mut annotations = Vec::new();
+            let mut unseen = Vec::new();
             for (index, site) in sites.iter().enumerate().filter(|(_, site)| site.frame.file == *file) {
                 let frame = Frame { line: site.frame.line.saturating_sub(first - 1), ..site.frame.clone() };
                 match source.as_ref().and_then(|source| source.span(&frame)) {

@@ -6,7 +6,7 @@ use super::{Terminal, distinct};
 use crate::{Means, Mode, Report, Severity, Suppressions, Verdict, counted, printable, short};
 
 /// The JSON has them all.
-const MOST_LISTED: usize = 5;
+const MAX_LISTED: usize = 5;
 
 pub fn closing_lines(report: &Report, terminal: &Terminal) -> Vec<String> {
     let mut lines = Vec::new();
@@ -66,9 +66,8 @@ fn suppressions(report: &Report) -> impl Iterator<Item = String> {
 }
 
 fn listed(title: &str, items: Vec<String>) -> Option<String> {
-    let shown = items[..items.len().min(MOST_LISTED)].join(", ");
-    let more =
-        if items.len() > MOST_LISTED { format!(" and {} more", items.len() - MOST_LISTED) } else { String::new() };
+    let shown = items[..items.len().min(MAX_LISTED)].join(", ");
+    let more = if items.len() > MAX_LISTED { format!(" and {} more", items.len() - MAX_LISTED) } else { String::new() };
     (!items.is_empty()).then(|| format!("{title}: {shown}{more}\n"))
 }
 

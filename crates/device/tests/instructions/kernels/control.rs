@@ -158,7 +158,8 @@ impl Writer {
     /// Sets `p`, by data or by position, in about one lane of `odds`, a power of two.
     fn condition(&mut self, odds: u64) {
         let value = self.value();
-        let (source, shift) = (self.random.pick(&[&*value, &value, "thread"]), self.random.below(6));
+        let source = self.random.pick(&[&*value, &value, "thread"]);
+        let shift = self.random.below(6);
         emit!(self, "shr.u32 t, {source}, {shift}; and.b32 t, t, {};", odds - 1);
         emit!(self, "setp.eq.u32 p, t, {};", self.random.below(odds));
     }
@@ -218,11 +219,14 @@ impl Writer {
     }
 
     fn access(&mut self) {
-        let (index, value, guard) = (self.value(), self.value(), self.random.pick(&["", "@p"]));
+        let index = self.value();
+        let value = self.value();
+        let guard = self.random.pick(&["", "@p"]);
         self.condition(2);
         emit!(self, "shr.u32 u, {index}, 29; mad.wide.u32 w, u, 4, own;");
         let which = self.random.below(4) as usize;
-        let (atomic, cell) = (ATOMICS[which], 32 * which);
+        let atomic = ATOMICS[which];
+        let cell = 32 * which;
         match self.random.below(5) {
             0 => emit!(self, "{guard} st.local.b32 [w], {value}; ld.local.b32 t, [own+12];"),
             1 => emit!(self, "{guard} ld.local.s8 t, [w+1]; st.local.b16 [w+2], {value};"),
@@ -240,7 +244,9 @@ impl Writer {
     }
 
     fn branch(&mut self, context: &Context) {
-        let (otherwise, end, odds) = (self.name("L"), self.name("L"), self.random.pick(&[2, 2, 4, 32]));
+        let otherwise = self.name("L");
+        let end = self.name("L");
+        let odds = self.random.pick(&[2, 2, 4, 32]);
         self.condition(odds);
         let sides = [self.those(context, "p"), self.those(context, "!p")];
         emit!(self, "@!p bra {otherwise};");
@@ -253,7 +259,9 @@ impl Writer {
     }
 
     fn switch(&mut self, context: &Context) {
-        let (table, end, cases) = (self.name("L"), self.name("L"), [(); 3].map(|()| self.name("L")));
+        let table = self.name("L");
+        let end = self.name("L");
+        let cases = [(); 3].map(|()| self.name("L"));
         emit!(self, "rem.u32 u, {}, 3;", self.value());
         let contexts = [0, 1, 2].map(|case| {
             emit!(self, "setp.eq.u32 p, u, {case};");
@@ -272,7 +280,9 @@ impl Writer {
 
     /// A loop of up to three turns, with a `break` and a `continue`.
     fn repeat(&mut self, context: &Context) {
-        let (top, end, turns) = (self.name("L"), self.name("L"), self.register());
+        let top = self.name("L");
+        let end = self.name("L");
+        let turns = self.register();
         emit!(self, "shr.u32 {turns}, {}, 30;", self.value());
         let looping = context.mask.as_ref().map(|mask| {
             let looping = self.register();
@@ -300,7 +310,8 @@ impl Writer {
         if self.random.below(2) == 0 {
             return;
         }
-        let (stay, mask) = (self.name("L"), context.mask.as_ref().expect("the lanes here are known"));
+        let stay = self.name("L");
+        let mask = context.mask.as_ref().expect("the lanes here are known");
         self.statement(context);
         self.condition(4);
         let leavers = self.those(context, "p");
@@ -312,7 +323,8 @@ impl Writer {
     /// Any function may call any other, or itself, until the fuel runs out.
     fn call(&mut self, context: &Context) {
         let callee = if context.mask.is_some() { self.random.below(FUNCTIONS) } else { self.random.pick(&[0, 1, 4]) };
-        let (skip, is_indirect) = (self.name("L"), callee != IN_REGISTERS && self.random.below(2) == 0);
+        let skip = self.name("L");
+        let is_indirect = callee != IN_REGISTERS && self.random.below(2) == 0;
         emit!(self, "setp.eq.u32 p, fuel, 0; @p bra {skip};");
         self.condition(2);
         let mask = self.those(context, "p").mask.unwrap_or("0".into());
@@ -345,7 +357,8 @@ impl Writer {
     }
 
     fn collective(&mut self, mask: &str) {
-        let (value, other) = (self.value(), self.value());
+        let value = self.value();
+        let other = self.value();
         // `live` is who is really here, and `u` one of them.
         emit!(self, "setp.eq.u32 q, lane, lane; vote.sync.ballot.b32 live, q, {mask}; and.b32 live, live, {mask};");
         emit!(
@@ -386,10 +399,12 @@ impl Writer {
     }
 
     fn barrier(&mut self, context: &Context) {
-        let (value, barrier) = (self.value(), self.random.pick(&["bar", "barrier"]));
+        let value = self.value();
+        let barrier = self.random.pick(&["bar", "barrier"]);
         match self.random.below(4) {
             0 if context.depth < 2 => {
-                let (top, turns) = (self.name("L"), self.register());
+                let top = self.name("L");
+                let turns = self.register();
                 emit!(self, "mov.u32 {turns}, %ctaid.x; {top}:");
                 self.block(&Context { depth: context.depth + 1, ..context.clone() }, 4);
                 emit!(self, "{barrier}.sync 0; add.u32 {turns}, {turns}, 1; setp.lt.u32 p, {turns}, 3; @p bra {top};");

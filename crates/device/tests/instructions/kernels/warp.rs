@@ -22,14 +22,16 @@ const BLOCK_BYTES: usize = TILE_START + TILE_BYTES;
 pub fn kernel(form: &str) -> Kernel {
     let mut random = Random(0);
     let mut memory: Vec<u8> = (0..BLOCKS * BLOCK_BYTES / 8).flat_map(|_| random.next().to_le_bytes()).collect();
-    let (mut text, mut types) = (form.to_owned(), ["b32"; 4]);
+    let mut text = form.to_owned();
+    let mut types = ["b32"; 4];
     for word in form.split([' ', ',', ';']) {
         let Some((role, count, ty)) = vector(word) else { continue };
         let names: Vec<String> = (0..count).map(|index| format!("{}{index}", ROLES[role])).collect();
         text = text.replace(word, &format!("{{{}}}", names.join(", ")));
         types[role] = ty;
     }
-    let (mut loads, mut stores) = (String::new(), String::new());
+    let mut loads = String::new();
+    let mut stores = String::new();
     for (role, (name, ty)) in ROLES.into_iter().zip(types).enumerate() {
         let bits = Kind::named(ty).0.bits().max(32);
         writeln!(loads, ".reg .b{bits} {name}<8>;").unwrap();
@@ -41,10 +43,12 @@ pub fn kernel(form: &str) -> Kernel {
             fill(&mut memory[role * ROLE_BYTES..][..ROLE_BYTES], Kind::named(ty).0, block, &mut random);
         }
     }
-    let (mut copy_in, mut copy_out) = (String::new(), String::new());
+    let mut copy_in = String::new();
+    let mut copy_out = String::new();
     for at in (0..TILE_BYTES).step_by(REGISTER_BYTES).filter(|_| form.contains("shared_") || form.contains("generic_"))
     {
-        let (global, shared) = (format!("[own+{}]", TILE_START + at), format!("[own_shared+{at}]"));
+        let global = format!("[own+{}]", TILE_START + at);
+        let shared = format!("[own_shared+{at}]");
         writeln!(copy_in, "ld.global.b64 wide, {global}; st.shared.b64 {shared}, wide;").unwrap();
         writeln!(copy_out, "ld.shared.b64 wide, {shared}; st.global.b64 {global}, wide;").unwrap();
     }
@@ -98,7 +102,8 @@ fn fill(memory: &mut [u8], kind: Kind, block: usize, random: &mut Random) {
     for element in memory.chunks_mut(bytes) {
         let value = match kind {
             Kind::Float { exponent, fraction } => {
-                let (one, sign) = ((1u64 << (exponent - 1)) - 1, random.below(2) << (exponent + fraction));
+                let one = (1u64 << (exponent - 1)) - 1;
+                let sign = random.below(2) << (exponent + fraction);
                 let fields = match block % 8 {
                     0 => one..one + 1,
                     1 | 2 => one - 3..one + 3,

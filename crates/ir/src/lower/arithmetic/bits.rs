@@ -31,7 +31,8 @@ impl Lowering<'_, '_> {
             "shl" => self.shift(Operation::ShiftLeft),
             "shr" => self.shift(Operation::ShiftRight),
             "shf" => {
-                let (left, wrap) = (self.either("l", "r")?, self.either("wrap", "clamp")?);
+                let left = self.either("l", "r")?;
+                let wrap = self.either("wrap", "clamp")?;
                 self.three_words(Operation::FunnelShift { left, wrap })
             }
             "fns" => self.three_words(Operation::NthSetBit),
@@ -54,13 +55,15 @@ impl Lowering<'_, '_> {
                 self.emit(Operation::InsertField, ty, d, &inputs)
             }
             "bmsk" => {
-                let (wrap, ty) = (self.either("wrap", "clamp")?, self.type_among(&[U32])?);
+                let wrap = self.either("wrap", "clamp")?;
+                let ty = self.type_among(&[U32])?;
                 let (d, [a, b]) = self.operands(ty, [ty; 2])?;
                 let inputs = [self.word(!0), self.word(0), self.within_word(a, wrap), self.within_word(b, wrap)];
                 self.emit(Operation::InsertField, ty, d, &inputs)
             }
             "szext" => {
-                let (wrap, ty) = (self.either("wrap", "clamp")?, self.type_among(&[U32, S32])?);
+                let wrap = self.either("wrap", "clamp")?;
+                let ty = self.type_among(&[U32, S32])?;
                 let (d, [a, b]) = self.operands(ty, [ty, U32])?;
                 let inputs = [a, self.word(0), self.within_word(b, wrap)];
                 self.emit(Operation::ExtractField, ty, d, &inputs)
@@ -106,18 +109,21 @@ impl Lowering<'_, '_> {
     }
 
     fn lop3(&mut self) -> Lowered {
-        let (logic, ty) = (self.boolean(), self.type_among(&[U32])?);
+        let logic = self.boolean();
+        let ty = self.type_among(&[U32])?;
         let (destination, sources) = self.split(4 + usize::from(logic.is_some()))?;
         let Operand::Literal(Literal::Integer(table @ 0..=255)) = sources[3] else {
             return malformed("the table of `lop3` must be a constant from 0 to 255");
         };
         let (word, predicate) = destinations(destination);
-        let (d, inputs) = (self.code.output(word, ty)?, self.inputs(sources, [ty; 3])?);
+        let d = self.code.output(word, ty)?;
+        let inputs = self.inputs(sources, [ty; 3])?;
         self.emit(Operation::TruthTable(table as u8), ty, d, &inputs)?;
         match (logic, predicate) {
             (None, None) => Ok(()),
             (Some(logic), Some(predicate)) => {
-                let (p, q) = (self.code.output(predicate, Pred)?, self.code.input(&sources[4], Pred)?);
+                let p = self.code.output(predicate, Pred)?;
+                let q = self.code.input(&sources[4], Pred)?;
                 let zero = self.word(0);
                 let any_set = self.step(Operation::Compare(NOT_EQUAL), ty, &[d, zero]);
                 self.emit(logic, Pred, p, &[any_set, q])
@@ -137,8 +143,10 @@ impl Lowering<'_, '_> {
     }
 
     fn bfind(&mut self) -> Lowered {
-        let (as_shift, ty) = (self.modifiers.take("shiftamt"), self.type_among(&[U32, S32, U64, S64])?);
-        let ((d, [mut a]), top) = (self.operands(U32, [ty])?, self.word(ty.bits() - 1));
+        let as_shift = self.modifiers.take("shiftamt");
+        let ty = self.type_among(&[U32, S32, U64, S64])?;
+        let (d, [mut a]) = self.operands(U32, [ty])?;
+        let top = self.word(ty.bits() - 1);
         if ty.is_signed() {
             let sign = self.step(Operation::ShiftRight, ty, &[a, top]);
             a = self.step(Operation::Xor, ty, &[a, sign]);

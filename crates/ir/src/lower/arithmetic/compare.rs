@@ -63,7 +63,9 @@ impl<'a> Lowering<'a, '_> {
 
     fn test(&mut self) -> Lowered<(&'a Operand, Test)> {
         let compare = Operation::Compare(self.comparison()?);
-        let (logic, mode, ty) = (self.boolean(), self.flushing(), self.modifiers.ty()?);
+        let logic = self.boolean();
+        let mode = self.flushing();
+        let ty = self.modifiers.ty()?;
         let (destination, sources) = self.split(2 + usize::from(logic.is_some()))?;
         let [a, b, c] = self.inputs(sources, [ty, ty, Pred])?;
         Ok((destination, Test { compare, ty, mode, sides: [a, b], then: logic.map(|logic| (logic, c)) }))
@@ -88,7 +90,8 @@ impl<'a> Lowering<'a, '_> {
         }
         let first_outcome = self.outcome(&test, false);
         if let Some(second) = second {
-            let (q, second_outcome) = (self.code.output(second, Pred)?, self.outcome(&test, true));
+            let q = self.code.output(second, Pred)?;
+            let second_outcome = self.outcome(&test, true);
             self.emit(Operation::Move, Pred, q, &[second_outcome])?;
         }
         self.emit(Operation::Move, Pred, p, &[first_outcome])
@@ -104,7 +107,8 @@ impl<'a> Lowering<'a, '_> {
             _ => !0,
         });
         let (destination, test) = self.test()?;
-        let (d, low) = (self.code.output(destination, result)?, self.outcome(&test, false));
+        let d = self.code.output(destination, result)?;
+        let low = self.outcome(&test, false);
         if !test.is_packed() {
             return self.emit(Operation::And, U32, d, &[low, truth]);
         }
@@ -119,8 +123,11 @@ impl<'a> Lowering<'a, '_> {
     }
 
     pub(super) fn slct(&mut self) -> Lowered {
-        let (mode, ty, tested) = (self.flushing(), self.modifiers.ty()?, self.type_among(&[S32, F32])?);
-        let ((d, [a, b, c]), zero) = (self.operands(ty, [ty, ty, tested])?, self.word(0));
+        let mode = self.flushing();
+        let ty = self.modifiers.ty()?;
+        let tested = self.type_among(&[S32, F32])?;
+        let (d, [a, b, c]) = self.operands(ty, [ty, ty, tested])?;
+        let zero = self.word(0);
         let not_negative = self.step_with(mode, Operation::Compare(AT_LEAST), tested, &[c, zero]);
         self.emit(Operation::Select, ty, d, &[a, b, not_negative])
     }

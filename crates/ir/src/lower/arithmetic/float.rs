@@ -93,7 +93,8 @@ impl Lowering<'_, '_> {
 
     fn copysign(&mut self, ty: Type) -> Lowered {
         let (d, [sign, magnitude]) = self.operands(ty, [ty; 2])?;
-        let (bits, sign_bit) = (if ty.is_wide() { U64 } else { U32 }, 1u64 << (ty.bits() - 1));
+        let bits = if ty.is_wide() { U64 } else { U32 };
+        let sign_bit = 1u64 << (ty.bits() - 1);
         let parts = [(sign, sign_bit), (magnitude, sign_bit - 1)].map(|(value, mask)| {
             let mask = self.code.constant(mask, bits);
             self.step(Operation::And, bits, &[value, mask])

@@ -81,13 +81,15 @@ impl Lowering<'_, '_> {
     }
 
     fn product_of_24_bits(&mut self, adds: bool) -> Lowered {
-        let (high, ty) = (self.either("hi", "lo")?, self.type_among(&[U32, S32])?);
+        let high = self.either("hi", "lo")?;
+        let ty = self.type_among(&[U32, S32])?;
         let mode = self.saturation(ty);
         let (destination, sources) = self.split(2 + usize::from(adds))?;
         let [a, b, addend_or_zero] = self.inputs(sources, [ty; 3])?;
         let factors = [a, b].map(|factor| self.field(ty, factor, 0, 24));
         let product = if high {
-            let (whole, amount) = (self.step(Operation::MulWide, ty, &factors), self.word(16));
+            let whole = self.step(Operation::MulWide, ty, &factors);
+            let amount = self.word(16);
             Value::word(self.step(Operation::ShiftRight, U64, &[whole, amount]).reg)
         } else {
             self.step(Operation::Mul, ty, &factors)
@@ -146,7 +148,8 @@ impl Lowering<'_, '_> {
 
     fn sign(&mut self, absolute: bool) -> Lowered {
         let ty = self.type_among(&[S16, S32, S64])?;
-        let ((d, [a]), zero) = (self.operands(ty, [ty])?, self.code.constant(0, ty));
+        let (d, [a]) = self.operands(ty, [ty])?;
+        let zero = self.code.constant(0, ty);
         if !absolute {
             return self.emit(Operation::Sub, ty, d, &[zero, a]);
         }

@@ -10,7 +10,8 @@ use crate::{Operation, Type, Value};
 
 impl Lowering<'_, '_> {
     pub(super) fn mov(&mut self) -> Lowered {
-        let (length, ty) = (self.choice(&[("v2", 2), ("v4", 4)]), self.modifiers.ty()?);
+        let length = self.choice(&[("v2", 2), ("v4", 4)]);
+        let ty = self.modifiers.ty()?;
         let (destination, sources) = self.split(1)?;
         match (destination, &sources[0], length) {
             (Operand::Vector(to), Operand::Vector(from), Some(length)) if [to.len(), from.len()] == [length; 2] => {
@@ -55,9 +56,11 @@ impl Lowering<'_, '_> {
     }
 
     fn unpack(&mut self, parts: &[Operand], whole: &Operand, ty: Type) -> Lowered {
-        let (part, whole) = (part_type(ty, parts.len())?, self.code.input(whole, ty)?);
+        let part = part_type(ty, parts.len())?;
+        let whole = self.code.input(whole, ty)?;
         for (index, operand) in (0..).zip(parts).filter(|(_, operand)| **operand != Operand::Sink) {
-            let (position, d) = (index * part.bits(), self.code.output(operand, part)?);
+            let position = index * part.bits();
+            let d = self.code.output(operand, part)?;
             let word = Value::word(if position < 32 { whole.reg } else { whole.reg.high() });
             if position % 32 == 0 {
                 self.emit(Operation::Move, U32, d, &[word])?;

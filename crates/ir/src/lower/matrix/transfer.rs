@@ -11,7 +11,7 @@ use crate::lower::memory::space;
 use crate::lower::operands;
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
-use crate::{Address, Comparison, Guard, Op, Operation, Order, Preset, Reg, Special, Transfer, Type, Value};
+use crate::{Address, Comparison, Guard, InitialValue, LoadStore, Op, Operation, Order, Reg, Special, Type, Value};
 
 /// The most that a lane moves at once, and the alignment that CUDA asks of every line of a tile.
 const RUN_BITS: u32 = 128;
@@ -29,7 +29,9 @@ pub(super) fn transpose(code: &mut Emitter, instruction: &ptx::Instruction, modi
 /// `ldmatrix` and `stmatrix`: each of the first lanes has the address of one row.
 pub(super) fn rows(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let count = [("x1", 1), ("x2", 2), ("x4", 4)].into_iter().find(|count| modifiers.take(count.0));
-    let (count, transposed, space) = (count.ok_or(Refusal::Unsupported)?.1, modifiers.take("trans"), space(modifiers));
+    let count = count.ok_or(Refusal::Unsupported)?.1;
+    let transposed = modifiers.take("trans");
+    let space = space(modifiers);
     require(modifiers, &["m8n8", "b16"])?;
     let loads = instruction.opcode == "ldmatrix";
     let [first, second] = operands(instruction)?;
@@ -70,7 +72,8 @@ pub(super) fn tile(code: &mut Emitter, instruction: &ptx::Instruction, modifiers
         _ => return malformed("expected a fragment, an address and perhaps a stride"),
     };
 
-    let ((rows, columns), bits) = (shape.rows_and_columns(role), element.bits);
+    let (rows, columns) = shape.rows_and_columns(role);
+    let bits = element.bits;
     let [down, right] = Axis::both((rows, columns));
     let [across, along] = if row_major { [down, right] } else { [right, down] };
     let lane_bits = u32::from(rows * columns) * bits / 32;
@@ -132,13 +135,13 @@ impl Move<'_> {
         let runs = in_memory.fragment(&values)?;
         let registers: Vec<Reg> = runs.regs().collect();
         let part = [Type::U8, Type::U16].into_iter().find(|part| part.bits() == bits).unwrap_or(Type::U32);
-        let access = |code: &mut Emitter, op: fn(Transfer) -> Op| {
+        let access = |code: &mut Emitter, op: fn(LoadStore) -> Op| {
             code.guard = self.guard;
             for (&address, registers) in
                 self.addresses.iter().zip(registers.chunks(registers.len() / self.addresses.len()))
             {
                 let order = Order { by_warp: true, ..Order::PLAIN };
-                code.emit(op(Transfer { address, part, registers: registers.into(), order }));
+                code.emit(op(LoadStore { address, part, registers: registers.into(), order }));
             }
             code.guard = None;
         };
@@ -159,7 +162,7 @@ impl Move<'_> {
 
 impl Emitter<'_> {
     fn of_lane(&mut self, operation: Operation, constant: u32) -> Value {
-        let lane = Value::word(self.preset(Preset::Special(Special::Lane)));
+        let lane = Value::word(self.initial_value(InitialValue::Special(Special::Lane)));
         self.with_constant(operation, lane, constant)
     }
 

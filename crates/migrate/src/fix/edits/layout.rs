@@ -46,10 +46,12 @@ impl Layout<'_> {
         // A pragma belongs to the loop below it.
         let is_pragma = |node: &tree_sitter::Node| self.0[node.byte_range()].starts_with(b"#pragma");
         let pragmas = std::iter::successors(at.node.prev_sibling(), |node| node.prev_sibling()).take_while(is_pragma);
-        let (start, end) = (pragmas.last().unwrap_or(at.node).start_byte(), at.range().end);
+        let start = pragmas.last().unwrap_or(at.node).start_byte();
+        let end = at.range().end;
         let end = end - self.0[..end].iter().rev().take_while(|byte| byte.is_ascii_whitespace()).count();
         let first = at.descendants().find(|part| part.is_statement()).unwrap_or(*at);
-        let (indent, line_end) = (self.indent(first.range().start), self.line_end(start));
+        let indent = self.indent(first.range().start);
+        let line_end = self.line_end(start);
         let outer = at.parent().and_then(|parent| parent.ancestors().find(|outer| !outer.is_block()));
         let outer_indent = self.indent(outer.unwrap_or(*at).range().start);
 

@@ -63,7 +63,8 @@ impl<'a> Edits<'a> {
 
     /// `None` if no edit is in this file.
     pub fn apply(&self, source: &'a Source, keep_cuda8: bool) -> Option<Patched> {
-        let (layout, root) = (Layout(&source.file.text), source.root());
+        let layout = Layout(&source.file.text);
+        let root = source.root();
         let mut splices = Vec::new();
         for addition in self.additions.iter().filter(|addition| root.contains(addition.at)) {
             layout.add(addition, &mut splices);

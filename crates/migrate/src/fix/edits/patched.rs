@@ -26,7 +26,8 @@ impl Patched {
     /// A splice inside another is dropped with the text that it would have changed.
     pub(super) fn new(old: &File, mut splices: Vec<Splice>) -> Patched {
         splices.sort_by_key(|splice| (splice.range.start, splice.rank));
-        let (mut text, mut from) = (Vec::new(), 0);
+        let mut text = Vec::new();
+        let mut from = 0;
         splices.retain(|splice| {
             let is_apart = from <= splice.range.start;
             if is_apart {

@@ -49,7 +49,8 @@ impl<'a> Repair<'_, 'a> {
             let Some(outer) = inner.parent() else { break };
             let is = |field: &str| outer.field(field) == Some(inner);
             let test = |condition: Option<Code<'a>>, wanted| {
-                let (condition, statement) = (condition.filter(varies)?.bare(), outer.statement()?);
+                let condition = condition.filter(varies)?.bare();
+                let statement = outer.statement()?;
                 let is_first = statement == outer
                     || !statement.is_loop() && !condition.has_effects() && !follows_other_code(outer, statement);
                 Some(if is_first { Gate::Test { statement, condition, wanted } } else { Gate::Tangle(outer) })

@@ -63,7 +63,8 @@ impl<'a> Repair<'_, 'a> {
             let mask = self.mask(Place { code: call, after: false, exactly: true })?;
             match (call.field("function"), call.field("arguments")) {
                 (Some(name), Some(arguments)) if is_maskless(call) => {
-                    let (end, first) = (name.range().end, call.arguments().first().map_or(arguments, |first| *first));
+                    let end = name.range().end;
+                    let first = call.arguments().first().map_or(arguments, |first| *first);
                     self.edits.replace(call, end..end, "_sync".into());
                     self.edits.replace(call, first.range().start..first.range().start, format!("{mask}, "));
                 }

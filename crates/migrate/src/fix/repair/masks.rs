@@ -119,7 +119,8 @@ impl<'a> Repair<'_, 'a> {
         if self.all_call(function, Scope::Warp, &mut Vec::new()) {
             return Ok(FULL.into());
         }
-        let (project, called) = (self.project, function.declared_name().unwrap_or_default());
+        let project = self.project;
+        let called = function.declared_name().unwrap_or_default();
         let count = function.parameters().len();
         let alike = project.functions(called).iter().copied().filter(|other| other.parameters().len() == count);
         let is_plain = |f: &Code<'a>| f.parameter_list().is_some_and(|list| !list.text().contains("..."));

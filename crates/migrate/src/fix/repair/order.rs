@@ -38,7 +38,8 @@ impl<'a> Repair<'_, 'a> {
             Step::Between(first, _) => (2, Reverse(race.scope), -(first.range().start as isize), Reverse(race.scope)),
             Step::Around(first, _) => (3, Reverse(race.scope), -(first.range().start as isize), Reverse(race.scope)),
         });
-        let (mut meetings, mut split) = (Vec::new(), Vec::new());
+        let mut meetings = Vec::new();
+        let mut split = Vec::new();
         for (step, race, tag) in steps {
             if !meetings.iter().any(|meeting| serves(meeting, step, &race)) {
                 meetings.extend(self.meet(step, race.scope, &mut split).map_err(|advice| (tag, advice))?);

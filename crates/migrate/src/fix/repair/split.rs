@@ -41,7 +41,8 @@ impl<'a> Repair<'_, 'a> {
                 statement.line()
             )
         })?;
-        let (start, operation) = (statement.range().start, operator.trim_end_matches('='));
+        let start = statement.range().start;
+        let operation = operator.trim_end_matches('=');
         let targets = statement.text_of(start..left.range().end).split_whitespace().collect::<Vec<_>>().join(" ");
 
         // `s[t] = sum = sum + s[t + k]` has its temporary already.

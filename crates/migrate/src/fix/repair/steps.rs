@@ -24,7 +24,8 @@ impl<'a> Repair<'_, 'a> {
     /// Warps run in any order, so only the text can say which side is meant to come first: the earlier one, unless a
     /// barrier stands between them already.
     pub(super) fn oriented(&self, race: &Race) -> Result<Race, Advice> {
-        let (([first, second], _), mut race) = (self.sides(race)?, race.clone());
+        let ([first, second], _) = self.sides(race)?;
+        let mut race = race.clone();
         let is_backward = if first == second { race.writes[0] } else { second.range().start < first.range().start };
         let between = first.range().end.min(second.range().end)..first.range().start.max(second.range().start);
         let has_barrier = self.project.calls("__syncthreads").iter().any(|call| {

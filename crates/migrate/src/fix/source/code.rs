@@ -60,7 +60,8 @@ impl<'a> Code<'a> {
 
     /// Its tokens without comments, on one line.
     pub fn one_line(self) -> String {
-        let (mut text, mut from) = (String::new(), self.range().start);
+        let mut text = String::new();
+        let mut from = self.range().start;
         for comment in self.descendants().filter(|part| part.kind() == "comment") {
             text += self.text_of(from..comment.range().start);
             from = comment.range().end;
@@ -98,7 +99,8 @@ impl<'a> Code<'a> {
 
     /// Itself first, then in the order of the text.
     pub fn descendants(self) -> impl Iterator<Item = Code<'a>> {
-        let (mut cursor, mut is_done) = (self.node.walk(), false);
+        let mut cursor = self.node.walk();
+        let mut is_done = false;
         std::iter::from_fn(move || {
             let next = (!is_done).then(|| self.with(cursor.node()));
             if !is_done && !cursor.goto_first_child() {

@@ -20,7 +20,8 @@ pub enum Deed {
 impl<'a> Project<'a> {
     /// The statements that have part of their own text on a frame's line.
     pub fn statements(&self, frame: &Frame) -> Vec<Code<'a>> {
-        let (path, row) = (normalised(Path::new(&frame.file)), frame.line.saturating_sub(1) as usize);
+        let path = normalised(Path::new(&frame.file));
+        let row = frame.line.saturating_sub(1) as usize;
         let is_on_line = |code: &Code| (code.node.start_position().row..=code.node.end_position().row).contains(&row);
         let mut waiting =
             Vec::from_iter(self.sources.iter().find(|source| source.file.path == path).map(|it| it.root()));

@@ -101,7 +101,8 @@ impl<'a> Project<'a> {
 
     /// The calls that may be of this function.
     pub fn callers(&self, function: Code<'a>) -> impl Iterator<Item = Code<'a>> {
-        let (name, count) = (function.declared_name().unwrap_or_default(), function.parameters().len());
+        let name = function.declared_name().unwrap_or_default();
+        let count = function.parameters().len();
         let declarations = self.declared(name).iter().filter_map(|declarator| declarator.parent()).chain([function]);
         let lists = declarations.map(Code::parameters).filter(|list| list.len() == count);
         let required = lists.map(|list| list.iter().filter(|it| it.kind() == "parameter_declaration").count()).min();

@@ -50,7 +50,9 @@ impl<'a> Specifiers<'a> {
 
     /// Returns the offsets of those that stood for `__global__`.
     pub fn blank(&self, text: &mut [u8]) -> Vec<usize> {
-        let (mut kernels, mut at, mut is_directive) = (Vec::new(), 0, false);
+        let mut kernels = Vec::new();
+        let mut at = 0;
+        let mut is_directive = false;
         while at < text.len() {
             let mut end = at + text[at..].iter().take_while(|byte| is_word(byte)).count().max(1);
             is_directive = text[at] == b'#' || is_directive && text[at] != b'\n';

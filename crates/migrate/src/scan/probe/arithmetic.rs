@@ -17,16 +17,19 @@ fn each(value: impl Fn(usize) -> u64) -> Option<Lanes> {
 
 /// What replaces whatever lies above a value of type `ty` with its sign, or with zeros.
 pub fn extender(ty: Type) -> impl Fn(u64) -> u64 + Copy {
-    let (mask, sign) = (u64::MAX >> (64 - ty.bits()), u64::from(ty.is_signed()) << (ty.bits() - 1));
+    let mask = u64::MAX >> (64 - ty.bits());
+    let sign = u64::from(ty.is_signed()) << (ty.bits() - 1);
     move |value| (value & mask ^ sign).wrapping_sub(sign)
 }
 
 /// `None` for what is not worth computing. Floats are compared, and little else.
 pub fn evaluate(compute: &Compute, [a, b, c, d]: &[Lanes; 4]) -> Option<Lanes> {
     let ty = compute.ty;
-    let (bits, sign) = (ty.bits(), u64::from(ty.is_signed()) << 63);
+    let bits = ty.bits();
+    let sign = u64::from(ty.is_signed()) << 63;
     let extend = extender(ty);
-    let (x, y) = (|lane: usize| extend(a[lane]), |lane: usize| extend(b[lane]));
+    let x = |lane: usize| extend(a[lane]);
+    let y = |lane: usize| extend(b[lane]);
     let order = |lane: usize| (x(lane) ^ sign).cmp(&(y(lane) ^ sign));
     let number = |value: u64| if sign != 0 { i128::from(value as i64) } else { i128::from(value) };
     let shift_right = |value: u64, amount: u64| (number(value) >> amount.min(64)) as u64;
@@ -66,7 +69,8 @@ pub fn evaluate(compute: &Compute, [a, b, c, d]: &[Lanes; 4]) -> Option<Lanes> {
         Operation::LeadingZeros => each(|lane| (a[lane] << (64 - bits)).leading_zeros().min(bits).into()),
         Operation::ReverseBits => each(|lane| a[lane].reverse_bits() >> (64 - bits)),
         Operation::ExtractField => each(|lane| {
-            let (field, kept) = (shift_right(x(lane), b[lane] & 0xff), low_bits(c[lane]));
+            let field = shift_right(x(lane), b[lane] & 0xff);
+            let kept = low_bits(c[lane]);
             if sign != 0 && field & kept & !(kept >> 1) != 0 { field | !kept } else { field & kept }
         }),
         Operation::InsertField => each(|lane| {

@@ -92,7 +92,8 @@ impl Probe<'_, '_> {
     fn limit_loop(&mut self, path: &Path, at: Position, taken: Mask, taint: Taint) -> Mask {
         let Some(&exit) = self.study.flow.exits.get(&at.pc) else { return taken };
         let all_leave = if exit.when_taken { path.lanes } else { 0 };
-        let (turns, the_loop) = (&mut self.turns[exit.index], &self.study.flow.loops[exit.index]);
+        let turns = &mut self.turns[exit.index];
+        let the_loop = &self.study.flow.loops[exit.index];
         let allowed = the_loop.exits * if exit.is_main { turns.allowed(taint) } else { 2 * turns.allowed(Taint::NONE) };
         if taken != all_leave && turns.since_entry < allowed {
             *turns = Turns { since_entry: turns.since_entry + 1, in_all: turns.in_all + 1 };

@@ -27,7 +27,8 @@ impl Probe<'_, '_> {
                 self.compared(pc, compute.ty, &inputs, active & mask_where(|lane| result[lane] != 0), active, taint);
         }
 
-        let (mut undefined, mut shuffle) = (0, Default::default());
+        let mut undefined = 0;
+        let mut shuffle = Default::default();
         for (index, value) in compute.inputs.iter().enumerate() {
             let register = self.register(value.reg);
             if register.undefined != 0 {
@@ -54,7 +55,8 @@ impl Probe<'_, '_> {
         if outcomes.held && outcomes.failed {
             return;
         }
-        let (fewest, obstacles) = (outcomes.fewest_obstacles, self.obstacles(predicate, middle_lane(active), 0));
+        let fewest = outcomes.fewest_obstacles;
+        let obstacles = self.obstacles(predicate, middle_lane(active), 0);
         if let Some(&next) = obstacles.first().filter(|_| fewest.is_none_or(|fewest| obstacles.len() < fewest)) {
             self.study.outcomes.entry(branch).or_default().fewest_obstacles = Some(obstacles.len());
             self.trace.comparisons.push(Comparison { pc: branch, varies: false, ..next });
@@ -81,7 +83,9 @@ impl Probe<'_, '_> {
         let extend = extender(ty);
         let difference = |lane: usize| extend(sides[0][lane]).wrapping_sub(extend(sides[1][lane])) as i64;
         let varies = lanes(active).any(|lane| difference(lane) != difference(first_lane(active)));
-        let (difference, is_wide, is_float) = (difference(middle_lane(active)), ty.is_wide(), ty.is_float());
+        let difference = difference(middle_lane(active));
+        let is_wide = ty.is_wide();
+        let is_float = ty.is_float();
         let comparison = Comparison { pc, taint, difference, is_wide, is_float, varies };
         self.comparisons.insert(pc, comparison);
         let outcomes = self.study.outcomes.entry(pc).or_insert_with(|| {

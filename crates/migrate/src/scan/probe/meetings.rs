@@ -60,11 +60,13 @@ impl<'a> Probe<'_, 'a> {
     pub(super) fn meet(&mut self) -> bool {
         let mut wanted: [Option<(CollectiveKind, Mask)>; 32] = [None; 32];
         for path in self.paths.iter().filter(|path| path.wait == Some(Wait::Collective)) {
-            let (kind, masks) = (self.collective(path.at).kind, &self.members(path).words);
+            let kind = self.collective(path.at).kind;
+            let masks = &self.members(path).words;
             lanes(path.lanes).for_each(|lane| wanted[lane] = Some((kind, masks[lane])));
         }
         let masks = wanted.map(|wanted| wanted.map_or(0, |(_, mask)| mask));
-        let (mut met, mut left) = (0, mask_where(|lane| wanted[lane].is_some()));
+        let mut met = 0;
+        let mut left = mask_where(|lane| wanted[lane].is_some());
         while left != 0 {
             let alike = mask_where(|lane| wanted[lane] == wanted[first_lane(left)]);
             met |= if masks[first_lane(left)] & self.live == alike { alike } else { 0 };
@@ -94,8 +96,10 @@ impl<'a> Probe<'_, 'a> {
     /// With nothing else able to move, a path at a collective waits for lanes that will never come.
     pub(super) fn break_deadlock(&mut self) -> bool {
         let Some(index) = self.paths.iter().position(|path| path.wait == Some(Wait::Collective)) else { return false };
-        let (path, lane) = (&self.paths[index], first_lane(self.paths[index].lanes));
-        let (mask, masks) = (self.members(path).words[lane], &self.members(path).words);
+        let path = &self.paths[index];
+        let lane = first_lane(self.paths[index].lanes);
+        let mask = self.members(path).words[lane];
+        let masks = &self.members(path).words;
         let missing = mask & self.live & !(path.lanes & mask_where(|lane| masks[lane] == mask));
         let other = self.paths.iter().find(|other| other.lanes & missing != 0).unwrap_or(path);
         let doubt = doubt_about(self.members(path), path).or(doubt_of(other.control(), Taint::SPLITS_WARP));
@@ -143,7 +147,8 @@ impl<'a> Probe<'_, 'a> {
 
     /// Runs a collective for groups of lanes, each with its instruction and what decided that it came there.
     fn exchange(&mut self, groups: &[(Position, Mask, Taint)], masks: &Words, masks_are_real: bool) {
-        let (mut brought, mut present) = (Register::UNWRITTEN, 0);
+        let mut brought = Register::UNWRITTEN;
+        let mut present = 0;
         for &(at, group, control) in groups {
             present |= group;
             if let Some(value) = self.collective(at).value {
@@ -196,7 +201,8 @@ impl<'a> Probe<'_, 'a> {
         let collective = self.collective(at);
         let Some((operand, clamp)) = collective.route else { return };
         let route = self.taint_of([operand, clamp]);
-        let (operand, clamp) = (self.register(operand).words, self.register(clamp).words);
+        let operand = self.register(operand).words;
+        let clamp = self.register(clamp).words;
         let sources: [Option<usize>; 32] =
             std::array::from_fn(|lane| source(mode, lane as i32, operand[lane], clamp[lane]));
         let from = |lane: usize| sources[lane].unwrap_or(lane);
@@ -216,7 +222,8 @@ impl<'a> Probe<'_, 'a> {
 
 /// The lane that `lane` reads, by the PTX ISA's rule for `shfl`; `None` if that is out of range.
 fn source(mode: ShuffleMode, lane: i32, operand: u32, clamp: u32) -> Option<usize> {
-    let (step, segment) = (operand as i32 & 31, clamp as i32 >> 8 & 31);
+    let step = operand as i32 & 31;
+    let segment = clamp as i32 >> 8 & 31;
     let bound = lane & segment | clamp as i32 & 31 & !segment;
     let named = match mode {
         ShuffleMode::Up => lane - step,

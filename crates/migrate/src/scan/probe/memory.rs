@@ -1,6 +1,6 @@
 //! Loads, stores and atomics. Only a thread's stack and the arguments hold real values.
 
-use ir::{Address, Op, Order, Reg, Space, Strength, Transfer};
+use ir::{Address, LoadStore, Op, Order, Reg, Space, Strength};
 
 use super::arithmetic::{Lanes, extender};
 use super::registers::Register;
@@ -30,7 +30,8 @@ impl Probe<'_, '_> {
                 // Only memory that other threads are likely to write changes, and only at barriers.
                 let may_change = target.space == Space::Shared || load.order.is_strong();
                 let time = if may_change { self.trace.stops.len() as u64 } else { 0 };
-                let (extend, size) = (extender(load.part), u64::from(load.part.bytes()));
+                let extend = extender(load.part);
+                let size = u64::from(load.part.bytes());
                 for (part, &reg) in (0..).zip(&load.registers) {
                     let key = |address: u64| address.wrapping_add(part * size) ^ time << 50;
                     let words = target.addresses.map(|at| extend(self.sample.loaded(key(at)).into()) as u32);
@@ -51,7 +52,8 @@ impl Probe<'_, '_> {
     }
 
     fn target(&self, address: &Address, active: Mask) -> Target {
-        let (base, offset) = (self.read(address.base), i64::from(address.offset));
+        let base = self.read(address.base);
+        let offset = i64::from(address.offset);
         let addresses = match address.space.window() {
             Some(window) => {
                 base.map(|base| u64::from(window) << 32 | u64::from(base.wrapping_add_signed(offset) as u32))
@@ -125,7 +127,7 @@ impl Probe<'_, '_> {
         }
     }
 
-    fn load_private(&mut self, load: &Transfer, target: &Target, active: Mask, guard: Taint) {
+    fn load_private(&mut self, load: &LoadStore, target: &Target, active: Mask, guard: Taint) {
         let extend = extender(load.part);
         for (reg, address, group) in parts(load, target, active) {
             let mut word = self.stack.get(&(address / 4)).cloned().unwrap_or(Register::UNWRITTEN);
@@ -140,9 +142,10 @@ impl Probe<'_, '_> {
         }
     }
 
-    fn store_private(&mut self, store: &Transfer, target: &Target, active: Mask, control: Taint) {
+    fn store_private(&mut self, store: &LoadStore, target: &Target, active: Mask, control: Taint) {
         for (reg, address, group) in parts(store, target, active) {
-            let (from, shift) = (&self.study.registers[reg.index()], address % 4 * 8);
+            let from = &self.study.registers[reg.index()];
+            let shift = address % 4 * 8;
             let place = u32::MAX >> (32 - store.part.bits()) << shift;
             let word = self.stack.entry(address / 4).or_insert(Register::UNWRITTEN);
             let words = std::array::from_fn(|lane| word.words[lane] & !place | from.words[lane] << shift & place);
@@ -154,7 +157,7 @@ impl Probe<'_, '_> {
 }
 
 /// Each register of a transfer, with each address that it goes to or comes from, and the lanes that use that address.
-fn parts(transfer: &Transfer, target: &Target, mut left: Mask) -> Vec<(Reg, u32, Mask)> {
+fn parts(transfer: &LoadStore, target: &Target, mut left: Mask) -> Vec<(Reg, u32, Mask)> {
     let mut parts = Vec::new();
     while left != 0 {
         let address = target.addresses[first_lane(left)];

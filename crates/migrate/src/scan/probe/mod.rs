@@ -93,7 +93,8 @@ impl Probe<'_, '_> {
     }
 
     fn step(&mut self, path: &mut Path) {
-        let (at, instruction) = (path.at, &self.kernel[path.at.pc]);
+        let at = path.at;
+        let instruction = &self.kernel[path.at.pc];
         self.study.steps += 1;
         let (active, guard) = instruction.guard.map_or((path.lanes, Taint::NONE), |guard| {
             let predicate = self.register(guard.predicate);

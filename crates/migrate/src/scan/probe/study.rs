@@ -98,7 +98,7 @@ impl Study<'_> {
     pub fn probe(&mut self, sample: &Sample, warp: u32) -> Trace {
         let live = mask_where(|lane| 32 * warp + (lane as u32) < sample.threads());
         self.registers.iter_mut().for_each(Register::forget);
-        for &(reg, preset) in &self.kernel.presets {
+        for &(reg, preset) in &self.kernel.initial_values {
             let at = |lane: usize| sample.preset(self.kernel, preset, 32 * warp + lane as u32);
             let (word, taint) = at(0);
             let words = if taint.has(Taint::THREAD) { std::array::from_fn(|lane| at(lane).0) } else { [word; 32] };

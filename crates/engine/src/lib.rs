@@ -1,0 +1,26 @@
+//! A launch's course: how it is run, run again and recorded. The machine does the running, and the checks the judging.
+//!
+//! [`Engine::launch`] takes a launch through its stages: the `memo` of repeated launches, `parallel` blocks or a serial
+//! `run`, the `search` for other `schedules`, and the `timeline` for a page.
+
+mod coverage;
+mod engine;
+mod filter;
+mod journal;
+mod memo;
+mod meter;
+mod outsiders;
+mod parallel;
+mod run;
+mod schedules;
+mod search;
+mod settings;
+mod timeline;
+mod trace;
+
+pub use checks::Sink;
+pub use engine::{Engine, Launched, Statistics};
+pub use filter::{Filter, KernelNames, answers_to};
+pub use machine::FastPaths;
+pub use schedules::Token;
+pub use settings::{Budget, Exploring, Record, Scheduling, Search, Settings};

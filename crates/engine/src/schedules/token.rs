@@ -1,0 +1,196 @@
+//! A schedule as a short text. Users store these, so what one means must never change.
+//!
+//! ```text
+//! token   = choices | "w1:" launch ":" model ["+fallthrough"] ":" choices
+//! launch  = fingerprint "." ordinal
+//! choices = "lockstep" | pattern | "seed-" seed "-" length | delay {"," delay}
+//! delay   = block "." warp "." lanes "." step
+//! ```
+//!
+//! Choices alone are for every launch, and an ordinal of 0 for every one with the fingerprint.
+
+use std::fmt::{self, Display, Formatter};
+use std::str::FromStr;
+
+use ir::Kernel;
+use machine::{Launch, Model, Strategy};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Delay, FixedDelays, Pattern, Priorities};
+
+const VERSION: &str = "w1";
+const FALLTHROUGH: &str = "+fallthrough";
+
+/// One launch of a program: the kernel and shape that it has, and which of those launches it is, from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LaunchName {
+    pub(crate) fingerprint: u32,
+    pub(crate) ordinal: u64,
+}
+
+/// A schedule, as users store it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Token {
+    pub launch: Option<LaunchName>,
+    /// These two say nothing unless there is a launch.
+    pub model: Model,
+    pub fallthrough_first: bool,
+    pub(crate) choices: Choices,
+}
+
+/// The part of a token that makes a strategy.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Choices {
+    Delays(Vec<Delay>),
+    Pattern(Pattern),
+    Priorities { seed: u64, length: u32 },
+}
+
+impl LaunchName {
+    /// It survives adding a barrier or moving the source, so that a token can test a repair.
+    pub(crate) fn fingerprint(kernel: &Kernel, launch: &Launch) -> u32 {
+        let points = kernel.code.iter().filter(|instruction| instruction.op.depends_on_order()).count() as u32;
+        let numbers = launch.grid.into_iter().chain(launch.block).chain([points]).flat_map(u32::to_le_bytes);
+        xxh3_64(&kernel.name.bytes().chain(numbers).collect::<Vec<u8>>()) as u32
+    }
+}
+
+impl Token {
+    /// The same for every launch of its kernel and shape.
+    pub fn for_all_alike(&self) -> Token {
+        Token { launch: self.launch.map(|launch| LaunchName { ordinal: 0, ..launch }), ..self.clone() }
+    }
+
+    /// `None` if the token is for another launch.
+    pub(crate) fn strategy(&self, launch: LaunchName) -> Option<Box<dyn Strategy>> {
+        self.launch
+            .is_none_or(|own| own == launch || own == LaunchName { ordinal: 0, ..launch })
+            .then(|| self.choices.strategy())
+    }
+}
+
+impl Choices {
+    pub fn strategy(&self) -> Box<dyn Strategy> {
+        match *self {
+            Choices::Delays(ref delays) => Box::new(FixedDelays::new(delays)),
+            Choices::Pattern(pattern) => Box::new(pattern.begin()),
+            Choices::Priorities { seed, length } => Box::new(Priorities::new(seed, length)),
+        }
+    }
+
+    fn parse(text: &str) -> Option<Choices> {
+        if text == "lockstep" {
+            return Some(Choices::Delays(Vec::new()));
+        } else if let Some(numbers) = text.strip_prefix("seed-") {
+            let (seed, length) = numbers.split_once('-').unwrap_or((numbers, "1000"));
+            return Some(Choices::Priorities { seed: seed.parse().ok()?, length: length.parse().ok()? });
+        }
+        let delay = |text: &str| {
+            let [block, warp, lanes, step] = text.split('.').collect::<Vec<_>>()[..] else { return None };
+            let lanes = u32::from_str_radix(lanes, 16).ok().filter(|lanes| *lanes != 0)?;
+            Some(Delay { block: block.parse().ok()?, warp: warp.parse().ok()?, lanes, step: step.parse().ok()? })
+        };
+        Pattern::named(text)
+            .map(Choices::Pattern)
+            .or_else(|| text.split(',').map(delay).collect::<Option<_>>().map(Choices::Delays))
+    }
+}
+
+impl Display for LaunchName {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        write!(out, "{:08x}.{}", self.fingerprint, self.ordinal)
+    }
+}
+
+impl Display for Token {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        if let Some(launch) = self.launch {
+            write!(
+                out,
+                "{VERSION}:{launch}:{}{}:",
+                self.model.name(),
+                if self.fallthrough_first { FALLTHROUGH } else { "" }
+            )?;
+        }
+        match &self.choices {
+            Choices::Delays(delays) if delays.is_empty() => out.write_str("lockstep"),
+            Choices::Delays(delays) => {
+                let text = |Delay { block, warp, lanes, step }: &Delay| format!("{block}.{warp}.{lanes:x}.{step}");
+                out.write_str(&delays.iter().map(text).collect::<Vec<_>>().join(","))
+            }
+            Choices::Pattern(pattern) => out.write_str(&pattern.name()),
+            Choices::Priorities { seed, length } => write!(out, "seed-{seed}-{length}"),
+        }
+    }
+}
+
+impl FromStr for Token {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Token, String> {
+        let for_one_launch = |launch: &str, model: &str, choices| {
+            let (fingerprint, ordinal) = launch.split_once('.')?;
+            let launch =
+                LaunchName { fingerprint: u32::from_str_radix(fingerprint, 16).ok()?, ordinal: ordinal.parse().ok()? };
+            let fallthrough_first = model.ends_with(FALLTHROUGH);
+            let model = Model::named(model.trim_end_matches(FALLTHROUGH))?;
+            Some(Token { launch: Some(launch), model, fallthrough_first, choices: Choices::parse(choices)? })
+        };
+        let token = match text.trim().split(':').collect::<Vec<_>>()[..] {
+            [VERSION, launch, model, choices] => for_one_launch(launch, model, choices),
+            [version, _, ..]
+                if version != VERSION
+                    && version.strip_prefix('w').is_some_and(|number| number.parse::<u32>().is_ok()) =>
+            {
+                return Err(format!("this warpcheck knows only tokens of version {VERSION}"));
+            }
+            [choices] => Choices::parse(choices).map(|choices| Token {
+                launch: None,
+                model: Model::default(),
+                fallthrough_first: false,
+                choices,
+            }),
+            _ => None,
+        };
+        token.ok_or("expected a token from a report, or lockstep, turns, reverse, split, split-down or seed-N".into())
+    }
+}
+
+impl From<Token> for String {
+    fn from(token: Token) -> String {
+        token.to_string()
+    }
+}
+
+impl TryFrom<String> for Token {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Token, String> {
+        text.parse()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tokens_print_as_they_parse() {
+        for text in [
+            "lockstep",
+            "split-down",
+            "seed-3-70",
+            "w1:00c0ffee.2:pascal+fallthrough:lockstep",
+            "w1:12345678.1:volta:3.1.ffff0000.9,0.0.1.0",
+            "w1:12345678.1:volta:turns@4",
+        ] {
+            assert_eq!(text.parse::<Token>().unwrap().to_string(), text);
+        }
+        for text in ["", "w1:", "w1:1.1:volta:0.0.0.0", "w1:1.1:kepler:turns", "w2:1.1:volta:turns", "seed-", "turns@"]
+        {
+            assert!(text.parse::<Token>().is_err(), "{text}");
+        }
+    }
+}

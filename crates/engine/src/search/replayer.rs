@@ -1,0 +1,158 @@
+//! Runs one launch again and again from the memory it began with, checks on, and says how each run came out.
+
+use std::sync::Arc;
+
+use ir::{Op, Type};
+use machine::{Memory, MemoryObject, Model, Outcome, Plan, Strategy, Switch};
+use report::Finding;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::journal::{Mismatch, Undo};
+use crate::run::{Execution, Job};
+use checks::LaunchContext;
+use checks::explain_fault;
+use checks::{Draft, Findings};
+
+use checks::GlobalTaint;
+
+/// What a run costs beyond its instructions, and what each switch does, in instructions.
+const COST_OF_RUN: u64 = 500;
+const COST_OF_SWITCH: u64 = 30;
+/// Parted lanes run an instruction each, so a run may take this many more than twice the reference run's.
+const SPARE_STEPS: u64 = 2_000_000;
+
+/// The run whose results the program gets.
+#[derive(Clone)]
+pub(crate) struct ReferenceRun<'a> {
+    pub job: Job<'a>,
+    pub outcome: &'a Outcome,
+    pub undo: Undo,
+}
+
+/// Runs a launch again and again. Memory is as it was before the launch for as long as this lives.
+pub(crate) struct Replayer<'a> {
+    pub reference: ReferenceRun<'a>,
+    memory: &'a mut Memory,
+    taint: &'a mut GlobalTaint,
+    /// What all runs so far have cost.
+    pub work: u64,
+}
+
+/// How a launch came out under another schedule.
+pub(crate) struct Trial {
+    pub switches: Vec<Switch>,
+    pub fallthrough_first: bool,
+    /// Equal for equal outcomes, and 0 for the reference run's.
+    pub digest: u64,
+    pub difference: Option<String>,
+    pub errors: Vec<Draft>,
+    /// What stopped it, if a fault did.
+    pub fault: Option<Finding>,
+}
+
+impl ReferenceRun<'_> {
+    pub fn has_run(&self, is_it: impl Fn(&Op) -> bool) -> bool {
+        self.job
+            .context
+            .kernel()
+            .code
+            .iter()
+            .zip(&self.outcome.reached)
+            .any(|(instruction, reached)| *reached && is_it(&instruction.op))
+    }
+}
+
+impl<'a> Replayer<'a> {
+    pub fn new(mut reference: ReferenceRun<'a>, memory: &'a mut Memory, taint: &'a mut GlobalTaint) -> Replayer<'a> {
+        reference.undo.swap(memory, taint);
+        Replayer { reference, memory, taint, work: 0 }
+    }
+
+    pub fn context(&self) -> LaunchContext<'a> {
+        self.reference.job.context
+    }
+
+    pub fn has_run(&self, is_it: impl Fn(&Op) -> bool) -> bool {
+        self.reference.has_run(is_it)
+    }
+
+    /// The work at which to stop, having done so many more runs like the reference run, or for a short one `least` more.
+    pub fn allowance(&self, runs: u64, least: u64) -> u64 {
+        self.work + (runs * self.reference.outcome.warp_instructions).max(least)
+    }
+
+    /// The reference run's own plan.
+    pub fn plan<'p>(&self) -> Plan<'p> {
+        let max_steps = Some(2 * self.reference.outcome.warp_instructions + SPARE_STEPS);
+        Plan { max_steps, ..self.reference.job.plan() }
+    }
+
+    pub fn steer(&mut self, strategy: &mut dyn Strategy) -> Option<Trial> {
+        self.run(Plan { strategy: Some(strategy), ..self.plan() })
+    }
+
+    /// `None` if the run was given up, took too long or came to something that is not modelled.
+    pub fn run(&mut self, plan: Plan) -> Option<Trial> {
+        let context = LaunchContext { model: plan.model, ..self.context() };
+        let fallthrough_first = plan.fallthrough_first;
+        let mut findings = Findings::new(Arc::new(drop));
+        let Execution { outcome, mut undo } =
+            self.reference.job.run_checked(plan, self.memory, self.taint, &mut findings);
+        self.work += COST_OF_RUN + outcome.warp_instructions + COST_OF_SWITCH * outcome.switches.len() as u64;
+        let mismatch = undo.memory.compare(&self.reference.undo.memory, self.memory);
+        undo.swap(self.memory, self.taint);
+
+        let fault = outcome.end.ok()?.map(|fault| explain_fault(context, &fault));
+        let usual_fault =
+            self.reference.outcome.end.as_ref().ok()?.as_ref().map(|fault| explain_fault(self.context(), fault));
+        let [ours, usual] = [&fault, &usual_fault].map(|fault| fault.as_ref().map(|draft| &draft.finding.message));
+        let (digest, difference) = match (ours, mismatch) {
+            _ if ours != usual => {
+                let words =
+                    ours.map_or("the kernel runs to its end".into(), |fault| format!("the kernel stops: {fault}"));
+                (xxh3_64(words.as_bytes()), Some(words))
+            }
+            (None, Some((digest, mismatch))) => (digest, Some(self.describe(&mismatch, context.model))),
+            _ => (0, None),
+        };
+        fault.iter().for_each(|fault| _ = findings.add(fault.clone()));
+        findings.flush();
+        Some(Trial {
+            switches: outcome.switches,
+            fallthrough_first,
+            digest,
+            difference,
+            errors: findings.into_errors(),
+            fault: fault.map(|fault| fault.finding),
+        })
+    }
+
+    /// PTX keeps no names of arguments, and no types but those that its stores name.
+    fn describe(&self, mismatch: &Mismatch, model: Model) -> String {
+        let context = self.context();
+        let allocation = self.memory.get(mismatch.allocation);
+        let object = context
+            .object(MemoryObject::Global(mismatch.allocation), allocation.map_or(0, |allocation| allocation.base));
+        let store = context.kernel().text(mismatch.writer);
+        let ty = store.split(['.', ' ']).find_map(Type::named).unwrap_or(Type::U32);
+        let size = ty.bytes() as usize;
+        let spare = 64 - ty.bits();
+        let [found, usual] = mismatch.words.map(|word| {
+            let bits = word >> (mismatch.offset % 8 / size * size * 8) << spare;
+            match ty {
+                Type::F32 => format!("{:?}", f32::from_bits((bits >> spare) as u32)),
+                Type::F64 => format!("{:?}", f64::from_bits(bits)),
+                _ => (bits as i64 >> spare).to_string(),
+            }
+        });
+        let usually =
+            if model == context.model { "in lockstep".into() } else { format!("under {}", context.model.name()) };
+        format!("element {} of {object} is {found}, {usually} {usual}", mismatch.offset / size)
+    }
+}
+
+impl Drop for Replayer<'_> {
+    fn drop(&mut self) {
+        self.reference.undo.swap(self.memory, self.taint);
+    }
+}
