@@ -33,7 +33,7 @@ impl Device {
     pub fn launch(&mut self, kernel: &Kernel, launch: &Launch) -> Result<(), Error> {
         let Launch { grid, block, shared_bytes, .. } = *launch;
         let mut run =
-            machine::Launch { grid, block, shared_bytes, arguments: launch.arguments.clone(), grid_workspace: 0 };
+            machine::Launch { grid, block, shared_bytes, arguments: launch.arguments.clone(), ..Default::default() };
         validate(kernel, &run).map_err(Error::InvalidConfiguration)?;
         if launch.cooperative {
             // Cooperative groups expect two words: the workspace's size, and their barrier.

@@ -16,6 +16,8 @@ pub struct Settings {
     pub mode: Mode,
     /// The launches that it leaves out are only run, whatever the mode.
     pub filter: Filter,
+    /// The GPU that the program sees: 80 for `sm_80`. If `None`, the device decides from the code that it is given.
+    pub gpu: Option<u32>,
     pub scheduling: Scheduling,
     /// Models for single kernels, by name.
     pub kernel_models: Vec<(String, Model)>,
