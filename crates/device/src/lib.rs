@@ -3,6 +3,7 @@
 //! Work is done at once, in the order it is asked for. Findings go to a sink as they are made.
 
 mod gate;
+mod gpu;
 mod launch;
 mod listing;
 mod memory;
@@ -12,6 +13,7 @@ use engine::Engine;
 pub use engine::{
     Budget, Exploring, Filter, KernelNames, Record, Scheduling, Search, Settings, Sink, Token, answers_to,
 };
+pub use gpu::Gpu;
 pub use ir::{Channel, NARROW_GLOBAL_WINDOW, Parameter, TexelFormat, Texture, Type, demangle};
 pub use launch::{Launch, MAX_BLOCK, MAX_GRID, MAX_SHARED_BYTES, MAX_THREADS_PER_BLOCK};
 pub use listing::{Listing, Surroundings};
