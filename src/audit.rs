@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use audit::sass::{self, Place};
+use audit::sass::{self, SourceLine};
 use audit::{Audit, Code, Gpu};
 use clap::{Args, ValueEnum};
 use report::NoVerdict;
@@ -155,6 +155,6 @@ fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-fn source_line(place: &Place) -> Option<String> {
+fn source_line(place: &SourceLine) -> Option<String> {
     input::read_text(place.file.as_ref()).ok()?.lines().nth((place.line as usize).checked_sub(1)?).map(str::to_owned)
 }

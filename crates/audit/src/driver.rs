@@ -19,6 +19,7 @@ const THOR: u32 = 101;
 #[serde(into = "String")]
 pub struct Gpu(pub u32);
 
+/// How a GPU schedules the lanes of a warp in the code that it loads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scheduling {

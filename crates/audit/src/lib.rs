@@ -14,11 +14,13 @@ use serde::Serialize;
 pub use driver::{Gpu, Scheduling};
 pub use module::{Code, Module, modules};
 
+/// What each GPU would load from one file.
 #[derive(Debug, Serialize)]
 pub struct Audit {
     pub modules: Vec<Audited>,
 }
 
+/// One module, and what each GPU would load from it.
 #[derive(Debug, Serialize)]
 pub struct Audited {
     #[serde(flatten)]

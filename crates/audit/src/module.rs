@@ -13,6 +13,7 @@ use crate::driver::VOLTA;
 /// The kernels of NVIDIA's device runtime, which `-rdc=true` links in, all have one of these in their names.
 const DEVICE_RUNTIME: [&str; 2] = ["memset_3d_device", "memcpy_3d_device"];
 
+/// Kernels that the driver loads together, with the forms in which the file stores them.
 #[derive(Debug, Serialize)]
 pub struct Module {
     /// The source file, if nvcc recorded it.
@@ -25,6 +26,7 @@ pub struct Module {
     pub entries: Vec<Code>,
 }
 
+/// One stored form of a module: PTX or a cubin, for one architecture.
 #[derive(Debug)]
 pub struct Code {
     pub stored: Stored,

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use ir::demangle;
 use report::printable;
 
-use crate::sass::{Function, Place};
+use crate::sass::{Function, SourceLine};
 use crate::{Audit, Audited, Code, Load, Scheduling};
 
 const WIDTH: usize = 100;
@@ -31,7 +31,7 @@ const POLLING_NOTE: &str = "A polling loop with no YIELD never lets the other la
 
 impl Audit {
     /// `source_line` gives the text at a place, if the file is still there.
-    pub fn render(&self, file: &str, source_line: &dyn Fn(&Place) -> Option<String>) -> String {
+    pub fn render(&self, file: &str, source_line: &dyn Fn(&SourceLine) -> Option<String>) -> String {
         let kernels = self.modules.iter().map(|audited| audited.module.kernels.len()).sum();
         let mut text = format!("{file}: {} in {}\n", count(kernels, "kernel"), count(self.modules.len(), "module"));
 
@@ -121,7 +121,7 @@ fn describe(Audited { module, loads, repair }: &Audited) -> String {
     text
 }
 
-fn disassembly(function: &Function, load: &Load, source_line: &dyn Fn(&Place) -> Option<String>) -> String {
+fn disassembly(function: &Function, load: &Load, source_line: &dyn Fn(&SourceLine) -> Option<String>) -> String {
     let mut text = format!("\n{} on {}\n", demangle(&function.name), load.gpu);
     if function.marks.is_empty() {
         text += "  no instruction parts or rejoins lanes\n";

@@ -39,6 +39,7 @@ fn read(header: &[u8], field: Field) -> usize {
     header[field].iter().rfold(0, |value, &byte| value << 8 | usize::from(byte))
 }
 
+/// What an entry holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Ptx,
@@ -58,6 +59,7 @@ pub enum Variant {
     Specific,
 }
 
+/// The code for one architecture in a container, still compressed if it was stored so.
 #[derive(Clone, Copy, Debug)]
 pub struct Entry<'a> {
     pub kind: Kind,

@@ -21,6 +21,7 @@ const NOTED_ARCHITECTURE: usize = 26;
 /// Marks a kernel in a symbol's `st_other`.
 const ENTRY_POINT: u8 = 0x10;
 
+/// The architectures and the kernels of a cubin.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cubin {
     /// 90 for `sm_90`.

@@ -2,6 +2,7 @@
 
 use std::io;
 
+/// What is wrong with a file, or with the device code in it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("not an ELF file")]

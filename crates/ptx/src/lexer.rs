@@ -2,8 +2,9 @@
 
 use crate::Position;
 
+/// The class of a token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     /// `ld`, `%r1`, `$L__BB0_1` or `_`.
     Word,
     /// A directive, type or modifier, with its dot: `.reg`, `.2d`, `.shared::cta`.
@@ -18,9 +19,10 @@ pub enum Kind {
     End,
 }
 
+/// A word, number, string or symbol, and where it stands.
 #[derive(Clone, Copy, Debug)]
 pub struct Token<'a> {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub text: &'a str,
     pub position: Position,
 }
@@ -28,17 +30,17 @@ pub struct Token<'a> {
 impl Token<'_> {
     /// A word other than `WARP_SZ`, which is a constant.
     pub fn is_name(&self) -> bool {
-        self.kind == Kind::Word && self.text != "WARP_SZ"
+        self.kind == TokenKind::Word && self.text != "WARP_SZ"
     }
 
     /// The token as an error message names it.
     pub fn describe(&self) -> String {
         const SHOWN_CHARACTERS: usize = 40;
         match self.kind {
-            Kind::End => "the end of the file".into(),
-            Kind::String => "a string".into(),
-            Kind::UnclosedComment => "a comment that never ends".into(),
-            Kind::UnclosedString => "a string that never ends".into(),
+            TokenKind::End => "the end of the file".into(),
+            TokenKind::String => "a string".into(),
+            TokenKind::UnclosedComment => "a comment that never ends".into(),
+            TokenKind::UnclosedString => "a string that never ends".into(),
             _ if self.text.len() > SHOWN_CHARACTERS => format!("`{:.SHOWN_CHARACTERS$}...`", self.text),
             _ if self.text.bytes().all(|byte| byte.is_ascii_graphic()) => format!("`{}`", self.text),
             _ => format!("`{}`", self.text.escape_debug()),
@@ -46,6 +48,7 @@ impl Token<'_> {
     }
 }
 
+/// A cursor that cuts PTX text into tokens.
 #[derive(Clone)]
 pub struct Lexer<'a> {
     text: &'a str,
@@ -82,30 +85,30 @@ impl<'a> Lexer<'a> {
             (b'0'..=b'9', _) => self.number(),
             (first, second) if is_word_byte(first) || (first == b'%' && is_word_byte(second)) => {
                 self.word_after(1);
-                Kind::Word
+                TokenKind::Word
             }
             (b'.', second) if is_word_byte(second) => {
                 self.word_after(1);
                 while self.byte(0) == b':' && self.byte(1) == b':' {
                     self.word_after(2);
                 }
-                Kind::Dotted
+                TokenKind::Dotted
             }
             (b'"', _) => self.string(),
             (b'/', b'*') => {
                 self.offset = self.text.len();
-                Kind::UnclosedComment
+                TokenKind::UnclosedComment
             }
             (b'<', b'<' | b'=') | (b'>', b'>' | b'=') | (b'=' | b'!', b'=') | (b'&', b'&') | (b'|', b'|') => {
                 self.offset += 2;
-                Kind::Symbol
+                TokenKind::Symbol
             }
             _ => match self.text[start..].chars().next() {
                 Some(character) => {
                     self.pass(character.len_utf8());
-                    Kind::Symbol
+                    TokenKind::Symbol
                 }
-                None => Kind::End,
+                None => TokenKind::End,
             },
         };
         Token { kind, text: &self.text[start..self.offset], position }
@@ -174,7 +177,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Takes all that could belong to a number; the parser says whether it is one.
-    fn number(&mut self) -> Kind {
+    fn number(&mut self) -> TokenKind {
         let is_decimal = !matches!(self.byte(1).to_ascii_lowercase(), b'x' | b'f' | b'd');
         self.word_after(0);
         if is_decimal && self.byte(0) == b'.' {
@@ -183,19 +186,19 @@ impl<'a> Lexer<'a> {
         if is_decimal && self.text[..self.offset].ends_with(['e', 'E']) && matches!(self.byte(0), b'+' | b'-') {
             self.word_after(1);
         }
-        Kind::Number
+        TokenKind::Number
     }
 
-    fn string(&mut self) -> Kind {
+    fn string(&mut self) -> TokenKind {
         let rest = &self.text.as_bytes()[self.offset..];
         let mut length = 1;
         let kind = loop {
             match rest[length..] {
                 [b'"', ..] => {
                     length += 1;
-                    break Kind::String;
+                    break TokenKind::String;
                 }
-                [] | [b'\n', ..] => break Kind::UnclosedString,
+                [] | [b'\n', ..] => break TokenKind::UnclosedString,
                 [b'\\', b'"' | b'\\', ..] => length += 2,
                 _ => length += 1,
             }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+/// An identifier, an opcode or a modifier, as written.
 pub type Name = compact_str::CompactString;
 
 /// A place in the PTX text; both numbers start at 1.
@@ -11,6 +12,7 @@ pub struct Position {
     pub column: u32,
 }
 
+/// One PTX file.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Module {
     /// The ISA version, as major and minor.
@@ -42,6 +44,7 @@ pub struct SourceLocation {
     pub inlined_at: Option<u32>,
 }
 
+/// Which modules can see a function or a variable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Linkage {
     #[default]
@@ -52,6 +55,7 @@ pub enum Linkage {
     Extern,
 }
 
+/// The kind of storage that a variable is declared in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StateSpace {
     Reg,
@@ -84,6 +88,7 @@ pub struct Variable {
     pub position: Position,
 }
 
+/// One element of a variable's initial value.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Initializer {
     Literal(Literal),
@@ -106,6 +111,7 @@ pub enum Literal {
     Double(u64),
 }
 
+/// A kernel or a device function, declared or defined.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Function {
     pub name: Name,
@@ -121,6 +127,7 @@ pub struct Function {
     pub position: Position,
 }
 
+/// One item in the body of a function.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Statement {
     Instruction(Instruction),
@@ -135,6 +142,7 @@ pub enum Statement {
     },
 }
 
+/// An opcode with its guard, modifiers and operands.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instruction {
     pub guard: Option<Guard>,
@@ -148,12 +156,14 @@ pub struct Instruction {
     pub location: Option<u32>,
 }
 
+/// The `@p` or `@!p` before an instruction.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Guard {
     pub predicate: Name,
     pub negated: bool,
 }
 
+/// An instruction's operand, by its form alone.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Operand {
     /// A register, variable, function or label, with any selector kept: `%tid.x`, `%r1.b0`.

@@ -11,9 +11,11 @@ use crate::{Finding, Kind, Means, Repository, Severity, Site, Suppressions, json
 
 const SCHEMA: u32 = 1;
 
+/// The findings that a user has accepted, so that only new ones fail a check.
 #[derive(Clone, Debug, Default)]
 pub struct Baseline(pub Vec<Known>);
 
+/// One finding of a baseline, reduced to what tells it from others.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Known {
     kind: Kind,

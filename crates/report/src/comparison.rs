@@ -12,6 +12,7 @@ pub struct Snapshot {
     pub digest: String,
 }
 
+/// How a program fared under one model and schedule.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     /// The heading of its column.
@@ -39,6 +40,7 @@ pub struct Parting {
     pub reason: String,
 }
 
+/// Several runs of one program, and the launches in which their results part.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Comparison {
     pub runs: Vec<Run>,

@@ -13,6 +13,7 @@ pub enum Mode {
     Run,
 }
 
+/// One message from a device, in the order in which things happen.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(clippy::large_enum_variant, reason = "events are sent, not stored")]
 pub enum Event {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The schedules that were tried on one launch, and their distinct results.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exploration {
     pub kernel: String,
@@ -20,6 +21,7 @@ pub struct Exploration {
     pub outcomes: Vec<Outcome>,
 }
 
+/// One distinct result of a launch, with a schedule that gives it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     /// Equal for equal outcomes of one launch.

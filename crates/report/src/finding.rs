@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Awaited, Detail, Site};
 
+/// The class of a fault, by the name that users filter and accept it by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
@@ -31,6 +32,7 @@ pub enum Severity {
     Note,
 }
 
+/// One fault: what is wrong, where, why, and what to change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: Kind,

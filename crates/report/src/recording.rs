@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Finding, Frame, Kind, Line};
 
+/// The steps of a few warps in one launch, as the page's timeline shows them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recording {
     pub topic: Topic,
@@ -20,6 +21,7 @@ pub struct Recording {
     pub tracks: Vec<Track>,
 }
 
+/// What a recording was made to show.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "about", rename_all = "lowercase")]
 pub enum Topic {
@@ -31,6 +33,7 @@ pub enum Topic {
     Finding { kind: Kind, sites: Vec<Frame>, schedule: Option<String> },
 }
 
+/// An instruction that a recording's steps refer to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Statement {
     /// Its line in the user's code, then the first few that called it.
@@ -42,6 +45,7 @@ pub struct Statement {
     pub writes: Vec<Register>,
 }
 
+/// A register that a statement reads or writes, by its name in the PTX.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Register {
     pub name: String,
@@ -106,6 +110,7 @@ pub struct Step {
     pub marks: Vec<Mark>,
 }
 
+/// What a step did beyond writing registers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Action {

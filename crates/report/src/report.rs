@@ -10,6 +10,7 @@ use crate::{
     Transcript, counted, short,
 };
 
+/// The answer of a check, which decides the exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
@@ -18,6 +19,7 @@ pub enum Verdict {
     Incomplete,
 }
 
+/// All that one command found, ran and left out.
 #[derive(Debug, Default)]
 pub struct Report {
     pub mode: Mode,

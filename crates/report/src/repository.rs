@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+/// The checkout to which paths in a report are made relative.
 #[derive(Clone, Debug, Default)]
 pub struct Repository {
     /// It is absolute, and holds no link.

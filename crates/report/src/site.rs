@@ -14,6 +14,7 @@ pub struct Frame {
     pub function: String,
 }
 
+/// A position in the source that a finding points at, and what happened there.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Site {
     /// The innermost frame in the user's own code. Without line information it is a line of PTX.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Finding;
 
+/// How the user accepted a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Means {
@@ -26,6 +27,7 @@ pub struct Suppression {
     pub reason: String,
 }
 
+/// An accepted finding, with everything that accepts it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Suppressed {
     #[serde(flatten)]
@@ -33,6 +35,7 @@ pub struct Suppressed {
     pub by: Vec<Suppression>,
 }
 
+/// The accepted findings of a report, and the suppressions that matched nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Suppressions {

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::Place;
+use super::SourceLine;
 
 /// Parts of the paths of CUDA's own headers, whose lines tell the user nothing.
 const TOOLKIT_HEADERS: [&str; 3] = ["/targets/", "/bin/../include/", "/cuda/include/"];
 
+/// The machine code of one function.
 pub struct Section<'a> {
     pub name: &'a str,
     pub code: Vec<Instruction<'a>>,
@@ -14,9 +15,10 @@ pub struct Section<'a> {
     labels: HashMap<&'a str, usize>,
 }
 
+/// One line of machine code, as nvdisasm prints it.
 pub struct Instruction<'a> {
     pub address: u32,
-    pub place: Option<Place>,
+    pub place: Option<SourceLine>,
     /// Such as `@!P0`.
     pub guard: Option<&'a str>,
     /// With its modifiers.
@@ -45,7 +47,7 @@ pub fn sections(text: &str) -> Vec<Section<'_>> {
         } else if let Some(label) = line.strip_suffix(':') {
             section.labels.insert(label, section.code.len());
         } else if let Some(instruction) = Instruction::parse(line) {
-            let is_own = |place: &&Place| !TOOLKIT_HEADERS.iter().any(|part| place.file.contains(part));
+            let is_own = |place: &&SourceLine| !TOOLKIT_HEADERS.iter().any(|part| place.file.contains(part));
             section
                 .code
                 .push(Instruction { place: chain.iter().find(is_own).or(chain.last()).cloned(), ..instruction });
@@ -56,9 +58,9 @@ pub fn sections(text: &str) -> Vec<Section<'_>> {
 }
 
 /// From `//## File "a.cu", line 3`, which may go on with where that is inlined.
-fn place(line: &str) -> Option<Place> {
+fn place(line: &str) -> Option<SourceLine> {
     let (file, rest) = line.strip_prefix("//## File \"")?.split_once("\", line ")?;
-    Some(Place { file: unescape(file), line: rest.split(' ').next()?.parse().ok()? })
+    Some(SourceLine { file: unescape(file), line: rest.split(' ').next()?.parse().ok()? })
 }
 
 /// Bytes beyond ASCII stand as `\303`.

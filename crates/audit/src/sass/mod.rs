@@ -23,17 +23,19 @@ pub struct Function {
 pub struct Mark {
     pub address: u32,
     pub instruction: String,
-    pub place: Option<Place>,
+    pub place: Option<SourceLine>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub poll: Option<Poll>,
 }
 
+/// The line of source that an instruction came from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Place {
+pub struct SourceLine {
     pub file: String,
     pub line: u32,
 }
 
+/// A loop that waits for memory to change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Poll {
     /// Whether the loop lets the other lanes of the warp run.

@@ -9,6 +9,7 @@ use super::calls::CallSite;
 use crate::Program;
 use crate::program::{Item, Symbol};
 
+/// What lowering must know of a program's calls before it starts.
 #[derive(Debug)]
 pub(crate) struct CallGraph {
     address_taken: Vec<Item>,

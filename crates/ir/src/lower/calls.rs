@@ -4,7 +4,7 @@ use ptx::{Literal, Operand};
 
 use super::emitter::Emitter;
 use super::function::argument_offsets;
-use super::scope::{Binding, Scope};
+use super::scope::{Binding, NameScope};
 use super::variables::STACK_ALIGNMENT;
 use crate::program::{Item, Symbol};
 use crate::refusal::{Lowered, Refusal, malformed};
@@ -13,6 +13,7 @@ use crate::{LoadStore, Op, Order, Reg, Type, Value};
 /// For arguments and saved registers. Each word of them costs instructions.
 const MAX_PUSHED_BYTES: u32 = 256 << 10;
 
+/// The operands of one `call`.
 pub(super) struct CallSite<'a> {
     results: &'a [Operand],
     pub callee: &'a str,
@@ -77,7 +78,7 @@ pub(super) fn call(code: &mut Emitter, instruction: &ptx::Instruction) -> Lowere
 
     let mut saved: Vec<Reg> = Vec::new();
     if code.body.reentrant {
-        saved.extend(code.body.scopes.iter().flat_map(Scope::registers));
+        saved.extend(code.body.scopes.iter().flat_map(NameScope::registers));
         saved.sort();
     }
     let sizes: Vec<u32> = results.iter().chain(&arguments).map(|slot| slot.size()).collect();

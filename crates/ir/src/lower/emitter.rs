@@ -2,8 +2,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::scope::Scope;
-use super::variables::Layout;
+use super::scope::NameScope;
+use super::variables::Packing;
 use crate::program::Item;
 use crate::register_file::RegisterFile;
 use crate::source::Origin;
@@ -17,6 +17,7 @@ const RESERVED_SHARED_BYTES: u32 = 1024;
 /// Compilers' output lowers to far less than one instruction for each byte of text. A kernel may have so many more.
 const SPARE_INSTRUCTIONS: usize = 1 << 18;
 
+/// The state of turning a PTX kernel, and all that it calls, into instructions.
 pub(crate) struct Emitter<'a> {
     pub(super) program: &'a Program,
     pub(super) code: Vec<Instruction>,
@@ -46,10 +47,10 @@ pub(super) struct Body {
     pub unit: usize,
     pub is_kernel: bool,
     pub reentrant: bool,
-    pub scopes: Vec<Scope>,
+    pub scopes: Vec<NameScope>,
     /// Where each label stands.
     pub labels: Vec<Pc>,
-    pub frame: Layout,
+    pub frame: Packing,
     /// How far the stack pointer is past the start of the frame.
     pub stack_depth: u32,
     /// In a function that uses `alloca`, the register that keeps the end of the frame, and the frame's size.

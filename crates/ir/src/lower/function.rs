@@ -6,9 +6,9 @@ use ptx::{StateSpace, Statement, Variable};
 
 use super::declarations::too_many_registers;
 use super::emitter::{Body, Emitter};
-use super::scope::{Binding, Scope};
+use super::scope::{Binding, NameScope};
 use super::stack;
-use super::variables::{Layout, STACK_ALIGNMENT};
+use super::variables::{Packing, STACK_ALIGNMENT};
 use crate::program::{Item, function_address};
 use crate::register_file::MAX_REGISTERS;
 use crate::source::Origin;
@@ -19,13 +19,13 @@ impl Emitter<'_> {
     pub(super) fn function(&mut self, item: Item) -> Result<(Function, Vec<Parameter>), Error> {
         let syntax = self.program.function(item);
         let statements = syntax.body.as_deref().unwrap_or_default();
-        let frame_bytes = Layout::default().extent(statements).next_multiple_of(STACK_ALIGNMENT);
+        let frame_bytes = Packing::default().extent(statements).next_multiple_of(STACK_ALIGNMENT);
         let start = self.next_pc();
         self.body = Body {
             unit: item.unit,
             is_kernel: syntax.is_kernel,
             reentrant: !syntax.is_kernel && self.program.call_graph().is_reentrant(item),
-            scopes: vec![Scope::default()],
+            scopes: vec![NameScope::default()],
             stack_depth: frame_bytes,
             ..Body::default()
         };
@@ -85,7 +85,7 @@ impl Emitter<'_> {
     }
 
     fn bind_kernel_parameters(&mut self, variables: &[Variable]) -> Result<Vec<Parameter>, Error> {
-        let mut layout = Layout::default();
+        let mut layout = Packing::default();
         let mut parameters = Vec::new();
         for variable in variables {
             let (offset, size) = layout.place(variable).map_err(|message| self.error(variable.position, message))?;
@@ -100,7 +100,7 @@ impl Emitter<'_> {
         let mut sizes = Vec::new();
         for variable in variables() {
             let (_, size) =
-                Layout::default().place(variable).map_err(|message| self.error(variable.position, message))?;
+                Packing::default().place(variable).map_err(|message| self.error(variable.position, message))?;
             sizes.push(size);
         }
         for (index, ((variable, &size), offset)) in variables().zip(&sizes).zip(argument_offsets(&sizes)).enumerate() {
@@ -123,7 +123,7 @@ impl Emitter<'_> {
 
     fn block(&mut self, statements: &[Statement]) -> Result<(), Error> {
         let frame = self.body.frame;
-        self.body.scopes.push(Scope::default());
+        self.body.scopes.push(NameScope::default());
         self.declare_labels(statements);
         for statement in statements {
             match statement {
@@ -151,7 +151,7 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    pub(super) fn scope(&mut self) -> &mut Scope {
+    pub(super) fn scope(&mut self) -> &mut NameScope {
         self.body.scopes.last_mut().expect("a function has a scope")
     }
 

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{Pc, Reg, Type, Value};
 
+/// What the name of a register or a variable stands for.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Binding {
     Register(Value),
@@ -27,8 +28,9 @@ pub(super) struct Declaration {
     pub ty: Type,
 }
 
+/// The names that one pair of braces declares.
 #[derive(Default)]
-pub(super) struct Scope {
+pub(super) struct NameScope {
     pub bindings: FxHashMap<Name, Binding>,
     pub ranges: FxHashMap<Name, Declaration>,
     /// Indices into the function's label table, which stand in for addresses until the function is complete.
@@ -40,7 +42,7 @@ pub(super) struct Scope {
     pub unsupported: Vec<Name>,
 }
 
-impl Scope {
+impl NameScope {
     /// The range that holds `name`, which is its prefix and a number.
     pub fn range_of(&self, name: &str) -> Option<Declaration> {
         (name.trim_end_matches(|c: char| c.is_ascii_digit()).len()..name.len()).find_map(|split| {

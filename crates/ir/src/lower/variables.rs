@@ -32,11 +32,11 @@ pub(crate) fn size_of(variable: &Variable) -> Result<u32, String> {
 
 /// Lays variables out one after another.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Layout {
+pub(super) struct Packing {
     pub end: u32,
 }
 
-impl Layout {
+impl Packing {
     /// Returns the variable's offset and size.
     pub fn place(&mut self, variable: &Variable) -> Result<(u32, u32), String> {
         let size = size_of(variable)?;

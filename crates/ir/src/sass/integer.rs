@@ -3,7 +3,7 @@
 use super::flags::{A, B, C, Sum};
 use super::lowering::Lowering;
 use super::operand::{Operand, integer_type};
-use super::places::narrowed;
+use super::storage::narrowed;
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Comparison, Compute, InitialValue, Op, Operation, Reg, Special, Type, Value};

@@ -19,6 +19,7 @@ pub(super) struct Section {
     pub statements: Vec<Statement>,
 }
 
+/// One machine instruction of a listing.
 pub(super) struct Statement {
     pub position: Position,
     pub address: u32,

@@ -27,6 +27,7 @@ const FERMI_SHARED_BYTES: u32 = 48 << 10;
 /// Tesla's shared memory begins with the launch's dimensions, and then the arguments.
 pub(super) const TESLA_ARGUMENTS: u32 = 0x10;
 
+/// The state of turning one function's machine code into a kernel.
 pub(super) struct Lowering<'a> {
     pub section: &'a Section,
     pub setup: &'a Setup,

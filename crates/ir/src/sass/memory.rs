@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::lowering::Lowering;
-use super::operand::{Area, Memory, Operand, Place, Register, integer_type};
+use super::operand::{Area, Memory, Operand, Register, Storage, integer_type};
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{
@@ -38,12 +38,12 @@ pub(super) fn lower(code: &mut Lowering, opcode: &str, modifiers: &mut Modifiers
 }
 
 fn memory_of(operand: Operand, implied: Area) -> Lowered<Memory> {
-    match operand.place {
-        Place::Memory(memory @ Memory { area: Area::Implied, .. }) if implied != Area::Implied => {
+    match operand.storage {
+        Storage::Memory(memory @ Memory { area: Area::Implied, .. }) if implied != Area::Implied => {
             Ok(Memory { area: implied, ..memory })
         }
-        Place::Memory(memory @ Memory { area: Area::Constant(_), .. }) if implied == Area::Implied => Ok(memory),
-        Place::Memory(memory) if memory.area == implied && implied != Area::Implied => Ok(memory),
+        Storage::Memory(memory @ Memory { area: Area::Constant(_), .. }) if implied == Area::Implied => Ok(memory),
+        Storage::Memory(memory) if memory.area == implied && implied != Area::Implied => Ok(memory),
         _ => malformed("expected an address in the memory that this instruction reaches"),
     }
 }

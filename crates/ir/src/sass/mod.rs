@@ -11,7 +11,7 @@ mod logic;
 mod lowering;
 mod memory;
 mod operand;
-mod places;
+mod storage;
 mod sync;
 
 use std::collections::BTreeMap;
@@ -24,6 +24,7 @@ use crate::{Error, Kernel, Parameter, Unit};
 
 const FERMI: u32 = 20;
 
+/// A parsed listing, whose kernels are lowered one at a time.
 pub struct Listing {
     units: Arc<[Unit]>,
     sections: Vec<Section>,

@@ -5,6 +5,7 @@ use crate::{NamedRegister, Reg, Type, Value};
 /// Tesla's compiler reads this register for zero, as no thread has that many.
 const TESLA_ZERO: u32 = 124;
 
+/// A machine register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Register {
     General(u32),
@@ -29,6 +30,7 @@ impl Register {
     }
 }
 
+/// The memory that an operand in brackets names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Area {
     /// Bare brackets: the opcode says which.
@@ -39,6 +41,7 @@ pub(super) enum Area {
     Local,
 }
 
+/// An operand in memory, at a register plus an offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Memory {
     pub area: Area,
@@ -48,16 +51,18 @@ pub(super) struct Memory {
     pub advances: bool,
 }
 
+/// Where an operand's bits are kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum Storage {
     Register(Register),
     Number(u32),
     Memory(Memory),
 }
 
+/// An operand's storage, with the part of it that is meant and the signs that apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Operand {
-    pub place: Place,
+    pub storage: Storage,
     pub negated: bool,
     /// `~` or `!`
     pub inverted: bool,
@@ -82,9 +87,10 @@ pub(super) fn number(text: &str) -> Option<u32> {
 
 impl Operand {
     pub fn parse(text: &str) -> Option<Operand> {
-        let plain = |place| Operand { place, negated: false, inverted: false, absolute: false, shift: 0, part: None };
+        let plain =
+            |storage| Operand { storage, negated: false, inverted: false, absolute: false, shift: 0, part: None };
         if let Some(number) = number(text) {
-            return Some(plain(Place::Number(number)));
+            return Some(plain(Storage::Number(number)));
         }
         let negated = text.starts_with('-');
         let inverted = text.starts_with(['~', '!']);
@@ -95,8 +101,8 @@ impl Operand {
             (whole, "H") => (whole, 16, Some(Type::U16)),
             _ => (name, 0, None),
         };
-        let place = register(name).map(Place::Register).or_else(|| memory(name).map(Place::Memory))?;
-        let operand = Operand { negated, inverted, absolute: text.contains('|'), shift, part, ..plain(place) };
+        let storage = register(name).map(Storage::Register).or_else(|| memory(name).map(Storage::Memory))?;
+        let operand = Operand { negated, inverted, absolute: text.contains('|'), shift, part, ..plain(storage) };
         Some(match suffix {
             // `.CC` belongs to the whole statement, which has taken note of it.
             "" | "B0" | "H0" | "CC" => operand,
@@ -108,7 +114,7 @@ impl Operand {
     }
 
     pub fn is_predicate(&self) -> bool {
-        matches!(self.place, Place::Register(Register::Predicate(_) | Register::True))
+        matches!(self.storage, Storage::Register(Register::Predicate(_) | Register::True))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Barriers, fences and votes.
 
 use super::lowering::Lowering;
-use super::operand::{Operand, Place, Register, number};
+use super::operand::{Operand, Register, Storage, number};
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{
@@ -55,7 +55,7 @@ impl Lowering<'_> {
         let (predicates, numbers): (Vec<_>, Vec<_>) =
             self.parse(&self.statement().operands)?.into_iter().partition(Operand::is_predicate);
         let is_nothing = |operand: &&Operand| {
-            matches!(operand.place, Place::Register(Register::Zero | Register::True) | Place::Number(0))
+            matches!(operand.storage, Storage::Register(Register::Zero | Register::True) | Storage::Number(0))
         };
         let (id, count) = match numbers.get(usize::from(reduces)..) {
             Some([id]) => (id, None),
@@ -102,7 +102,7 @@ impl Lowering<'_> {
         let [ballot, verdict, input] = self.exactly(&operands)?;
         let input = self.read(&input, Type::U32)?;
         for (to, mode) in [(ballot, VoteMode::Ballot), (verdict, mode)] {
-            if !matches!(to.place, Place::Register(Register::Zero | Register::True)) {
+            if !matches!(to.storage, Storage::Register(Register::Zero | Register::True)) {
                 let result = self.ask(mode, input);
                 self.write(&to, result)?;
             }

@@ -6,7 +6,7 @@ use std::mem::discriminant;
 
 use super::{Parser, Result, error};
 use crate::Literal;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 
 #[derive(Clone, Copy)]
 enum Value {
@@ -31,7 +31,7 @@ const fn unsigned(bits: u64) -> Value {
 
 impl Parser<'_> {
     pub(super) fn at_constant(&self) -> bool {
-        self.token.kind == Kind::Number
+        self.token.kind == TokenKind::Number
             || matches!(self.token.text, "(" | "+" | "-" | "!" | "~" | "WARP_SZ")
             || self.at_fraction()
     }
@@ -126,7 +126,7 @@ impl Parser<'_> {
             self.token = self.lexer.reread_as_number(self.token);
         }
         let value = match self.token.kind {
-            Kind::Number => number(self.token.text),
+            TokenKind::Number => number(self.token.text),
             _ if self.at("WARP_SZ") => Some(WARP_SIZE),
             _ => return self.expected("a constant"),
         };

@@ -3,7 +3,7 @@
 use compact_str::format_compact;
 
 use super::{Parser, Result};
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 use crate::{Function, Linkage, Name, Statement, Variable};
 
 impl Parser<'_> {
@@ -42,13 +42,13 @@ impl Parser<'_> {
 
     fn directives(&mut self) -> Result<Vec<(Name, Vec<u32>)>> {
         let mut directives = Vec::new();
-        while self.token.kind == Kind::Dotted {
+        while self.token.kind == TokenKind::Dotted {
             if self.at(".pragma") {
                 self.pragma()?;
                 continue;
             }
             let name = self.advance().text[1..].into();
-            let values = if self.token.kind == Kind::Number { self.separated(Self::count)? } else { Vec::new() };
+            let values = if self.token.kind == TokenKind::Number { self.separated(Self::count)? } else { Vec::new() };
             directives.push((name, values));
         }
         Ok(directives)
@@ -67,7 +67,7 @@ impl Parser<'_> {
 
     fn statement(&mut self, statements: &mut Vec<Statement>) -> Result<()> {
         match (self.token.kind, self.token.text) {
-            (Kind::Word, _) => {
+            (TokenKind::Word, _) => {
                 let first = self.advance();
                 if self.eat(":") {
                     statements.extend(self.labelled(first.text.into())?);
@@ -81,7 +81,7 @@ impl Parser<'_> {
             (_, ".pragma") => self.pragma()?,
             (_, ".file") => self.file()?,
             (_, ".target") => self.target().map(drop)?,
-            (Kind::Dotted, _) => self.local_declaration(statements)?,
+            (TokenKind::Dotted, _) => self.local_declaration(statements)?,
             _ => return self.expected("an instruction or `}`"),
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::variable::check_elements;
 use super::{Parser, Result, error};
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 use crate::{Initializer, Literal, Position, Variable};
 
 impl Parser<'_> {
@@ -90,7 +90,7 @@ impl Parser<'_> {
     fn opaque_fields(&mut self) -> Result<()> {
         self.expect("{")?;
         let field = |parser: &mut Self| {
-            parser.take(Kind::Word, "a field")?;
+            parser.take(TokenKind::Word, "a field")?;
             parser.expect("=")?;
             parser.address_or_literal()
         };

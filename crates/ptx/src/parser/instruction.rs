@@ -1,14 +1,14 @@
 //! Instructions and their operands. All opcodes share one grammar, but for the parentheses of `call`.
 
 use super::{Parser, Result};
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 use crate::{Guard, Instruction, Name, Operand, Position};
 
 impl Parser<'_> {
     pub(super) fn guarded_instruction(&mut self) -> Result<Instruction> {
         let position = self.advance().position;
-        let guard = Guard { negated: self.eat("!"), predicate: self.take(Kind::Word, "a predicate")?.into() };
-        let opcode = self.take(Kind::Word, "an instruction")?;
+        let guard = Guard { negated: self.eat("!"), predicate: self.take(TokenKind::Word, "a predicate")?.into() };
+        let opcode = self.take(TokenKind::Word, "an instruction")?;
         self.instruction(Some(guard), opcode, position)
     }
 
@@ -20,7 +20,7 @@ impl Parser<'_> {
         position: Position,
     ) -> Result<Instruction> {
         let mut modifiers = Vec::new();
-        while self.token.kind == Kind::Dotted {
+        while self.token.kind == TokenKind::Dotted {
             modifiers.push(self.advance().text[1..].into());
         }
         let operands = match opcode {
@@ -81,7 +81,7 @@ impl Parser<'_> {
     fn selected_name(&mut self) -> Name {
         let word = self.advance();
         let mut name = Name::new(word.text);
-        while self.token.kind == Kind::Dotted && self.token.position.line == word.position.line {
+        while self.token.kind == TokenKind::Dotted && self.token.position.line == word.position.line {
             name.push_str(self.advance().text);
         }
         name

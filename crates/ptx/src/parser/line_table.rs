@@ -6,14 +6,14 @@
 use rustc_hash::FxHashMap;
 
 use super::{Parser, Result};
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 use crate::{Name, Position, SourceLocation, limits};
 
 /// The section that holds the names of inlined functions. Its own name serves as a label for its start.
 const STRINGS_SECTION: &str = ".debug_str";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Place {
+struct Coordinates {
     file: u32,
     line: u32,
     column: u32,
@@ -25,11 +25,12 @@ type Label<'a> = (&'a str, u32);
 /// A [`SourceLocation`] whose function is still a label.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Frame<'a> {
-    place: Place,
+    place: Coordinates,
     function: Option<Label<'a>>,
     inlined_at: Option<u32>,
 }
 
+/// The source locations of a module, as far as it has been read.
 #[derive(Default)]
 pub(super) struct LineTable<'a> {
     /// The `.loc` in force.
@@ -38,7 +39,7 @@ pub(super) struct LineTable<'a> {
     frames: Vec<(Frame<'a>, Position)>,
     indices: FxHashMap<Frame<'a>, u32>,
     /// The latest frame at each place in this function.
-    latest: FxHashMap<Place, u32>,
+    latest: FxHashMap<Coordinates, u32>,
     strings: Vec<u8>,
     labels: FxHashMap<&'a str, usize>,
 }
@@ -60,7 +61,7 @@ impl<'a> LineTable<'a> {
     }
 
     /// The frame at `place` that `function` was inlined into.
-    fn call_at(&mut self, place: Place, function: Option<Label<'a>>, position: Position) -> u32 {
+    fn call_at(&mut self, place: Coordinates, function: Option<Label<'a>>, position: Position) -> u32 {
         let Some(&latest) = self.latest.get(&place) else {
             return self.record(Frame { place, function: None, inlined_at: None }, position);
         };
@@ -87,7 +88,7 @@ impl<'a> Parser<'a> {
         self.expect(".file")?;
         let number = self.count()?;
         let mut path = self.string()?;
-        if self.token.kind == Kind::String {
+        if self.token.kind == TokenKind::String {
             path = std::path::Path::new(&path).join(self.string()?).display().to_string();
         }
         while self.eat(",") {
@@ -114,17 +115,17 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn place(&mut self) -> Result<Place> {
-        Ok(Place { file: self.count()?, line: self.count()?, column: self.count()? })
+    fn place(&mut self) -> Result<Coordinates> {
+        Ok(Coordinates { file: self.count()?, line: self.count()?, column: self.count()? })
     }
 
     pub(super) fn section(&mut self) -> Result<()> {
         self.expect(".section")?;
-        let name = self.take(Kind::Dotted, "the name of a section")?;
+        let name = self.take(TokenKind::Dotted, "the name of a section")?;
         self.expect("{")?;
         while !self.eat("}") {
             match self.token.kind {
-                Kind::End | Kind::UnclosedComment | Kind::UnclosedString => return self.expected("`}`"),
+                TokenKind::End | TokenKind::UnclosedComment | TokenKind::UnclosedString => return self.expected("`}`"),
                 _ if name == STRINGS_SECTION => self.string_data()?,
                 _ => {
                     self.lexer.skip_data();
@@ -142,7 +143,7 @@ impl<'a> Parser<'a> {
             self.lines.strings.extend(bytes);
             return Ok(());
         }
-        let label = self.take(Kind::Word, "a label or `.b8`")?;
+        let label = self.take(TokenKind::Word, "a label or `.b8`")?;
         self.lines.labels.insert(label, self.lines.strings.len());
         self.expect(":")
     }
@@ -152,7 +153,7 @@ impl<'a> Parser<'a> {
         for (Frame { place, function, inlined_at }, position) in std::mem::take(&mut self.lines.frames) {
             let function = function.and_then(|label| self.lines.string(label));
             self.expand(1, function.as_ref().map_or(0, Name::len), position, "the names of inlined functions")?;
-            let Place { file, line, column } = place;
+            let Coordinates { file, line, column } = place;
             self.module.locations.push(SourceLocation { file, line, column, function, inlined_at });
         }
         Ok(())

@@ -8,12 +8,13 @@ mod line_table;
 mod module;
 mod variable;
 
-use crate::lexer::{Kind, Lexer, Token, unquote};
+use crate::lexer::{Lexer, Token, TokenKind, unquote};
 use crate::{Module, ParseError, Position, limits};
 use line_table::LineTable;
 
 type Result<T> = std::result::Result<T, ParseError>;
 
+/// A recursive-descent parser, with the module that it has built so far.
 pub struct Parser<'a> {
     lexer: Lexer<'a>,
     /// The first token that no rule has taken yet.
@@ -78,16 +79,16 @@ impl<'a> Parser<'a> {
         error(self.token.position, format!("expected {wanted}, found {}", self.token.describe()))
     }
 
-    fn take(&mut self, kind: Kind, wanted: &str) -> Result<&'a str> {
+    fn take(&mut self, kind: TokenKind, wanted: &str) -> Result<&'a str> {
         if self.token.kind == kind { Ok(self.advance().text) } else { self.expected(wanted) }
     }
 
     fn word(&mut self) -> Result<&'a str> {
-        self.take(Kind::Word, "a name")
+        self.take(TokenKind::Word, "a name")
     }
 
     fn string(&mut self) -> Result<String> {
-        self.take(Kind::String, "a string").map(unquote)
+        self.take(TokenKind::String, "a string").map(unquote)
     }
 
     /// One or more items with commas between them.

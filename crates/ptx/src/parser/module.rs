@@ -1,7 +1,7 @@
 //! The top level: the header, then directives, variables and functions in any order.
 
 use super::{Parser, Result, error};
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 use crate::{Linkage, Module};
 
 impl Parser<'_> {
@@ -9,7 +9,7 @@ impl Parser<'_> {
         self.module.version = self.version()?;
         self.module.target = self.target()?;
         self.module.address_size = self.address_size()?;
-        while self.token.kind != Kind::End {
+        while self.token.kind != TokenKind::End {
             self.item()?;
         }
         self.name_inlined_functions()?;

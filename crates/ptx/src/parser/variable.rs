@@ -1,7 +1,7 @@
 //! Declarations of variables, registers and parameters.
 
 use super::{Parser, Result, error};
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 use crate::{Linkage, Name, Position, StateSpace, Variable, limits};
 
 fn state_space(text: &str) -> Option<StateSpace> {
@@ -160,7 +160,7 @@ impl<'a> Parser<'a> {
         self.expect(".attribute")?;
         self.expect("(")?;
         self.list_until(")", |parser| {
-            let name = parser.take(Kind::Dotted, "an attribute")?;
+            let name = parser.take(TokenKind::Dotted, "an attribute")?;
             if parser.eat("(") {
                 parser.list_until(")", Self::integer)?;
             }

@@ -6,13 +6,14 @@ use crate::recording::Topic;
 use crate::terminal::{lanes, occurrence};
 use crate::{Finding, Frame, Kind, Parting, Recording, Report, Severity, Site, Terminal, printable, short};
 
+/// One item in the page's list, with the text that is shown when it is picked.
 #[derive(Default, Serialize)]
 pub struct Entry {
     /// A kind of finding, "difference", "launch" or "kernel".
     tag: String,
     severity: Option<Severity>,
     title: String,
-    pub sites: Vec<Place>,
+    pub sites: Vec<Highlight>,
     /// Each has a heading, such as "note" or "help".
     paragraphs: Vec<(&'static str, String)>,
     /// For when there is no recording.
@@ -21,8 +22,9 @@ pub struct Entry {
     pub recordings: Vec<usize>,
 }
 
+/// A stretch of source that the page points at, with its label.
 #[derive(Serialize)]
-pub struct Place {
+pub struct Highlight {
     pub file: String,
     pub line: u32,
     #[serde(skip)]
@@ -142,11 +144,11 @@ fn of_partings(report: &Report) -> Vec<Entry> {
     launches.into_iter().map(entry).collect()
 }
 
-fn place(Site { frame, label, instruction, lanes, .. }: &Site) -> Place {
+fn place(Site { frame, label, instruction, lanes, .. }: &Site) -> Highlight {
     let file = frame.file.clone();
     let label = printable(label);
     let instruction = printable(instruction);
-    Place {
+    Highlight {
         file,
         line: frame.line,
         column: frame.column,

@@ -12,6 +12,7 @@ use crate::{Frame, Recording, Source, Terminal};
 const CONTEXT: [u32; 4] = [0, 6, 40, 400];
 const MAX_LINE: usize = 400;
 
+/// The lines of one file that a page carries.
 #[derive(Serialize)]
 pub struct Excerpt {
     file: String,

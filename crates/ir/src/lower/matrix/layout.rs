@@ -5,6 +5,7 @@
 use crate::refusal::{Lowered, malformed};
 use crate::{Fragment, Slot, Value};
 
+/// The sizes in a product of an `m` by `k` matrix and a `k` by `n` one.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Shape {
     pub m: u16,
@@ -12,8 +13,9 @@ pub(super) struct Shape {
     pub k: u16,
 }
 
+/// Which matrix of `A * B + C` a fragment belongs to.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
+pub(super) enum MatrixRole {
     A,
     B,
     Accumulator,
@@ -26,11 +28,11 @@ impl Shape {
         Some(Shape { m: m.parse().ok()?, n: n.parse().ok()?, k: k.parse().ok()? })
     }
 
-    pub fn rows_and_columns(self, role: Role) -> (u16, u16) {
+    pub fn rows_and_columns(self, role: MatrixRole) -> (u16, u16) {
         match role {
-            Role::A => (self.m, self.k),
-            Role::B => (self.k, self.n),
-            Role::Accumulator => (self.m, self.n),
+            MatrixRole::A => (self.m, self.k),
+            MatrixRole::B => (self.k, self.n),
+            MatrixRole::Accumulator => (self.m, self.n),
         }
     }
 }
@@ -54,6 +56,7 @@ impl Axis {
     }
 }
 
+/// How the elements of a matrix are spread over lanes, and over each lane's slots.
 #[derive(Clone)]
 pub(super) struct Layout {
     bits: u32,
@@ -69,15 +72,18 @@ impl Layout {
     }
 
     /// Four neighbouring lanes share a line, each with a run of elements, and the warp covers eight lines.
-    pub fn of(role: Role, shape: Shape, bits: u32) -> Layout {
+    pub fn of(role: MatrixRole, shape: Shape, bits: u32) -> Layout {
         let [down, right] = Axis::both(shape.rows_and_columns(role));
         // A GPU computes the wide shape as the transpose of the tall one.
         let is_wide = shape.n == 32;
-        let (across, along) =
-            if role == Role::B || role == Role::Accumulator && is_wide { (right, down) } else { (down, right) };
-        let run = if role == Role::Accumulator { 2 } else { (32 / bits).max(1) as u16 };
+        let (across, along) = if role == MatrixRole::B || role == MatrixRole::Accumulator && is_wide {
+            (right, down)
+        } else {
+            (down, right)
+        };
+        let run = if role == MatrixRole::Accumulator { 2 } else { (32 / bits).max(1) as u16 };
         let mut blocks = [across.steps(8, 16), along.steps(4 * run, along.length)];
-        if role == Role::B && !is_wide {
+        if role == MatrixRole::B && !is_wide {
             blocks.reverse();
         }
         let slot_steps = [along.steps(1, run), blocks.concat(), across.steps(16, 32)].concat();
@@ -85,14 +91,14 @@ impl Layout {
     }
 
     /// For `mma.m8n8k4` of halves, where each eight lanes have a product of their own.
-    pub fn of_quads(role: Role, row_major: bool, bits: u32) -> Layout {
+    pub fn of_quads(role: MatrixRole, row_major: bool, bits: u32) -> Layout {
         match (role, row_major, bits) {
-            (Role::A, true, _) => Layout::new(bits, &[4, 8, 32, 64, 16], &[1, 2]),
-            (Role::A, false, _) => Layout::new(bits, &[1, 2, 32, 64, 16], &[4, 8]),
-            (Role::B, true, _) => Layout::new(bits, &[8, 16, 32, 64, 4], &[1, 2]),
-            (Role::B, false, _) => Layout::new(bits, &[1, 2, 32, 64, 4], &[8, 16]),
-            (Role::Accumulator, _, 16) => Layout::new(bits, &[8, 16, 64, 128, 32], &[1, 2, 4]),
-            (Role::Accumulator, ..) => Layout::new(bits, &[8, 2, 64, 128, 32], &[1, 16, 4]),
+            (MatrixRole::A, true, _) => Layout::new(bits, &[4, 8, 32, 64, 16], &[1, 2]),
+            (MatrixRole::A, false, _) => Layout::new(bits, &[1, 2, 32, 64, 16], &[4, 8]),
+            (MatrixRole::B, true, _) => Layout::new(bits, &[8, 16, 32, 64, 4], &[1, 2]),
+            (MatrixRole::B, false, _) => Layout::new(bits, &[1, 2, 32, 64, 4], &[8, 16]),
+            (MatrixRole::Accumulator, _, 16) => Layout::new(bits, &[8, 16, 64, 128, 32], &[1, 2, 4]),
+            (MatrixRole::Accumulator, ..) => Layout::new(bits, &[8, 2, 64, 128, 32], &[1, 16, 4]),
         }
     }
 

@@ -1,6 +1,6 @@
 //! `mma` and `wmma.mma`.
 
-use super::layout::{Layout, Role, Shape};
+use super::layout::{Layout, MatrixRole, Shape};
 use super::{Element, is_row_major};
 use crate::lower::emitter::Emitter;
 use crate::lower::operands;
@@ -33,20 +33,22 @@ pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifier
     }
 
     let layout = |role, element: Element| match in_quads {
-        true => Layout::of_quads(role, row_major[usize::from(role == Role::B)], element.bits),
+        true => Layout::of_quads(role, row_major[usize::from(role == MatrixRole::B)], element.bits),
         false => Layout::of(role, shape, element.bits),
     };
     let [result, sources @ ..] = operands::<4>(instruction)?;
     let mut inputs = Vec::new();
-    for (operand, (role, element)) in sources.iter().zip([(Role::A, a), (Role::B, b), (Role::Accumulator, c)]) {
-        let registers = if is_wmma && role != Role::Accumulator && element == half { HALF_REGISTERS } else { 0 };
+    for (operand, (role, element)) in
+        sources.iter().zip([(MatrixRole::A, a), (MatrixRole::B, b), (MatrixRole::Accumulator, c)])
+    {
+        let registers = if is_wmma && role != MatrixRole::Accumulator && element == half { HALF_REGISTERS } else { 0 };
         let mut fragment =
             code.fragment(operand, &layout(role, element).repeated(registers), Emitter::input, element.ty)?;
         // Only the first copy counts.
         fragment.slots.truncate(fragment.size() / 32);
         inputs.push(fragment);
     }
-    let result = code.fragment(result, &layout(Role::Accumulator, d), Emitter::output, d.ty)?;
+    let result = code.fragment(result, &layout(MatrixRole::Accumulator, d), Emitter::output, d.ty)?;
     let product = Product { m: shape.m.into(), n: shape.n.into(), k: shape.k.into(), arithmetic };
     code.meet_whole_warp(Some(Matrix { inputs, product: Some(product), result }));
     Ok(())

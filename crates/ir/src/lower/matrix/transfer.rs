@@ -3,7 +3,7 @@
 
 use ptx::Operand;
 
-use super::layout::{Axis, Layout, Role, Shape};
+use super::layout::{Axis, Layout, MatrixRole, Shape};
 use super::product::{HALF_REGISTERS, exists};
 use super::{Element, is_row_major};
 use crate::lower::emitter::Emitter;
@@ -47,7 +47,7 @@ pub(super) fn rows(code: &mut Emitter, instruction: &ptx::Instruction, modifiers
 /// `wmma.load` and `wmma.store`: all lanes have the address of the tile.
 pub(super) fn tile(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let loads = modifiers.take("load");
-    let roles = [("a", Role::A), ("b", Role::B), (if loads { "c" } else { "d" }, Role::Accumulator)];
+    let roles = [("a", MatrixRole::A), ("b", MatrixRole::B), (if loads { "c" } else { "d" }, MatrixRole::Accumulator)];
     let role = roles.into_iter().find(|role| modifiers.take(role.0));
     let (Some((_, role)), Some(row_major), Some(shape), Some(element)) =
         (role, modifiers.take_map(is_row_major), modifiers.take_map(Shape::named), modifiers.take_map(Element::named))
@@ -57,11 +57,11 @@ pub(super) fn tile(code: &mut Emitter, instruction: &ptx::Instruction, modifiers
     let space = space(modifiers);
     require(modifiers, if loads { &[] } else { &["store"] })?;
     let is_known = match role {
-        Role::Accumulator => {
+        MatrixRole::Accumulator => {
             element.bits >= 16
                 && [1, 4, 16, 32, 64].into_iter().any(|bits| exists(shape, Element { bits, ..element }, true))
         }
-        _ => exists(shape, element, true) && (element.bits >= 8 || row_major == (role == Role::A)),
+        _ => exists(shape, element, true) && (element.bits >= 8 || row_major == (role == MatrixRole::A)),
     };
     if !is_known {
         return Err(Refusal::Unsupported);
@@ -98,7 +98,7 @@ pub(super) fn tile(code: &mut Emitter, instruction: &ptx::Instruction, modifiers
     });
     let addresses = addresses.collect();
 
-    let registers = if role != Role::Accumulator && element.ty == Type::F16 { HALF_REGISTERS } else { 0 };
+    let registers = if role != MatrixRole::Accumulator && element.ty == Type::F16 { HALF_REGISTERS } else { 0 };
     let in_registers = Layout::of(role, shape, bits).repeated(registers);
     let in_memory = Layout::in_memory(bits, [across, along], (run_bits / bits) as u16);
     Move { loads, data, ty: element.ty, in_registers, in_memory, addresses, guard: None }.emit(code)

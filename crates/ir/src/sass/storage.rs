@@ -1,7 +1,7 @@
 //! Reading and writing operands, wherever they live.
 
 use super::lowering::{LOCAL_BYTES, Lowering, TESLA_ARGUMENTS};
-use super::operand::{Area, Memory, Operand, Place, Register};
+use super::operand::{Area, Memory, Operand, Register, Storage};
 use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{InitialValue, Operation, Order, Reg, Special, Type, Value};
 
@@ -12,18 +12,18 @@ const FERMI_STACK: u32 = 0x100;
 impl Lowering<'_> {
     /// The operand as a whole word, extended from `ty`, with its signs applied.
     pub fn read(&mut self, operand: &Operand, ty: Type) -> Lowered<Reg> {
-        let mut value = match operand.place {
-            Place::Register(register) => {
+        let mut value = match operand.storage {
+            Storage::Register(register) => {
                 let whole = self.register(register);
                 self.field(whole, operand.shift, if operand.part.is_some() { narrowed(ty, 2) } else { ty })
             }
-            Place::Number(number) => {
+            Storage::Number(number) => {
                 // Fermi's short immediates have 20 bits, and CUDA 4 prints them without their sign.
                 let is_short = !self.section.is_tesla() && !self.statement().opcode().ends_with("32I");
                 let word = self.word(if is_short && number >> 19 == 1 { number | !0 << 20 } else { number });
                 self.field(word, 0, ty)
             }
-            Place::Memory(memory) => {
+            Storage::Memory(memory) => {
                 let part = self.read_memory(memory, operand.part.unwrap_or(ty))?;
                 self.field(part, 0, ty)
             }
@@ -54,7 +54,7 @@ impl Lowering<'_> {
     }
 
     pub fn write_value(&mut self, operand: &Operand, value: Reg) -> Lowered {
-        let Place::Register(register) = operand.place else { return malformed("a result needs a register") };
+        let Storage::Register(register) = operand.storage else { return malformed("a result needs a register") };
         let value = match register {
             Register::Address(_) => self.field(value, 0, Type::U16),
             _ if operand.part.is_some() => {
@@ -90,9 +90,9 @@ impl Lowering<'_> {
 
     /// The register of an operand, and those after it that a wider value fills.
     pub fn run_of(&self, operand: &Operand, count: u32) -> Lowered<Vec<Register>> {
-        match operand.place {
-            Place::Register(Register::General(first)) => Ok((first..first + count).map(Register::General).collect()),
-            Place::Register(Register::Zero) => Ok(vec![Register::Zero; count as usize]),
+        match operand.storage {
+            Storage::Register(Register::General(first)) => Ok((first..first + count).map(Register::General).collect()),
+            Storage::Register(Register::Zero) => Ok(vec![Register::Zero; count as usize]),
             _ => malformed("expected a general register"),
         }
     }
