@@ -10,7 +10,7 @@ use rustix::process::geteuid;
 use tempfile::TempDir;
 
 use crate::error::{Context, Result};
-use crate::interrupt;
+use crate::process::interrupt;
 
 const VARIABLE: &str = "WARPCHECK_CACHE";
 const PRIVATE: u32 = 0o700;

@@ -4,8 +4,10 @@ use std::fmt::Display;
 
 use report::NoVerdict;
 
+/// A value, or the reason why there is no verdict.
 pub type Result<T> = std::result::Result<T, NoVerdict>;
 
+/// Turns any error into a reason for "no verdict".
 pub trait Context<T> {
     /// Puts what we were doing in front of the cause.
     fn context(self, attempt: impl FnOnce() -> String) -> Result<T>;

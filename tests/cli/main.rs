@@ -20,6 +20,7 @@ mod manual;
 mod processes;
 mod saved_files;
 mod schedules;
+mod stored;
 mod toolchain;
 mod whole_builds;
 

@@ -13,14 +13,18 @@ pub fn choose_ptx<'a>(containers: &[&'a [u8]], capability: u32) -> Result<Vec<En
     for container in containers {
         let entries = entries(container)?;
         let ptx = entries.iter().filter(|entry| entry.kind == Kind::Ptx);
-        // The newest that the device can run, or else the oldest.
-        let nearest = ptx.min_by_key(|entry| (entry.arch > capability, entry.arch.abs_diff(capability)));
+        let nearest = nearest(ptx, |entry| entry.arch, capability);
         is_complete &= nearest.is_some() || entries.is_empty();
         chosen.extend(nearest.copied());
     }
     let oldest = chosen.iter().map(|entry| entry.arch).min().filter(|_| is_complete);
     chosen.retain(|entry| entry.arch <= capability || Some(entry.arch) == oldest);
     Ok(chosen)
+}
+
+/// The one rule for choosing among versions of the same code: the newest that the device can run, or else the oldest.
+pub fn nearest<T>(versions: impl IntoIterator<Item = T>, arch: impl Fn(&T) -> u32, capability: u32) -> Option<T> {
+    versions.into_iter().min_by_key(|version| (arch(version) > capability, arch(version).abs_diff(capability)))
 }
 
 /// The mangled names of the kernels that the device runtime brings to a module. No program can launch them.

@@ -12,7 +12,7 @@ mod error;
 mod file;
 
 pub use binary::{Binary, Runtime, inspect, needed_libraries};
-pub use choice::{choose_ptx, device_runtime_kernels, ptx_kernels};
+pub use choice::{choose_ptx, device_runtime_kernels, nearest, ptx_kernels};
 pub use container::{Entry, HEADER_BYTES, Kind, Variant, container_len, entries};
 pub use cubin::Cubin;
 pub use error::Error;

@@ -1,0 +1,115 @@
+//! `check`, `explore` and `run`: one run of the target, and what the program's own check says of other schedules.
+
+mod oracle;
+
+use std::sync::Arc;
+
+use device::{Record, Search, Settings};
+use report::{Finding, Kind, Mode, NoVerdict, Report, Severity, Verdict};
+
+use crate::commands::job::Job;
+use crate::commands::job::subject::Subject;
+use crate::error::Result;
+use crate::output::accept::Acceptance;
+use crate::process::program::Ending;
+use oracle::ProgramOracle;
+
+/// Returns the program's exit status.
+pub fn perform(job: &Job, search: Search, acceptance: &Arc<Acceptance>, report: &mut Report) -> Result<u8> {
+    let mut subject = Subject::of(job, false)?;
+    let mut settings = job.schedule.settings(report.mode, subject.usual_model())?;
+    settings.filter = job.filters.filter();
+    // Other schedules are measured against the default one.
+    settings.search = if settings.scheduling.token.is_some() { Search::None } else { search };
+    settings.record = job.output.html.as_ref().map(|_| Record::Findings);
+    let wanted = job.judging.filter();
+    let known = acceptance.clone();
+    let ending = subject.run(&settings, move |finding| wanted(finding) && !known.may_accept(finding), report);
+    let outcome = ending.and_then(|ending| {
+        if report.mode == Mode::Check && ending.lost_its_reader() {
+            return Err(NoVerdict::new("the program was stopped because its output was closed")
+                .with_help("let whatever reads the output read all of it"));
+        }
+        vet_options(&settings, report)?;
+        if report.mode == Mode::Check {
+            ProgramOracle::new(&mut subject, &settings, &ending).confirm(report)?;
+            // A known fault must not explain a new failure away.
+            acceptance.sift(report);
+            judge_ending(&ending, report);
+        }
+        Ok(ending)
+    });
+
+    keep_only_wanted(job, report, report.mode == Mode::Check && outcome.as_ref().is_ok_and(Ending::has_crashed));
+    outcome.map(|ending| ending.code())
+}
+
+fn keep_only_wanted(job: &Job, report: &mut Report, has_crashed: bool) {
+    let wanted = job.judging.filter();
+    let count = report.findings.len();
+    report.revise_findings(|finding| {
+        finding.witness.iter_mut().for_each(|witness| witness.alternatives.clear());
+        wanted(finding)
+    });
+    if report.findings.len() < count {
+        report.also_left_out.insert(format!("what `--only` hides: {} more found", count - report.findings.len()));
+        // The fault that stopped the program may be among those.
+        if (report.halted || has_crashed) && report.verdict() == Verdict::Clean {
+            report.add_gap(NoVerdict::new("the program was stopped by a fault that `--only` hides"));
+        }
+    }
+}
+
+/// An option that came to nothing would let its user believe what was not tested.
+fn vet_options(settings: &Settings, report: &mut Report) -> Result<()> {
+    if settings.scheduling.token.as_ref().is_some_and(|token| token.launch.is_some())
+        && !report.schedule_applied
+        && (!report.halted || report.gaps.is_empty())
+    {
+        // They come of the default schedule, and would be taken for what the token shows.
+        report.revise_findings(|_| false);
+        return Err(NoVerdict::new("the schedule is for a launch that this run did not make")
+            .with_help("replay a token on the program that it came from, with the same flags and input"));
+    }
+    match settings
+        .kernel_models
+        .iter()
+        .find(|(name, _)| !report.kernels_run().any(|kernel| device::answers_to(kernel, name)))
+    {
+        Some((name, _)) if !report.halted => {
+            Err(NoVerdict::new(format!("`--model` names `{name}`, but no such kernel was launched")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A failure counts against the program only when nothing else explains it.
+fn judge_ending(ending: &Ending, report: &mut Report) {
+    if report.verdict() == Verdict::Faulty || report.halted || !report.gaps.is_empty() {
+        return;
+    }
+    if report.launches.is_empty() && !report.launches_not_checked.is_empty() {
+        report.add_gap(NoVerdict::new("the filters leave no launch to check").with_help(
+            "name one of the kernels below; `kne=`, `kns=` and `regex=` test the mangled name, and launches are \
+             counted in each process",
+        ));
+    } else if report.launches.is_empty() {
+        report.add_gap(NoVerdict::new(format!("no kernel was launched before the program {ending}")).with_help(
+            "if it should have launched one, see that it has the input it needs, and that it is built with \
+             `-cudart shared`: warpcheck cannot see into a statically linked runtime",
+        ));
+    } else if ending.has_failed() {
+        report.add_finding(Finding {
+            kind: Kind::ProgramFailed,
+            severity: Severity::Error,
+            kernel: String::new(),
+            message: format!("the program {ending}"),
+            sites: Vec::new(),
+            notes: vec!["no fault was found in its kernels; its own output may say what went wrong".into()],
+            help: None,
+            count: 1,
+            witness: None,
+            detail: report::Detail::None,
+        });
+    }
+}

@@ -1,0 +1,87 @@
+//! `scan`: gathers the PTX of its targets, and reports the suspects in it.
+
+mod database;
+pub mod input;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use migrate::scan::Survey;
+use report::{Mode, NoVerdict, Report, Severity};
+
+use crate::commands::arguments::Compiler;
+use crate::error::{Context, Result};
+use crate::output::accept::{self, Acceptance};
+use crate::output::{Files, Output, say};
+use crate::{CLEAN, FAULTY, NO_VERDICT};
+
+/// The options of `scan`.
+#[derive(Args)]
+pub struct Options {
+    /// Source files with any of nvcc's flags, folders of them, a compile_commands.json, .ptx files, or built files
+    #[arg(value_name = "TARGET")]
+    pub words: Vec<OsString>,
+    /// Mark each suspect as confirmed, cleared or never reached by this report of `check --json`
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    compiler: Compiler,
+    #[command(flatten, next_help_heading = "Known findings")]
+    accepting: accept::Options,
+}
+
+pub fn perform(options: &Options) -> Result<u8> {
+    // Read first, since the new report may take its place.
+    let run = options.report.as_deref().map(read_report).transpose();
+    let files = Files::create(&options.output)?;
+    let survey = options
+        .accepting
+        .read(options.output.repository()?)
+        .and_then(|acceptance| Ok(sifted(survey(options, run?)?, &acceptance.for_scan())));
+    let survey = survey.unwrap_or_else(|gap| Survey::new(&[], vec![gap]));
+    say(&survey.render(&options.output.terminal()));
+    files.write(&survey.report(), || survey.to_json())?;
+    Ok(match () {
+        () if survey.count(Severity::Error) > 0 => FAULTY,
+        () if !survey.gaps.is_empty() => NO_VERDICT,
+        () => CLEAN,
+    })
+}
+
+fn survey(options: &Options, run: Option<Report>) -> Result<Survey> {
+    let inputs = input::classify(&options.words, options.compiler.arch.as_ref(), options.compiler.install_toolchain)?;
+    let results = input::scan_all(inputs)?;
+    let mut survey = Survey::new(&results.kernels, results.gaps);
+    if results.kernels.is_empty() && survey.gaps.is_empty() {
+        survey.gaps.push(
+            NoVerdict::new("there is no kernel to scan")
+                .with_help("a template is compiled only where it is instantiated"),
+        );
+    }
+    survey.not_analysed.extend(results.without_ptx);
+    run.iter().for_each(|run| survey.mark(run));
+    Ok(survey)
+}
+
+fn sifted(mut survey: Survey, acceptance: &Acceptance) -> Survey {
+    survey.groups.iter_mut().for_each(|group| acceptance.quote(&mut group.finding));
+    let findings = survey.groups.iter().map(|group| group.finding.clone()).collect();
+    let mut report = Report { findings, gaps: survey.gaps, ..Report::new(Mode::Run) };
+    acceptance.finish(&mut report, survey.kernels.keys().cloned());
+    let Report { suppressions, gaps, .. } = report;
+    survey.groups.retain(|group| suppressions.findings.iter().all(|suppressed| suppressed.finding != group.finding));
+    Survey { suppressions, gaps, ..survey }
+}
+
+fn read_report(path: &Path) -> Result<Report> {
+    let text = crate::input::read_text(path).context(|| format!("cannot read `{}`", path.display()))?;
+    let report = Report::from_json(&text).context(|| format!("`{}` is not a report of `check`", path.display()))?;
+    match report.mode {
+        Mode::Check => Ok(report),
+        _ => Err(NoVerdict::new(format!("`{}` is the report of a run with no checks", path.display()))
+            .with_help("make it with `warpcheck check --json FILE`")),
+    }
+}
