@@ -5,6 +5,7 @@ mod common;
 
 mod fix;
 mod guide;
+mod labelled;
 mod scan;
 
 use std::fs;

@@ -30,6 +30,24 @@ __global__ void after_a_long_loop(const int *starts, int *out) {
   out[threadIdx.x] = neighbour(dynamic, threadIdx.x);
 }
 
+__global__ void index_by_funnel_shift(int *out) {
+  __shared__ volatile int s[512];
+  s[threadIdx.x] = out[threadIdx.x];  // error: lockstep-race
+  out[threadIdx.x] = s[__funnelshift_r(threadIdx.x, 0, 1)];  // error: lockstep-race
+}
+
+__global__ void index_by_byte_permute(int *out) {
+  __shared__ volatile int s[512];
+  s[threadIdx.x] = out[threadIdx.x];  // error: lockstep-race
+  out[threadIdx.x] = s[__byte_perm(threadIdx.x + 1, 0, 0x4440)];  // error: lockstep-race
+}
+
+__global__ void index_by_floats(int *out) {
+  __shared__ volatile int s[256];
+  s[threadIdx.x] = out[threadIdx.x];  // error: lockstep-race
+  out[threadIdx.x] = s[int(threadIdx.x * 0.75f)];  // error: lockstep-race
+}
+
 __global__ void rows_of_a_warp(int *out) {
   __shared__ volatile int s[8][32];
   s[threadIdx.y][threadIdx.x] = threadIdx.x;  // error: lockstep-race

@@ -1,7 +1,7 @@
 //! `fix`: has the project mended in a scratch copy, and prints or writes the patch.
 
+mod builder;
 mod copy;
-mod workshop;
 mod write;
 
 use std::env;
@@ -17,7 +17,7 @@ use crate::commands::arguments::Compiler;
 use crate::error::{Context, Result};
 use crate::output::{Files, Output, say};
 use crate::{CLEAN, FAULTY, NO_VERDICT};
-use workshop::Scratch;
+use builder::Scratch;
 
 /// The options of `fix`.
 #[derive(Args)]

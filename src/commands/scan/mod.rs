@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use migrate::scan::Survey;
+use migrate::scan::ScanReport;
 use report::{Mode, NoVerdict, Report, Severity};
 
 use crate::commands::arguments::Compiler;
@@ -37,43 +37,43 @@ pub fn perform(options: &Options) -> Result<u8> {
     // Read first, since the new report may take its place.
     let run = options.report.as_deref().map(read_report).transpose();
     let files = Files::create(&options.output)?;
-    let survey = options
+    let scan = options
         .accepting
         .read(options.output.repository()?)
-        .and_then(|acceptance| Ok(sifted(survey(options, run?)?, &acceptance.for_scan())));
-    let survey = survey.unwrap_or_else(|gap| Survey::new(&[], vec![gap]));
-    say(&survey.render(&options.output.terminal()));
-    files.write(&survey.report(), || survey.to_json())?;
+        .and_then(|acceptance| Ok(sifted(scan(options, run?)?, &acceptance.for_scan())));
+    let scan = scan.unwrap_or_else(|gap| ScanReport::new(&[], vec![gap]));
+    say(&scan.render(&options.output.terminal()));
+    files.write(&scan.report(), || scan.to_json())?;
     Ok(match () {
-        () if survey.count(Severity::Error) > 0 => FAULTY,
-        () if !survey.gaps.is_empty() => NO_VERDICT,
+        () if scan.count(Severity::Error) > 0 => FAULTY,
+        () if !scan.gaps.is_empty() => NO_VERDICT,
         () => CLEAN,
     })
 }
 
-fn survey(options: &Options, run: Option<Report>) -> Result<Survey> {
+fn scan(options: &Options, run: Option<Report>) -> Result<ScanReport> {
     let inputs = input::classify(&options.words, options.compiler.arch.as_ref(), options.compiler.install_toolchain)?;
     let results = input::scan_all(inputs)?;
-    let mut survey = Survey::new(&results.kernels, results.gaps);
-    if results.kernels.is_empty() && survey.gaps.is_empty() {
-        survey.gaps.push(
+    let mut scan = ScanReport::new(&results.kernels, results.gaps);
+    if results.kernels.is_empty() && scan.gaps.is_empty() {
+        scan.gaps.push(
             NoVerdict::new("there is no kernel to scan")
                 .with_help("a template is compiled only where it is instantiated"),
         );
     }
-    survey.not_analysed.extend(results.without_ptx);
-    run.iter().for_each(|run| survey.mark(run));
-    Ok(survey)
+    scan.not_analysed.extend(results.without_ptx);
+    run.iter().for_each(|run| scan.mark(run));
+    Ok(scan)
 }
 
-fn sifted(mut survey: Survey, acceptance: &Acceptance) -> Survey {
-    survey.groups.iter_mut().for_each(|group| acceptance.quote(&mut group.finding));
-    let findings = survey.groups.iter().map(|group| group.finding.clone()).collect();
-    let mut report = Report { findings, gaps: survey.gaps, ..Report::new(Mode::Run) };
-    acceptance.finish(&mut report, survey.kernels.keys().cloned());
+fn sifted(mut scan: ScanReport, acceptance: &Acceptance) -> ScanReport {
+    scan.groups.iter_mut().for_each(|group| acceptance.quote(&mut group.finding));
+    let findings = scan.groups.iter().map(|group| group.finding.clone()).collect();
+    let mut report = Report { findings, gaps: scan.gaps, ..Report::new(Mode::Run) };
+    acceptance.finish(&mut report, scan.kernels.keys().cloned());
     let Report { suppressions, gaps, .. } = report;
-    survey.groups.retain(|group| suppressions.findings.iter().all(|suppressed| suppressed.finding != group.finding));
-    Survey { suppressions, gaps, ..survey }
+    scan.groups.retain(|group| suppressions.findings.iter().all(|suppressed| suppressed.finding != group.finding));
+    ScanReport { suppressions, gaps, ..scan }
 }
 
 fn read_report(path: &Path) -> Result<Report> {

@@ -1,12 +1,12 @@
 //! Turns what a check and a scan found into problems, each with what it needs.
 
-use report::{Awaited, Detail, Finding, Kind, MissingOrder, RaceScope, Severity, Site};
+use report::{AccessKind, Awaited, Detail, Finding, Kind, MissingOrder, RaceScope, Severity, Site};
 
 use super::Observation;
 use super::problem::Problem;
 use super::repair::{NEEDS_ATOMICS, Need, Race};
 use super::source::Scope;
-use crate::scan::{Doubt, Habit, Suspect, has_run};
+use crate::scan::{Doubt, Rule, Suspect, has_run};
 
 fn add(problems: &mut Vec<Problem>, new: Problem) {
     let mut akin: Vec<Problem> = problems.extract_if(.., |known| known.overlaps(&new)).collect();
@@ -34,18 +34,18 @@ pub fn all_in(observation: &Observation) -> Vec<Problem> {
     let (errors, warnings): (Vec<_>, Vec<_>) = suspects(observation).partition(|(suspect, _)| suspect.doubt.is_none());
     errors.into_iter().for_each(|(_, problem)| add(&mut problems, problem));
     for (suspect, warning) in warnings {
-        let is_within = |known: &&mut Problem| match suspect.habit {
-            Habit::Race => {
+        let is_within = |known: &&mut Problem| match suspect.rule {
+            Rule::Race => {
                 known.is_race() && warning.lines.is_subset(&known.lines) && suspect.doubt != Some(Doubt::Shape)
             }
-            Habit::ActiveMask => known.overlaps(&warning) || known.is_race() && surrounds(known, &warning),
-            Habit::Overwrite => known.overlaps(&warning),
+            Rule::ActiveMask => known.overlaps(&warning) || known.is_race() && surrounds(known, &warning),
+            Rule::Overwrite => known.overlaps(&warning),
             _ => false,
         };
         match problems.iter_mut().find(is_within) {
             // The lanes do meet between the accesses, and it is the mask that is wrong.
-            Some(known) if suspect.habit == Habit::ActiveMask && known.is_race() => known.needs = warning.needs,
-            Some(known) if suspect.habit == Habit::Overwrite => known.advice = Some(NEEDS_ATOMICS),
+            Some(known) if suspect.rule == Rule::ActiveMask && known.is_race() => known.needs = warning.needs,
+            Some(known) if suspect.rule == Rule::Overwrite => known.advice = Some(NEEDS_ATOMICS),
             Some(known) => _ = known.absorb(warning),
             None => {}
         }
@@ -60,11 +60,9 @@ fn surrounds(race: &Problem, inner: &Problem) -> bool {
 
 /// A scan's warnings that a patch must not bring: it would be wrong for some launch, though not for the one that ran.
 pub fn hazards_in(observation: &Observation) -> impl Iterator<Item = Problem> {
-    suspects(observation).filter_map(|(suspect, problem)| match suspect.habit {
-        Habit::OutsideMask | Habit::HeldBack | Habit::Barrier if suspect.doubt == Some(Doubt::Arguments) => {
-            Some(problem)
-        }
-        Habit::AbsentLane if !problem.has_run => Some(problem),
+    suspects(observation).filter_map(|(suspect, problem)| match suspect.rule {
+        Rule::OutsideMask | Rule::HeldBack | Rule::Barrier if suspect.doubt == Some(Doubt::Arguments) => Some(problem),
+        Rule::AbsentLane if !problem.has_run => Some(problem),
         _ => None,
     })
 }
@@ -74,10 +72,10 @@ pub fn add_unused(problems: &mut Vec<Problem>, sites: Vec<Site>) {
     for site in sites {
         let sites = vec![site];
         let suspect = Suspect {
-            habit: Habit::Maskless,
+            rule: Rule::Maskless,
             doubt: None,
             sites: sites.clone(),
-            writes: [false; 2],
+            accesses: [AccessKind::Read; 2],
             subject: String::new(),
         };
         add(problems, Problem::new(suspect.finding(""), vec![Need::Mask(sites)], false));
@@ -88,16 +86,7 @@ fn suspects(observation: &Observation) -> impl Iterator<Item = (&Suspect, Proble
     observation.kernels.iter().flat_map(|kernel| kernel.suspects.iter().map(move |one| (one, &kernel.name))).map(
         |(suspect, kernel)| {
             let finding = suspect.finding(kernel);
-            let need = match (suspect.habit, &suspect.sites[..]) {
-                (Habit::Race, [first, second]) => Need::Order(Race {
-                    sides: [first.clone(), second.clone()],
-                    writes: suspect.writes,
-                    scope: Scope::Warp,
-                    attempts: 0,
-                }),
-                (Habit::Overwrite, _) => Need::Advice(NEEDS_ATOMICS.into()),
-                _ => need_of(&finding),
-            };
+            let need = need_of(&finding);
             let has_run = observation.report.as_ref().is_some_and(|report| has_run(report, kernel, &suspect.sites));
             (suspect, Problem::new(finding, vec![need], has_run))
         },
@@ -106,12 +95,15 @@ fn suspects(observation: &Observation) -> impl Iterator<Item = (&Suspect, Proble
 
 fn need_of(finding: &Finding) -> Need {
     match (finding.kind, finding.detail, &finding.sites[..]) {
+        (_, Detail::Race(race), [_]) if race.missing == MissingOrder::SingleWriter => {
+            Need::Advice(NEEDS_ATOMICS.into())
+        }
         (_, Detail::Race(race), [first, second, ..]) => {
             let sides = [first.clone(), second.clone()];
             if race.scope == RaceScope::Grid || race.missing == MissingOrder::AcquireFence {
                 return Need::Fences(sides);
             }
-            let scope = if finding.kind == Kind::LockstepRace { Scope::Warp } else { Scope::Block };
+            let scope = if race.scope == RaceScope::Warp { Scope::Warp } else { Scope::Block };
             Need::Order(Race { sides, writes: race.accesses.map(|access| access.writes()), scope, attempts: 0 })
         }
         (Kind::ConvergenceAssumed, _, sites) => Need::Mask(sites.into()),

@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use report::{NoVerdict, Report, Snapshot};
 
 use crate::scan::Scanned;
-pub use outcome::{Evidence, Mended, Outcome};
+pub use outcome::{Declined, Evidence, Mended, Outcome};
 pub use source::{File, normalised};
 use source::{Project, Source};
 
@@ -43,7 +43,7 @@ pub struct Output {
 }
 
 /// Builds and runs a scratch copy of the project.
-pub trait Workshop {
+pub trait Builder {
     /// Rebuilds everything with `changed` in place of the originals. The inner error is the build's own failure.
     fn observe(&mut self, changed: &[&File]) -> Result<Result<Observation, NoVerdict>, NoVerdict>;
 
@@ -51,9 +51,9 @@ pub trait Workshop {
     fn run_in_lockstep(&mut self) -> Result<Output, NoVerdict>;
 }
 
-/// `original` is of the workshop's last build, which had no changes. Only `files` are edited.
+/// `original` is of the builder's last build, which had no changes. Only `files` are edited.
 pub fn mend(
-    workshop: &mut dyn Workshop,
+    builder: &mut dyn Builder,
     original: Observation,
     files: Vec<File>,
     keep_cuda8: bool,
@@ -64,5 +64,5 @@ pub fn mend(
     for source in sources.iter().filter(|source| original.inputs.contains(&source.file.path)) {
         gather::add_unused(&mut problems, repair::leftover_maskless(source));
     }
-    verify::settle(workshop, &project, &original, problems, keep_cuda8)
+    verify::settle(builder, &project, &original, problems, keep_cuda8)
 }

@@ -19,6 +19,7 @@ pub enum Evidence {
     Static,
 }
 
+/// A fault that the patch mends, and how far that was verified.
 #[derive(Serialize)]
 pub struct Mended {
     #[serde(flatten)]
@@ -26,15 +27,25 @@ pub struct Mended {
     pub evidence: Evidence,
 }
 
+/// A fault that is left to the user. Its help is the advice.
+#[derive(Serialize)]
+#[serde(transparent)]
+pub struct Declined {
+    pub finding: Finding,
+    /// Whether its last note says why a patch was dropped.
+    #[serde(skip)]
+    pub was_tried: bool,
+}
+
 pub(super) fn first_line(finding: &Finding) -> Option<(&String, u32)> {
     finding.sites.iter().map(|site| (&site.frame.file, site.frame.line)).min()
 }
 
+/// The patch, with the faults that it mends and those that it leaves.
 #[derive(Default)]
 pub struct Outcome {
     pub mended: Vec<Mended>,
-    /// Each has the advice as its help.
-    pub declined: Vec<Finding>,
+    pub declined: Vec<Declined>,
     pub gaps: Vec<NoVerdict>,
     /// Before and after.
     pub files: Vec<(File, File)>,
@@ -56,9 +67,9 @@ impl Outcome {
     pub fn render(&self, terminal: &Terminal) -> String {
         let mut report = Report::new(Mode::Run);
         report.gaps.clone_from(&self.gaps);
-        for finding in &self.declined {
+        for Declined { finding, was_tried } in &self.declined {
             let message = format!("not mended: {}", finding.message);
-            let notes = finding.notes.iter().filter(|note| note.starts_with("a patch")).cloned().collect();
+            let notes = finding.notes.last().filter(|_| *was_tried).into_iter().cloned().collect();
             let mut shown = Finding { message, notes, kernel: String::new(), ..finding.clone() };
             shown.sites.iter_mut().skip(2).for_each(|site| site.chain.clear());
             report.findings.push(shown);

@@ -12,6 +12,7 @@ const ABSENT_LANES: &str = "it uses values shuffled from lanes that take no part
     every lane in the shuffle, with a neutral value (0 for a sum) in the lanes past the end, or use a value only if its \
     source lane is below the count";
 
+/// Faults of one kind on shared lines, with all that they need.
 #[derive(Clone)]
 pub struct Problem {
     /// The first that showed it.

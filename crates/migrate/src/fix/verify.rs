@@ -3,11 +3,11 @@
 use report::{Finding, Kind, NoVerdict, Site};
 
 use super::edits::Patched;
-use super::outcome::{Evidence, Mended, Outcome, first_line};
+use super::outcome::{Declined, Evidence, Mended, Outcome, first_line};
 use super::problem::Problem;
 use super::repair::{Need, Repair};
 use super::source::Project;
-use super::{Observation, Output, Workshop, gather};
+use super::{Builder, Observation, Output, gather};
 
 /// How often one set of problems is patched and built.
 const MAX_ROUNDS: usize = 8;
@@ -25,7 +25,7 @@ struct Success {
 type Rejection = String;
 
 struct Verifier<'v, 'a> {
-    workshop: &'v mut dyn Workshop,
+    builder: &'v mut dyn Builder,
     project: &'v Project<'a>,
     original: &'v Observation,
     keep_cuda8: bool,
@@ -34,11 +34,11 @@ struct Verifier<'v, 'a> {
     /// The original's output in lockstep, and whether it is the same each time.
     expected: Option<(Output, bool)>,
     best: Success,
-    declined: Vec<Finding>,
+    declined: Vec<Declined>,
 }
 
 pub fn settle(
-    workshop: &mut dyn Workshop,
+    builder: &mut dyn Builder,
     project: &Project,
     original: &Observation,
     problems: Vec<Problem>,
@@ -46,13 +46,13 @@ pub fn settle(
 ) -> Result<Outcome, NoVerdict> {
     let mut expected = None;
     if !problems.is_empty() && original.report.is_some() {
-        let output = workshop.run_in_lockstep()?;
-        let is_repeatable = output == workshop.run_in_lockstep()?;
+        let output = builder.run_in_lockstep()?;
+        let is_repeatable = output == builder.run_in_lockstep()?;
         expected = Some((output, is_repeatable));
     }
     let known = problems.iter().cloned().chain(gather::hazards_in(original)).collect();
     let mut verifier = Verifier {
-        workshop,
+        builder,
         project,
         original,
         keep_cuda8,
@@ -65,7 +65,7 @@ pub fn settle(
 
     let Verifier { mut best, mut declined, .. } = verifier;
     best.problems.sort_by(|one, other| first_line(&one.finding).cmp(&first_line(&other.finding)));
-    declined.sort_by(|one, other| first_line(one).cmp(&first_line(other)));
+    declined.sort_by(|one, other| first_line(&one.finding).cmp(&first_line(&other.finding)));
     let mended = best.problems.into_iter().map(|problem| Mended {
         evidence: match problem.has_run {
             false => Evidence::Static,
@@ -108,11 +108,12 @@ impl Verifier<'_, '_> {
                 Err((index, advice)) => {
                     let problem = problems.remove(index);
                     let advice = problem.advice.map_or(advice, String::from);
-                    self.declined.push(Finding { help: Some(advice), ..problem.finding });
+                    let finding = Finding { help: Some(advice), ..problem.finding };
+                    self.declined.push(Declined { finding, was_tried: false });
                     continue;
                 }
             };
-            let mut seen = match self.workshop.observe(&Vec::from_iter(files.iter().map(|file| &file.new)))? {
+            let mut seen = match self.builder.observe(&Vec::from_iter(files.iter().map(|file| &file.new)))? {
                 Ok(seen) => seen,
                 Err(failure) => return Ok(Err(format!("it does not build: {}", first_error(&failure.message)))),
             };
@@ -197,7 +198,7 @@ impl Verifier<'_, '_> {
         problems: &[Problem],
     ) -> Result<Result<Vec<String>, Rejection>, NoVerdict> {
         let Some((expected, is_repeatable)) = &self.expected else { return Ok(Ok(Vec::new())) };
-        let output = self.workshop.run_in_lockstep()?;
+        let output = self.builder.run_in_lockstep()?;
         let is_same = |launch: usize| expected.memory.get(launch) == output.memory.get(launch);
         let differing = || output.memory.iter().enumerate().filter(|(launch, _)| !is_same(*launch));
         let may_differ = |name: &String| {
@@ -233,7 +234,7 @@ impl Verifier<'_, '_> {
         let mut finding = problem.finding;
         finding.notes.push(format!("a patch was tried and dropped, because {rejection}"));
         finding.help = problem.advice.map(String::from).or(finding.help);
-        self.declined.push(finding);
+        self.declined.push(Declined { finding, was_tried: true });
     }
 }
 

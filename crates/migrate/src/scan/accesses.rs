@@ -2,25 +2,27 @@
 
 use std::collections::VecDeque;
 
-use super::probe::{Mask, lanes};
-use super::sighting::{Doubt, Habit, Position, Sighting};
-use super::taint::Taint;
+use machine::{Mask, lanes};
+
+use super::candidate::{Candidate, Doubt, Position, Rule};
+use super::provenance::Provenance;
 
 /// How many accesses are remembered. Lanes that hand each other data do so within a few.
 const MEMORY: usize = 192;
 
+/// One load, store or atomic of a warp, in shared or global memory.
 #[derive(Clone)]
 pub struct Access {
     pub at: Position,
     pub lanes: Mask,
     pub addresses: [u64; 32],
-    pub address_taint: Taint,
+    pub address_provenance: Provenance,
     pub bytes: u64,
     pub writes: bool,
     pub is_atomic: bool,
     pub is_channel: bool,
     /// A digest of what each lane stores, and what that came from.
-    pub stored: Option<([u32; 32], Taint)>,
+    pub stored: Option<([u32; 32], Provenance)>,
     pub doubt: Option<Doubt>,
 }
 
@@ -66,14 +68,15 @@ impl Entry {
     }
 }
 
+/// A warp's latest accesses that nothing has ordered yet.
 #[derive(Default)]
 pub struct Accesses(VecDeque<Entry>);
 
 impl Accesses {
-    pub fn add(&mut self, access: Access, sightings: &mut Vec<Sighting>) {
+    pub fn add(&mut self, access: Access, candidates: &mut Vec<Candidate>) {
         let new = Entry::new(access);
-        sightings.extend(self.0.iter().filter(|old| old.may_race(&new)).filter_map(|old| race(old, &new, Habit::Race)));
-        sightings.extend(new.may_race(&new).then(|| race(&new, &new, Habit::Overwrite)).flatten());
+        candidates.extend(self.0.iter().filter(|old| old.may_race(&new)).filter_map(|old| race(old, &new, Rule::Race)));
+        candidates.extend(new.may_race(&new).then(|| race(&new, &new, Rule::Overwrite)).flatten());
         if self.0.len() == MEMORY {
             self.0.pop_front();
         }
@@ -98,7 +101,7 @@ impl Accesses {
     }
 }
 
-fn race(old: &Entry, new: &Entry, habit: Habit) -> Option<Sighting> {
+fn race(old: &Entry, new: &Entry, rule: Rule) -> Option<Candidate> {
     let first = &old.access;
     let second = &new.access;
     let stored = first.stored.as_ref().zip(second.stored.as_ref());
@@ -115,15 +118,15 @@ fn race(old: &Entry, new: &Entry, habit: Habit) -> Option<Sighting> {
     })?;
 
     // One store may well write equal values that only look unlike because they were invented.
-    let values = stored.filter(|_| first.at == second.at).map_or(Taint::NONE, |(a, b)| a.1 | b.1);
-    let addresses = first.address_taint | second.address_taint;
+    let values = stored.filter(|_| first.at == second.at).map_or(Provenance::NONE, |(a, b)| a.1 | b.1);
+    let addresses = first.address_provenance | second.address_provenance;
     let is_uniform = old.first == old.last && new.first == new.last;
     let doubt = (is_uniform.then_some(Doubt::Uniform))
         .or(first.doubt)
         .or(second.doubt)
-        .or((addresses | values).has(Taint::LOADED).then_some(Doubt::Loaded));
-    Some(Sighting {
-        habit,
+        .or((addresses | values).has(Provenance::LOADED).then_some(Doubt::Loaded));
+    Some(Candidate {
+        rule,
         at: [first.at, second.at],
         who: [one as u32, other as u32],
         value: first.addresses[one],

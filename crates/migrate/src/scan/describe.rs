@@ -4,47 +4,50 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use ir::{Global, Kernel, Op, Pc, Space};
-use report::{Frame, Site};
+use report::{AccessKind, Frame, Site};
 use rustc_hash::FxHashMap;
 
+use super::candidate::{Candidate, Position, Rule};
 use super::search::Search;
-use super::sighting::{Habit, Position, Sighting};
 use super::{Scanned, Suspect};
 
 pub fn scanned(kernel: &Kernel, globals: &[Global], search: Search) -> Scanned {
     // Unrolled code shows one pair of lines many times, and naming a place is costly.
-    let mut sightings: Vec<&Sighting> = search.sightings.values().collect();
-    sightings.sort_by_key(|sighting| sighting.doubt);
+    let mut candidates: Vec<&Candidate> = search.candidates.values().collect();
+    candidates.sort_by_key(|candidate| candidate.doubt);
     let mut seen = BTreeSet::new();
-    sightings.retain(|sighting| {
+    candidates.retain(|candidate| {
         let place = |at: Position| {
-            let frames = search.study.calls.chain(at).flat_map(|at| kernel.frames(at.pc));
-            (frames.map(|frame| (frame.file, frame.line, frame.column)).collect::<Vec<_>>(), verb(kernel, at))
+            let frames = search.analysis.calls.chain(at).flat_map(|at| kernel.frames(at.pc));
+            (
+                frames.map(|frame| (frame.file, frame.line, frame.column)).collect::<Vec<_>>(),
+                access_kind(kernel, at) as u8,
+            )
         };
-        seen.insert((sighting.habit, sighting.at.map(place)))
+        seen.insert((candidate.rule, candidate.at.map(place)))
     });
 
     let names = RefCell::new(FxHashMap::default());
     let site = |at: Position, label: String| {
-        let frames = search.study.calls.chain(at).flat_map(|at| kernel.frames(at.pc)).map(|frame| {
+        let frames = search.analysis.calls.chain(at).flat_map(|at| kernel.frames(at.pc)).map(|frame| {
             let function =
                 names.borrow_mut().entry(frame.function).or_insert_with(|| ir::demangle(frame.function)).clone();
             Frame { file: frame.file.into(), line: frame.line, column: frame.column, function }
         });
         Site::new(frames.collect(), String::new(), label)
     };
-    let suspect = |sighting: &Sighting| Suspect {
-        habit: sighting.habit,
-        doubt: sighting.doubt,
-        sites: sighting.at.into_iter().zip(labels(kernel, sighting)).map(|(at, label)| site(at, label)).collect(),
-        writes: sighting.at.map(|at| !matches!(kernel[at.pc].op, Op::Load(_))),
-        subject: match sighting.habit {
-            Habit::Race | Habit::Overwrite => memory_name(kernel, globals, sighting.value),
-            _ => format!("{:#x}", sighting.value),
+    let suspect = |candidate: &Candidate| Suspect {
+        rule: candidate.rule,
+        doubt: candidate.doubt,
+        sites: candidate.at.into_iter().zip(labels(kernel, candidate)).map(|(at, label)| site(at, label)).collect(),
+        accesses: candidate.at.map(|at| access_kind(kernel, at)),
+        subject: match candidate.rule {
+            Rule::Race | Rule::Overwrite => memory_name(kernel, globals, candidate.value),
+            _ => format!("{:#x}", candidate.value),
         },
     };
-    let obstacles = search.study.obstacles.iter().map(|(&pc, what)| (pc, what.clone()));
-    let unreached = unreached(kernel, &search.study.reached).map(|pc| (pc, "no sample launch came here".into()));
+    let obstacles = search.analysis.obstacles.iter().map(|(&pc, what)| (pc, what.clone()));
+    let unreached = unreached(kernel, &search.analysis.reached).map(|pc| (pc, "no sample launch came here".into()));
     let first_line = (0..kernel.functions[0].code.end.0).rev().find_map(|pc| kernel.frames(Pc(pc)).pop());
     Scanned {
         name: ir::demangle(&kernel.name),
@@ -53,7 +56,7 @@ pub fn scanned(kernel: &Kernel, globals: &[Global], search: Search) -> Scanned {
             Op::Atomic(atomic) => atomic.result.is_some() || atomic.ty.is_float(),
             op => matches!(op, Op::Clock(_) | Op::Malloc { .. }),
         }),
-        suspects: sightings.into_iter().map(suspect).collect(),
+        suspects: candidates.into_iter().map(suspect).collect(),
         skipped: obstacles.chain(unreached).map(|(pc, why)| site(Position { pc, context: 0 }, why)).collect(),
     }
 }
@@ -77,26 +80,34 @@ fn unreached(kernel: &Kernel, reached: &[bool]) -> impl Iterator<Item = Pc> {
     missed.into_iter().filter(move |&pc| lines.insert(line(pc)))
 }
 
-fn verb(kernel: &Kernel, at: Position) -> &'static str {
+fn access_kind(kernel: &Kernel, at: Position) -> AccessKind {
     match kernel[at.pc].op {
-        Op::Atomic(_) => "atomically updates",
-        Op::Store(_) => "writes",
-        _ => "reads",
+        Op::Atomic(_) => AccessKind::Atomic,
+        Op::Store(_) => AccessKind::Write,
+        _ => AccessKind::Read,
     }
 }
 
-fn labels(kernel: &Kernel, sighting: &Sighting) -> Vec<String> {
-    let [one, other] = sighting.who;
-    let [first, second] = sighting.at.map(|at| verb(kernel, at));
-    match sighting.habit {
-        Habit::Race => vec![format!("lane {one} {first} here"), format!("lane {other} {second} the same bytes")],
-        Habit::Overwrite => vec![format!("lanes {one} and {other} write the same bytes")],
-        Habit::Maskless => vec!["takes whichever lanes happen to be here".into()],
-        Habit::ActiveMask => vec!["the lanes that happen to be here".into(), "are taken for all that will come".into()],
-        Habit::OutsideMask => vec![format!("lane {one} comes here")],
-        Habit::HeldBack => vec![format!("lane {one} waits here for lane {other}"), "which waits here".into()],
-        Habit::AbsentLane => vec!["reads a lane that takes no part".into(), format!("lane {one} stores the result")],
-        Habit::Barrier => vec![format!("thread {one} waits here"), format!("while thread {other} waits here")],
+fn verb(access: AccessKind) -> &'static str {
+    match access {
+        AccessKind::Atomic => "atomically updates",
+        AccessKind::Write => "writes",
+        AccessKind::Read => "reads",
+    }
+}
+
+fn labels(kernel: &Kernel, candidate: &Candidate) -> Vec<String> {
+    let [one, other] = candidate.who;
+    let [first, second] = candidate.at.map(|at| verb(access_kind(kernel, at)));
+    match candidate.rule {
+        Rule::Race => vec![format!("lane {one} {first} here"), format!("lane {other} {second} the same bytes")],
+        Rule::Overwrite => vec![format!("lanes {one} and {other} write the same bytes")],
+        Rule::Maskless => vec!["takes whichever lanes happen to be here".into()],
+        Rule::ActiveMask => vec!["the lanes that happen to be here".into(), "are taken for all that will come".into()],
+        Rule::OutsideMask => vec![format!("lane {one} comes here")],
+        Rule::HeldBack => vec![format!("lane {one} waits here for lane {other}"), "which waits here".into()],
+        Rule::AbsentLane => vec!["reads a lane that takes no part".into(), format!("lane {one} stores the result")],
+        Rule::Barrier => vec![format!("thread {one} waits here"), format!("while thread {other} waits here")],
     }
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use ir::{CollectiveKind, Kernel, Op, Pc, Reg};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// What a stretch of code may do.
+/// What a piece of code may do.
 #[derive(Debug, Default)]
 pub struct Effects {
     pub writes: Vec<Reg>,
@@ -24,11 +24,13 @@ pub struct LoopExit {
     pub is_main: bool,
 }
 
+/// What a loop's body may do, and how many branches leave it.
 pub struct Loop {
     pub effects: Effects,
     pub exits: u32,
 }
 
+/// The loops of a kernel, and the code that each branch decides on.
 pub struct Flow<'a> {
     kernel: &'a Kernel,
     pub loops: Vec<Loop>,
@@ -42,8 +44,9 @@ impl Flow<'_> {
     pub fn of(kernel: &Kernel) -> Flow<'_> {
         let mut bodies = loop_bodies(kernel);
         let repeated = bodies.iter().flatten().copied().collect();
-        let (exits, regions) = Default::default();
-        let mut flow = Flow { kernel, loops: Vec::new(), exits, repeated, regions };
+
+        let mut flow =
+            Flow { kernel, loops: Vec::new(), exits: FxHashMap::default(), repeated, regions: FxHashMap::default() };
         bodies.sort_by_key(FxHashSet::len);
         for (index, body) in bodies.iter().enumerate() {
             let mut exits: Vec<(Pc, Pc)> = body

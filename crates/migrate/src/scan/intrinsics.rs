@@ -1,22 +1,22 @@
-//! The habits that show in the instructions alone: no mask, and `__activemask()` for one.
+//! What shows in the instructions alone: no mask, and `__activemask()` for one.
 
 use ir::{Collective, CollectiveKind, Kernel, Op, Operation, Pc, Reg, VoteMode};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::sighting::{Doubt, Habit, Position, Sighting};
+use super::candidate::{Candidate, Doubt, Position, Rule};
 
-pub fn sightings(kernel: &Kernel) -> Vec<Sighting> {
+pub fn candidates(kernel: &Kernel) -> Vec<Candidate> {
     let pcs = || (0..kernel.code.len() as u32).map(Pc);
-    let sighting = |habit, at: [Pc; 2], doubt| Sighting::new(habit, at.map(|pc| Position { pc, context: 0 }), doubt);
+    let candidate = |rule, at: [Pc; 2], doubt| Candidate::new(rule, at.map(|pc| Position { pc, context: 0 }), doubt);
     let maskless =
         pcs().filter(|&pc| matches!(kernel[pc].op, Op::Collective(Collective { members: None, matrix: None, .. })));
-    let mut found: Vec<_> = maskless.map(|pc| sighting(Habit::Maskless, [pc; 2], None)).collect();
+    let mut found: Vec<_> = maskless.map(|pc| candidate(Rule::Maskless, [pc; 2], None)).collect();
 
     let mut readers = None;
     for pc in pcs().filter(|&pc| matches!(kernel[pc].op, Op::ActiveMask(_))) {
         let readers = readers.get_or_insert_with(|| Readers::of(kernel));
         let membership = readers.membership(pc);
-        found.extend(membership.map(|(user, doubt)| sighting(Habit::ActiveMask, [pc, user], doubt)));
+        found.extend(membership.map(|(user, doubt)| candidate(Rule::ActiveMask, [pc, user], doubt)));
     }
     found
 }

@@ -1,7 +1,8 @@
 //! Finds reliance on lockstep in kernels that nobody launches.
 //!
-//! A `probe` walks one warp through a kernel on a made-up `sample` launch. Thread indices are exact; arguments and
-//! loaded values are invented, and every register carries a `taint` that says which of those it owes something to.
+//! A `probe` walks one warp through a kernel on a made-up `sample` launch, with the machine's arithmetic. Thread
+//! indices are exact; arguments and loaded values are invented, and each register's `provenance` says which of those
+//! it owes something to.
 //! The `search` varies the sample until each comparison on an argument has gone both ways. What a probe sees is
 //! certain only if no invented value made it so; otherwise the suspect carries a [`Doubt`].
 //!
@@ -10,38 +11,39 @@
 
 mod accesses;
 mod barriers;
+mod candidate;
 mod describe;
 mod explain;
 mod flow;
 mod intrinsics;
 mod probe;
+mod provenance;
 mod sample;
+mod scan_report;
 mod search;
-mod sighting;
-mod survey;
 mod table;
-mod taint;
 mod turning;
 
 use std::convert::Infallible;
 
 use ir::{Program, Unit};
+use machine::Executable;
 use rayon::prelude::*;
-use report::{NoVerdict, Site};
+use report::{AccessKind, NoVerdict, Site};
 
-pub use sighting::{Doubt, Habit};
-pub use survey::{Status, Survey, has_run};
+pub use candidate::{Doubt, Rule};
+pub use scan_report::{ScanReport, Status, has_run};
 
-/// One habit at one place, in one kernel.
+/// One breach of a rule at one place, in one kernel.
 #[derive(Clone, Debug)]
 pub struct Suspect {
-    pub habit: Habit,
+    pub rule: Rule,
     /// `None` if the fault follows from the code alone.
     pub doubt: Option<Doubt>,
     /// A race's two sides in lockstep order, and likewise the two places where threads wait; otherwise one.
     pub sites: Vec<Site>,
-    /// Whether each side of a race writes.
-    pub writes: [bool; 2],
+    /// What each side of a race does.
+    pub accesses: [AccessKind; 2],
     /// The memory or the mask that it is about.
     pub subject: String,
 }
@@ -70,7 +72,10 @@ pub fn module(name: &str, text: String) -> Result<Vec<Scanned>, NoVerdict> {
     let Ok(()) = program.place(|_| Ok::<_, Infallible>(addresses.next().unwrap_or_default()));
 
     let scan = |kernel_name| match program.kernel(kernel_name)? {
-        Ok(kernel) => Some(describe::scanned(&kernel, program.globals(), search::explore(&kernel))),
+        Ok(kernel) => {
+            let executable = Executable::new(kernel);
+            Some(describe::scanned(&executable.kernel, program.globals(), search::explore(&executable)))
+        }
         Err(error) => Some(describe::malformed(name, kernel_name, &error)),
     };
     Ok(Vec::from_iter(program.kernel_names()).into_par_iter().filter_map(scan).collect())

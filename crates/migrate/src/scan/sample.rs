@@ -2,7 +2,7 @@
 
 use ir::{InitialValue, Kernel, Special};
 
-use super::taint::Taint;
+use super::provenance::Provenance;
 
 /// What a search may choose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,6 +33,7 @@ pub enum Memory {
     Zero,
 }
 
+/// The launch that a probe takes place in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Sample {
     /// Threads in x and y.
@@ -63,35 +64,35 @@ impl Sample {
     }
 
     /// The arguments whose values could make two addresses agree by chance.
-    pub fn special_arguments(&self, kernel: &Kernel) -> Taint {
+    pub fn special_arguments(&self, kernel: &Kernel) -> Provenance {
         let words = (0..kernel.parameter_bytes().div_ceil(4)).map(Input::Word);
         let special = words.filter(|&word| self.value(kernel, word) < 1024 || self.chosen.iter().any(|c| c.0 == word));
-        special.fold(Taint::NONE, |all, word| all | Taint::of(word))
+        special.fold(Provenance::NONE, |all, word| all | Provenance::of(word))
     }
 
     /// What a register holds from the start, in the thread with this linear index.
-    pub fn preset(&self, kernel: &Kernel, preset: InitialValue, thread: u32) -> (u32, Taint) {
-        let input = |input| (self.value(kernel, input), Taint::of(input));
+    pub fn initial_value(&self, kernel: &Kernel, initial_value: InitialValue, thread: u32) -> (u32, Provenance) {
+        let input = |input| (self.value(kernel, input), Provenance::of(input));
         let [width, height] = self.shape;
         let lane = thread % 32;
-        match preset {
-            InitialValue::Word(word) => (word, Taint::NONE),
+        match initial_value {
+            InitialValue::Word(word) => (word, Provenance::NONE),
             InitialValue::Argument(offset) => input(Input::Word(offset / 4)),
             InitialValue::Special(Special::BlockIndex(axis)) => input(Input::Block(axis)),
             InitialValue::Special(Special::GridSize(axis)) => {
-                (self.value(kernel, Input::Block(axis)).saturating_add(1).max(8), Taint::NONE)
+                (self.value(kernel, Input::Block(axis)).saturating_add(1).max(8), Provenance::NONE)
             }
-            InitialValue::Special(Special::BlockSize(axis)) => ([width, height, 1][axis], Taint::NONE),
+            InitialValue::Special(Special::BlockSize(axis)) => ([width, height, 1][axis], Provenance::NONE),
             InitialValue::Special(Special::ThreadIndex(axis)) => {
-                ([thread % width, thread / width, 0][axis], Taint::THREAD)
+                ([thread % width, thread / width, 0][axis], Provenance::THREAD)
             }
-            InitialValue::Special(Special::Lane) => (lane, Taint::THREAD),
-            InitialValue::Special(Special::Warp) => (thread / 32, Taint::THREAD),
+            InitialValue::Special(Special::Lane) => (lane, Provenance::THREAD),
+            InitialValue::Special(Special::Warp) => (thread / 32, Provenance::THREAD),
             InitialValue::Special(Special::LaneMask { below, own, above }) => {
                 let part = |wanted: bool, lanes: u32| if wanted { lanes } else { 0 };
-                (part(below, (1 << lane) - 1) | part(own, 1 << lane) | part(above, !1 << lane), Taint::THREAD)
+                (part(below, (1 << lane) - 1) | part(own, 1 << lane) | part(above, !1 << lane), Provenance::THREAD)
             }
-            _ => (0x8000, Taint::LOADED),
+            _ => (0x8000, Provenance::LOADED),
         }
     }
 
@@ -101,8 +102,8 @@ impl Sample {
         match self.memory {
             Memory::Large => 1024 + random % (1 << 24),
             Memory::Small if random.is_multiple_of(4) => random / 4 % 2,
-            // As a float, this is between 2 and 32.
-            Memory::Small if random % 8 == 1 => 0x4000_0000 | random >> 7,
+            // As a float, this has a magnitude between 2 and 32.
+            Memory::Small if random % 8 == 1 => (random & 8) << 28 | 0x4000_0000 | random >> 7,
             Memory::Small => (random / 4 % 80).wrapping_sub(8),
             Memory::Zero => 0,
         }

@@ -1,10 +1,10 @@
-//! A survey for people to read: the suspects, what was left out, and a table by file and kernel.
+//! A scan's report for people to read: the suspects, what was left out, and a table by file and kernel.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use report::{Finding, Mode, Report, Severity, Terminal, counted, printable, short};
 
-use super::survey::{Group, Status, Survey};
+use super::scan_report::{Group, ScanReport, Status};
 
 /// The JSON has them all.
 const MAX_LISTED: usize = 20;
@@ -19,7 +19,7 @@ impl Status {
     }
 }
 
-impl Survey {
+impl ScanReport {
     /// The suspects as findings, with no verdict.
     pub fn report(&self) -> Report {
         let findings = self.groups.iter().map(shown).collect();

@@ -52,7 +52,7 @@ pub fn samples(kernel: &Kernel, sample: &Sample, comparison: &Comparison) -> Vec
 }
 
 fn fields(kernel: &Kernel, comparison: &Comparison) -> Vec<Field> {
-    let inputs: Vec<Input> = comparison.taint.inputs().collect();
+    let inputs: Vec<Input> = comparison.provenance.inputs().collect();
     let mut fields = Vec::new();
     for &low in inputs.iter().take(MAX_INPUTS) {
         let whole = Field { low, high: None, shift: 0, bits: 32 };

@@ -4,6 +4,7 @@ use super::patched::Splice;
 use super::{Addition, Following};
 use crate::fix::source::Code;
 
+/// A file's text, read for its indentation and its line ends.
 pub(super) struct Layout<'t>(pub &'t [u8]);
 
 impl Layout<'_> {

@@ -27,6 +27,7 @@ struct Following<'a> {
     is_outdented: bool,
 }
 
+/// The statements to add and the text to replace, in all files.
 #[derive(Default)]
 pub struct Edits<'a> {
     additions: Vec<Addition<'a>>,

@@ -16,6 +16,7 @@ pub(super) struct Splice {
     pub rank: isize,
 }
 
+/// One file before and after its edits.
 pub struct Patched {
     pub old: File,
     pub new: File,

@@ -1,9 +1,9 @@
 //! Puts fences around the atomic or the flag by which one thread tells another that its data is ready.
 
-use report::Site;
+use report::{AccessKind, Site};
 
 use super::{Advice, Repair, frames};
-use crate::fix::source::{Code, Deed};
+use crate::fix::source::Code;
 
 const FENCE: &str = "__threadfence();";
 
@@ -31,7 +31,8 @@ impl<'a> Repair<'_, 'a> {
     /// The nearest statement after an access, or before it, that signals; and the access's own, in that function.
     fn signal(&self, site: &Site, is_after: bool) -> Option<(Code<'a>, Code<'a>)> {
         frames(site).into_iter().rev().find_map(|frame| {
-            let access = self.project.statement(frame, if is_after { Deed::Write } else { Deed::Read })?;
+            let access =
+                self.project.statement(frame, Some(if is_after { AccessKind::Write } else { AccessKind::Read }))?;
             let parts = access.function()?.field("body")?.descendants().filter(|part| self.signals(*part, is_after, 0));
             let mut statements = parts.filter_map(Code::statement).filter(|statement| *statement != access);
             let signal = match is_after {

@@ -16,8 +16,9 @@ pub enum Gate<'a> {
     Tangle(Code<'a>),
 }
 
+/// A point in the source at which the threads that come there are asked about.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct Point<'a> {
     pub code: Code<'a>,
     /// Just after the statement, and not at it.
     pub after: bool,
@@ -27,7 +28,7 @@ pub struct Place<'a> {
 
 impl<'a> Repair<'_, 'a> {
     /// `open` holds the functions whose callers are being looked at.
-    pub(super) fn all_reach(&self, place: Place<'a>, scope: Scope, open: &mut Vec<Code<'a>>) -> bool {
+    pub(super) fn all_reach(&self, place: Point<'a>, scope: Scope, open: &mut Vec<Code<'a>>) -> bool {
         self.gates(place, scope).is_empty() && place.code.function().is_none_or(|f| self.all_call(f, scope, open))
     }
 
@@ -38,11 +39,11 @@ impl<'a> Repair<'_, 'a> {
         open.push(function);
         self.project
             .callers(function)
-            .all(|code| self.all_reach(Place { code, after: false, exactly: false }, scope, open))
+            .all(|code| self.all_reach(Point { code, after: false, exactly: false }, scope, open))
     }
 
     /// Outermost first.
-    pub(super) fn gates(&self, place: Place<'a>, scope: Scope) -> Vec<Gate<'a>> {
+    pub(super) fn gates(&self, place: Point<'a>, scope: Scope) -> Vec<Gate<'a>> {
         let varies = |condition: &Code<'a>| !self.project.is_uniform(*condition, scope);
         let mut gates = Vec::new();
         for inner in place.code.ancestors().take_while(|code| code.kind() != "function_definition") {
@@ -103,7 +104,7 @@ impl<'a> Repair<'_, 'a> {
     }
 
     /// The gate that an earlier statement is, if threads jump away in it.
-    fn departure(&self, statement: Code<'a>, place: Place<'a>, scope: Scope) -> Option<Gate<'a>> {
+    fn departure(&self, statement: Code<'a>, place: Point<'a>, scope: Scope) -> Option<Gate<'a>> {
         let simple = |jumps: Vec<Code<'a>>| {
             let condition = guard_of(statement, &jumps)?;
             Some(Gate::Test { statement, condition, wanted: false })

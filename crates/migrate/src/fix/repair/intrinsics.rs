@@ -2,10 +2,10 @@
 
 use report::{Frame, Site};
 
-use super::gates::Place;
+use super::gates::Point;
 use super::masks::FULL;
 use super::{Advice, Repair, in_macro};
-use crate::fix::source::{Code, Deed, Project, Source};
+use crate::fix::source::{Code, Project, Source};
 
 const MASKLESS: [&str; 7] = ["__shfl", "__shfl_up", "__shfl_down", "__shfl_xor", "__ballot", "__any", "__all"];
 
@@ -57,10 +57,10 @@ impl<'a> Repair<'_, 'a> {
             parts.iter().copied().filter(|part| is_collective(*part)).chain(through_variables).collect();
         if calls.is_empty() {
             let Some(site) = sites.first() else { return Err(Advice::new()) };
-            return Err(out_of_reach(self.project, self.statement(&site.frame, Deed::Call)?));
+            return Err(out_of_reach(self.project, self.statement(&site.frame, None)?));
         }
         for call in calls {
-            let mask = self.mask(Place { code: call, after: false, exactly: true })?;
+            let mask = self.mask(Point { code: call, after: false, exactly: true })?;
             match (call.field("function"), call.field("arguments")) {
                 (Some(name), Some(arguments)) if is_maskless(call) => {
                     let end = name.range().end;
@@ -79,10 +79,10 @@ impl<'a> Repair<'_, 'a> {
     }
 
     pub(super) fn correct_mask(&mut self, site: &Site) -> Result<(), Advice> {
-        let statement = self.statement(&site.frame, Deed::Call)?;
+        let statement = self.statement(&site.frame, None)?;
         let mut parts = statement.head().into_iter().flat_map(Code::descendants);
         let call = parts.find(|part| takes_mask(*part)).ok_or_else(|| out_of_reach(self.project, statement))?;
-        let mask = self.mask(Place { code: call, after: false, exactly: false })?;
+        let mask = self.mask(Point { code: call, after: false, exactly: false })?;
         let end = call.range().end - 1;
         self.edits.replace(call, call.arguments().first().map_or(end..end, |first| first.range()), mask);
         Ok(())

@@ -3,7 +3,7 @@
 //! The whole warp enters a kernel. Each branch on the way that can part its lanes gets a ballot on its condition, each
 //! such loop a mask that shrinks as lanes leave, and each function that only some lanes call a parameter.
 
-use super::gates::{Gate, Place, guard_of};
+use super::gates::{Gate, Point, guard_of};
 use super::{Advice, Repair};
 use crate::fix::source::{Code, Scope};
 
@@ -12,7 +12,7 @@ pub const FULL: &str = "0xffffffffu";
 impl<'a> Repair<'_, 'a> {
     /// The call that makes the threads of `scope` that reach `place` wait for one another.
     pub(super) fn sync(&mut self, code: Code<'a>, after: bool, scope: Scope) -> Result<String, Advice> {
-        let place = Place { code, after, exactly: false };
+        let place = Point { code, after, exactly: false };
         match scope {
             Scope::Warp => {
                 self.mask(place).map(|mask| format!("__syncwarp({});", if mask == FULL { "" } else { &mask }))
@@ -26,7 +26,7 @@ impl<'a> Repair<'_, 'a> {
         }
     }
 
-    pub(super) fn mask(&mut self, place: Place<'a>) -> Result<String, Advice> {
+    pub(super) fn mask(&mut self, place: Point<'a>) -> Result<String, Advice> {
         let mut mask = place.code.function().map_or(Ok(FULL.into()), |function| self.entry_mask(function))?;
         for gate in self.gates(place, Scope::Warp) {
             mask = match gate {
@@ -154,7 +154,7 @@ impl<'a> Repair<'_, 'a> {
             self.parameters.insert(overload, name);
         }
         for call in project.callers(function) {
-            let mask = self.mask(Place { code: call, after: false, exactly: false })?;
+            let mask = self.mask(Point { code: call, after: false, exactly: false })?;
             if let Some(list) = call.field("arguments").filter(|_| mask != FULL) {
                 // The arguments that it left to their defaults now have one after them.
                 let declared = prototypes.first().unwrap_or(&function).parameters();

@@ -8,17 +8,18 @@ mod order;
 mod split;
 mod steps;
 
-use report::{Frame, Site};
+use report::{AccessKind, Frame, Site};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::edits::Edits;
-use super::source::{Code, Deed, Project, Scope};
+use super::source::{Code, Project, Scope};
 pub use intrinsics::leftover_maskless;
 pub use split::NEEDS_ATOMICS;
 
 /// What the user should do, since we will not.
 pub type Advice = String;
 
+/// What it would take to mend a fault.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Need {
     Order(Race),
@@ -31,6 +32,7 @@ pub enum Need {
     Advice(Advice),
 }
 
+/// Two accesses that need a `__syncwarp` or a `__syncthreads` between them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Race {
     /// In the order in which they are meant to happen.
@@ -41,6 +43,7 @@ pub struct Race {
     pub attempts: usize,
 }
 
+/// The edits that meet some needs, and the variables that those have added.
 pub struct Repair<'p, 'a> {
     project: &'p Project<'a>,
     /// Whether edits must compile as C++98.
@@ -103,10 +106,10 @@ impl<'p, 'a> Repair<'p, 'a> {
         names.find(|name| !is_used(name) && self.names.insert((function, name.clone()))).expect("numbers never end")
     }
 
-    fn statement(&self, frame: &Frame, deed: Deed) -> Result<Code<'a>, Advice> {
+    fn statement(&self, frame: &Frame, access: Option<AccessKind>) -> Result<Code<'a>, Advice> {
         let statement = self
             .project
-            .statement(frame, deed)
+            .statement(frame, access)
             .filter(|statement| !statement.head().iter().any(|part| part.node.has_error()));
         statement.ok_or_else(|| {
             format!(

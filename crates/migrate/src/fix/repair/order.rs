@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::gates::Place;
+use super::gates::Point;
 use super::steps::Step;
 use super::{Advice, Race, Repair};
 use crate::fix::source::{Code, Scope};
@@ -16,7 +16,7 @@ enum Spot {
 }
 
 /// A meeting that has been added.
-struct Meeting<'a> {
+struct SyncPoint<'a> {
     statement: Code<'a>,
     spot: Spot,
     scope: Scope,
@@ -38,17 +38,22 @@ impl<'a> Repair<'_, 'a> {
             Step::Between(first, _) => (2, Reverse(race.scope), -(first.range().start as isize), Reverse(race.scope)),
             Step::Around(first, _) => (3, Reverse(race.scope), -(first.range().start as isize), Reverse(race.scope)),
         });
-        let mut meetings = Vec::new();
+        let mut sync_points = Vec::new();
         let mut split = Vec::new();
         for (step, race, tag) in steps {
-            if !meetings.iter().any(|meeting| serves(meeting, step, &race)) {
-                meetings.extend(self.meet(step, race.scope, &mut split).map_err(|advice| (tag, advice))?);
+            if !sync_points.iter().any(|sync_point| serves(sync_point, step, &race)) {
+                sync_points.extend(self.meet(step, race.scope, &mut split).map_err(|advice| (tag, advice))?);
             }
         }
         Ok(())
     }
 
-    fn meet(&mut self, step: Step<'a>, scope: Scope, split: &mut Vec<Code<'a>>) -> Result<Option<Meeting<'a>>, Advice> {
+    fn meet(
+        &mut self,
+        step: Step<'a>,
+        scope: Scope,
+        split: &mut Vec<Code<'a>>,
+    ) -> Result<Option<SyncPoint<'a>>, Advice> {
         let returns = |code: Code| code.descendants().any(|part| part.kind() == "return_statement");
         let (statement, spot) = match step {
             Step::Inside(statement) if split.contains(&statement) => return Ok(None),
@@ -78,7 +83,7 @@ impl<'a> Repair<'_, 'a> {
                 (first, Spot::After)
             }
         };
-        Ok(Some(Meeting { statement, spot, scope }))
+        Ok(Some(SyncPoint { statement, spot, scope }))
     }
 
     /// Closes the `if` around a statement after it, lets all threads meet, and opens the `if` again.
@@ -89,7 +94,7 @@ impl<'a> Repair<'_, 'a> {
             .filter(|outer| outer.field("consequence") == Some(block) && outer.field("alternative").is_none())?;
         let test = branch.condition().filter(|test| self.project.is_stable(*test, block))?;
         let is_open = branch.parent()?.is_block()
-            && self.all_reach(Place { code: branch, after: true, exactly: false }, scope, &mut Vec::new());
+            && self.all_reach(Point { code: branch, after: true, exactly: false }, scope, &mut Vec::new());
         let sync = self.sync(branch, false, scope).ok().filter(|_| is_open)?;
         for line in ["}".into(), sync, format!("if ({}) {{", test.one_line())] {
             self.edits.after_outdented(statement, line);
@@ -98,7 +103,7 @@ impl<'a> Repair<'_, 'a> {
     }
 }
 
-fn serves(&Meeting { statement: at, spot, scope }: &Meeting, step: Step, race: &Race) -> bool {
+fn serves(&SyncPoint { statement: at, spot, scope }: &SyncPoint, step: Step, race: &Race) -> bool {
     let is_after = |first: Code| match spot {
         _ if at != first => at.range().start > first.range().start,
         Spot::Inside => !race.writes[0],

@@ -1,11 +1,12 @@
 //! Where in the source the two sides of a race need threads to meet.
 
-use report::Frame;
+use report::{AccessKind, Frame};
 
 use super::split::{NEEDS_ATOMICS, assignment, updates_in_place};
 use super::{Advice, Race, Repair, frames, in_macro};
-use crate::fix::source::{Code, Deed, Scope};
+use crate::fix::source::{Code, Scope};
 
+/// A gap in the source where threads have to wait for one another.
 #[derive(Clone, Copy)]
 pub enum Step<'a> {
     /// Between a statement's reads and its write.
@@ -122,7 +123,7 @@ impl<'a> Repair<'_, 'a> {
 
     /// A step for each loop around both sides, from the innermost out through the callers, and last for their function.
     fn turns(&self, race: &Race, first: Code<'a>, second: Code<'a>) -> Vec<Step<'a>> {
-        let calls = frames(&race.sides[0]).into_iter().filter_map(|frame| self.project.statement(frame, Deed::Call));
+        let calls = frames(&race.sides[0]).into_iter().filter_map(|frame| self.project.statement(frame, None));
         let mut pairs =
             Vec::from_iter(calls.take_while(|call| call.function() != first.function()).map(|call| (call, call)));
         pairs.push((first, second));
@@ -144,8 +145,8 @@ impl<'a> Repair<'_, 'a> {
             .count();
         let depth = shared.min(one.len() - 1).min(other.len() - 1);
         let statement = |frames: &[&Frame], depth: usize, writes: bool| {
-            let deed = if writes { Deed::Write } else { Deed::Read };
-            self.statement(frames[depth], if depth + 1 < frames.len() { Deed::Call } else { deed })
+            let access = if writes { AccessKind::Write } else { AccessKind::Read };
+            self.statement(frames[depth], (depth + 1 == frames.len()).then_some(access))
         };
         let sides = [statement(&one, depth, race.writes[0])?, statement(&other, depth, race.writes[1])?];
         let callee =

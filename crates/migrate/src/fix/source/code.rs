@@ -12,6 +12,7 @@ const LOOPS: [&str; 4] = ["for_statement", "while_statement", "do_statement", "f
 const BLOCKS: [&str; 6] =
     ["compound_statement", "case_statement", "preproc_if", "preproc_ifdef", "preproc_else", "preproc_elif"];
 
+/// A node of a file's syntax tree.
 #[derive(Clone, Copy)]
 pub struct Code<'a> {
     pub node: Node<'a>,

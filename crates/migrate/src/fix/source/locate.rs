@@ -5,17 +5,9 @@
 
 use std::path::Path;
 
-use report::Frame;
+use report::{AccessKind, Frame};
 
 use super::{Code, Project, normalised};
-
-/// What the instruction at a position does.
-#[derive(Clone, Copy)]
-pub enum Deed {
-    Read,
-    Write,
-    Call,
-}
 
 impl<'a> Project<'a> {
     /// The statements that have part of their own text on a frame's line.
@@ -39,16 +31,17 @@ impl<'a> Project<'a> {
         found
     }
 
-    pub fn statement(&self, frame: &Frame, deed: Deed) -> Option<Code<'a>> {
+    /// The statement that makes an access of this kind at a frame, or with `None` the one that makes a call there.
+    pub fn statement(&self, frame: &Frame, access: Option<AccessKind>) -> Option<Code<'a>> {
         let is_memory = |code: Code<'a>| {
             let is_shared =
                 |variable: Code| variable.is_declared("__shared__") || variable.has_layer("reference_declarator");
             code.is_memory() || code.kind() == "identifier" && self.declarator(code).is_some_and(is_shared)
         };
-        let fit = |part: Code<'a>| match deed {
-            Deed::Write if part.target().is_some_and(|target| is_memory(target.bare())) => 2,
-            Deed::Read if is_memory(part) && !is_only_written(part) => 2,
-            _ => u8::from(part.callee().is_some_and(|name| !name.starts_with("__sync") || matches!(deed, Deed::Call))),
+        let fit = |part: Code<'a>| match access {
+            Some(AccessKind::Write) if part.target().is_some_and(|target| is_memory(target.bare())) => 2,
+            Some(AccessKind::Read) if is_memory(part) && !is_only_written(part) => 2,
+            _ => u8::from(part.callee().is_some_and(|name| !name.starts_with("__sync") || access.is_none())),
         };
         let best_fit = |statement: &Code<'a>| statement.head().into_iter().flat_map(Code::descendants).map(fit).max();
         let distance = |statement: &Code| match statement.line() == frame.line {

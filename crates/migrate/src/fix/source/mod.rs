@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use tree_sitter::{Parser, Tree};
 
 pub use code::Code;
-pub use locate::Deed;
+
 use specifiers::Specifiers;
 pub use spread::Scope;
 
@@ -25,6 +25,7 @@ pub struct File {
     pub text: Vec<u8>,
 }
 
+/// A file and its syntax tree.
 pub struct Source {
     pub file: File,
     tree: Tree,

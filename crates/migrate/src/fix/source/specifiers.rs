@@ -14,6 +14,7 @@ struct Meaning {
     makes_kernel: bool,
 }
 
+/// The project's macros that stand for specifiers, by name.
 pub struct Specifiers<'a>(FxHashMap<&'a [u8], Meaning>);
 
 fn is_word(byte: &u8) -> bool {

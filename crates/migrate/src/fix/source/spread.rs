@@ -5,6 +5,7 @@ use super::{Code, Project};
 /// How deep a chain of variables and calls is followed.
 const MAX_DEPTH: usize = 12;
 
+/// The threads that a value is the same in, or that a sync joins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Scope {
     Warp,

@@ -1,56 +1,97 @@
-//! Steps an instruction that only computes, and tells the search about comparisons.
+//! Has the machine carry out a computation, follows where its result came from, and tells the search about comparisons.
 
 use ir::{Compute, Op, Operation, Pc, Reg, Type};
+use machine::{Mask, Row, first_lane, lanes};
 
-use super::arithmetic::{Lanes, evaluate, extender};
-use super::{Comparison, Mask, Probe, first_lane, lanes, mask_where};
-use crate::scan::taint::Taint;
+use super::registers::{Lanes, extended};
+use super::{Comparison, Probe, mask_where};
+use crate::scan::provenance::Provenance;
 
 impl Probe<'_, '_> {
-    pub(super) fn compute(&mut self, pc: Pc, compute: &Compute, active: Mask, guard: Taint) {
-        let input = |index: usize| compute.inputs.get(index).map_or([0; 32], |&value| self.read(value));
-        let inputs = [input(0), input(1), input(2), input(3)];
-        let mut taint = guard | self.taint_of(compute.inputs.iter().flat_map(|value| value.regs()));
+    pub(super) fn compute(&mut self, pc: Pc, compute: &Compute, active: Mask, guard: Provenance) {
+        // All that looks at the inputs comes first, since a result may replace one.
+        let mut provenance = guard | self.provenance_of(compute.inputs.iter().flat_map(|value| value.regs()));
         let is_comparison = matches!(compute.operation, Operation::Compare(_));
-
-        // An invented argument is far too large for the length of a shift.
-        let is_shift = matches!(compute.operation, Operation::ShiftLeft | Operation::ShiftRight);
-        let is_nonsense = is_shift && taint.has(Taint::ARGUMENTS) && inputs[1][first_lane(active)] > 64;
-        let result = evaluate(compute, &inputs).filter(|_| !is_nonsense).unwrap_or_else(|| {
-            taint |= Taint::LOADED;
-            // A sum, so that lanes that add the same values in another order agree.
-            let key = |lane: usize| inputs.iter().fold(0, |sum: u64, input| sum.wrapping_add(input[lane]));
-            std::array::from_fn(|lane| self.sample.loaded(key(lane)).into())
-        });
-        if is_comparison && taint.has_inputs() && !taint.has(Taint::LOADED) {
-            taint |=
-                self.compared(pc, compute.ty, &inputs, active & mask_where(|lane| result[lane] != 0), active, taint);
-        }
-
+        let is_on_inputs = provenance.has_inputs() && !provenance.has(Provenance::LOADED);
+        let sides = (is_comparison && is_on_inputs).then(|| [0, 1].map(|side| self.read(compute.inputs[side])));
         let mut undefined = 0;
         let mut shuffle = Default::default();
         for (index, value) in compute.inputs.iter().enumerate() {
-            let register = self.register(value.reg);
-            if register.undefined != 0 {
-                undefined |= register.undefined & active & mask_where(|lane| matters(compute, &inputs, index, lane));
-                shuffle = register.shuffle;
+            let history = self.history(value.reg);
+            if history.undefined != 0 {
+                undefined |= history.undefined & active & self.lanes_that_use(compute, index);
+                shuffle = history.shuffle;
             }
         }
-        for (index, output) in compute.outputs.iter().enumerate() {
-            for (half, reg) in output.regs().enumerate() {
-                let words = result.map(|value| (value >> (32 * half)) as u32);
-                self.write(reg, active, &words, if index == 0 { taint } else { Taint::LOADED });
-                self.register_mut(reg).undefine(undefined, shuffle);
-                self.register_mut(reg).computed_at = Some(pc);
+
+        if self.would_degenerate(compute, provenance, active) {
+            provenance |= Provenance::LOADED;
+            self.resample(compute, active);
+        } else {
+            self.analysis.executable.compute(pc, &mut self.analysis.registers, active);
+        }
+
+        if let Some(sides) = sides {
+            let held = active & self.holds(compute.outputs[0].reg);
+            provenance |= self.compared(pc, compute.ty, &sides, held, active, provenance);
+        }
+        for reg in compute.outputs.iter().flat_map(|output| output.regs()) {
+            let history = &mut self.analysis.histories[reg.index()];
+            history.write(active, self.live, provenance);
+            history.undefine(undefined, shuffle);
+            history.computed_at = Some(pc);
+        }
+    }
+
+    /// Invented words make poor floats, and poor lengths for a shift. The true results would mostly be zero, and
+    /// addresses made from them would collide.
+    fn would_degenerate(&self, compute: &Compute, provenance: Provenance, active: Mask) -> bool {
+        let is_invented = provenance.has(Provenance::LOADED | Provenance::ARGUMENTS);
+        match compute.operation {
+            Operation::Move | Operation::Select | Operation::Compare(_) => false,
+            Operation::ShiftLeft | Operation::ShiftRight => {
+                provenance.has(Provenance::ARGUMENTS) && self.row(compute.inputs[1].reg)[first_lane(active)] > 64
+            }
+            Operation::Convert { from } if from.is_float() => is_invented,
+            _ => is_invented && compute.ty.is_float(),
+        }
+    }
+
+    /// Draws results from the sample by the sum of the inputs, so that lanes that add the same values in another order
+    /// agree.
+    fn resample(&mut self, compute: &Compute, active: Mask) {
+        let registers = &mut self.analysis.registers;
+        let key = |lane| compute.inputs.iter().fold(0, |sum: u64, input| sum.wrapping_add(registers.get(*input, lane)));
+        let row = Row::from_fn(|lane| self.sample.loaded(key(lane)));
+        for output in &compute.outputs {
+            for (reg, row) in output.regs().zip([row, Row::splat(0)]) {
+                registers[reg].blend(active, &row);
             }
         }
+    }
+
+    /// The lanes whose result the input with this index can change.
+    fn lanes_that_use(&self, compute: &Compute, index: usize) -> Mask {
+        let nonzero = |index: usize| compute.inputs[index].regs().fold(0, |all, reg| all | self.holds(reg));
+        match (compute.operation, index) {
+            (Operation::Select, 0) => nonzero(2),
+            (Operation::Select, 1) => !nonzero(2),
+            (Operation::And | Operation::Mul, 0 | 1) => nonzero(1 - index),
+            _ => Mask::MAX,
+        }
+    }
+
+    /// The lanes in which a predicate is true, or a word is not zero.
+    pub(super) fn holds(&self, reg: Reg) -> Mask {
+        let row = self.row(reg);
+        mask_where(|lane| row[lane] != 0)
     }
 
     /// A branch may hang on several comparisons at once. Each time that fewer of them stand in the way of its other
     /// side, the search is told of the next.
     pub(super) fn aim_at(&mut self, branch: Pc, predicate: Reg, active: Mask) {
-        let held = active & mask_where(|lane| self.register(predicate).words[lane] != 0);
-        let outcomes = self.study.outcomes.entry(branch).or_default();
+        let held = active & self.holds(predicate);
+        let outcomes = self.analysis.outcomes.entry(branch).or_default();
         outcomes.add(held, active);
         if outcomes.held && outcomes.failed {
             return;
@@ -58,16 +99,16 @@ impl Probe<'_, '_> {
         let fewest = outcomes.fewest_obstacles;
         let obstacles = self.obstacles(predicate, middle_lane(active), 0);
         if let Some(&next) = obstacles.first().filter(|_| fewest.is_none_or(|fewest| obstacles.len() < fewest)) {
-            self.study.outcomes.entry(branch).or_default().fewest_obstacles = Some(obstacles.len());
+            self.analysis.outcomes.entry(branch).or_default().fewest_obstacles = Some(obstacles.len());
             self.trace.comparisons.push(Comparison { pc: branch, varies: false, ..next });
         }
     }
 
     /// The comparisons that must all turn for a lane's predicate to.
     fn obstacles(&self, predicate: Reg, lane: usize, depth: usize) -> Vec<Comparison> {
-        let Some(pc) = self.register(predicate).computed_at.filter(|_| depth < 8) else { return Vec::new() };
+        let Some(pc) = self.history(predicate).computed_at.filter(|_| depth < 8) else { return Vec::new() };
         let Op::Compute(compute) = &self.kernel[pc].op else { return Vec::new() };
-        let holds = |reg: Reg| self.register(reg).words[lane] != 0;
+        let holds = |reg: Reg| self.row(reg)[lane] != 0;
         let inputs = compute.inputs.iter().map(|input| input.reg);
         let deciding = inputs.clone().filter(|&input| holds(input) == holds(predicate));
         let of = |input| self.obstacles(input, lane, depth + 1);
@@ -78,38 +119,37 @@ impl Probe<'_, '_> {
         }
     }
 
-    /// Returns what the comparison adds to the taint of its result.
-    fn compared(&mut self, pc: Pc, ty: Type, sides: &[Lanes; 4], held: Mask, active: Mask, taint: Taint) -> Taint {
-        let extend = extender(ty);
+    /// Returns what the comparison adds to the provenance of its result.
+    fn compared(
+        &mut self,
+        pc: Pc,
+        ty: Type,
+        sides: &[Lanes; 2],
+        held: Mask,
+        active: Mask,
+        provenance: Provenance,
+    ) -> Provenance {
+        let extend = |value| extended(value, ty);
         let difference = |lane: usize| extend(sides[0][lane]).wrapping_sub(extend(sides[1][lane])) as i64;
         let varies = lanes(active).any(|lane| difference(lane) != difference(first_lane(active)));
         let difference = difference(middle_lane(active));
         let is_wide = ty.is_wide();
         let is_float = ty.is_float();
-        let comparison = Comparison { pc, taint, difference, is_wide, is_float, varies };
+        let comparison = Comparison { pc, provenance, difference, is_wide, is_float, varies };
         self.comparisons.insert(pc, comparison);
-        let outcomes = self.study.outcomes.entry(pc).or_insert_with(|| {
+        let outcomes = self.analysis.outcomes.entry(pc).or_insert_with(|| {
             self.trace.comparisons.push(comparison);
             Default::default()
         });
         outcomes.add(held, active);
-        match taint.has(Taint::ARGUMENTS) && taint.has(Taint::THREAD) {
-            true if varies => Taint::SPLITS_BLOCK | Taint::SPLITS_WARP,
-            true => Taint::SPLITS_BLOCK,
-            false => Taint::NONE,
+        match provenance.has(Provenance::ARGUMENTS) && provenance.has(Provenance::THREAD) {
+            true if varies => Provenance::SPLITS_BLOCK | Provenance::SPLITS_WARP,
+            true => Provenance::SPLITS_BLOCK,
+            false => Provenance::NONE,
         }
     }
 }
 
 fn middle_lane(mask: Mask) -> usize {
     lanes(mask).nth(mask.count_ones() as usize / 2).unwrap_or(0)
-}
-
-/// Whether the input with this index can change a lane's result.
-fn matters(compute: &Compute, inputs: &[Lanes; 4], index: usize, lane: usize) -> bool {
-    match (compute.operation, index) {
-        (Operation::Select, 0 | 1) => (inputs[2][lane] != 0) == (index == 0),
-        (Operation::And | Operation::Mul, 0 | 1) => inputs[1 - index][lane] != 0,
-        _ => true,
-    }
 }

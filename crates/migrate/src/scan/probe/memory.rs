@@ -1,24 +1,26 @@
 //! Loads, stores and atomics. Only a thread's stack and the arguments hold real values.
 
 use ir::{Address, LoadStore, Op, Order, Reg, Space, Strength};
+use machine::{Mask, Row, first_lane, lanes};
 
-use super::arithmetic::{Lanes, extender};
-use super::registers::Register;
-use super::{Mask, Probe, first_lane, lanes, mask_where};
+use super::registers::{History, Lanes, extended};
+use super::{Probe, mask_where};
 use crate::scan::accesses::Access;
+use crate::scan::candidate::{Candidate, Doubt, Position, Rule};
+use crate::scan::provenance::Provenance;
 use crate::scan::sample::Input;
-use crate::scan::sighting::{Doubt, Habit, Position, Sighting};
-use crate::scan::taint::Taint;
+
+const UNWRITTEN_WORD: (Row, History) = (Row([0; 32]), History::UNWRITTEN);
 
 /// The generic addresses of one instruction.
 struct Target {
     space: Space,
     addresses: Lanes,
-    taint: Taint,
+    provenance: Provenance,
 }
 
 impl Probe<'_, '_> {
-    pub(super) fn access(&mut self, at: Position, active: Mask, control: Taint, guard: Taint) {
+    pub(super) fn access(&mut self, at: Position, active: Mask, control: Provenance, guard: Provenance) {
         let op = &self.kernel[at.pc].op;
         let Some(address) = op.address() else { return };
         let target = self.target(address, active);
@@ -30,12 +32,12 @@ impl Probe<'_, '_> {
                 // Only memory that other threads are likely to write changes, and only at barriers.
                 let may_change = target.space == Space::Shared || load.order.is_strong();
                 let time = if may_change { self.trace.stops.len() as u64 } else { 0 };
-                let extend = extender(load.part);
                 let size = u64::from(load.part.bytes());
                 for (part, &reg) in (0..).zip(&load.registers) {
                     let key = |address: u64| address.wrapping_add(part * size) ^ time << 50;
-                    let words = target.addresses.map(|at| extend(self.sample.loaded(key(at)).into()) as u32);
-                    self.write(reg, active, &words, target.taint.only(Taint::THREAD) | Taint::LOADED);
+                    let words =
+                        Row(target.addresses.map(|at| extended(self.sample.loaded(key(at)).into(), load.part) as u32));
+                    self.write(reg, active, &words, target.provenance.only(Provenance::THREAD) | Provenance::LOADED);
                 }
             }
             (Op::Store(store), _) => {
@@ -52,29 +54,22 @@ impl Probe<'_, '_> {
     }
 
     fn target(&self, address: &Address, active: Mask) -> Target {
-        let base = self.read(address.base);
-        let offset = i64::from(address.offset);
-        let addresses = match address.space.window() {
-            Some(window) => {
-                base.map(|base| u64::from(window) << 32 | u64::from(base.wrapping_add_signed(offset) as u32))
-            }
-            None => base.map(|base| base.wrapping_add_signed(offset)),
-        };
+        let addresses: Lanes = std::array::from_fn(|lane| self.analysis.registers.address(address, lane));
         let window = Some((addresses[first_lane(active)] >> 32) as u32);
         let space = [Space::Shared, Space::Local, Space::Param].into_iter().find(|space| space.window() == window);
-        Target { space: space.unwrap_or(Space::Global), addresses, taint: self.taint_of(address.base.regs()) }
+        Target { space: space.unwrap_or(Space::Global), addresses, provenance: self.provenance_of(address.base.regs()) }
     }
 
-    fn log(&mut self, at: Position, target: &Target, mut active: Mask, control: Taint, bytes: u32, order: Order) {
+    fn log(&mut self, at: Position, target: &Target, mut active: Mask, control: Provenance, bytes: u32, order: Order) {
         let op = &self.kernel[at.pc].op;
-        let invented = Taint::LOADED | Taint::ARGUMENTS | Taint::SPLITS_BLOCK;
+        let invented = Provenance::LOADED | Provenance::ARGUMENTS | Provenance::SPLITS_BLOCK;
         let is_telling = matches!(op, Op::Store(_)) && !control.has(invented);
         if target.space == Space::Shared {
             let inside = self.inside_shared_variables(&target.addresses);
-            self.trace.overflows |= is_telling && active & !inside != 0 && !target.taint.has(invented);
+            self.trace.overflows |= is_telling && active & !inside != 0 && !target.provenance.has(invented);
             active &= inside;
         }
-        if matches!(op, Op::Store(_)) && !target.taint.has(Taint::LOADED) && self.sample.shape[1] > 1 {
+        if matches!(op, Op::Store(_)) && !target.provenance.has(Provenance::LOADED) && self.sample.shape[1] > 1 {
             let addresses = || lanes(active).map(|lane| target.addresses[lane]).collect();
             self.trace.stores.entry(at.pc).or_insert_with(addresses);
         }
@@ -84,9 +79,9 @@ impl Probe<'_, '_> {
         }
         let stored = match op {
             Op::Store(store) => {
-                let rows = || store.registers.iter().map(|&reg| &self.register(reg).words);
+                let rows = || store.registers.iter().map(|&reg| self.row(reg));
                 let digest = |lane: usize| rows().fold(0, |all: u32, words| all.rotate_left(11) ^ words[lane]);
-                Some((std::array::from_fn(digest), self.taint_of(store.registers.iter().copied())))
+                Some((std::array::from_fn(digest), self.provenance_of(store.registers.iter().copied())))
             }
             _ => None,
         };
@@ -94,17 +89,17 @@ impl Probe<'_, '_> {
             at,
             lanes: active,
             addresses: target.addresses,
-            address_taint: target.taint,
+            address_provenance: target.provenance,
             bytes: bytes.into(),
             writes: !matches!(op, Op::Load(_)),
             is_atomic: matches!(order.strength, Strength::Atomic(_)),
             is_channel: target.space == Space::Shared || order.is_strong(),
             stored,
-            doubt: (control.has(Taint::LOADED).then_some(Doubt::Loaded))
+            doubt: (control.has(Provenance::LOADED).then_some(Doubt::Loaded))
                 .or((self.unsure & active != 0).then_some(Doubt::Order)),
         };
         if active != 0 {
-            self.accesses.add(access, &mut self.trace.sightings);
+            self.accesses.add(access, &mut self.trace.candidates);
         }
     }
 
@@ -119,39 +114,44 @@ impl Probe<'_, '_> {
 
     fn use_values(&mut self, at: Position, regs: &[Reg], active: Mask) {
         for &reg in regs {
-            let Register { undefined, shuffle, .. } = *self.register(reg);
+            let History { undefined, shuffle, .. } = *self.history(reg);
             if undefined & active != 0 && self.reported.insert(shuffle) {
-                let sighting = Sighting::new(Habit::AbsentLane, [shuffle, at], Some(Doubt::Intent));
-                self.trace.sightings.push(Sighting { who: [first_lane(undefined & active) as u32; 2], ..sighting });
+                let candidate = Candidate::new(Rule::AbsentLane, [shuffle, at], Some(Doubt::Intent));
+                self.trace.candidates.push(Candidate { who: [first_lane(undefined & active) as u32; 2], ..candidate });
             }
         }
     }
 
-    fn load_private(&mut self, load: &LoadStore, target: &Target, active: Mask, guard: Taint) {
-        let extend = extender(load.part);
+    fn load_private(&mut self, load: &LoadStore, target: &Target, active: Mask, guard: Provenance) {
         for (reg, address, group) in parts(load, target, active) {
-            let mut word = self.stack.get(&(address / 4)).cloned().unwrap_or(Register::UNWRITTEN);
+            let (mut words, mut history) = self.stack.get(&(address / 4)).copied().unwrap_or(UNWRITTEN_WORD);
             if target.space == Space::Param {
                 let input = Input::Word(address / 4);
-                word = Register::UNWRITTEN;
-                word.set(Mask::MAX, Mask::MAX, &[self.sample.value(self.kernel, input); 32], Taint::of(input));
+                words = Row::splat(self.sample.value(self.kernel, input));
+                history = History::UNWRITTEN;
+                history.provenance = Provenance::of(input);
             }
-            let words = word.words.map(|word| extend(u64::from(word >> (address % 4 * 8))) as u32);
-            self.write(reg, group, &words, word.taint | target.taint | guard);
-            self.register_mut(reg).undefine(word.undefined & group, word.shuffle);
+            let words = Row::from_fn(|lane| extended(u64::from(words[lane] >> (address % 4 * 8)), load.part) as u32);
+            self.write(reg, group, &words, history.provenance | target.provenance | guard);
+            self.history_mut(reg).undefine(history.undefined & group, history.shuffle);
         }
     }
 
-    fn store_private(&mut self, store: &LoadStore, target: &Target, active: Mask, control: Taint) {
+    fn store_private(&mut self, store: &LoadStore, target: &Target, active: Mask, control: Provenance) {
         for (reg, address, group) in parts(store, target, active) {
-            let from = &self.study.registers[reg.index()];
+            let from = *self.history(reg);
+            let new = *self.row(reg);
             let shift = address % 4 * 8;
             let place = u32::MAX >> (32 - store.part.bits()) << shift;
-            let word = self.stack.entry(address / 4).or_insert(Register::UNWRITTEN);
-            let words = std::array::from_fn(|lane| word.words[lane] & !place | from.words[lane] << shift & place);
-            let rest = if place == u32::MAX { Taint::NONE } else { word.taint };
-            word.set(group, self.live, &words, from.taint | target.taint | rest | control.only(Taint::LOADED));
-            word.undefine(from.undefined & group, from.shuffle);
+            let (words, history) = self.stack.entry(address / 4).or_insert(UNWRITTEN_WORD);
+            words.blend(group, &Row::from_fn(|lane| words[lane] & !place | new[lane] << shift & place));
+            let rest = if place == u32::MAX { Provenance::NONE } else { history.provenance };
+            history.write(
+                group,
+                self.live,
+                from.provenance | target.provenance | rest | control.only(Provenance::LOADED),
+            );
+            history.undefine(from.undefined & group, from.shuffle);
         }
     }
 }

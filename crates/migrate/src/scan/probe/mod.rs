@@ -1,28 +1,27 @@
 //! Walks one warp through a kernel, on one sample.
 
-mod arithmetic;
 mod branches;
 mod compute;
-mod mask;
-mod meetings;
+
+mod analysis;
+mod collectives;
 mod memory;
 mod paths;
 mod registers;
-mod study;
 
 use ir::{Kernel, Op, Pc};
+use machine::{Mask, Row};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accesses::Accesses;
+use super::candidate::{Doubt, Position};
+use super::provenance::Provenance;
 use super::sample::Sample;
-use super::sighting::{Doubt, Position};
-use super::taint::Taint;
 use branches::Turns;
-pub use mask::{Mask, lanes};
-use mask::{first_lane, mask_where};
+
+pub use analysis::{Analysis, Comparison, Trace};
 use paths::{Path, Wait};
-use registers::Register;
-pub use study::{Comparison, Study, Trace};
+use registers::{History, mask_where};
 
 /// One probe gives up after this many steps, or this many nested calls.
 const MAX_STEPS: u64 = 100_000;
@@ -30,7 +29,7 @@ const MAX_DEPTH: usize = 32;
 
 struct Probe<'p, 'a> {
     kernel: &'a Kernel,
-    study: &'p mut Study<'a>,
+    analysis: &'p mut Analysis<'a>,
     sample: &'p Sample,
     warp: u32,
     last_step: u64,
@@ -40,7 +39,7 @@ struct Probe<'p, 'a> {
     paths: Vec<Path>,
     turns: Vec<Turns>,
     /// Local memory, by word.
-    stack: FxHashMap<u32, Register>,
+    stack: FxHashMap<u32, (Row, History)>,
     accesses: Accesses,
     /// The lanes that may have waited for others, in some way that we cannot follow, since the warp last met.
     unsure: Mask,
@@ -52,13 +51,13 @@ struct Probe<'p, 'a> {
 }
 
 impl Probe<'_, '_> {
-    /// The study's registers hold the presets of `sample`.
-    fn walk(study: &mut Study, sample: &Sample, warp: u32, live: Mask) -> Trace {
+    /// The registers of `analysis` hold the initial values of `sample`.
+    fn walk(analysis: &mut Analysis, sample: &Sample, warp: u32, live: Mask) -> Trace {
         let mut probe = Probe {
-            kernel: study.kernel,
-            turns: vec![Turns::default(); study.flow.loops.len()],
-            last_step: study.steps + MAX_STEPS,
-            study,
+            kernel: analysis.kernel,
+            turns: vec![Turns::default(); analysis.flow.loops.len()],
+            last_step: analysis.steps + MAX_STEPS,
+            analysis,
             sample,
             warp,
             live,
@@ -81,7 +80,7 @@ impl Probe<'_, '_> {
         while path.wait.is_none() && path.lanes != 0 {
             if path.is_at_join() {
                 path.wait = Some(Wait::Join);
-            } else if self.study.steps >= self.last_step {
+            } else if self.analysis.steps >= self.last_step {
                 return self.give_up(path.at.pc, "the rest of the kernel, which is too long to follow");
             } else {
                 self.step(&mut path);
@@ -95,12 +94,12 @@ impl Probe<'_, '_> {
     fn step(&mut self, path: &mut Path) {
         let at = path.at;
         let instruction = &self.kernel[path.at.pc];
-        self.study.steps += 1;
-        let (active, guard) = instruction.guard.map_or((path.lanes, Taint::NONE), |guard| {
-            let predicate = self.register(guard.predicate);
-            (path.lanes & mask_where(|lane| (predicate.words[lane] != 0) != guard.negated), predicate.taint)
+        self.analysis.steps += 1;
+        let (active, guard) = instruction.guard.map_or((path.lanes, Provenance::NONE), |guard| {
+            let holds = self.holds(guard.predicate);
+            (path.lanes & if guard.negated { !holds } else { holds }, self.history(guard.predicate).provenance)
         });
-        self.study.reached[at.pc.index()] |= active != 0;
+        self.analysis.reached[at.pc.index()] |= active != 0;
         path.at.pc = at.pc.next();
         match &instruction.op {
             Op::Branch(target) => match instruction.guard {
@@ -112,33 +111,35 @@ impl Probe<'_, '_> {
                 }
                 None => path.at.pc = *target,
             },
-            _ if active == 0 => self.taint_all(&instruction.op.outputs(), guard),
+            _ if active == 0 => self.add_provenance(&instruction.op.outputs(), guard),
             Op::BranchIndexed { index, targets } => self.switch(path, at, *index, targets),
             Op::Compute(compute) => self.compute(at.pc, compute, active, guard),
             Op::Load(_) | Op::Store(_) | Op::Atomic(_) => self.access(at, active, path.control() | guard, guard),
             Op::Collective(_) | Op::Barrier(_) => self.arrive(path, at),
-            Op::ActiveMask(result) => self.write(*result, active, &[active; 32], Taint::LOADED | Taint::VOTED),
-            Op::Call(_) if self.study.calls.chain(at).count() > MAX_DEPTH => {
+            Op::ActiveMask(result) => {
+                self.write(*result, active, &Row::splat(active), Provenance::LOADED | Provenance::VOTED)
+            }
+            Op::Call(_) if self.analysis.calls.chain(at).count() > MAX_DEPTH => {
                 self.give_up(at.pc, "calls that are nested too deeply");
                 path.lanes = 0;
             }
             Op::Call(function) => {
                 path.at =
-                    Position { pc: self.kernel.functions[*function].code.start, context: self.study.calls.enter(at) }
+                    Position { pc: self.kernel.functions[*function].code.start, context: self.analysis.calls.enter(at) }
             }
-            Op::Return => path.leave(self.study.calls.caller(at.context).unwrap_or(at)),
+            Op::Return => path.leave(self.analysis.calls.caller(at.context).unwrap_or(at)),
             op if op.leaves() => self.live &= !std::mem::take(&mut path.lanes),
             Op::Fence(_) | Op::Copies(_) => {}
             op @ (Op::Clock(_) | Op::Print { .. } | Op::Malloc { .. } | Op::Free(_)) => self.invent(at, op, active),
             op => {
-                self.study.obstacles.entry(at.pc).or_insert_with(|| match op {
+                self.analysis.obstacles.entry(at.pc).or_insert_with(|| match op {
                     Op::Unsupported(what) => what.clone(),
                     Op::CallIndirect(_) => "a call through a pointer".into(),
                     _ => format!("`{}`", self.kernel.text(at.pc).split(' ').next().unwrap_or_default()),
                 });
                 self.invent(at, op, active);
                 // A texture fetch is common in old code, and orders nothing.
-                if !matches!(op, Op::Unsupported(what) if what.contains("`tex.")) {
+                if !self.kernel.text(at.pc).split(' ').take(2).any(|word| word.starts_with("tex.")) {
                     self.may_have_waited(active);
                 }
             }
@@ -151,7 +152,7 @@ impl Probe<'_, '_> {
     }
 
     fn give_up(&mut self, pc: Pc, what: &str) {
-        self.study.obstacles.entry(pc).or_insert_with(|| what.into());
+        self.analysis.obstacles.entry(pc).or_insert_with(|| what.into());
         self.paths.clear();
     }
 }

@@ -1,11 +1,13 @@
 //! Groups of lanes that have parted, and which of them runs next.
 
 use ir::Pc;
+use machine::Mask;
 
-use super::{Mask, Probe};
-use crate::scan::sighting::Position;
-use crate::scan::taint::Taint;
+use super::Probe;
+use crate::scan::candidate::Position;
+use crate::scan::provenance::Provenance;
 
+/// Why a path cannot go on.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wait {
     Join,
@@ -21,11 +23,12 @@ pub struct Join {
     /// `None` for the kernel's end.
     pub at: Option<Position>,
     /// What those branches depended on.
-    pub taint: Taint,
+    pub provenance: Provenance,
     /// Those among them that loaded values decided.
     pub guessed: Vec<Pc>,
 }
 
+/// Lanes that are at one position, and the joins that they have yet to reach.
 #[derive(Clone)]
 pub struct Path {
     pub lanes: Mask,
@@ -34,17 +37,17 @@ pub struct Path {
     /// The innermost comes last.
     pub joins: Vec<Join>,
     /// What decided that these lanes did not exit earlier.
-    pub survived: Taint,
+    pub survived: Provenance,
 }
 
 impl Path {
     pub fn new(lanes: Mask) -> Path {
-        Path { lanes, at: Position::default(), wait: None, joins: Vec::new(), survived: Taint::NONE }
+        Path { lanes, at: Position::default(), wait: None, joins: Vec::new(), survived: Provenance::NONE }
     }
 
     /// What decided that these lanes, and no others, are here.
-    pub fn control(&self) -> Taint {
-        self.joins.iter().fold(self.survived, |all, join| all | join.taint)
+    pub fn control(&self) -> Provenance {
+        self.joins.iter().fold(self.survived, |all, join| all | join.provenance)
     }
 
     pub fn is_at_join(&self) -> bool {
@@ -83,14 +86,14 @@ impl Probe<'_, '_> {
         let Some(id) = self.paths.iter().filter_map(waits_at).max() else { return false };
         let mut arrived: Vec<Path> = self.paths.extract_if(.., |path| waits_at(path) == Some(id)).collect();
         for branch in arrived.iter_mut().filter_map(|path| path.joins.pop()).flat_map(|join| join.guessed) {
-            let effects = self.study.flow.decided_by(branch);
-            self.taint_all(&effects.writes, Taint::LOADED);
+            let effects = self.analysis.flow.decided_by(branch);
+            self.add_provenance(&effects.writes, Provenance::LOADED);
         }
         self.paths.extend(arrived.into_iter().reduce(|mut merged, path| {
             merged.lanes |= path.lanes;
             merged.survived |= path.survived;
             for (join, other) in merged.joins.iter_mut().zip(path.joins) {
-                join.taint |= other.taint;
+                join.provenance |= other.provenance;
             }
             merged
         }));

@@ -1,18 +1,20 @@
-//! A word in each lane, and what it came from.
+//! What a probe knows of a register beyond its value, which the machine keeps.
 
-use ir::{Op, Pc, Reg, Value};
+use ir::{Op, Pc, Reg, Type, Value};
+use machine::{Mask, Row};
 
-use super::{Mask, Probe};
-use crate::scan::sighting::Position;
-use crate::scan::taint::Taint;
+use super::Probe;
+use crate::scan::candidate::Position;
+use crate::scan::provenance::Provenance;
 
-pub type Words = [u32; 32];
+/// A value of up to 64 bits in each lane.
+pub type Lanes = [u64; 32];
 
-#[derive(Clone)]
-pub struct Register {
-    pub words: Words,
+/// Where the words in a register, or in a word of the stack, came from.
+#[derive(Clone, Copy)]
+pub struct History {
     /// Of all its lanes together.
-    pub taint: Taint,
+    pub provenance: Provenance,
     written: Mask,
     /// The last instruction that computed it.
     pub computed_at: Option<Pc>,
@@ -21,78 +23,81 @@ pub struct Register {
     pub shuffle: Position,
 }
 
-impl Register {
+impl History {
     /// An instruction that was not lowered leaves its result like this.
-    pub const UNWRITTEN: Register = Register {
-        words: [0; 32],
-        taint: Taint::LOADED,
+    pub const UNWRITTEN: History = History {
+        provenance: Provenance::LOADED,
         written: 0,
         computed_at: None,
         undefined: 0,
         shuffle: Position { pc: Pc(0), context: 0 },
     };
 
-    pub fn forget(&mut self) {
-        (self.taint, self.written, self.undefined) = (Taint::LOADED, 0, 0);
-    }
-
-    pub fn set(&mut self, lanes: Mask, live: Mask, words: &Words, taint: Taint) {
-        if lanes == Mask::MAX {
-            self.words = *words;
-        } else {
-            self.words =
-                std::array::from_fn(|lane| if lanes >> lane & 1 == 1 { words[lane] } else { self.words[lane] });
-        }
-        self.taint = if self.written & live & !lanes == 0 { taint } else { self.taint | taint };
+    /// Records a write. What the register owed before counts only while some live lane keeps its old word.
+    pub fn write(&mut self, lanes: Mask, live: Mask, provenance: Provenance) {
+        self.provenance = if self.written & live & !lanes == 0 { provenance } else { self.provenance | provenance };
         self.written |= lanes;
         self.undefined &= !lanes;
     }
 
     pub fn undefine(&mut self, lanes: Mask, shuffle: Position) {
         if lanes != 0 {
-            (self.undefined, self.shuffle) = (self.undefined | lanes, shuffle);
+            self.undefined |= lanes;
+            self.shuffle = shuffle;
         }
     }
 }
 
+/// The lanes for which something holds.
+#[inline(always)]
+pub fn mask_where(holds: impl Fn(usize) -> bool) -> Mask {
+    (0..32).fold(0, |mask, lane| mask | Mask::from(holds(lane)) << lane)
+}
+
+/// Replaces whatever lies above a value of type `ty` with its sign, or with zeros.
+pub fn extended(value: u64, ty: Type) -> u64 {
+    let mask = u64::MAX >> (64 - ty.bits());
+    let sign = u64::from(ty.is_signed()) << (ty.bits() - 1);
+    (value & mask ^ sign).wrapping_sub(sign)
+}
+
 impl Probe<'_, '_> {
-    pub(super) fn register(&self, reg: Reg) -> &Register {
-        &self.study.registers[reg.index()]
+    pub(super) fn row(&self, reg: Reg) -> &Row {
+        &self.analysis.registers[reg]
     }
 
-    pub(super) fn register_mut(&mut self, reg: Reg) -> &mut Register {
-        &mut self.study.registers[reg.index()]
+    pub(super) fn history(&self, reg: Reg) -> &History {
+        &self.analysis.histories[reg.index()]
     }
 
-    pub(super) fn read(&self, value: Value) -> [u64; 32] {
-        let low = &self.register(value.reg).words;
-        if !value.wide {
-            return low.map(u64::from);
-        }
-        let high = &self.register(value.reg.high()).words;
-        std::array::from_fn(|lane| u64::from(high[lane]) << 32 | u64::from(low[lane]))
+    pub(super) fn history_mut(&mut self, reg: Reg) -> &mut History {
+        &mut self.analysis.histories[reg.index()]
     }
 
-    pub(super) fn taint_of(&self, regs: impl IntoIterator<Item = Reg>) -> Taint {
-        regs.into_iter().fold(Taint::NONE, |all, reg| all | self.register(reg).taint)
+    pub(super) fn read(&self, value: Value) -> Lanes {
+        std::array::from_fn(|lane| self.analysis.registers.get(value, lane))
     }
 
-    pub(super) fn write(&mut self, reg: Reg, lanes: Mask, words: &Words, taint: Taint) {
-        let live = self.live;
-        self.register_mut(reg).set(lanes, live, words, taint);
+    pub(super) fn provenance_of(&self, regs: impl IntoIterator<Item = Reg>) -> Provenance {
+        regs.into_iter().fold(Provenance::NONE, |all, reg| all | self.history(reg).provenance)
     }
 
-    pub(super) fn taint_all(&mut self, regs: &[Reg], taint: Taint) {
-        regs.iter().for_each(|&reg| self.register_mut(reg).taint |= taint);
+    pub(super) fn write(&mut self, reg: Reg, lanes: Mask, row: &Row, provenance: Provenance) {
+        self.analysis.registers[reg].blend(lanes, row);
+        self.analysis.histories[reg.index()].write(lanes, self.live, provenance);
+    }
+
+    pub(super) fn add_provenance(&mut self, regs: &[Reg], provenance: Provenance) {
+        regs.iter().for_each(|&reg| self.history_mut(reg).provenance |= provenance);
     }
 
     /// Gives an instruction's results values that count up from lane to lane, as an atomic's do.
     pub(super) fn invent(&mut self, at: Position, op: &Op, lanes: Mask) {
         for reg in op.outputs() {
-            let key = (self.last_step - self.study.steps) << 40 ^ u64::from(at.pc.0 ^ reg.0) << 12;
+            let key = (self.last_step - self.analysis.steps) << 40 ^ u64::from(at.pc.0 ^ reg.0) << 12;
             let first = self.sample.loaded(key + u64::from(self.warp));
-            let words = std::array::from_fn(|lane| first.wrapping_add(lane as u32));
-            self.write(reg, lanes, &words, Taint::LOADED | Taint::THREAD);
+            let row = Row::from_fn(|lane| first.wrapping_add(lane as u32));
+            self.write(reg, lanes, &row, Provenance::LOADED | Provenance::THREAD);
         }
     }
 }

@@ -3,22 +3,23 @@
 use std::collections::BTreeMap;
 
 use ir::{Kernel, Pc};
+use machine::{Executable, Mask, Registers, Row};
 use rustc_hash::FxHashMap;
 
-use super::registers::Register;
-use super::{Mask, Probe, mask_where};
+use super::registers::History;
+use super::{Probe, mask_where};
 use crate::scan::barriers::Stop;
+use crate::scan::candidate::{Calls, Candidate, Position};
 use crate::scan::flow::Flow;
+use crate::scan::provenance::Provenance;
 use crate::scan::sample::Sample;
-use crate::scan::sighting::{Calls, Position, Sighting};
-use crate::scan::taint::Taint;
 
 /// A comparison that depends on an input.
 #[derive(Clone, Copy, Debug)]
 pub struct Comparison {
     /// Its own, or that of the branch which it holds back.
     pub pc: Pc,
-    pub taint: Taint,
+    pub provenance: Provenance,
     /// Its left side less its right, in a lane in the middle.
     pub difference: i64,
     pub is_wide: bool,
@@ -48,7 +49,7 @@ impl Outcomes {
 /// What one probe saw.
 #[derive(Default)]
 pub struct Trace {
-    pub sightings: Vec<Sighting>,
+    pub candidates: Vec<Candidate>,
     pub stops: Vec<Stop>,
     /// Those for the search to turn.
     pub comparisons: Vec<Comparison>,
@@ -68,8 +69,9 @@ impl Trace {
 }
 
 /// What all the probes of one kernel share.
-pub struct Study<'a> {
+pub struct Analysis<'a> {
     pub kernel: &'a Kernel,
+    pub(super) executable: &'a Executable,
     pub calls: Calls,
     pub reached: Vec<bool>,
     /// Where a probe could not follow the code, and why.
@@ -77,32 +79,37 @@ pub struct Study<'a> {
     pub steps: u64,
     pub(super) flow: Flow<'a>,
     pub(super) outcomes: FxHashMap<Pc, Outcomes>,
-    /// Kept between probes only to spare the allocation.
-    pub(super) registers: Vec<Register>,
+    /// These two are kept between probes only to spare the allocation.
+    pub(super) registers: Registers,
+    pub(super) histories: Vec<History>,
 }
 
-impl Study<'_> {
-    pub fn new(kernel: &Kernel) -> Study<'_> {
-        Study {
+impl Analysis<'_> {
+    pub fn new(executable: &Executable) -> Analysis<'_> {
+        let kernel = &executable.kernel;
+        Analysis {
             kernel,
+            executable,
             calls: Calls::default(),
             reached: vec![false; kernel.code.len()],
             obstacles: BTreeMap::new(),
             steps: 0,
             flow: Flow::of(kernel),
             outcomes: FxHashMap::default(),
-            registers: vec![Register::UNWRITTEN; kernel.register_count as usize],
+            registers: Registers::new(kernel.register_count),
+            histories: vec![History::UNWRITTEN; kernel.register_count as usize],
         }
     }
 
     pub fn probe(&mut self, sample: &Sample, warp: u32) -> Trace {
         let live = mask_where(|lane| 32 * warp + (lane as u32) < sample.threads());
-        self.registers.iter_mut().for_each(Register::forget);
-        for &(reg, preset) in &self.kernel.initial_values {
-            let at = |lane: usize| sample.preset(self.kernel, preset, 32 * warp + lane as u32);
-            let (word, taint) = at(0);
-            let words = if taint.has(Taint::THREAD) { std::array::from_fn(|lane| at(lane).0) } else { [word; 32] };
-            self.registers[reg.index()].set(Mask::MAX, Mask::MAX, &words, taint);
+        self.histories.fill(History::UNWRITTEN);
+        for &(reg, initial_value) in &self.kernel.initial_values {
+            let at = |lane: usize| sample.initial_value(self.kernel, initial_value, 32 * warp + lane as u32);
+            let (word, provenance) = at(0);
+            self.registers[reg] =
+                if provenance.has(Provenance::THREAD) { Row::from_fn(|lane| at(lane).0) } else { Row::splat(word) };
+            self.histories[reg.index()].write(Mask::MAX, Mask::MAX, provenance);
         }
         Probe::walk(self, sample, warp, live)
     }

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use std::{env, fs};
 
 use device::{Model, Scheduling, Settings};
-use migrate::fix::{File, Observation, Output, Workshop, normalised};
+use migrate::fix::{Builder, File, Observation, Output, normalised};
 use report::{Frame, Mode, NoVerdict, Report, printable};
 use tempfile::TempDir;
 use walkdir::WalkDir;
@@ -219,7 +219,7 @@ impl<'a> Scratch<'a> {
     }
 }
 
-impl Workshop for Scratch<'_> {
+impl Builder for Scratch<'_> {
     fn observe(&mut self, changed: &[&File]) -> Result<Result<Observation>> {
         self.fill(changed).context(|| "cannot copy the project to a temporary folder".into())?;
         self.command.clear();

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use report::{Coverage, Finding, Kind, Line, NoVerdict, Report, Severity, Site, Suppressions, Verdict};
 use serde::Serialize;
 
-use super::{Habit, Scanned, Suspect};
+use super::{Rule, Scanned, Suspect};
 
 /// What a check's report says about a suspect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -30,8 +30,9 @@ pub struct Group {
     pub status: Option<Status>,
 }
 
+/// All that a scan found, and all that it left out.
 #[derive(Default, Serialize)]
-pub struct Survey {
+pub struct ScanReport {
     /// Errors first, then by file and line.
     #[serde(rename = "findings")]
     pub groups: Vec<Group>,
@@ -51,24 +52,24 @@ fn line(site: &Site) -> (&str, u32) {
 
 /// The sites that say where a suspect is. The others only say where it shows.
 fn own_sites(suspect: &Suspect) -> &[Site] {
-    if matches!(suspect.habit, Habit::AbsentLane | Habit::HeldBack) { &suspect.sites[..1] } else { &suspect.sites }
+    if matches!(suspect.rule, Rule::AbsentLane | Rule::HeldBack) { &suspect.sites[..1] } else { &suspect.sites }
 }
 
-impl Survey {
-    pub fn new(kernels: &[Scanned], gaps: Vec<NoVerdict>) -> Survey {
-        let mut survey = Survey { gaps, ..Survey::default() };
+impl ScanReport {
+    pub fn new(kernels: &[Scanned], gaps: Vec<NoVerdict>) -> ScanReport {
+        let mut scan = ScanReport { gaps, ..ScanReport::default() };
         for kernel in kernels {
-            survey.kernels.entry(kernel.file.clone()).or_default().insert(kernel.name.clone());
+            scan.kernels.entry(kernel.file.clone()).or_default().insert(kernel.name.clone());
         }
         let skipped = kernels.iter().flat_map(|kernel| &kernel.skipped).map(|site| ((line(site), &site.label), site));
-        survey.not_analysed = BTreeMap::from_iter(skipped).into_values().cloned().collect();
+        scan.not_analysed = BTreeMap::from_iter(skipped).into_values().cloned().collect();
 
         let mut suspects: Vec<(&Suspect, &Scanned)> =
             kernels.iter().flat_map(|kernel| kernel.suspects.iter().map(move |one| (one, kernel))).collect();
         suspects.sort_by_key(|(suspect, _)| (suspect.severity(), line(&suspect.sites[0])));
-        let mut owners: BTreeMap<(Habit, Severity, (&str, u32)), usize> = BTreeMap::new();
+        let mut owners: BTreeMap<(Rule, Severity, (&str, u32)), usize> = BTreeMap::new();
         for (suspect, kernel) in suspects {
-            let key = |severity, site| (suspect.habit, severity, line(site));
+            let key = |severity, site| (suspect.rule, severity, line(site));
             let owners_as = |severity| own_sites(suspect).iter().map(move |site| key(severity, site));
             // A warning that has nothing to add to an error's lines is part of that error.
             let as_error: Option<Vec<usize>> =
@@ -76,11 +77,12 @@ impl Survey {
             let known = as_error.and_then(|all| all.first().copied());
             let known = known.or_else(|| owners_as(suspect.severity()).find_map(|key| owners.get(&key).copied()));
             let index = known.unwrap_or_else(|| {
-                let (kernels, homes) = Default::default();
-                survey.groups.push(Group { finding: suspect.finding(&kernel.name), kernels, homes, status: None });
-                survey.groups.len() - 1
+                let kernels = BTreeSet::new();
+                let homes = BTreeSet::new();
+                scan.groups.push(Group { finding: suspect.finding(&kernel.name), kernels, homes, status: None });
+                scan.groups.len() - 1
             });
-            let group = &mut survey.groups[index];
+            let group = &mut scan.groups[index];
             group.kernels.insert(kernel.name.clone());
             group.homes.insert((kernel.file.clone(), kernel.name.clone()));
             group.finding.count = group.homes.len() as u64;
@@ -91,7 +93,7 @@ impl Survey {
                 }
             }
         }
-        survey
+        scan
     }
 
     /// Marks each group with what the check that made `report` saw of it.
@@ -127,10 +129,10 @@ impl Survey {
             mode: &'a str,
             verdict: Verdict,
             #[serde(flatten)]
-            survey: &'a Survey,
+            scan: &'a ScanReport,
         }
         let verdict = if self.count(Severity::Error) > 0 { Verdict::Faulty } else { Verdict::Incomplete };
-        let document = Document { schema: 1, mode: "scan", verdict, survey: self };
+        let document = Document { schema: 1, mode: "scan", verdict, scan: self };
         serde_json::to_string_pretty(&document).expect("every key is a string") + "\n"
     }
 }

@@ -3,10 +3,11 @@
 use ir::Pc;
 use report::Kind;
 
-use super::taint::Taint;
+use super::provenance::Provenance;
 
+/// The rule that a suspect breaks, named for the breach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Habit {
+pub enum Rule {
     /// Lanes talk through memory with nothing between them.
     Race,
     /// Lanes write one address in one instruction.
@@ -22,14 +23,14 @@ pub enum Habit {
     Barrier,
 }
 
-impl Habit {
+impl Rule {
     pub fn kind(self) -> Kind {
         match self {
-            Habit::Race | Habit::Overwrite => Kind::LockstepRace,
-            Habit::Maskless | Habit::ActiveMask => Kind::ConvergenceAssumed,
-            Habit::OutsideMask | Habit::HeldBack => Kind::InvalidMask,
-            Habit::AbsentLane => Kind::InactiveLaneRead,
-            Habit::Barrier => Kind::BarrierDivergence,
+            Rule::Race | Rule::Overwrite => Kind::LockstepRace,
+            Rule::Maskless | Rule::ActiveMask => Kind::ConvergenceAssumed,
+            Rule::OutsideMask | Rule::HeldBack => Kind::InvalidMask,
+            Rule::AbsentLane => Kind::InactiveLaneRead,
+            Rule::Barrier => Kind::BarrierDivergence,
         }
     }
 }
@@ -77,9 +78,10 @@ impl Calls {
     }
 }
 
+/// A breach of a rule that a probe saw, before the search has weighed it.
 #[derive(Clone, Copy, Debug)]
-pub struct Sighting {
-    pub habit: Habit,
+pub struct Candidate {
+    pub rule: Rule,
     pub at: [Position; 2],
     /// A lane or a thread at each of the two.
     pub who: [u32; 2],
@@ -87,18 +89,21 @@ pub struct Sighting {
     pub value: u64,
     pub doubt: Option<Doubt>,
     /// What the two addresses of a race were computed from.
-    pub addresses: Taint,
+    pub addresses: Provenance,
     /// It is in shared or volatile memory, where lanes are likely to talk.
     pub is_channel: bool,
 }
 
-impl Sighting {
-    pub fn new(habit: Habit, at: [Position; 2], doubt: Option<Doubt>) -> Sighting {
-        Sighting { habit, at, who: [0; 2], value: 0, doubt, addresses: Taint::NONE, is_channel: false }
+impl Candidate {
+    pub fn new(rule: Rule, at: [Position; 2], doubt: Option<Doubt>) -> Candidate {
+        Candidate { rule, at, who: [0; 2], value: 0, doubt, addresses: Provenance::NONE, is_channel: false }
     }
 }
 
-/// The doubt that `taint` casts, where `arguments` is the part of it that leaves things to the launch.
-pub fn doubt_of(taint: Taint, arguments: Taint) -> Option<Doubt> {
-    taint.has(Taint::LOADED).then_some(Doubt::Loaded).or(taint.has(arguments).then_some(Doubt::Arguments))
+/// The doubt that `provenance` casts, where `arguments` is the part of it that leaves things to the launch.
+pub fn doubt_of(provenance: Provenance, arguments: Provenance) -> Option<Doubt> {
+    provenance
+        .has(Provenance::LOADED)
+        .then_some(Doubt::Loaded)
+        .or(provenance.has(arguments).then_some(Doubt::Arguments))
 }
