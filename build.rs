@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use rattler_conda_types::{Channel, ChannelConfig};
 
-const STAND_IN: &str = "libwarpcheck_cudart.so";
+const STAND_IN: &str = "libwarpcheck_cuda.so";
 const SONAMES: [&str; 2] = ["libcudart.so.12", "libcudart.so.13"];
 
 fn main() {
@@ -39,7 +39,7 @@ fn build_stand_in(out: &Path) {
     let (target, profile) = (variable("TARGET"), variable("PROFILE"));
     let folder = out.join("target");
     let mut cargo = Command::new(variable("CARGO"));
-    cargo.args(["build", "--package", "warpcheck-cudart", "--lib", "--target", &target]);
+    cargo.args(["build", "--package", "warpcheck-cuda", "--lib", "--target", &target]);
     cargo.arg("--target-dir").arg(&folder).args((profile == "release").then_some("--release"));
     // Sharing the outer Cargo's build folder would mean waiting for its lock for ever.
     cargo.env("CARGO_BUILD_BUILD_DIR", &folder);

@@ -43,6 +43,29 @@ fn launches_and_their_errors() {
 }
 
 #[test]
+fn each_generation_has_its_own_limits() {
+    assert_passes(&check("launches.cu --arch sm_80"));
+    assert_passes(&check("launches.cu --arch sm_90"));
+}
+
+#[test]
+fn static_shared_memory_that_ptxas_would_refuse_gets_no_verdict() {
+    assert_refused(&check("launches.cu -DSTATIC_WORDS=12289"), "49156 bytes of static shared memory");
+}
+
+/// Each `.out` is what its program printed on a GPU.
+#[test]
+fn calls_are_answered_as_on_a_gpu() {
+    let files = fs::read_dir("tests/runtime/answers").unwrap().map(|entry| entry.unwrap().path());
+    let programs: Vec<_> = files.filter(|path| path.extension().unwrap() == "cu").collect();
+    assert!(!programs.is_empty());
+    for program in programs {
+        let outcome = common::warpcheck("run", [&program]);
+        assert_eq!(outcome.stdout, fs::read_to_string(program.with_extension("out")).unwrap(), "{}", outcome.stderr);
+    }
+}
+
+#[test]
 fn a_count_on_the_stack_hides_no_deadlock_and_makes_none() {
     assert_eq!(check("waiting.cu -G -- count").error_kinds(), ["deadlock"]);
     assert_passes(&check("waiting.cu -G -- give-up"));

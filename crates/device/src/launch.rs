@@ -4,14 +4,9 @@ use std::io::Write;
 
 use machine::{Fault, first_lane};
 
-use crate::{Device, Error, Kernel};
+use crate::{Code, Device, Error, Gpu, Kernel, Result};
 
-pub const MAX_THREADS_PER_BLOCK: u32 = 1024;
-pub const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
-pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
-/// Static and dynamic together, for a kernel that has opted in to the most.
-pub const MAX_SHARED_BYTES: u32 = 227 << 10;
-
+/// The shape and the arguments of one launch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Launch {
     pub grid: [u32; 3],
@@ -30,11 +25,11 @@ impl Device {
     }
 
     /// Runs the kernel to its end. What it prints goes to standard output.
-    pub fn launch(&mut self, kernel: &Kernel, launch: &Launch) -> Result<(), Error> {
+    pub fn launch(&mut self, kernel: &Kernel, launch: &Launch) -> Result {
+        self.validate(kernel, launch)?;
         let Launch { grid, block, shared_bytes, .. } = *launch;
         let mut run =
             machine::Launch { grid, block, shared_bytes, arguments: launch.arguments.clone(), ..Default::default() };
-        validate(kernel, &run).map_err(Error::InvalidConfiguration)?;
         if launch.cooperative {
             // Cooperative groups expect two words: the workspace's size, and their barrier.
             run.grid_workspace = self.allocate(8)?;
@@ -47,7 +42,7 @@ impl Device {
         // As with a GPU, a closed stream is no reason to fail the launch.
         let mut stdout = std::io::stdout();
         _ = stdout.write_all(&launched.output).and_then(|()| stdout.flush());
-        match launched.end.map_err(Error::NoVerdict)? {
+        match launched.end? {
             None => Ok(()),
             Some(Fault::Assertion { warp, group, condition, file, line, function }) => {
                 let [block, thread] = [
@@ -65,32 +60,44 @@ impl Device {
             Some(Fault::BadAccess(_) | Fault::Deadlock(_) | Fault::DivergentMask { .. }) => Err(Error::Fault),
         }
     }
-}
 
-fn validate(kernel: &Kernel, launch: &machine::Launch) -> Result<(), String> {
-    for (what, sizes, limits) in [("grid", launch.grid, MAX_GRID), ("block", launch.block, MAX_BLOCK)] {
-        if sizes.iter().zip(limits).any(|(size, limit)| !(1..=limit).contains(size)) {
-            return Err(format!("a {what} of {sizes:?} is not between [1, 1, 1] and {limits:?}"));
+    /// Fails, with the reason, if the GPU would reject the launch.
+    pub(crate) fn validate(&mut self, kernel: &Kernel, launch: &Launch) -> Result {
+        for (what, shape, limits) in [("grid", launch.grid, Gpu::MAX_GRID), ("block", launch.block, Gpu::MAX_BLOCK)] {
+            for ((axis, size), limit) in ['x', 'y', 'z'].into_iter().zip(shape).zip(limits) {
+                if !(1..=limit).contains(&size) {
+                    let reason = format!("its {what} has size {size} in {axis}, outside 1 to {limit}");
+                    return Err(Code::InvalidConfiguration.because(reason));
+                }
+            }
         }
+        let attributes = kernel.attributes();
+        let threads = launch.block.iter().product();
+        if threads > attributes.max_threads {
+            let fits_no_kernel = threads > Gpu::MAX_THREADS_PER_BLOCK;
+            let code = if fits_no_kernel { Code::InvalidConfiguration } else { Code::InvalidValue };
+            return Err(code.because(format!("a block has {threads} threads, and may have {}", attributes.max_threads)));
+        }
+        let gpu = self.gpu_for(attributes.target);
+        let shared_bytes = attributes.shared_bytes.saturating_add(launch.shared_bytes);
+        if shared_bytes > gpu.max_shared_bytes() {
+            let most = gpu.max_shared_bytes();
+            let reason = format!("a block needs {shared_bytes} bytes of shared memory, and may have {most} on {gpu}");
+            return Err(Code::InvalidValue.because(reason));
+        }
+        let blocks: u64 = launch.grid.into_iter().map(u64::from).product();
+        let resident = gpu.resident_blocks(threads, shared_bytes);
+        if launch.cooperative && blocks > resident.into() {
+            let reason = format!("it is cooperative with {blocks} blocks, and an {gpu} GPU holds {resident}");
+            return Err(Code::CooperativeLaunchTooLarge.because(reason));
+        }
+        let given = launch.arguments.len();
+        let needed = kernel.0.kernel.parameter_bytes() as usize;
+        if given < needed {
+            return Err(
+                Code::InvalidValue.because(format!("the kernel takes {needed} bytes of arguments, not {given}"))
+            );
+        }
+        Ok(())
     }
-    let attributes = kernel.attributes();
-    let threads = launch.threads_per_block();
-    if threads > attributes.max_threads {
-        return Err(format!(
-            "a block of {threads} threads is more than the {} that the kernel allows",
-            attributes.max_threads
-        ));
-    }
-    let shared_bytes = attributes.shared_bytes.saturating_add(launch.shared_bytes);
-    if shared_bytes > MAX_SHARED_BYTES {
-        return Err(format!(
-            "{shared_bytes} bytes of shared memory are more than the {MAX_SHARED_BYTES} that a block can have"
-        ));
-    }
-    let given = launch.arguments.len();
-    let needed = kernel.0.kernel.parameter_bytes() as usize;
-    if given < needed {
-        return Err(format!("the kernel takes {needed} bytes of arguments, not {given}"));
-    }
-    Ok(())
 }

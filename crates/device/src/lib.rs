@@ -1,7 +1,10 @@
-//! A safe CUDA device: modules, allocations and launches.
+//! A CUDA device, with no C types.
 //!
-//! Work is done at once, in the order it is asked for. Findings go to a sink as they are made.
+//! A [`Device`] has modules and memory, and does each thing at once. A [`Context`] adds all that CUDA's APIs keep on top
+//! of that: streams, events, graphs, pools, and the rules for them. Findings go to a sink as they are made.
 
+pub mod context;
+mod error;
 mod gate;
 mod gpu;
 mod launch;
@@ -9,49 +12,39 @@ mod listing;
 mod memory;
 mod module;
 
+pub use context::Context;
 use engine::Engine;
 pub use engine::{
     Budget, Exploring, Filter, KernelNames, Record, Scheduling, Search, Settings, Sink, Token, answers_to,
 };
+pub use error::{Code, Error, Result, require};
 pub use gpu::Gpu;
 pub use ir::{Channel, NARROW_GLOBAL_WINDOW, Parameter, TexelFormat, Texture, Type, demangle};
-pub use launch::{Launch, MAX_BLOCK, MAX_GRID, MAX_SHARED_BYTES, MAX_THREADS_PER_BLOCK};
+pub use launch::Launch;
 pub use listing::{Listing, Surroundings};
 use machine::Memory;
 pub use machine::{Allocation, Model, is_device_address};
 use module::Module;
 pub use module::{Attributes, Kernel, ModuleId, Source, Variable};
-use report::NoVerdict;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the address is not inside an allocation")]
-    InvalidAddress,
-    #[error("there is not enough memory")]
-    OutOfMemory,
-    #[error("{0}")]
-    InvalidConfiguration(String),
-    /// A kernel's `assert` failed. The finding has been sent, as for the next two.
-    #[error("an assertion failed")]
-    Assertion,
-    #[error("the kernel aborted")]
-    Trap,
-    /// The model cannot go on.
-    #[error("the kernel has a fault that stops it")]
-    Fault,
-    /// Not yet sent.
-    #[error("{}", .0.message)]
-    NoVerdict(NoVerdict),
-}
-
+/// One simulated GPU, which does what it is asked before it returns.
 pub struct Device {
+    /// Unknown until the settings or the program's code have decided it, and fixed from then on.
+    gpu: Option<Gpu>,
     memory: Memory,
-    modules: Vec<Module>,
+    /// `None` for one that has been unloaded.
+    modules: Vec<Option<Module>>,
     engine: Engine,
 }
 
 impl Device {
     pub fn new(settings: Settings, sink: Sink) -> Device {
-        Device { memory: Memory::default(), modules: Vec::new(), engine: Engine::new(settings, sink) }
+        let gpu = settings.gpu.map(Gpu::of);
+        Device { gpu, memory: Memory::default(), modules: Vec::new(), engine: Engine::new(settings, sink) }
+    }
+
+    /// The GPU. If nothing has decided that yet, it becomes the one that code for `capability` is made for.
+    fn gpu_for(&mut self, capability: u32) -> Gpu {
+        *self.gpu.get_or_insert_with(|| Gpu::of(capability))
     }
 }

@@ -10,6 +10,7 @@ use report::NoVerdict;
 use crate::module::malformed;
 use crate::{Kernel, Source};
 
+/// The disassembled machine code of some kernels.
 pub struct Listing(ir::Listing);
 
 /// What the caller knows and the listing does not say.

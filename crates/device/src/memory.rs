@@ -6,20 +6,25 @@ use std::ptr::NonNull;
 use machine::Allocation;
 use report::NoVerdict;
 
-use crate::{Device, Error};
+use crate::{Code, Device, Error, Result};
 
 /// No GPU has more, so a program that asks for it expects to be refused.
 const MORE_THAN_ANY_GPU: u64 = 1 << 38;
 
 impl Device {
     /// Memory that only kernels and transfers can reach: the host cannot dereference its address.
-    pub fn allocate(&mut self, bytes: u64) -> Result<u64, Error> {
-        Ok(self.memory.allocate(within_limit(bytes)?).ok_or(Error::OutOfMemory)?.base)
+    pub fn allocate(&mut self, bytes: u64) -> Result<u64> {
+        Ok(self.memory.allocate(within_limit(bytes)?).ok_or_else(out_of_memory)?.base)
+    }
+
+    /// Brings back an allocation that was freed, with nothing written to it.
+    pub(crate) fn allocate_again(&mut self, address: u64, bytes: u64) -> Result {
+        self.memory.allocate_at(address, bytes).map(drop).ok_or_else(out_of_memory)
     }
 
     /// Memory at an address that the host and kernels can both use.
-    pub fn allocate_mapped(&mut self, bytes: u64) -> Result<u64, Error> {
-        let allocation = self.memory.allocate_mapped(within_limit(bytes)?).ok_or(Error::OutOfMemory)?;
+    pub fn allocate_mapped(&mut self, bytes: u64) -> Result<u64> {
+        let allocation = self.memory.allocate_mapped(within_limit(bytes)?).ok_or_else(out_of_memory)?;
         self.engine.written_by_host(allocation, 0..bytes as usize);
         Ok(allocation.base)
     }
@@ -29,17 +34,17 @@ impl Device {
     /// # Safety
     /// The bytes must stay readable and writable until they are freed here.
     #[allow(unsafe_code, reason = "the program's own memory")]
-    pub unsafe fn map(&mut self, start: *mut u8, bytes: u64) -> Result<(), Error> {
-        let start = NonNull::new(start).ok_or(Error::InvalidAddress)?;
+    pub unsafe fn map(&mut self, start: *mut u8, bytes: u64) -> Result {
+        let start = NonNull::new(start).ok_or_else(invalid_address)?;
         let bytes = within_limit(bytes)?;
         // SAFETY: the caller's promise.
-        let allocation = unsafe { self.memory.map(start, bytes) }.ok_or(Error::InvalidAddress)?;
+        let allocation = unsafe { self.memory.map(start, bytes) }.ok_or_else(invalid_address)?;
         self.engine.written_by_host(allocation, 0..bytes as usize);
         Ok(())
     }
 
-    pub fn free(&mut self, address: u64) -> Result<(), Error> {
-        self.engine.freed(self.memory.free(address).ok_or(Error::InvalidAddress)?);
+    pub fn free(&mut self, address: u64) -> Result {
+        self.engine.freed(self.memory.free(address).ok_or_else(invalid_address)?);
         Ok(())
     }
 
@@ -47,28 +52,28 @@ impl Device {
         self.memory.containing(address)
     }
 
-    pub fn write(&mut self, address: u64, data: &[u8]) -> Result<(), Error> {
+    pub fn write(&mut self, address: u64, data: &[u8]) -> Result {
         let Some((allocation, bytes)) = self.locate(address, data.len() as u64)? else { return Ok(()) };
         self.memory.view(allocation.id).write(bytes.start, data);
         self.engine.written_by_host(allocation, bytes);
         Ok(())
     }
 
-    pub fn read(&mut self, address: u64, data: &mut [u8]) -> Result<(), Error> {
+    pub fn read(&mut self, address: u64, data: &mut [u8]) -> Result {
         let Some((allocation, bytes)) = self.locate(address, data.len() as u64)? else { return Ok(()) };
         self.memory.view(allocation.id).read(bytes.start, data);
         self.engine.read_by_host(allocation, bytes);
         Ok(())
     }
 
-    pub fn fill(&mut self, address: u64, byte: u8, count: u64) -> Result<(), Error> {
+    pub fn fill(&mut self, address: u64, byte: u8, count: u64) -> Result {
         let Some((allocation, bytes)) = self.locate(address, count)? else { return Ok(()) };
         self.memory.view(allocation.id).slice(bytes.clone()).fill(byte);
         self.engine.written_by_host(allocation, bytes);
         Ok(())
     }
 
-    pub fn copy(&mut self, to: u64, from: u64, count: u64) -> Result<(), Error> {
+    pub fn copy(&mut self, to: u64, from: u64, count: u64) -> Result {
         let Some(((to, room), (from, bytes))) = self.locate(to, count)?.zip(self.locate(from, count)?) else {
             return Ok(());
         };
@@ -82,25 +87,33 @@ impl Device {
     }
 
     /// The allocation that holds `count` bytes at `address`, and their offsets; `None` if there are no bytes.
-    fn locate(&self, address: u64, count: u64) -> Result<Option<(Allocation, Range<usize>)>, Error> {
+    fn locate(&self, address: u64, count: u64) -> Result<Option<(Allocation, Range<usize>)>> {
         if count == 0 {
             return Ok(None);
         }
-        let allocation = self.allocation(address).ok_or(Error::InvalidAddress)?;
+        let allocation = self.allocation(address).ok_or_else(invalid_address)?;
         let start = address - allocation.base;
-        let end = start.checked_add(count).filter(|end| *end <= allocation.size).ok_or(Error::InvalidAddress)?;
+        let end = start.checked_add(count).filter(|end| *end <= allocation.size).ok_or_else(invalid_address)?;
         Ok(Some((allocation, start as usize..end as usize)))
     }
 }
 
-fn within_limit(bytes: u64) -> Result<u64, Error> {
+fn within_limit(bytes: u64) -> Result<u64> {
     match bytes {
         ..=Allocation::MAX_SIZE => Ok(bytes),
-        MORE_THAN_ANY_GPU.. => Err(Error::OutOfMemory),
+        MORE_THAN_ANY_GPU.. => Err(out_of_memory()),
         _ => Err(Error::NoVerdict(NoVerdict {
             message: format!("an allocation of {bytes} bytes is past the limit of 4 GiB"),
             site: None,
             help: Some("check the program with a smaller input".into()),
         })),
     }
+}
+
+fn out_of_memory() -> Error {
+    Code::OutOfMemory.because("there is not enough memory")
+}
+
+fn invalid_address() -> Error {
+    Code::InvalidValue.because("the address is not inside an allocation")
 }

@@ -7,7 +7,7 @@ use ir::{Parameter, Program, Unit};
 use machine::Executable;
 use report::{Frame, NoVerdict, Site};
 
-use crate::{Device, MAX_THREADS_PER_BLOCK};
+use crate::{Device, Gpu};
 
 /// How much of a line of bad PTX a message quotes.
 const QUOTED_CHARACTERS: usize = 200;
@@ -20,18 +20,22 @@ pub struct Source {
     pub text: String,
 }
 
+/// Names a loaded module of one device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ModuleId(usize);
 
+/// Where one of a module's variables lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Variable {
     pub address: u64,
     pub size: u64,
 }
 
+/// A kernel that is ready to launch.
 #[derive(Clone)]
 pub struct Kernel(pub(crate) Arc<Executable>);
 
+/// What a kernel's code demands of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Attributes {
     /// The architecture it was compiled for: 75 for `sm_75`.
@@ -53,14 +57,15 @@ impl Kernel {
             target: kernel.target,
             shared_bytes: kernel.static_shared_bytes(),
             local_bytes: kernel.functions[0].frame_bytes,
-            max_threads: kernel.max_threads.map_or(MAX_THREADS_PER_BLOCK, |most| most.min(MAX_THREADS_PER_BLOCK)),
+            max_threads: kernel.max_threads.unwrap_or(u32::MAX).min(Gpu::MAX_THREADS_PER_BLOCK),
         }
     }
 }
 
+/// Linked PTX whose variables have their memory.
 pub(crate) struct Module {
     program: Program,
-    /// Kernels are lowered when first asked for, and kept for as long as the device.
+    /// Kernels are lowered when first asked for, and kept for as long as the module.
     kernels: HashMap<String, Kernel>,
 }
 
@@ -89,17 +94,30 @@ impl Device {
             self.write(global.address, &program.image(global).map_err(explain)?).map_err(|_| no_room(&global.name))?;
             self.engine.name(global.address, global.name.clone());
         }
-        self.modules.push(Module { program, kernels: HashMap::new() });
+        self.modules.push(Some(Module { program, kernels: HashMap::new() }));
         Ok(ModuleId(self.modules.len() - 1))
+    }
+
+    /// Frees the module's variables, and all that is kept for its kernels.
+    pub fn unload(&mut self, module: ModuleId) {
+        let Some(Module { program, kernels }) = self.modules[module.0].take() else { return };
+        for global in program.globals() {
+            // A kernel may have passed it to `free`.
+            _ = self.free(global.address);
+        }
+        for kernel in kernels.values() {
+            self.engine.unloaded(kernel.0.id);
+        }
     }
 
     /// The mangled names.
     pub fn kernel_names(&self, module: ModuleId) -> Vec<String> {
-        self.modules[module.0].program.kernel_names().map(String::from).collect()
+        self.modules[module.0].iter().flat_map(|module| module.program.kernel_names()).map(String::from).collect()
     }
 
     pub fn kernel(&mut self, module: ModuleId, name: &str) -> Result<Kernel, NoVerdict> {
-        let Module { program, kernels } = &mut self.modules[module.0];
+        let Module { program, kernels } =
+            self.modules[module.0].as_mut().ok_or_else(|| NoVerdict::new("the module is unloaded"))?;
         if let Some(kernel) = kernels.get(name) {
             return Ok(kernel.clone());
         }
@@ -112,13 +130,29 @@ impl Device {
             let unit = &program.units()[error.unit];
             malformed(&unit.name, &unit.text, error.position, &error.message)
         })?;
+        vet_static_shared(&lowered)?;
         Ok(kernels.entry(name.into()).or_insert(Kernel(Arc::new(Executable::new(lowered)))).clone())
     }
 
     pub fn variable(&self, module: ModuleId, name: &str) -> Option<Variable> {
-        let global = self.modules[module.0].program.globals().iter().find(|global| global.name == name)?;
+        let global = self.modules[module.0].as_ref()?.program.globals().iter().find(|global| global.name == name)?;
         Some(Variable { address: global.address, size: global.size })
     }
+}
+
+/// Only ptxas enforces this limit, and a program that is built for warpcheck never meets ptxas.
+fn vet_static_shared(kernel: &ir::Kernel) -> Result<(), NoVerdict> {
+    let most = Gpu::DEFAULT_SHARED_BYTES;
+    let bytes = kernel.static_shared_bytes();
+    if bytes <= most {
+        return Ok(());
+    }
+    let name = report::short(&crate::demangle(&kernel.name));
+    Err(NoVerdict::new(format!("`{name}` has {bytes} bytes of static shared memory, and ptxas allows {most}"))
+        .with_help(
+            "make the arrays smaller, or declare them `extern __shared__` and raise \
+         `cudaFuncAttributeMaxDynamicSharedMemorySize`",
+        ))
 }
 
 pub(crate) fn malformed(

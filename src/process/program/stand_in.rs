@@ -16,7 +16,7 @@ macro_rules! embedded {
 }
 
 /// The first has the code. The others answer to the real runtime's names, so that the loader never looks for it.
-static LIBRARIES: [(&str, &[u8]); 3] = embedded!("libwarpcheck_cudart.so", "libcudart.so.12", "libcudart.so.13");
+static LIBRARIES: [(&str, &[u8]); 3] = embedded!("libwarpcheck_cuda.so", "libcudart.so.12", "libcudart.so.13");
 
 /// The value for `LD_PRELOAD`. The loader splits it at spaces and colons, which the cache's path may hold, so the
 /// libraries are named through a link in `scratch`.

@@ -82,6 +82,13 @@ impl Memory {
         Some(self.insert(base, size, buffer, false))
     }
 
+    /// Device memory at an address that [`Memory::allocate`] once gave. Fails if something else is there now.
+    pub fn allocate_at(&mut self, base: u64, size: u64) -> Option<Allocation> {
+        let buffer = Buffer::zeroed(checked(size)?, false)?;
+        let is_vacant = self.overlapping(base..base.checked_add(size)?).next().is_none();
+        is_vacant.then(|| self.insert(base, size, buffer, false))
+    }
+
     pub fn allocate_mapped(&mut self, size: u64) -> Option<Allocation> {
         let buffer = Buffer::zeroed(checked(size)?, true)?;
         Some(self.insert(buffer.address(), size, buffer, true))

@@ -1,0 +1,244 @@
+//! Execution control and occupancy. The handle of a kernel is the address of its host-side twin.
+
+use std::cell::RefCell;
+use std::ffi::c_char;
+use std::mem::ManuallyDrop;
+
+use device::context::{AttributeValue, Handle, Work};
+use device::{Code, Launch, Result, require};
+
+use super::registry::{self, Registered, registry};
+use super::{require_device, require_flags};
+use crate::channel;
+use crate::foreign::{Ptr, StreamHandle};
+use crate::process::{context, context_even_if_failed};
+
+thread_local! {
+    /// A stack, since evaluating the arguments of one `<<<...>>>` can run another. It has no destructor, as in `thread`.
+    static CONFIGURATIONS: RefCell<ManuallyDrop<Vec<Configuration>>> =
+        const { RefCell::new(ManuallyDrop::new(Vec::new())) };
+}
+
+/// What stands between `<<<` and `>>>`, laid out as the start of `cudaLaunchConfig_t`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Configuration {
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u64,
+    stream: StreamHandle,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Dim3([u32; 3]);
+
+/// `cudaLaunchConfig_t`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct ExtendedConfiguration {
+    configuration: Configuration,
+    attributes: Ptr<LaunchAttribute>,
+    attribute_count: u32,
+}
+
+/// `cudaLaunchAttribute`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct LaunchAttribute {
+    id: u32,
+    padding: u32,
+    value: AttributeValue,
+}
+
+// Of `cudaLaunchAttributeID`.
+const COOPERATIVE: u32 = 2;
+const CLUSTER_DIMENSION: u32 = 4;
+const PROGRAMMATIC_EVENT: u32 = 7;
+const COMPLETION_EVENT: u32 = 12;
+const DEVICE_UPDATABLE: u32 = 13;
+
+// Of `cudaFuncAttribute`.
+const MAX_DYNAMIC_SHARED: u32 = 8;
+const SHARED_CARVEOUT: u32 = 9;
+const MUST_HAVE_CLUSTERS: u32 = 10;
+const CLUSTER_WIDTH: u32 = 11;
+const CLUSTER_DEPTH: u32 = 13;
+const CLUSTER_POLICY: u32 = 15;
+
+/// `cudaFuncAttributes`.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct FunctionAttributes {
+    shared_bytes: u64,
+    constant_bytes: u64,
+    local_bytes: u64,
+    max_threads: u32,
+    registers: u32,
+    ptx_version: u32,
+    binary_version: u32,
+    cache_mode: u32,
+    max_dynamic_shared_bytes: u32,
+    shared_carveout: i32,
+    clusters: [u32; 6],
+    reserved: [u32; 16],
+}
+
+/// Completes `launch` with the arguments, of which `arguments` has a pointer to each.
+pub fn kernel_work(twin: u64, mut launch: Launch, arguments: Ptr<Ptr<u8>>) -> Result<Work> {
+    let function = registry::function(twin)?;
+    let mut context = context()?;
+    for (index, parameter) in context.function(function)?.kernel.parameters().iter().enumerate() {
+        launch.arguments.resize(parameter.offset as usize, 0);
+        launch.arguments.extend(arguments.skip(index).get()?.bytes(parameter.size as usize)?);
+    }
+    context.prepare_call(function, launch).map(Work::Kernel)
+}
+
+fn launch(twin: u64, configuration: Configuration, cooperative: bool, arguments: Ptr<Ptr<u8>>) -> Result {
+    let Configuration { grid, block, shared_bytes, stream } = configuration;
+    let shared_bytes = shared_bytes.try_into().unwrap_or(u32::MAX);
+    let work = kernel_work(twin, Launch { grid, block, shared_bytes, cooperative, arguments: Vec::new() }, arguments)?;
+    context()?.issue(stream.name(), work)
+}
+
+fn registered(twin: u64) -> Result<Registered> {
+    Ok(registry().kernel(twin).ok_or(Code::InvalidFunction)?)
+}
+
+fn refuse_clusters() -> ! {
+    channel::refuse("thread block clusters are not supported".into(), "check a path of the program that uses none")
+}
+
+fn set_attribute(function: u64, attribute: u32, value: i32) -> Result {
+    let mut context = context()?;
+    let function = context.function(registry::function(function)?)?;
+    match (attribute, value) {
+        (MAX_DYNAMIC_SHARED, 0..) => function.allow_dynamic_shared(value.cast_unsigned())?,
+        (SHARED_CARVEOUT, -1..=100) => function.shared_carveout = value,
+        (MUST_HAVE_CLUSTERS, 1..) | (CLUSTER_WIDTH..=CLUSTER_DEPTH, 2..) => refuse_clusters(),
+        (MUST_HAVE_CLUSTERS..=CLUSTER_POLICY, 0..) => {}
+        _ => return Err(Code::InvalidValue.into()),
+    }
+    Ok(())
+}
+
+fn occupancy(blocks: Ptr<u32>, function: u64, threads: i32, shared_bytes: u64) -> Result {
+    require(threads > 0, Code::InvalidValue)?;
+    blocks.set(context()?.function(registry::function(function)?)?.occupancy(threads.cast_unsigned(), shared_bytes))
+}
+
+export! {
+    fn __cudaPushCallConfiguration(grid: Dim3, block: Dim3, shared_bytes: u64, stream: StreamHandle) {
+        let configuration = Configuration { grid: grid.0, block: block.0, shared_bytes, stream };
+        CONFIGURATIONS.with_borrow_mut(|stack| stack.push(configuration));
+        Ok(())
+    }
+
+    fn __cudaPopCallConfiguration(grid: Ptr<Dim3>, block: Ptr<Dim3>, shared_bytes: Ptr<u64>, stream: Ptr<StreamHandle>) {
+        let top = CONFIGURATIONS.with_borrow_mut(|stack| stack.pop()).ok_or(Code::MissingConfiguration)?;
+        grid.set(Dim3(top.grid))?;
+        block.set(Dim3(top.block))?;
+        shared_bytes.set(top.shared_bytes)?;
+        stream.set(top.stream)
+    }
+
+    fn __cudaGetKernel | cudaGetKernel | cudaGetFuncBySymbol(handle: Ptr<u64>, function: u64) {
+        registered(function)?;
+        handle.set(function)
+    }
+
+    fn cudaLaunchKernel | cudaLaunchKernel_ptsz | __cudaLaunchKernel | __cudaLaunchKernel_ptsz(
+        function: u64, grid: Dim3, block: Dim3, arguments: Ptr<Ptr<u8>>, shared_bytes: u64, stream: StreamHandle
+    ) {
+        launch(function, Configuration { grid: grid.0, block: block.0, shared_bytes, stream }, false, arguments)
+    }
+
+    fn cudaLaunchCooperativeKernel | cudaLaunchCooperativeKernel_ptsz(
+        function: u64, grid: Dim3, block: Dim3, arguments: Ptr<Ptr<u8>>, shared_bytes: u64, stream: StreamHandle
+    ) {
+        launch(function, Configuration { grid: grid.0, block: block.0, shared_bytes, stream }, true, arguments)
+    }
+
+    fn cudaLaunchKernelExC | cudaLaunchKernelExC_ptsz(
+        extended: Ptr<ExtendedConfiguration>, function: u64, arguments: Ptr<Ptr<u8>>
+    ) {
+        let ExtendedConfiguration { configuration, attributes, attribute_count } = extended.get()?;
+        let mut cooperative = false;
+        let mut events = Vec::new();
+        for LaunchAttribute { id, value, .. } in attributes.get_all(attribute_count as usize)? {
+            match id {
+                COOPERATIVE => cooperative = value[0] != 0,
+                CLUSTER_DIMENSION if value[..3].iter().any(|&size| size > 1) => refuse_clusters(),
+                PROGRAMMATIC_EVENT | COMPLETION_EVENT => events.push(u64::from(value[1]) << 32 | u64::from(value[0])),
+                DEVICE_UPDATABLE if value[0] != 0 => channel::refuse(
+                    "graph nodes that kernels update are not supported".into(),
+                    "update the node from the host",
+                ),
+                // The rest are hints, or allow kernels to overlap.
+                _ => {}
+            }
+        }
+        launch(function, configuration, cooperative, arguments)?;
+        events.into_iter().try_for_each(|event| context_even_if_failed().record_event(Handle(event), configuration.stream.name(), false))
+    }
+
+    fn cudaFuncGetAttributes(attributes: Ptr<FunctionAttributes>, function: u64) {
+        let mut context = context()?;
+        let capability = context.gpu().capability;
+        let function = context.function(registry::function(function)?)?;
+        let kernel = function.kernel.attributes();
+        attributes.set(FunctionAttributes {
+            shared_bytes: kernel.shared_bytes.into(),
+            local_bytes: kernel.local_bytes.into(),
+            max_threads: kernel.max_threads,
+            registers: function.registers_per_thread(),
+            ptx_version: kernel.target,
+            binary_version: capability,
+            max_dynamic_shared_bytes: function.max_dynamic_shared_bytes(),
+            shared_carveout: function.shared_carveout,
+            ..Default::default()
+        })
+    }
+
+    fn cudaFuncSetAttribute(function: u64, attribute: u32, value: i32) {
+        set_attribute(function, attribute, value)
+    }
+
+    fn cudaKernelSetAttributeForDevice(function: u64, attribute: u32, value: i32, device: i32) {
+        require_device(device)?;
+        set_attribute(function, attribute, value)
+    }
+
+    fn cudaFuncSetCacheConfig | cudaFuncSetSharedMemConfig(function: u64, preference: u32) {
+        registered(function)?;
+        require(preference <= 3, Code::InvalidValue)
+    }
+
+    fn cudaFuncGetName(name: Ptr<Ptr<c_char>>, function: u64) {
+        name.set(registered(function)?.name)
+    }
+
+    fn cudaFuncGetParamInfo(function: u64, index: usize, offset: Ptr<u64>, size: Ptr<u64>) {
+        let mut context = context()?;
+        let function = context.function(registry::function(function)?)?;
+        let parameter = function.kernel.parameters().get(index).ok_or(Code::InvalidValue)?;
+        offset.set(parameter.offset.into())?;
+        size.offer(parameter.size.into())
+    }
+
+    fn cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks: Ptr<u32>, function: u64, threads: i32, shared_bytes: u64) {
+        occupancy(blocks, function, threads, shared_bytes)
+    }
+
+    fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+        blocks: Ptr<u32>, function: u64, threads: i32, shared_bytes: u64, flags: u32
+    ) {
+        require_flags(flags, 1)?;
+        occupancy(blocks, function, threads, shared_bytes)
+    }
+
+    fn cudaOccupancyAvailableDynamicSMemPerBlock(bytes: Ptr<u64>, function: u64, blocks: u32, threads: u32) {
+        bytes.set(context()?.function(registry::function(function)?)?.available_shared_bytes(blocks, threads)?.into())
+    }
+}

@@ -1,0 +1,119 @@
+//! Kernels as a program sees them: their attributes, their occupancy, and calls of them.
+
+use report::{Event, Finding, Kind, Severity};
+
+use super::{Context, Handle};
+use crate::{Code, Error, Gpu, Kernel, Launch, Result, demangle, require};
+
+/// A kernel, with the attributes that the program has set for it.
+pub struct Function {
+    pub kernel: Kernel,
+    gpu: Gpu,
+    max_dynamic_shared_bytes: u32,
+    pub shared_carveout: i32,
+    has_run: bool,
+}
+
+/// A launch that has been found valid, with its own copy of the arguments.
+#[derive(Clone)]
+pub struct KernelCall {
+    pub function: Handle,
+    pub kernel: Kernel,
+    pub launch: Launch,
+}
+
+impl Function {
+    pub(super) fn new(kernel: Kernel, gpu: Gpu) -> Function {
+        let max_dynamic_shared_bytes = Gpu::DEFAULT_SHARED_BYTES.saturating_sub(kernel.attributes().shared_bytes);
+        Function { kernel, gpu, max_dynamic_shared_bytes, shared_carveout: -1, has_run: false }
+    }
+
+    /// The most that leave room for a multiprocessor's full count of threads.
+    pub fn registers_per_thread(&self) -> u32 {
+        Gpu::REGISTERS_PER_MULTIPROCESSOR / self.gpu.threads_per_multiprocessor.next_power_of_two()
+    }
+
+    pub fn max_dynamic_shared_bytes(&self) -> u32 {
+        self.max_dynamic_shared_bytes
+    }
+
+    pub fn allow_dynamic_shared(&mut self, bytes: u32) -> Result {
+        require(bytes.saturating_add(self.static_shared_bytes()) <= self.gpu.max_shared_bytes(), Code::InvalidValue)?;
+        self.max_dynamic_shared_bytes = bytes;
+        Ok(())
+    }
+
+    /// How many blocks one multiprocessor holds.
+    pub fn occupancy(&self, threads: u32, dynamic_shared_bytes: u64) -> u32 {
+        match u32::try_from(dynamic_shared_bytes) {
+            Ok(bytes) if bytes <= self.max_dynamic_shared_bytes => {
+                self.gpu.occupancy(threads, bytes + self.static_shared_bytes())
+            }
+            _ => 0,
+        }
+    }
+
+    /// The most dynamic shared memory that still lets `blocks` share a multiprocessor.
+    pub fn available_shared_bytes(&self, blocks: u32, threads: u32) -> Result<u32> {
+        require((1..=self.occupancy(threads, 0)).contains(&blocks), Code::InvalidValue)?;
+        let spare = self.gpu.shared_bytes_for_each_of(blocks) - self.static_shared_bytes();
+        Ok(spare.min(self.max_dynamic_shared_bytes))
+    }
+
+    fn static_shared_bytes(&self) -> u32 {
+        self.kernel.attributes().shared_bytes
+    }
+
+    fn require_opt_in(&self, launch: &Launch) -> Result {
+        if launch.shared_bytes <= self.max_dynamic_shared_bytes {
+            return Ok(());
+        }
+        Err(Code::InvalidValue.because(format!(
+            "it asks for {} bytes of dynamic shared memory, and may have {}",
+            launch.shared_bytes, self.max_dynamic_shared_bytes
+        )))
+    }
+}
+
+impl Context {
+    /// Fails, with the reason, if the GPU would reject the launch.
+    pub fn prepare_call(&mut self, handle: Handle, launch: Launch) -> Result<KernelCall> {
+        let function = self.function(handle)?;
+        let kernel = function.kernel.clone();
+        let opted_in = function.require_opt_in(&launch);
+        match self.device.validate(&kernel, &launch).and(opted_in) {
+            Err(Error::Refused { code, reason: Some(reason) }) => {
+                let name = demangle(self.function_name(handle)?);
+                let message = format!("a launch of `{name}` was rejected: {reason}");
+                self.warn_of_rejection(name, message.clone());
+                Err(code.because(message))
+            }
+            outcome => outcome.and(Ok(KernelCall { function: handle, kernel, launch })),
+        }
+    }
+
+    /// The program may well ignore the error, so the user is told that a launch went unchecked.
+    fn warn_of_rejection(&mut self, kernel: String, message: String) {
+        let origin = self.origin();
+        let findings = &mut self.rejected_launches;
+        let index = findings.iter().position(|finding| finding.message == message).unwrap_or_else(|| {
+            let sites = origin.site("this launch fails".into()).into_iter().collect();
+            let finding = Finding::new(Kind::ProgramFailed, kernel, message, sites);
+            let notes = vec!["the program got an error, and the kernel did not run".into()];
+            findings.push(Finding { severity: Severity::Warning, notes, count: 0, ..finding });
+            findings.len() - 1
+        });
+        findings[index].count += 1;
+        // The engine numbers its own findings from zero.
+        (self.sink)(Event::Finding { id: usize::MAX - index, finding: findings[index].clone() });
+    }
+
+    pub(super) fn call(&mut self, call: &KernelCall) -> Result {
+        if self.function(call.function).is_ok_and(|function| !std::mem::replace(&mut function.has_run, true)) {
+            self.limits.note_first_launch(&call.kernel);
+        }
+        self.host.flush_output();
+        self.device.set_has_other_streams(self.streams.live.len() > 1);
+        self.device.launch(&call.kernel, &call.launch)
+    }
+}

@@ -1,0 +1,138 @@
+//! All that a program creates on a device through CUDA's APIs, and the rules for it.
+//!
+//! A [`SharedContext`] is the one context of a process. Each call of an API enters it as a [`Call`], which is a
+//! [`Context`] that can also wait. `work` says what a stream or a graph can hold, and `queue` runs it.
+
+mod capture;
+mod events;
+mod functions;
+mod graphs;
+mod host;
+mod instances;
+mod limits;
+mod memory;
+mod modules;
+mod pools;
+mod queue;
+mod shared;
+mod streams;
+mod textures;
+mod transfers;
+mod work;
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use report::NoVerdict;
+use rustc_hash::FxHashMap;
+
+pub use capture::{CaptureInfo, CaptureMode};
+pub use functions::{Function, KernelCall};
+pub use graphs::{Edge, Node};
+pub use host::{CallSite, Caller, DefaultStream, Host, Origin, Threads};
+pub use instances::{Instantiation, Mismatch};
+pub use limits::{Limit, Preferences};
+pub use memory::MemoryKind;
+pub use modules::Image;
+pub use pools::Pool;
+pub use shared::{Call, OWN_THREAD_PREFIX, SharedContext};
+pub use streams::{AttributeValue, PRIORITIES, Stream, StreamName};
+pub use textures::{MAX_TEXTURE_WIDTH, TEXTURE_ALIGNMENT};
+pub use transfers::{Direction, Extent, Fill, MAX_PITCH, PITCH_ALIGNMENT, Place, Transfer};
+pub use work::{HostCall, Work};
+
+use crate::{Code, Device, Error, Settings, Sink};
+
+/// What the program holds for a stream, event, graph, node, pool, module or function. No number is used twice, so a
+/// stale handle is an error and never another object.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Handle(pub u64);
+
+impl Handle {
+    pub const NULL: Handle = Handle(0);
+
+    pub fn fresh() -> Handle {
+        // Small numbers stand for the default streams and the default pool.
+        static NEXT: AtomicU64 = AtomicU64::new(0x1000);
+        Handle(NEXT.fetch_add(0x10, Ordering::Relaxed))
+    }
+}
+
+/// A device, and all that a program has created on it.
+pub struct Context {
+    device: Device,
+    host: Arc<dyn Host>,
+    sink: Sink,
+    /// Who makes the current call.
+    caller: Caller,
+    /// Where, once that has been asked.
+    origin: OnceCell<Origin>,
+    modules: modules::Modules,
+    memory: memory::Memory,
+    pools: pools::Pools,
+    streams: streams::Streams,
+    events: FxHashMap<Handle, events::Event>,
+    captures: FxHashMap<Handle, capture::Capture>,
+    graphs: graphs::Graphs,
+    instances: FxHashMap<Handle, instances::Instance>,
+    queue: queue::Queue,
+    limits: limits::Limits,
+    pub preferences: Preferences,
+    /// A kernel has failed, and so do all later calls.
+    sticky_error: Option<Code>,
+    rejected_launches: Vec<report::Finding>,
+}
+
+impl Context {
+    fn new(settings: Settings, sink: Sink, host: Arc<dyn Host>) -> Context {
+        Context {
+            device: Device::new(settings, sink.clone()),
+            host,
+            sink,
+            caller: Caller::default(),
+            origin: OnceCell::new(),
+            modules: Default::default(),
+            memory: Default::default(),
+            pools: Default::default(),
+            streams: Default::default(),
+            events: Default::default(),
+            captures: Default::default(),
+            graphs: Default::default(),
+            instances: Default::default(),
+            queue: Default::default(),
+            limits: Default::default(),
+            preferences: Default::default(),
+            sticky_error: None,
+            rejected_launches: Vec::new(),
+        }
+    }
+
+    fn origin(&self) -> Origin {
+        self.origin.get_or_init(|| self.host.origin()).clone()
+    }
+
+    /// The current call asks for something that we do not model.
+    fn unsupported(&self, message: String, help: &str) -> Error {
+        self.origin().blame(NoVerdict::new(message).with_help(help)).into()
+    }
+}
+
+impl Call<'_> {
+    /// Waits for all work, and then forgets all but the program's modules, whose variables start afresh.
+    pub fn reset(&mut self) {
+        self.wait_for_device();
+        self.free_everything();
+        self.unload_modules();
+        self.pools = Default::default();
+        self.streams = Default::default();
+        self.events.clear();
+        self.captures.clear();
+        self.instances.clear();
+        self.limits = Default::default();
+        self.preferences = Default::default();
+        // After a failed kernel, CUDA needs a new process.
+        self.sticky_error = self.sticky_error.and(Some(Code::DeviceUnavailable));
+    }
+}
