@@ -25,8 +25,8 @@ const NO_VERDICT: u8 = 2;
 
 fn main() -> ExitCode {
     let status = match arguments::parse(env::args_os()) {
-        // It runs under `build`, which sees to its processes.
-        Ok(command @ Command::Nvcc(_)) => commands::execute(command),
+        // These run under another warpcheck, which sees to their processes.
+        Ok(command @ (Command::Nvcc(_) | Command::Isolate(_))) => commands::execute(command),
         Ok(command) => process::guarded(|| commands::execute(command)),
         Err(usage) => commands::refuse(usage),
     };

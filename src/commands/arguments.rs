@@ -9,6 +9,7 @@ use super::job::{Job, options};
 use super::{audit, build, explain, fix, merge, scan, toolchain};
 use crate::nvcc::{Architecture, wrapper};
 use crate::output::Output;
+use crate::process::isolation::supervisor;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,6 +62,9 @@ pub enum Command {
     /// What such a build runs as nvcc
     #[command(hide = true)]
     Nvcc(wrapper::Call),
+    /// What a hidden run is started under
+    #[command(hide = true)]
+    Isolate(supervisor::Options),
     /// Say which code in a binary each GPU will load, and how it will be scheduled
     Audit(audit::Options),
     /// Install or find the CUDA compiler

@@ -22,6 +22,7 @@ use crate::error::{Context, Result};
 use crate::nvcc::wrapper;
 use crate::output::accept::{self, Acceptance};
 use crate::output::{Files, Output, print, say};
+use crate::process::isolation::supervisor;
 use crate::{CLEAN, FAULTY, NO_VERDICT};
 use arguments::Command;
 use job::Job;
@@ -39,6 +40,7 @@ pub fn execute(command: Command) -> Result<u8> {
         Command::Explain(options) => explain::perform(&options).and(Ok(CLEAN)),
         Command::Build(options) => build::run(&options).inspect(|summary| say(summary)).and(Ok(CLEAN)),
         Command::Nvcc(call) => wrapper::run(call),
+        Command::Isolate(options) => supervisor::run(options),
         Command::Audit(options) => audit::run(&options),
         Command::Toolchain(command) => toolchain::perform(command).and(Ok(CLEAN)),
         Command::Completions { shell } => print(&arguments::completions(shell)).and(Ok(CLEAN)),

@@ -1,17 +1,28 @@
 //! A line on the terminal that says how far a long launch has come. Elsewhere it shows nothing.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use report::{Event, Progress};
 
+use crate::process::program::Announcer;
+
+/// Shows the progress of one run, and passes each event on to `next`.
+pub fn announcer(next: impl Fn(&Event) + Send + Sync + 'static) -> Announcer {
+    let line = Line::default();
+    Arc::new(move |event| {
+        line.follow(event);
+        next(event);
+    })
+}
+
 /// The progress line, while there is one.
 #[derive(Default)]
-pub struct Line(Mutex<Option<ProgressBar>>);
+struct Line(Mutex<Option<ProgressBar>>);
 
 impl Line {
     /// Any other event clears the line, since words may follow it.
-    pub fn follow(&self, event: &Event) {
+    fn follow(&self, event: &Event) {
         let mut bar = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let Event::Progress(Progress { kernel, block, blocks, is_rerun }) = event else { return *bar = None };
         let bar = bar.get_or_insert_with(|| {

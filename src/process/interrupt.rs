@@ -78,12 +78,17 @@ pub fn check() -> Result<()> {
 /// Does `work`. At an interruption it is left running, to end with the process.
 pub fn attend<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     check()?;
+    await_end(thread::spawn(work))?
+}
+
+/// Waits for a thread that may be blocked for ever, but only a little once there has been an interruption.
+pub fn await_end<T: Send + 'static>(thread: JoinHandle<T>) -> Result<T> {
     let (is_running, end) = mpsc::channel::<()>();
-    let worker = thread::spawn(move || (work(), drop(is_running)).0);
+    let waiter = thread::spawn(move || (join(thread), drop(is_running)).0);
     while end.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
         check().inspect_err(|_| _ = end.recv_timeout(TIME_TO_TIDY))?;
     }
-    join(worker)?
+    join(waiter)?
 }
 
 /// A panic has printed its own message by now.

@@ -6,6 +6,7 @@
 mod descendants;
 mod guardian;
 pub mod interrupt;
+pub mod isolation;
 pub mod program;
 
 use std::os::unix::process::ExitStatusExt;

@@ -13,6 +13,8 @@ mod excess;
 mod explain;
 mod filters;
 mod formats;
+mod hidden_runs;
+mod isolation;
 mod limits;
 mod lone_kernel;
 mod long_launches;

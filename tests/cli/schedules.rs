@@ -168,14 +168,17 @@ fn the_programs_own_check_judges_an_outcome_that_varies() {
         outcome
     };
     for is_piped in [false, true] {
-        let judged = check(&["--rerun", "--fail-regex", "^too"], is_piped);
+        let judged = check(&["--fail-regex", "^too"], is_piped);
         assert_eq!(judged.error_kinds(), ["schedule-dependent"], "{}", judged.stderr);
         assert_says(&judged.stderr, &["printed `too many`"]);
     }
-    assert_says(&check(&["--rerun"], false).stderr, &["note[schedule-dependent]", "own check passes"]);
+    assert_says(&check(&[], false).stderr, &["note[schedule-dependent]", "own check passes"]);
 
-    let once = check(&["--fail-regex", "^too"], false);
-    assert_says(&once.stderr, &["with `--rerun`", "never ran: `unused`", "never reached: claim.cu:7"]);
+    let once = check(&["--no-rerun", "--fail-regex", "^too"], false);
+    assert_says(
+        &once.stderr,
+        &["warning[schedule-dependent]", "undecided", "never ran: `unused`", "never reached: claim.cu:7"],
+    );
     assert_eq!((once.status, &once.json["kernels_not_run"]), (0, &json!(["unused"])));
 }
 

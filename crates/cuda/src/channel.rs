@@ -58,7 +58,9 @@ fn try_write(bytes: &[u8]) -> io::Result<()> {
             // Its descriptor may be one of the program's files by now, and so must not be closed.
             std::mem::forget(stale);
             let unset = || io::Error::other(format!("{EVENTS_VARIABLE} is not set"));
-            UnixStream::connect(std::env::var_os(EVENTS_VARIABLE).ok_or_else(unset)?)?
+            let mut stream = UnixStream::connect(std::env::var_os(EVENTS_VARIABLE).ok_or_else(unset)?)?;
+            stream.write_all(&crate::invocation::line())?;
+            stream
         }
     };
     connection.insert((identity(&stream), stream)).1.write_all(bytes)

@@ -8,6 +8,7 @@ mod attributes;
 mod call_sites;
 mod channel;
 mod foreign;
+mod invocation;
 mod process;
 mod runtime;
 mod thread;

@@ -107,7 +107,7 @@ impl Finding {
         self.severity == Severity::Error
     }
 
-    pub(crate) fn has_same_cause(&self, other: &Finding) -> bool {
+    pub fn has_same_cause(&self, other: &Finding) -> bool {
         let is_within = |one: &[Site], all: &[Site]| one.iter().all(|site| all.iter().any(|it| it.same_line(site)));
         (self.kind, self.severity) == (other.kind, other.severity)
             && is_within(&self.sites, &other.sites)
@@ -116,7 +116,7 @@ impl Finding {
     }
 
     /// Whether it has the same cause in the same kernel.
-    pub(crate) fn repeats(&self, other: &Finding) -> bool {
+    pub fn repeats(&self, other: &Finding) -> bool {
         self.has_same_cause(other)
             && without_template_arguments(&self.kernel) == without_template_arguments(&other.kernel)
     }

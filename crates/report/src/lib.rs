@@ -8,6 +8,7 @@ mod event;
 mod exploration;
 mod finding;
 mod html;
+mod invocation;
 mod json;
 mod junit;
 pub mod recording;
@@ -28,6 +29,7 @@ pub use detail::{AccessKind, Awaited, Detail, MissingOrder, Race, RaceScope};
 pub use event::{Event, Mode, NoVerdict, Progress};
 pub use exploration::{Exploration, Outcome};
 pub use finding::{Finding, Kind, Severity, Witness};
+pub use invocation::Invocation;
 pub use recording::Recording;
 pub use report::{Report, Verdict};
 pub use repository::Repository;
@@ -41,5 +43,5 @@ pub use words::{counted, printable, short};
 /// The environment variable that gives a process its device's settings, as JSON.
 pub const SETTINGS_VARIABLE: &str = "WARPCHECK_SETTINGS";
 /// The environment variable that names a Unix stream socket. A process that uses CUDA connects to it once, and writes
-/// one [`Event`] a line, as JSON.
+/// lines of JSON: its [`Invocation`] or `null`, and then one for each [`Event`].
 pub const EVENTS_VARIABLE: &str = "WARPCHECK_EVENTS";

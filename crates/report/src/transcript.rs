@@ -26,6 +26,10 @@ pub struct Transcript {
 }
 
 impl Transcript {
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.values()
+    }
+
     pub fn record(&mut self, event: Event) {
         match event {
             Event::LaunchStarted { kernel } => {

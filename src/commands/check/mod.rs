@@ -1,11 +1,12 @@
 //! `check`, `explore` and `run`: one run of the target, and what the program's own check says of other schedules.
 
+mod judge;
 mod oracle;
 
 use std::sync::Arc;
 
 use device::{Record, Search, Settings};
-use report::{Finding, Kind, Mode, NoVerdict, Report, Severity, Verdict};
+use report::{Finding, Kind, Mode, NoVerdict, Report, Verdict};
 
 use crate::commands::job::Job;
 use crate::commands::job::subject::Subject;
@@ -32,7 +33,7 @@ pub fn perform(job: &Job, search: Search, acceptance: &Arc<Acceptance>, report: 
         }
         vet_options(&settings, report)?;
         if report.mode == Mode::Check {
-            ProgramOracle::new(&mut subject, &settings, &ending).confirm(report)?;
+            ProgramOracle::new(subject.program(), subject.reruns, &settings, &ending).confirm(report)?;
             // A known fault must not explain a new failure away.
             acceptance.sift(report);
             judge_ending(&ending, report);
@@ -99,17 +100,11 @@ fn judge_ending(ending: &Ending, report: &mut Report) {
              `-cudart shared`: warpcheck cannot see into a statically linked runtime",
         ));
     } else if ending.has_failed() {
-        report.add_finding(Finding {
-            kind: Kind::ProgramFailed,
-            severity: Severity::Error,
-            kernel: String::new(),
-            message: format!("the program {ending}"),
-            sites: Vec::new(),
-            notes: vec!["no fault was found in its kernels; its own output may say what went wrong".into()],
-            help: None,
-            count: 1,
-            witness: None,
-            detail: report::Detail::None,
-        });
+        let mut finding = Finding::new(Kind::ProgramFailed, String::new(), format!("the program {ending}"), Vec::new());
+        finding.notes.push("no fault was found in its kernels; its own output may say what went wrong".into());
+        if ending.code() == 0 {
+            finding.help = Some("if that line is no failure, say which lines are with `--fail-regex`".into());
+        }
+        report.add_finding(finding);
     }
 }

@@ -1,126 +1,228 @@
-//! Runs the program under witnesses' schedules. An outcome that varies is an error if it turns the program's verdict.
+//! Lets the program's own check decide what only it can know: whether an outcome that varies is wrong.
+//!
+//! A note or a warning with a witness becomes an error if one of its schedules turns the program's verdict.
 
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::time::Duration;
 
-use device::{Scheduling, Settings, Token};
-use report::{Finding, Kind, Mode, NoVerdict, Report, Severity, Witness};
+use device::{Settings, Token};
+use report::{Finding, Invocation, Kind, NoVerdict, Report, Severity, Witness};
 
-use crate::commands::job::subject::Subject;
+use super::judge::{Judge, Opinion};
+use crate::commands::job::subject::Reruns;
 use crate::error::Result;
-use crate::process::program::Ending;
+use crate::process::isolation;
+use crate::process::program::{Ending, Process, Program};
 
-/// After so many runs of the whole program and so much time, only each finding's first schedule is tried.
-const RERUNS: usize = 24;
-const PATIENCE: Duration = Duration::from_secs(20);
+const MAY_BE_MEANT: &str = "this may be meant, as where atomics hand out slots";
 
 /// Asks the program's own check whether another schedule does harm.
-pub struct ProgramOracle<'j, 'a> {
-    subject: &'j mut Subject<'a>,
-    settings: &'j Settings,
-    usual: &'j Ending,
-    reruns: usize,
-    start: Instant,
-    /// Whether the program ends as it did when it is merely run again, once that is known.
-    is_repeatable: Option<bool>,
+pub struct ProgramOracle<'a> {
+    /// `None` for a lone kernel, which has no check.
+    program: Option<&'a Program>,
+    reruns: Reruns,
+    settings: &'a Settings,
+    /// Whether the command passed at first.
+    has_passed: bool,
+    /// By the number of their process; the whole command's has none.
+    judges: HashMap<Option<usize>, Judge<'a>>,
 }
 
-impl<'j, 'a> ProgramOracle<'j, 'a> {
+/// What came of a finding's schedules.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Outcome {
+    Passes,
+    /// Those that could be tried passed.
+    PassesSoFar,
+    /// None could be judged, for this reason.
+    Undecided(&'static str),
+    Fails,
+}
+
+impl<'a> ProgramOracle<'a> {
     /// `usual` is how the program ended under the default schedule.
-    pub fn new(subject: &'j mut Subject<'a>, settings: &'j Settings, usual: &'j Ending) -> ProgramOracle<'j, 'a> {
-        ProgramOracle { subject, settings, usual, reruns: 0, start: Instant::now(), is_repeatable: None }
+    pub fn new(program: Option<&'a Program>, reruns: Reruns, settings: &'a Settings, usual: &Ending) -> Self {
+        ProgramOracle { program, reruns, settings, has_passed: !usual.has_failed(), judges: HashMap::new() }
     }
 
     pub fn confirm(&mut self, report: &mut Report) -> Result<()> {
-        let mut findings: Vec<&mut Finding> =
-            report.findings.iter_mut().filter(|finding| finding.witness.is_some()).collect();
+        let mut findings = report.take_findings_by_kernel();
+        let outcomes = self.try_all(&mut findings, report);
+        // A kernel whose outcome varies needs only one finding to say so.
+        let errors = findings.iter().filter(|finding| finding.severity == Severity::Error);
+        let mut spoken_for: Vec<String> = errors.map(|finding| finding.kernel.clone()).collect();
+        for (index, mut finding) in findings.into_iter().enumerate() {
+            let outcome = outcomes.as_ref().ok().and_then(|outcomes| outcomes.get(&index).copied());
+            if finding.severity == Severity::Note && finding.witness.is_some() {
+                if spoken_for.contains(&finding.kernel) {
+                    continue;
+                }
+                spoken_for.push(finding.kernel.clone());
+                outcome.inspect(|&outcome| self.explain(&mut finding, outcome));
+            }
+            if finding.severity != Severity::Error && outcome.is_some_and(|outcome| outcome != Outcome::Passes) {
+                report.also_left_out.insert("whether the program minds the outcomes that vary".into());
+            }
+            report.add_finding(finding);
+        }
+        outcomes.map(drop)
+    }
+
+    /// Returns the outcomes by the findings' places. What is undecided goes first, since the time is bounded.
+    fn try_all(&mut self, findings: &mut [Finding], report: &Report) -> Result<HashMap<usize, Outcome>> {
+        let mut order = Vec::from_iter((0..findings.len()).filter(|&index| findings[index].witness.is_some()));
         // What shows with every warp kept whole is not the active mask's doing.
-        findings.sort_by_key(|finding| (finding.severity == Severity::Error, finding.kind == Kind::ConvergenceAssumed));
+        order.sort_by_key(|&index| {
+            let Finding { severity, kind, .. } = findings[index];
+            (severity == Severity::Error, severity, kind == Kind::ConvergenceAssumed)
+        });
+        let mut outcomes = HashMap::new();
         let mut explained: Vec<String> = Vec::new();
-        for finding in findings {
-            let is_note = finding.severity == Severity::Note;
-            if is_note && explained.contains(&finding.kernel) {
+        for index in order {
+            let (earlier, [finding, ..]) = findings.split_at_mut(index) else { continue };
+            let is_settled = match finding.severity {
+                Severity::Error => earlier.iter().any(|other| other.has_same_cause(finding)),
+                Severity::Warning | Severity::Note => explained.contains(&finding.kernel),
+            };
+            if is_settled {
                 continue;
             }
-            match self.try_witnesses(finding, report.launches.get(&finding.kernel).copied().unwrap_or(1))? {
-                Some(true) if is_note => {
-                    finding.severity = Severity::Error;
-                    explained.push(finding.kernel.clone());
-                }
-                _ if !is_note => {}
-                Some(_) => {
-                    finding.excuse("the program's own check passes under these schedules too, so this may be meant")
-                }
-                None => {
-                    finding.excuse(match self.subject.may_rerun {
-                        true => "this may be meant; the program's own check could not judge all of these schedules",
-                        false => "this may be meant, as where atomics hand out slots; with `--rerun` the program's own check decides",
-                    });
-                    report.also_left_out.insert("whether the program minds the outcomes that vary".into());
-                }
+            let outcome = self.try_finding(finding, report)?;
+            if outcome == Outcome::Fails && finding.severity != Severity::Error {
+                finding.severity = Severity::Error;
+                explained.push(finding.kernel.clone());
             }
+            outcomes.insert(index, outcome);
         }
-        // A kernel whose outcome varies needs only one finding to say so.
-        let errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error);
-        let mut spoken_for: Vec<String> = errors.map(|finding| finding.kernel.clone()).collect();
-        report.revise_findings(|finding| {
-            finding.severity != Severity::Note || finding.witness.is_none() || {
-                let is_first = !spoken_for.contains(&finding.kernel);
-                spoken_for.push(finding.kernel.clone());
-                is_first
-            }
-        });
-        Ok(())
+        Ok(outcomes)
     }
 
-    /// Whether one of the finding's schedules turns the program's verdict, and so becomes its witness; `None` if unknown.
-    fn try_witnesses(&mut self, finding: &mut Finding, launches: u64) -> Result<Option<bool>> {
-        let Some(first) = finding.witness.as_mut().filter(|_| self.subject.may_rerun) else { return Ok(None) };
-        let alternatives = std::mem::take(&mut first.alternatives);
-        let mut has_tried_all = true;
-        for (index, witness) in [first.clone()].into_iter().chain(alternatives).enumerate() {
-            if index > 0 && self.reruns >= RERUNS && self.start.elapsed() > PATIENCE {
-                return Ok(None);
+    /// Tries it in each process that showed it, since one test may check what another does not.
+    fn try_finding(&mut self, finding: &mut Finding, report: &Report) -> Result<Outcome> {
+        let Some(program) = self.program else { return Ok(Outcome::PassesSoFar) };
+        if self.reruns == Reruns::Never {
+            return Ok(Outcome::Undecided("`--no-rerun` keeps the program's own check from deciding"));
+        } else if self.reruns == Reruns::IfIsolated && !isolation::is_available() {
+            return Ok(Outcome::Undecided(
+                "the program was not run again, since this system refuses the `ptrace` that would isolate it; with \
+                 `--rerun` its own check decides, and its side effects happen again",
+            ));
+        }
+        let mut worst = Outcome::Passes;
+        let processes = program.first_run.iter().flat_map(|run| &run.processes);
+        for (number, process) in processes.enumerate() {
+            for own in Vec::from_iter(process.findings.iter().filter(|own| own.repeats(finding))) {
+                let is_launched_again = report.launches.get(&own.kernel).is_some_and(|count| *count > 1);
+                let (outcome, witness) = self.try_witnesses(own, (number, process), is_launched_again)?;
+                finding.witness = witness.or(finding.witness.take());
+                // An error stands whatever the program says, so one process is enough for it.
+                if outcome == Outcome::Fails || finding.severity == Severity::Error {
+                    return Ok(outcome);
+                }
+                worst = if outcome > worst { outcome } else { worst };
             }
+        }
+        Ok(worst)
+    }
+
+    /// Also returns the witness that turns the program's verdict, if one does.
+    fn try_witnesses(
+        &mut self,
+        finding: &Finding,
+        process: (usize, &'a Process),
+        mut is_launched_again: bool,
+    ) -> Result<(Outcome, Option<Witness>)> {
+        let witnesses = finding.witness.iter().flat_map(|first| [first].into_iter().chain(&first.alternatives));
+        let mut opinions = Vec::new();
+        for witness in witnesses {
             let token: Token = witness.schedule.parse().map_err(NoVerdict::new)?;
             // A later launch may overwrite what one went wrong with.
-            for token in [token.clone()].into_iter().chain((launches > 1).then(|| token.for_all_alike())) {
-                self.reruns += 1;
-                let schedule = token.to_string();
-                let fallthrough_first = token.fallthrough_first;
-                match self.rerun(Scheduling { token: Some(token), fallthrough_first, ..self.settings.scheduling })? {
-                    Some((has_failed, words)) if has_failed != self.usual.has_failed() => {
-                        if !self.is_repeatable()? {
-                            return Ok(None);
-                        }
-                        *first = Witness {
-                            schedule,
-                            program: Some(format!("under this schedule the program {words}")),
-                            ..witness
-                        };
-                        return Ok(Some(true));
+            for token in [token.clone()].into_iter().chain(is_launched_again.then(|| token.for_all_alike())) {
+                match self.ask(&token, process, finding.severity != Severity::Error, opinions.is_empty())? {
+                    Opinion::Minds(words) => {
+                        let program = Some(format!("under this schedule the program {words}"));
+                        let schedule = token.to_string();
+                        let witness = Witness { schedule, program, alternatives: Vec::new(), ..witness.clone() };
+                        return Ok((Outcome::Fails, Some(witness)));
                     }
-                    outcome => has_tried_all &= outcome.is_some(),
+                    opinion => {
+                        // A host that tries a launch until it comes out right never ends if all go wrong.
+                        is_launched_again &= opinion != Opinion::TookTooLong;
+                        opinions.push(opinion);
+                    }
                 }
             }
         }
-        Ok(has_tried_all.then_some(false))
+        let outcome = match opinions.iter().filter(|opinion| **opinion == Opinion::Passes).count() {
+            count if count == opinions.len() => Outcome::Passes,
+            1.. => Outcome::PassesSoFar,
+            0 if opinions.contains(&Opinion::FailsAnyway) => Outcome::Undecided(match self.has_passed {
+                true => {
+                    "the program fails when it is run again in isolation; if it needs the network, give `--no-isolation`"
+                }
+                false => "the program fails under the default schedule too; mend that first",
+            }),
+            0 if opinions[0] == Opinion::TookTooLong => {
+                Outcome::Undecided("under this schedule the program ran for far longer, and was stopped")
+            }
+            0 if opinions[0] == Opinion::NotAsked => Outcome::Undecided(
+                "the time for running the program again was used up; check this kernel alone with `--kernel-name`",
+            ),
+            0 => Outcome::Undecided(
+                "the program does not do the same when it is run again; if it needs the network, give `--no-isolation`",
+            ),
+        };
+        Ok((outcome, None))
     }
 
-    fn is_repeatable(&mut self) -> Result<bool> {
-        if self.is_repeatable.is_none() {
-            let ending = self.rerun(self.settings.scheduling.clone())?;
-            self.is_repeatable = Some(ending.is_some_and(|(has_failed, _)| has_failed == self.usual.has_failed()));
+    /// Asks the process concerned, and the whole command only where that process cannot say what we need to know.
+    fn ask(
+        &mut self,
+        token: &Token,
+        process: (usize, &'a Process),
+        is_needed: bool,
+        is_first: bool,
+    ) -> Result<Opinion> {
+        let (number, Process { invocation, time, .. }) = process;
+        let is_last_word = self.reruns != Reruns::Always;
+        let ask = |judge: &mut Judge| match judge.has_time_left(is_needed && is_first) {
+            true => judge.ask(token, is_last_word),
+            false => Ok(Opinion::NotAsked),
+        };
+        if let Some(invocation) = invocation {
+            match ask(self.judge(Some(number), Some((invocation, *time)))?)? {
+                Opinion::Defers | Opinion::CannotTell if is_needed => {}
+                Opinion::FailsAnyway if is_needed && self.has_passed => {}
+                opinion => return Ok(opinion),
+            }
         }
-        Ok(self.is_repeatable == Some(true))
+        ask(self.judge(None, None)?)
     }
 
-    /// Whether the program failed, and how it ended; `None` if the run says nothing about it.
-    fn rerun(&mut self, scheduling: Scheduling) -> Result<Option<(bool, String)>> {
-        let (report, ending) =
-            self.subject.run_unseen(Settings { mode: Mode::Run, scheduling, record: None, ..self.settings.clone() })?;
-        Ok(match report.findings.first().filter(|_| report.halted) {
-            Some(fault) => Some((true, format!("was stopped in `{}`: {}", fault.kernel, fault.message))),
-            None => report.gaps.is_empty().then(|| (ending.has_failed(), ending.to_string())),
+    fn judge(&mut self, number: Option<usize>, process: Option<(&'a Invocation, Duration)>) -> Result<&mut Judge<'a>> {
+        let program = self.program.expect("only a program has processes");
+        Ok(match self.judges.entry(number) {
+            Entry::Occupied(judge) => judge.into_mut(),
+            Entry::Vacant(place) => place.insert(Judge::new(program, self.settings, process, self.has_passed)?),
         })
+    }
+
+    /// Says of a note why it is no error.
+    fn explain(&self, note: &mut Finding, outcome: Outcome) {
+        match outcome {
+            Outcome::Passes => {
+                note.excuse("the program's own check passes under these schedules too, so this may be meant")
+            }
+            Outcome::PassesSoFar if self.program.is_none() => note.excuse(MAY_BE_MEANT),
+            Outcome::PassesSoFar => {
+                note.excuse("this may be meant; the program's own check could not judge all of these schedules")
+            }
+            Outcome::Undecided(reason) => {
+                note.severity = Severity::Warning;
+                note.notes = vec![MAY_BE_MEANT.into(), format!("it is undecided: {reason}")];
+            }
+            Outcome::Fails => {}
+        }
     }
 }

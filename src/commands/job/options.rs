@@ -8,6 +8,7 @@ use device::{Budget, Exploring, Model, Scheduling, Settings, Token};
 use regex_lite::Regex;
 use report::{Finding, Kind, Mode, NoVerdict};
 
+use super::subject::Reruns;
 use crate::error::Result;
 
 /// The options that say how kernels are run.
@@ -51,15 +52,18 @@ pub struct Judging {
     /// Report only these kinds of finding; `migration` stands for what Volta changes
     #[arg(long, value_name = "KIND,...", value_delimiter = ',', value_parser = selection)]
     only: Vec<Selection>,
-    /// The program has also failed if a line of its output matches
+    /// The program has also failed if a line of its output matches [default: words such as FAILED]
     #[arg(long, value_name = "REGEX")]
     pub fail_regex: Option<Regex>,
-    /// Let the program's own check judge other schedules, by running it again [default: for source files]
+    /// Run the program again to judge other schedules, even on a system that cannot isolate those runs
     #[arg(long, overrides_with = "no_rerun")]
-    pub rerun: bool,
+    rerun: bool,
     /// Never run the program twice
     #[arg(long)]
-    pub no_rerun: bool,
+    no_rerun: bool,
+    /// Let those runs change files and reach the network
+    #[arg(long)]
+    pub no_isolation: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -115,6 +119,14 @@ impl Schedule {
 }
 
 impl Judging {
+    pub fn reruns(&self) -> Reruns {
+        match self {
+            Judging { no_rerun: true, .. } => Reruns::Never,
+            Judging { rerun: true, .. } | Judging { no_isolation: true, .. } => Reruns::Always,
+            _ => Reruns::IfIsolated,
+        }
+    }
+
     pub fn filter(&self) -> impl Fn(&Finding) -> bool + use<> {
         let only = self.only.clone();
         let selects = |selection: &Selection, finding: &Finding| match selection {

@@ -2,25 +2,33 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use device::{Model, Settings};
-use report::{Event, Finding, Report, Severity};
+use report::{Event, Finding, NoVerdict, Report, Severity};
 
 use crate::commands::job::target::Target;
 use crate::commands::job::{Job, kernel};
 use crate::error::Result;
 use crate::nvcc::compile;
 use crate::output::{progress, say, terminal};
-use crate::process::interrupt;
 use crate::process::program::{Announcer, Ending, Program};
+use crate::process::{interrupt, isolation};
 
 /// A target that has been built, and can be run.
 pub struct Subject<'a> {
     kind: Kind<'a>,
-    /// Whether its user has agreed to its side effects happening again.
-    pub may_rerun: bool,
+    pub reruns: Reruns,
     _build: Option<compile::Kept>,
+}
+
+/// When a program may be run again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reruns {
+    Never,
+    IfIsolated,
+    /// Its user has agreed to its side effects happening again.
+    Always,
 }
 
 enum Kind<'a> {
@@ -29,14 +37,21 @@ enum Kind<'a> {
 }
 
 impl<'a> Subject<'a> {
-    /// Builds it if need be. If `must_rerun`, its input is kept whatever the options say.
+    /// Builds it if need be. If `must_rerun`, all its runs are to be hidden.
     pub fn of(job: &'a Job, must_rerun: bool) -> Result<Subject<'a>> {
         interrupt::set_timeout(job.timeout);
         let target = Target::of(job)?;
         let judging = &job.judging;
-        let may_rerun = must_rerun || judging.rerun || !judging.no_rerun && matches!(target, Target::Sources(_));
+        let reruns = judging.reruns();
         let program = |path, arguments| {
-            Ok(Kind::Program(Program::new(path, arguments, judging.fail_regex.clone(), may_rerun)?.into()))
+            if must_rerun && reruns != Reruns::Always && !isolation::is_available() {
+                return Err(NoVerdict::new("this system refuses the `ptrace` that would isolate the program's runs")
+                    .with_help("give `--rerun` if its side effects may happen in each of them"));
+            }
+            let keeps_input = must_rerun || reruns != Reruns::Never;
+            let mut program = Program::new(path, arguments, judging.fail_regex.clone(), keeps_input)?;
+            program.isolates = !judging.no_isolation;
+            Ok(Kind::Program(program.into()))
         };
         let mut build = None;
         let kind: Result<Kind> = match target {
@@ -46,7 +61,15 @@ impl<'a> Subject<'a> {
             Target::Command { program: name, arguments } => program(name.into(), arguments),
             Target::Kernel(path) => Ok(Kind::Kernel(path, &job.kernel)),
         };
-        Ok(Subject { kind: kind?, may_rerun, _build: build })
+        Ok(Subject { kind: kind?, reruns, _build: build })
+    }
+
+    /// `None` for a lone kernel.
+    pub fn program(&self) -> Option<&Program> {
+        match &self.kind {
+            Kind::Program(program) => Some(program),
+            Kind::Kernel(..) => None,
+        }
     }
 
     /// The model that it runs under unless the user names one.
@@ -76,22 +99,18 @@ impl<'a> Subject<'a> {
             }
             _ => {}
         };
-        self.start(settings, Arc::new(announce), report)
+        self.start(settings, progress::announcer(announce), report)
     }
 
     /// A run with the same input and no output.
     pub fn run_unseen(&mut self, settings: Settings) -> Result<(Report, Ending)> {
         let mut report = Report::new(settings.mode);
-        let ending = self.start(&Settings { quiet: true, trace: false, ..settings }, Arc::new(|_| ()), &mut report)?;
+        let ending =
+            self.start(&Settings { quiet: true, trace: false, ..settings }, progress::announcer(|_| ()), &mut report)?;
         Ok((report, ending))
     }
 
     fn start(&mut self, settings: &Settings, announce: Announcer, report: &mut Report) -> Result<Ending> {
-        let line = progress::Line::default();
-        let announce = Arc::new(move |event: &Event| {
-            line.follow(event);
-            announce(event);
-        });
         match &mut self.kind {
             Kind::Program(program) => program.run(settings, announce, report),
             Kind::Kernel(path, options) => {

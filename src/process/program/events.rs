@@ -1,13 +1,14 @@
 //! Receives the events of every process under test, over one connection each.
 
-use std::io::{self, BufReader, ErrorKind};
+use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
-use report::{Event, NoVerdict, Transcript};
+use report::{Event, Invocation, NoVerdict, Transcript};
 
 use crate::error::{Context, Result};
 use crate::process::interrupt::join;
@@ -20,14 +21,24 @@ pub struct Listener {
     acceptor: JoinHandle<io::Result<Vec<Connection>>>,
 }
 
+/// All that one process has said.
+pub struct Account {
+    pub invocation: Option<Invocation>,
+    pub transcript: Transcript,
+    /// From its first CUDA call to its end.
+    pub time: Duration,
+}
+
 struct Connection {
     /// Weak, so that the descriptor is freed when its process ends: a test suite may start thousands.
     stream: Weak<UnixStream>,
-    reader: JoinHandle<Transcript>,
+    reader: JoinHandle<Account>,
 }
 
 impl Listener {
     pub fn bind(path: &Path, announce: Announcer) -> io::Result<Listener> {
+        // An earlier run has left its socket there.
+        _ = std::fs::remove_file(path);
         let socket = UnixListener::bind(path)?;
         let accepting = socket.try_clone()?;
         Ok(Listener {
@@ -39,7 +50,7 @@ impl Listener {
 
     /// Takes all that has been sent until now, in the order that the processes connected. It does not wait for one
     /// that could not be stopped.
-    pub fn finish(self) -> Result<Vec<Transcript>> {
+    pub fn finish(self) -> Result<Vec<Account>> {
         let lost = || "lost contact with the program".to_owned();
         // The acceptor now stops once nobody is queueing, and a connection of our own wakes it to find that out.
         self.socket.set_nonblocking(true).and_then(|()| UnixStream::connect(&self.path)).context(lost)?;
@@ -69,13 +80,17 @@ fn accept_all(socket: &UnixListener, announce: &Announcer) -> io::Result<Vec<Con
     }
 }
 
-fn read(stream: &UnixStream, announce: &Announcer) -> Transcript {
+fn read(stream: &UnixStream, announce: &Announcer) -> Account {
+    let start = Instant::now();
+    let mut reader = BufReader::new(stream);
+    let mut first_line = Vec::new();
+    let invocation = reader.read_until(b'\n', &mut first_line).ok().and(serde_json::from_slice(&first_line).ok());
     let mut transcript = Transcript::default();
-    for event in serde_json::Deserializer::from_reader(BufReader::new(stream)).into_iter() {
+    for event in serde_json::Deserializer::from_reader(reader).into_iter() {
         let garbled = |error| Event::NoVerdict(NoVerdict::new(format!("a process's report broke off: {error}")));
         let event = event.unwrap_or_else(garbled);
         announce(&event);
         transcript.record(event);
     }
-    transcript
+    Account { invocation, transcript, time: start.elapsed() }
 }

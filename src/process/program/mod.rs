@@ -1,35 +1,39 @@
 //! Runs a command with the stand-in in place of the CUDA runtime, and gathers what its processes report.
 
 mod absent;
+mod ending;
 mod events;
 pub mod executable;
 mod stand_in;
-mod streams;
+mod stdin;
+mod stdout;
+mod words;
 
-use std::ffi::OsString;
-use std::fmt::{self, Display, Formatter};
-use std::io::{self, Write};
-use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
-use std::process::{Command, ExitStatus, Stdio};
+use std::ffi::{OsStr, OsString};
+use std::io::Seek;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use device::Settings;
 use regex_lite::Regex;
-use report::{EVENTS_VARIABLE, Event, NoVerdict, Report, SETTINGS_VARIABLE};
-use signal_hook::consts::SIGPIPE;
-use signal_hook::low_level::signal_name;
+use report::{EVENTS_VARIABLE, Event, Finding, Invocation, Mode, NoVerdict, Report, SETTINGS_VARIABLE};
+use tempfile::TempDir;
 
+use super::isolation::{self, Sandbox};
+use super::{end_all, interrupt, wait_for_program};
 use crate::cache;
 use crate::error::{Context, Result};
-use crate::process::interrupt::{self, join};
-use crate::process::{self};
-use events::Listener;
-use streams::Input;
+pub use ending::Ending;
+use events::{Account, Listener};
+use stdin::{Input, Keeper};
+use stdout::Readers;
 
 /// Wrong results can send host code into an endless loop, so a later run gets this much time, and so many first runs'.
-const PATIENCE: (Duration, u32) = (Duration::from_secs(30), 50);
+const PATIENCE: (Duration, u32) = (Duration::from_secs(10), 50);
 
 /// Sees each event as it happens.
 pub type Announcer = Arc<dyn Fn(&Event) + Send + Sync>;
@@ -40,16 +44,41 @@ pub struct Program {
     arguments: Vec<OsString>,
     fail_regex: Option<Regex>,
     keeps_input: bool,
-    /// Once it has run: what it read, and how long it took.
-    first_run: Option<(Input, Duration)>,
+    /// Whether hidden runs are isolated, where that can be had.
+    pub isolates: bool,
+    pub first_run: Option<FirstRun>,
+    /// It lasts for all runs, since the environment of the first one's processes names it.
+    scratch: TempDir,
+    preloads: OsString,
 }
 
-/// How a run of the program ended.
-#[derive(Default)]
-pub struct Ending {
-    status: ExitStatus,
-    /// A line of output that says it failed.
-    complaint: Option<String>,
+/// What later runs need to know of the first.
+pub struct FirstRun {
+    input: Input,
+    pub started: SystemTime,
+    pub time: Duration,
+    /// Those that found something which a schedule shows.
+    pub processes: Vec<Process>,
+}
+
+/// One process of the first run.
+pub struct Process {
+    /// `None` if it is the command itself, or did not say.
+    pub invocation: Option<Invocation>,
+    /// From its first CUDA call to its end.
+    pub time: Duration,
+    /// Those that have a witness.
+    pub findings: Vec<Finding>,
+}
+
+/// What to run, and for how long.
+#[derive(Clone, Copy, Default)]
+pub struct Scope<'a> {
+    /// By default, the whole command.
+    pub process: Option<&'a Invocation>,
+    /// An isolated run does not see the files that were made after this.
+    pub as_of: Option<SystemTime>,
+    pub limit: Option<Duration>,
 }
 
 impl Program {
@@ -61,103 +90,155 @@ impl Program {
     ) -> Result<Program> {
         let path = executable::locate(&name)?;
         executable::vet(&path)?;
-        Ok(Program { path, arguments: arguments.into(), fail_regex, keeps_input, first_run: None })
+        let scratch = cache::scratch()?;
+        let preloads = stand_in::preload_list(&path, scratch.path())?;
+        let arguments = arguments.into();
+        Ok(Program { path, arguments, fail_regex, keeps_input, isolates: true, first_run: None, scratch, preloads })
     }
 
     /// Gives it nothing to read, and as long as it takes.
     pub fn without_input(self) -> Program {
-        Program { first_run: Some((Input::Unkept, Duration::from_secs(86_400))), ..self }
+        let time = Duration::from_secs(86_400);
+        let first_run = FirstRun { input: Input::Unkept, started: SystemTime::now(), time, processes: Vec::new() };
+        Program { first_run: Some(first_run), ..self }
     }
 
-    /// Its output is hidden if the settings are quiet.
+    /// Runs the whole command. If the settings are quiet the run is hidden: it shows no output, and is isolated.
     pub fn run(&mut self, settings: &Settings, announce: Announcer, report: &mut Report) -> Result<Ending> {
-        interrupt::check()?;
-        let scratch = cache::scratch()?;
-        let socket = scratch.path().join("events");
-        let (input, stdin) = match &self.first_run {
-            Some((input, _)) => input.again().map(|stdin| (Input::Unkept, stdin)),
-            None if self.keeps_input => Input::keep(),
-            None => Ok((Input::Unkept, Stdio::inherit())),
+        if let Some(FirstRun { time, .. }) = self.first_run {
+            let scope = Scope { limit: Some(PATIENCE.0 + PATIENCE.1 * time), ..Scope::default() };
+            return self.run_again(scope, settings, announce, report);
         }
-        .context(|| "cannot keep the program's input for another run".into())?;
-        let output = || match (&self.fail_regex, settings.quiet) {
-            (Some(_), _) => Stdio::piped(),
-            (None, true) => Stdio::null(),
-            (None, false) => Stdio::inherit(),
+        let (keeper, stdin) = match self.keeps_input {
+            true => Keeper::start().context(cannot_keep_input)?,
+            false => (Keeper::Known(Input::Unkept), Stdio::inherit()),
         };
-        let mut command = Command::new(&self.path);
-        command.args(&self.arguments).stdin(stdin).stdout(output()).stderr(output());
-        command.env("LD_PRELOAD", stand_in::preload_list(&self.path, scratch.path())?).env(EVENTS_VARIABLE, &socket);
-        // What kernels print is hidden with the rest, and may be what says that the program failed.
-        let theirs = Settings { quiet: false, ..settings.clone() };
-        command.env(SETTINGS_VARIABLE, serde_json::to_string(&theirs).expect("settings are plain data"));
-
-        let listener =
-            Listener::bind(&socket, announce).context(|| "cannot listen for the program's reports".into())?;
+        let started = SystemTime::now();
         let start = Instant::now();
-        let patience = self.first_run.as_ref().map(|(_, time)| PATIENCE.0 + PATIENCE.1 * *time);
-        let ending = self.attend(command, patience, settings.quiet, report);
-        listener.finish()?.into_iter().for_each(|transcript| report.add_transcript(transcript));
-        if patience.is_some_and(|patience| start.elapsed() >= patience) {
-            report.add_gap(NoVerdict::new("the program ran for far longer than at first, and was stopped"));
-        }
-        self.first_run.get_or_insert((input, start.elapsed()));
-        ending
+        let (ending, processes) = self.execute(Scope::default(), stdin, settings, announce, report)?;
+        self.first_run = Some(FirstRun { input: keeper.finish(), started, time: start.elapsed(), processes });
+        Ok(ending)
     }
 
-    fn attend(
+    /// A run after the first, with the same input. The report has a gap if that or the time limit could not be kept.
+    pub fn run_again(
         &self,
-        mut command: Command,
-        patience: Option<Duration>,
-        is_hidden: bool,
+        scope: Scope,
+        settings: &Settings,
+        announce: Announcer,
         report: &mut Report,
     ) -> Result<Ending> {
-        let mut child = command.spawn().context(|| format!("cannot start `{}`", self.path.display()))?;
-        drop(command);
-        let shown = |stream: Box<dyn Write + Send>| if is_hidden { Box::new(io::sink()) } else { stream };
-        let mut searches = Vec::new();
-        if let (Some(regex), Some(stdout), Some(stderr)) = (&self.fail_regex, child.stdout.take(), child.stderr.take())
-        {
-            searches.push(streams::search(stdout, shown(Box::new(io::stdout())), regex.clone()));
-            searches.push(streams::search(stderr, shown(Box::new(io::stderr())), regex.clone()));
+        let mut bait = None;
+        let stdin = match (scope.process.map(|process| &process.input), &self.first_run) {
+            (Some(Some((path, offset))), _) => stdin::open_at(path.as_ref(), *offset).map(Stdio::from),
+            (Some(None), _) => stdin::bait().and_then(|file| bait.insert(file).try_clone()).map(Stdio::from),
+            (None, first_run) => first_run.as_ref().map_or(&Input::Unkept, |run| &run.input).again(),
+        };
+        let stdin = match stdin.context(cannot_keep_input) {
+            Ok(stdin) => stdin,
+            Err(gap) => {
+                report.add_gap(gap);
+                return Ok(Ending::default());
+            }
+        };
+        let start = Instant::now();
+        let (ending, _) = self.execute(scope, stdin, settings, announce, report)?;
+        if scope.limit.is_some_and(|limit| start.elapsed() >= limit) {
+            report.add_gap(NoVerdict::new("the program ran for far longer than at first, and was stopped"));
+        } else if bait.is_some_and(|mut file| file.stream_position().is_ok_and(|offset| offset > 0)) {
+            report.add_gap(NoVerdict::new("the program wants input that was not kept"));
         }
-        let status = process::wait_for_program(&child, patience);
-        if process::end_all() {
+        Ok(ending)
+    }
+
+    fn execute(
+        &self,
+        scope: Scope,
+        stdin: Stdio,
+        settings: &Settings,
+        announce: Announcer,
+        report: &mut Report,
+    ) -> Result<(Ending, Vec<Process>)> {
+        interrupt::check()?;
+        let is_isolated = settings.quiet && self.isolates && isolation::is_available();
+        let sandbox = is_isolated.then(Sandbox::new).transpose()?;
+        let mut command = self.command(scope, sandbox.as_ref());
+        // What kernels print is hidden with the rest, and may be what says that the program failed.
+        let theirs = Settings { quiet: false, ..settings.clone() };
+        command.env(SETTINGS_VARIABLE, serde_json::to_string(&theirs).expect("settings are plain data")).stdin(stdin);
+
+        let listener = Listener::bind(&self.socket(), announce);
+        let listener = listener.context(|| "cannot listen for the program's reports".into())?;
+        let ending = self.attend(command, scope, settings, report);
+        let mut processes = Vec::new();
+        for Account { invocation, transcript, time } in listener.finish()? {
+            let findings = Vec::from_iter(transcript.findings().filter(|it| it.witness.is_some()).cloned());
+            let invocation = invocation.filter(|invocation| !self.is_itself(invocation));
+            processes.extend((!findings.is_empty()).then_some(Process { invocation, time, findings }));
+            report.add_transcript(transcript);
+        }
+        let mut ending = ending?;
+        ending.outputs.extend(sandbox.iter().flat_map(Sandbox::written));
+        Ok((ending, processes))
+    }
+
+    fn command(&self, scope: Scope, sandbox: Option<&Sandbox>) -> Command {
+        let (program, name, arguments) = match scope.process.map(|it| (it, it.arguments.split_first())) {
+            Some((process, Some((name, arguments)))) => (&*process.executable, &**name, arguments),
+            _ => (self.path.as_os_str(), self.path.as_os_str(), &self.arguments[..]),
+        };
+        let mut command = match sandbox {
+            Some(sandbox) => sandbox.command(program, name, scope.as_of, &self.socket()),
+            None => Command::new(program),
+        };
+        command.arg0(name).args(arguments);
+        match scope.process {
+            Some(process) => {
+                command.current_dir(&process.folder).env_clear().envs(process.environment.iter().filter_map(variable))
+            }
+            None => command.env("LD_PRELOAD", &self.preloads).env(EVENTS_VARIABLE, self.socket()),
+        };
+        command
+    }
+
+    fn attend(&self, mut command: Command, scope: Scope, settings: &Settings, report: &mut Report) -> Result<Ending> {
+        let is_read = settings.quiet || settings.mode == Mode::Check;
+        let readers = is_read.then(|| Readers::attach(&mut command, settings.quiet, self.fail_regex.as_ref()));
+        let readers = readers.transpose().context(|| "cannot read the program's output".into())?;
+        let child = match command.spawn().context(|| format!("cannot start `{}`", self.path.display())) {
+            // Its folder may be gone by now.
+            Err(gap) if scope.process.is_some() => {
+                report.add_gap(gap);
+                return Ok(Ending::default());
+            }
+            child => child?,
+        };
+        drop(command);
+        let status = wait_for_program(&child, scope.limit);
+        if end_all() {
             report.also_left_out.insert("what was left to do in processes that outlived the command".into());
         }
+        let output = readers.map(Readers::finish).transpose();
         let status = status?;
-        let complaints: Vec<Option<String>> = searches.into_iter().map(join).collect::<Result<_>>()?;
-        Ok(Ending { status, complaint: complaints.into_iter().flatten().next() })
+        let (words, digest) = output?.unwrap_or_default();
+        Ok(Ending { status, words, outputs: [(PathBuf::new(), digest)].into() })
+    }
+
+    fn socket(&self) -> PathBuf {
+        self.scratch.path().join("events")
+    }
+
+    fn is_itself(&self, process: &Invocation) -> bool {
+        process.arguments.get(1..) == Some(&self.arguments[..])
+            && self.path.canonicalize().is_ok_and(|path| path == Path::new(&process.executable))
     }
 }
 
-impl Ending {
-    pub fn has_failed(&self) -> bool {
-        !self.status.success() || self.complaint.is_some()
-    }
-
-    /// Whether a signal ended it, so that it never came to a verdict of its own.
-    pub fn has_crashed(&self) -> bool {
-        self.status.signal().is_some()
-    }
-
-    /// Whether whoever read its output went away, as `head` does. That is no failure of its own.
-    pub fn lost_its_reader(&self) -> bool {
-        i32::from(self.code()) == 128 + SIGPIPE && streams::is_output_closed()
-    }
-
-    /// The exit status, as a shell would give it.
-    pub fn code(&self) -> u8 {
-        self.status.code().or(self.status.signal().map(|signal| 128 + signal)).unwrap_or_default() as u8
-    }
+fn variable(assignment: &OsString) -> Option<(&OsStr, &OsStr)> {
+    let mut parts = assignment.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+    parts.next().zip(parts.next())
 }
 
-impl Display for Ending {
-    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        match (self.status.signal(), &self.complaint) {
-            (Some(signal), _) => write!(out, "was killed by {}", signal_name(signal).unwrap_or("a signal")),
-            (None, Some(line)) if self.status.success() => write!(out, "printed `{line}`"),
-            (None, _) => write!(out, "exited with status {}", self.code()),
-        }
-    }
+fn cannot_keep_input() -> String {
+    "cannot keep the program's input for another run".into()
 }
