@@ -226,3 +226,40 @@ fn a_fault_accepted_in_one_kernel_is_new_in_the_next_that_shares_its_line() {
     project.write("a.cu", SHARES_A_HELPER.replace("misaligned", "out-of-bounds"));
     assert_second_is_left(both(&[]));
 }
+
+/// Lines 4 and 5 make the faults.
+const TWO_BUFFERS: &str = "\
+__device__ void put(int *v, int at) { v[at] = 1; }
+__device__ void slide(volatile int *v) { v[threadIdx.x] = v[threadIdx.x + 1] + threadIdx.x; }
+__global__ void k(int *a, int *b, int is_swapped, int is_called_again) {
+  put(is_swapped ? b : a, 64), slide(is_swapped ? b : a);
+  if (is_called_again) __syncthreads(), put(a, 70), slide(a);
+}
+int main(int, char **argv) {
+  int *a, *b;
+  cudaMalloc(&a, 256), cudaMemset(a, 0, 256), cudaMalloc(&b, 256), cudaMemset(b, 0, 256);
+  k<<<1, 32>>>(a, b, *argv[1] == 's', *argv[1] == 'c');
+}
+";
+
+/// The stored baseline also keeps buffers' names from changing.
+#[test]
+fn a_fault_accepted_in_a_function_is_new_through_another_call_or_on_another_buffer() {
+    let project = Project::new();
+    project.write("a.cu", TWO_BUFFERS).write("stored.json", include_str!("stored/baseline-1-with-routes.json"));
+    project.write("r.json", project.check(["a.cu", "--", "plain"]).json.to_string());
+    assert_left(&project.check(["a.cu", "--write-baseline", "b.json", "--", "plain"]), &[], 2);
+    for baseline in ["b.json", "r.json", "stored.json"] {
+        let check = |how| project.check(["a.cu", "--baseline", baseline, "--", how]);
+        assert_left(&check("plain"), &[], 2);
+        for (how, news) in [("swapped", "not on the buffer in argument 2"), ("called", "called from a.cu:5")] {
+            let outcome = check(how);
+            assert_left(&outcome, &["out-of-bounds", "lockstep-race"], 0);
+            assert_says(&outcome.json.to_string(), &[news]);
+        }
+    }
+
+    project.write("a.cu", TWO_BUFFERS.replace("b : a);", "b : a); // warpcheck: allow(out-of-bounds): known"));
+    assert_left(&project.check(["a.cu", "--", "plain"]), &["lockstep-race"], 1);
+    assert_left(&project.check(["a.cu", "--", "called"]), &["out-of-bounds", "lockstep-race"], 0);
+}

@@ -17,7 +17,7 @@ const SCRIPTS: [&str; 12] = [
     "mv a moved; mv b old/c; cat moved link/c; ls . old",
     "mkdir -p x/y/z; cd x/y; echo deep > z/f; cat z/f ../../a; echo up >> ../../b; cd ../..; cat b; find . | sort",
     "rm -r old; ls; mkdir old; ls old; cat old/c; rmdir empty; ls",
-    "rmdir old; rm empty; mkdir a; mkdir old; echo x > a/b; echo x > none/b; cat a/; ls old",
+    "rmdir old; rm empty; mkdir a; mkdir old; echo x > a/b; echo x > none/b; cat a/; rm old/c; ls old",
     "mv old new; cat new/deep/d; ls link/; cp -r new copy; find copy -type f | sort",
     "chmod 600 a; touch -d 2002-02-02 b; truncate -s 2 old/c; stat -c '%a %s' a old/c; date -r b +%F; date -r a +%F",
     "ln -s $PWD/a mine; echo via >> mine; cat a; ln old/c hard; echo too >> hard; cat old/c; readlink mine",

@@ -72,7 +72,8 @@ pub(crate) fn explain(context: LaunchContext, access: &BadAccess) -> Draft {
     let thread = context.thread(warp, first_lane(group.lanes));
     let site = context.site(group.position, format!("{thread} {verb} {size} bytes at {whereabouts}"));
     let site = site.by(context.lanes(warp, group.lanes, "have a bad address"));
-    let draft = Draft::new(kind(access), context.kernel_name(), message, vec![site]).help(help);
+    let mut draft = Draft::new(kind(access), context.kernel_name(), message, vec![site]).help(help);
+    draft.subject = access.nearest.map(|nearest| context.object(nearest.object, nearest.base)).unwrap_or_default();
     if group.lanes.is_power_of_two() {
         return draft;
     }

@@ -213,6 +213,7 @@ impl Findings {
     }
 
     fn merge(&mut self, draft: Draft) -> usize {
+        let routes = draft.finding.trace_routes(&draft.subject);
         let id = self.drafts.iter().position(|known| draft.joins(known)).unwrap_or(self.drafts.len());
         match self.drafts.get_mut(id) {
             Some(Draft { finding, .. }) => {
@@ -225,6 +226,7 @@ impl Findings {
             }
             None => self.drafts.push(draft),
         }
+        self.drafts[id].finding.add_routes(routes);
         self.publish(id);
         id
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::finding::without_template_arguments;
-use crate::{Finding, Kind, Means, Repository, Severity, Site, Suppressions, json};
+use crate::{Call, Finding, Kind, Means, Repository, Route, Severity, Site, Suppressions, json};
 
 const SCHEMA: u32 = 1;
 
@@ -27,6 +27,15 @@ pub struct Known {
     message: String,
     /// One for each line.
     sites: Vec<Landmark>,
+    /// If there are none, as in the baselines of release 0.1.0, any will do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    routes: Vec<KnownRoute>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct KnownRoute {
+    buffer: String,
+    calls: Vec<Landmark>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -91,7 +100,24 @@ impl Known {
         };
         let sites = finding.sites.iter().map(landmark).collect();
         let kernel = without_template_arguments(&finding.kernel);
-        Known { kind: finding.kind, severity: finding.severity, kernel, message: finding.message.clone(), sites }
+        let call = |Call { frame, source }: &Call| Landmark {
+            file: name(&frame.file),
+            function: without_template_arguments(&frame.function),
+            source: source.clone(),
+            instruction: String::new(),
+            line: frame.line,
+        };
+        let route =
+            |route: &Route| KnownRoute { buffer: route.buffer.clone(), calls: route.calls.iter().map(call).collect() };
+        let routes = finding.routes.iter().map(route).collect();
+        Known {
+            kind: finding.kind,
+            severity: finding.severity,
+            kernel,
+            message: finding.message.clone(),
+            sites,
+            routes,
+        }
     }
 
     pub fn in_any_kernel(self) -> Known {
@@ -103,14 +129,27 @@ impl Known {
         self.sites.dedup_by(|one, other| one.line > 0 && (&one.file, one.line) == (&other.file, other.line));
     }
 
-    /// Whether `found` is in this kernel, is no graver, and has no line that this lacks.
+    /// Whether `found` is this fault, and came about by no other call and on no other buffer.
     pub fn covers(&self, found: &Known) -> bool {
+        self.covers_lines(found) && self.new_route(found).is_none()
+    }
+
+    /// The place of the first of `found`'s routes that this lacks. Each of ours stands for one, so a copied call is new.
+    pub fn new_route(&self, found: &Known) -> Option<usize> {
+        let mut left: Vec<&KnownRoute> = self.routes.iter().collect();
+        let mut take = |route| left.iter().position(|known| known.is(route)).map(|at| left.swap_remove(at)).is_some();
+        found.routes.iter().position(|route| !self.routes.is_empty() && !take(route))
+    }
+
+    /// Whether `found` is in this kernel, has not become an error, and has no line that this lacks.
+    pub fn covers_lines(&self, found: &Known) -> bool {
         let is_elsewhere = || {
             !self.kernel.is_empty()
                 && !found.kernel.is_empty()
                 && without_template_arguments(&self.kernel) != found.kernel
         };
-        if self.kind != found.kind || self.severity > found.severity || is_elsewhere() {
+        let is_graver = found.severity == Severity::Error && self.severity != Severity::Error;
+        if self.kind != found.kind || is_graver || is_elsewhere() {
             return false;
         }
         let mut left: Vec<&Landmark> = self.sites.iter().collect();
@@ -143,6 +182,13 @@ impl Known {
         let mut sites: Vec<String> = self.sites.iter().map(text).collect();
         sites.sort();
         (if sites.is_empty() { self.message.clone() } else { sites.concat() }) + &self.kind.name()
+    }
+}
+
+impl KnownRoute {
+    fn is(&self, found: &KnownRoute) -> bool {
+        (&self.buffer, self.calls.len()) == (&found.buffer, found.calls.len())
+            && self.calls.iter().zip(&found.calls).all(|(known, found)| known.is(found))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Awaited, Detail, Site};
+use crate::{Awaited, Detail, Route, Site};
 
 /// The class of a fault, by the name that users filter and accept it by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -51,6 +51,9 @@ pub struct Finding {
     pub count: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub witness: Option<Witness>,
+    /// Each way by which a kernel came to it; empty if that is not known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<Route>,
     #[serde(skip)]
     pub detail: Detail,
 }
@@ -87,6 +90,7 @@ impl Finding {
             help: None,
             count: 1,
             witness: None,
+            routes: Vec::new(),
             detail: Detail::None,
         }
     }

@@ -149,10 +149,15 @@ impl Report {
             Some(known) => {
                 known.count += finding.count;
                 known.witness = known.witness.take().or_else(|| finding.witness.clone());
-                if !known.repeats(&finding) {
+                if known.repeats(&finding) {
+                    known.add_routes(finding.routes);
+                } else {
                     finding.witness.iter_mut().for_each(|witness| witness.alternatives.clear());
                     match self.in_other_kernels.iter_mut().find(|other| other.repeats(&finding)) {
-                        Some(other) => other.count += finding.count,
+                        Some(other) => {
+                            other.count += finding.count;
+                            other.add_routes(finding.routes);
+                        }
                         None => self.in_other_kernels.push(finding),
                     }
                 }

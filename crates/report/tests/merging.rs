@@ -23,6 +23,7 @@ fn found(id: usize, severity: Severity, lines: &[u32], count: u64) -> Event {
         help: None,
         count,
         witness: None,
+        routes: Vec::new(),
         detail: Default::default(),
     };
     Event::Finding { id, finding }

@@ -41,6 +41,7 @@ fn race() -> Finding {
         help: Some("order the two:\nint x = v[t + step];\n__syncwarp();".into()),
         count: 6,
         witness: None,
+        routes: Vec::new(),
         detail: Default::default(),
     }
 }

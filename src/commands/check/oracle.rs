@@ -25,6 +25,8 @@ pub struct ProgramOracle<'a> {
     settings: &'a Settings,
     /// Whether the command passed at first.
     has_passed: bool,
+    /// Whether an error was found, which may stop a run that has no checks.
+    has_error: bool,
     /// By the number of their process; the whole command's has none.
     judges: HashMap<Option<usize>, Judge<'a>>,
 }
@@ -43,10 +45,18 @@ enum Outcome {
 impl<'a> ProgramOracle<'a> {
     /// `usual` is how the program ended under the default schedule.
     pub fn new(program: Option<&'a Program>, reruns: Reruns, settings: &'a Settings, usual: &Ending) -> Self {
-        ProgramOracle { program, reruns, settings, has_passed: !usual.has_failed(), judges: HashMap::new() }
+        ProgramOracle {
+            program,
+            reruns,
+            settings,
+            has_passed: !usual.has_failed(),
+            has_error: false,
+            judges: HashMap::new(),
+        }
     }
 
     pub fn confirm(&mut self, report: &mut Report) -> Result<()> {
+        self.has_error = report.count(Severity::Error) > 0;
         let mut findings = report.take_findings_by_kernel();
         let outcomes = self.try_all(&mut findings, report);
         // A kernel whose outcome varies needs only one finding to say so.
@@ -157,12 +167,14 @@ impl<'a> ProgramOracle<'a> {
         let outcome = match opinions.iter().filter(|opinion| **opinion == Opinion::Passes).count() {
             count if count == opinions.len() => Outcome::Passes,
             1.. => Outcome::PassesSoFar,
-            0 if opinions.contains(&Opinion::FailsAnyway) => Outcome::Undecided(match self.has_passed {
-                true => {
-                    "the program fails when it is run again in isolation; if it needs the network, give `--no-isolation`"
-                }
-                false => "the program fails under the default schedule too; mend that first",
-            }),
+            0 if opinions.contains(&Opinion::FailsAnyway) => {
+                Outcome::Undecided(match self.has_passed && !self.has_error {
+                    true => {
+                        "the program fails when it is run again in isolation; if it needs the network, give `--no-isolation`"
+                    }
+                    false => "the program fails or is stopped under the default schedule too; mend that first",
+                })
+            }
             0 if opinions[0] == Opinion::TookTooLong => {
                 Outcome::Undecided("under this schedule the program ran for far longer, and was stopped")
             }

@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use clap::Args;
 use report::{
-    Baseline, Finding, Frame, Known, Means, NoVerdict, Report, Repository, Site, Source, Suppressed, Suppression,
-    Suppressions, counted,
+    Baseline, Call, Finding, Frame, Known, Means, NoVerdict, Report, Repository, Route, Site, Source, Suppressed,
+    Suppression, Suppressions, counted,
 };
 
 use crate::error::{Context, Result};
@@ -95,10 +95,13 @@ impl Acceptance {
         !self.suppressions_of(&finding).is_empty() || self.baseline.iter().any(|(known, _)| known.covers(&found))
     }
 
-    /// Gives each site the code on its line.
+    /// Gives each site and call the code on its line.
     pub fn quote(&self, finding: &mut Finding) {
         for site in finding.sites.iter_mut().filter(|site| site.source.is_none()) {
             site.source = self.source(&site.frame.file).code(site.frame.line).cloned();
+        }
+        for call in finding.routes.iter_mut().flat_map(|route| &mut route.calls).filter(|call| call.source.is_none()) {
+            call.source = self.source(&call.frame.file).code(call.frame.line).cloned();
         }
     }
 
@@ -120,7 +123,24 @@ impl Acceptance {
         if let Some(path) = &self.new_baseline {
             set_aside(&mut left, accepted, |_| vec![recording(path)]);
         }
+        left.iter_mut().for_each(|finding| self.say_what_is_new(finding));
         left.into_iter().for_each(|finding| report.add_finding(finding));
+    }
+
+    /// A finding shows its first route, which may be one that the baseline knows.
+    fn say_what_is_new(&self, finding: &mut Finding) {
+        let found = self.known(finding);
+        let mut alike = self.baseline.iter().filter(|(known, _)| known.covers_lines(&found));
+        let Some(index) = alike.find_map(|(known, _)| known.new_route(&found)) else { return };
+        let Route { buffer, calls } = &finding.routes[index];
+        let place = |Call { frame, .. }: &Call| format!(" from {}:{}", self.repository.name(&frame.file), frame.line);
+        let on = if buffer.is_empty() { String::new() } else { format!(" on {buffer}") };
+        let called = if calls.is_empty() { "" } else { " when called" };
+        let note =
+            format!("the baseline knows this fault, but not{on}{called}{}", String::from_iter(calls.iter().map(place)));
+        if !finding.notes.contains(&note) {
+            finding.notes.push(note);
+        }
     }
 
     /// Ends the report. Comments count in the files that it names, and in `more_files`.
@@ -177,12 +197,27 @@ impl Acceptance {
     fn suppressions_of(&self, finding: &Finding) -> Vec<Suppression> {
         let rules = self.rules.iter().filter(|rule| rule.matches(finding, &self.repository));
         let mut all: BTreeSet<Suppression> = rules.map(|rule| rule.suppression.clone()).collect();
+        let comments_at = |Frame { file, line, .. }: &Frame| {
+            let source = self.source(file);
+            let about_line = source.comments.iter().filter(|comment| comment.subject == *line);
+            let allowed = about_line.filter_map(|comment| {
+                let (kinds, reason) = comment.allows.as_ref().ok()?;
+                kinds.contains(&finding.kind).then(|| self.commented(file, comment, reason))
+            });
+            Vec::from_iter(allowed)
+        };
+        all.extend(finding.sites.iter().flat_map(|site| comments_at(&site.frame)));
+
+        // A comment at one call must not hide the same fault behind another, unless the two are its sides.
         let callers = finding.sites.iter().flat_map(|site| &site.chain).filter(|frame| frame.is_users());
-        for Frame { file, line, .. } in finding.sites.iter().map(|site| &site.frame).chain(callers) {
-            for comment in self.source(file).comments.iter().filter(|comment| comment.subject == *line) {
-                let allowed = comment.allows.iter().filter(|(kinds, _)| kinds.contains(&finding.kind));
-                all.extend(allowed.map(|(_, reason)| self.commented(file, comment, reason)));
-            }
+        let shown = finding.trace_routes("");
+        let is_shown = |route: &&Route| shown.iter().any(|own| own.has_calls_of(route));
+        let further = finding.routes.iter().filter(|route| !route.calls.is_empty() && !is_shown(route));
+        let at_calls =
+            further.map(|route| Vec::from_iter(route.calls.iter().flat_map(|call| comments_at(&call.frame))));
+        let at_calls: Vec<_> = [Vec::from_iter(callers.flat_map(comments_at))].into_iter().chain(at_calls).collect();
+        if at_calls.iter().all(|comments| !comments.is_empty()) {
+            all.extend(at_calls.concat());
         }
         Vec::from_iter(all)
     }

@@ -34,8 +34,10 @@ pub enum Access {
     Change,
     /// Removes it, unless it is a folder.
     Remove,
-    /// Renames it or another over it, or removes it if it is a folder.
-    Take,
+    /// Renames another over it, or removes it if it is a folder.
+    Replace,
+    /// Renames it.
+    Move,
 }
 
 /// Where a call is to go.
@@ -207,11 +209,13 @@ impl Overlay {
     fn copy_up(&mut self, seen: &Path, file: &Metadata, access: Access) -> io::Result<PathBuf> {
         let actual = self.make_way(seen)?;
         if file.is_dir() {
-            // As with overlayfs, only an empty folder can be moved.
-            if access == Access::Take && !self.entries(seen).is_empty() {
+            if access == Access::Replace && !self.entries(seen).is_empty() {
                 return Err(Errno::NOTEMPTY.into());
             }
             fs::create_dir_all(&actual)?;
+            if access == Access::Move {
+                self.copy_up_entries(seen)?;
+            }
         } else if file.is_symlink() {
             symlink(fs::read_link(seen)?, &actual)?;
         } else if is_device(file) {
@@ -224,10 +228,19 @@ impl Overlay {
             }
             copy.set_modified(file.modified()?).and_then(|()| copy.set_permissions(file.permissions()))?;
         }
-        if !file.is_dir() || access == Access::Take {
+        if !file.is_dir() || matches!(access, Access::Replace | Access::Move) {
             self.masked.insert(seen.into());
         }
         Ok(actual)
+    }
+
+    fn copy_up_entries(&mut self, folder: &Path) -> io::Result<()> {
+        for seen in self.entries(folder).into_keys().map(|name| folder.join(name)) {
+            if let Entry::Real(file) = self.entry(&seen) {
+                self.copy_up(&seen, &file, Access::Move)?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether a real folder's entries are not those that the program is to see.

@@ -37,7 +37,7 @@ pub struct Operand {
 
 /// `None` for a call that is harmless whatever its arguments.
 pub fn rule(number: i64, arguments: [u64; 6]) -> Option<Rule> {
-    use Access::{Change, Inspect, Remove, Take};
+    use Access::{Change, Inspect, Move, Remove, Replace};
 
     let int = |index: usize| arguments[index] as c_int;
     let plain = |index, access, follows| Operand { index, start: AT_FDCWD, follows, access };
@@ -86,10 +86,10 @@ pub fn rule(number: i64, arguments: [u64; 6]) -> Option<Rule> {
         SYS_fchmod | SYS_fchown | SYS_fsetxattr | SYS_fremovexattr => Rule::ChangeOpenFile(int(0)),
 
         SYS_unlink => one(plain(0, Remove, false)),
-        SYS_rmdir => one(plain(0, Take, false)),
-        SYS_unlinkat => one(at(1, if int(2) & AT_REMOVEDIR == 0 { Remove } else { Take }, false)),
-        SYS_rename => Rule::Paths(vec![plain(0, Take, false), plain(1, Take, false)]),
-        SYS_renameat | SYS_renameat2 => Rule::Paths(vec![at(1, Take, false), at(3, Take, false)]),
+        SYS_rmdir => one(plain(0, Replace, false)),
+        SYS_unlinkat => one(at(1, if int(2) & AT_REMOVEDIR == 0 { Remove } else { Replace }, false)),
+        SYS_rename => Rule::Paths(vec![plain(0, Move, false), plain(1, Replace, false)]),
+        SYS_renameat | SYS_renameat2 => Rule::Paths(vec![at(1, Move, false), at(3, Replace, false)]),
 
         // Only a connected socket can send, and `connect` is watched.
         SYS_socket if int(0) == AF_UNIX && int(1) & !(SOCK_CLOEXEC | SOCK_NONBLOCK) == SOCK_STREAM => Rule::Allow,

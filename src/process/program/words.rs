@@ -40,10 +40,10 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     let measures =
         r"max|maximum|min|mean|avg|average|abs|absolute|rel|relative|rms|l1|l2|inf|norm|squared?|standard|rounding";
     let harmless = [
-        format!(r"(^|[^\w.])(0|no|zero|none|without)(\s*(/|of|out of)\s*\d+)?(\s+[a-z]{{3,}}s)?\s+({counted})\b"),
         format!(
             r#"\b(fail|{counted})(\s+([a-z]{{3,}}s|count|rate|code|found))?"?\s*[:=]?\s*(0+(\.0*)?%?|none|null|false|no error|(cuda)?success)\.?\s*($|[,;)|/}}]|(out )?of\b|[a-z]+\s*[:=])"#
         ),
+        format!(r"(^|[^\w.])(0|no|zero|none|without)(\s*(/|of|out of)\s*\d+)?(\s+[a-z]{{3,}}s)?\s+({counted})\b"),
         format!(r"\b({measures})\.?\s+errors?\b"),
         r"\berrors?(\s+(norm|rate|is|of|was))?\s*[:=]?\s*-?(\d*\.\d|\d+e[-+]?\d)".into(),
         format!(

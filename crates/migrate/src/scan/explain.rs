@@ -55,6 +55,7 @@ impl Suspect {
             help: Some(help.into()),
             count: 1,
             witness: None,
+            routes: Vec::new(),
             detail: match self.rule {
                 Rule::Maskless => Detail::Maskless,
                 Rule::ActiveMask => Detail::ActiveMask,
