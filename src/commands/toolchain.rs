@@ -3,24 +3,34 @@
 use clap::Subcommand;
 
 use crate::error::Result;
-use crate::nvcc::toolchain;
+use crate::nvcc::toolchain::{self, Part, jit};
 use crate::output::{print, say};
 
 /// What `toolchain` is to do.
 #[derive(Subcommand)]
 pub enum Action {
     /// Fetch a pinned CUDA 12.9 into the user's cache
-    Install,
+    Install {
+        /// Also fetch NVRTC and nvJitLink now, and not when a program first needs them
+        #[arg(long)]
+        nvrtc: bool,
+    },
     /// Print the folder that holds the nvcc in use
     Path,
 }
 
 pub fn perform(action: Action) -> Result<()> {
     match action {
-        Action::Install => match toolchain::pinned()? {
-            Some(nvcc) => say(&format!("The toolchain is already installed: {}\n", nvcc.display())),
-            None => drop(toolchain::install()?),
-        },
+        Action::Install { nvrtc } => {
+            let was_whole = Part::Compiler.is_installed()? && Part::Headers.is_installed()?;
+            toolchain::install()?;
+            if nvrtc {
+                jit::LIBRARIES.iter().try_for_each(jit::Library::install)?;
+            }
+            if let (true, Some(nvcc)) = (was_whole, toolchain::pinned()?) {
+                say(&format!("The toolchain is already installed: {}\n", nvcc.display()));
+            }
+        }
         Action::Path => {
             let nvcc = toolchain::find(false)?;
             let folder = nvcc.parent().unwrap_or(&nvcc);

@@ -12,7 +12,7 @@ macro_rules! headers {
 }
 
 /// Our own headers, by name.
-pub static HEADERS: [(&str, &str); 2] = headers!("texture_references.h", "cuda_profiler_api.h");
+pub static HEADERS: [(&str, &str); 3] = headers!("texture_references.h", "cuda_profiler_api.h", "nvToolsExt.h");
 
 /// The architecture and the shims that a source is compiled with.
 #[derive(Clone)]
@@ -59,6 +59,8 @@ impl Dialect {
         let Dialect { architecture, .. } = self;
         let mut flags = vec![format!("-gencode=arch={architecture},code={architecture}").into()];
         flags.extend(["-cudart", "shared", "--no-compress", "-Wno-deprecated-gpu-targets"].map(OsString::from));
+        // Line tables for the host, whose calls findings point to.
+        flags.push("-Xcompiler=-g1".into());
         if self.texture_references {
             flags.extend(["-include".into(), headers.join(HEADERS[0].0).into()]);
         }

@@ -12,7 +12,7 @@ use crate::error::{Context, Result};
 /// A library's name after `-l`, its name in messages, and how the names of its functions start.
 pub type Library = (&'static str, &'static str, &'static str);
 
-pub const LIBRARIES: [Library; 10] = [
+pub const LIBRARIES: [Library; 11] = [
     ("cuda", "the driver API", "cu"),
     ("cublas", "cuBLAS", "cublas"),
     ("cublasLt", "cuBLAS", "cublasLt"),
@@ -22,6 +22,7 @@ pub const LIBRARIES: [Library; 10] = [
     ("cusolver", "cuSOLVER", "cusolver"),
     ("cudnn", "cuDNN", "cudnn"),
     ("nvrtc", "NVRTC", "nvrtc"),
+    ("nvidia-ml", "NVML", "nvml"),
     ("nccl", "NCCL", "nccl"),
 ];
 
@@ -47,8 +48,13 @@ pub fn owner(function: &str) -> Option<Library> {
 
 /// C source with a stub for each of `functions` that has an owner.
 pub fn source<'a>(functions: impl IntoIterator<Item = &'a str>) -> String {
+    source_of(functions.into_iter().filter_map(|name| Some((name, owner(name)?.1))))
+}
+
+/// The same for functions that come with the name of their library.
+pub fn source_of<'a>(functions: impl Iterator<Item = (&'a str, &'a str)>) -> String {
     let mut source = PRELUDE.to_owned();
-    for (name, (_, library, _)) in functions.into_iter().filter_map(|name| Some((name, owner(name)?))) {
+    for (name, library) in functions {
         _ = writeln!(source, "__attribute__((weak)) void {name}(void) {{ refuse(\"{name}\", \"{library}\"); }}");
     }
     source

@@ -99,3 +99,31 @@ fn a_prebuilt_program_loads_without_its_libraries_until_it_calls_one() {
     assert_no_verdict(&project.check(["./old"]), &["version 11", "warpcheck build"]);
     assert_no_verdict(&project.check(["--", "env", "./old"]), &["libcudart.so.11.0", "warpcheck build"]);
 }
+
+#[test]
+fn cuda_dir_is_overridden_unless_it_is_the_projects_own_and_includes_are_followed() {
+    let project = Project::new();
+    let build_app = || {
+        let output = project.command().current_dir(project.path("app")).args(["build", "--", "make"]).output().unwrap();
+        String::from_utf8_lossy(&output.stderr).into_owned()
+    };
+    project.write("app/kernels/a.cu", "").write("common/settings", "CUDA_DIR = /usr/local/cuda-5.5\n");
+    let start = "TOP := ..\ninclude $(TOP)/common/settings\nall:\n\t";
+    project.write("app/Makefile", format!("{start}$(CUDA_DIR)/bin/nvcc -c kernels/a.cu"));
+    assert_says(&build_app(), &["built: 1 CUDA file"]);
+
+    project.write("common/settings", "CUDA_DIR = kernels\nCOMPILER = nvcc\n");
+    project.write("app/Makefile", format!("{start}$(COMPILER) -c $(CUDA_DIR)/a.cu"));
+    assert_says(&build_app(), &["built: 1 CUDA file"]);
+
+    project.write("common/settings", "CUDA_DIR = kernels\nCOMPILER = /opt/cuda-5.5/bin/nvcc\n");
+    assert_says(&build_app(), &["common/settings:2 names `/opt/cuda-5.5/bin/nvcc`"]);
+}
+
+#[test]
+fn source_files_link_the_toolkits_libraries_and_have_line_tables_for_the_host() {
+    let project = Project::new();
+    project.write("a.cu", format!("#define VALUE 1{STORE}"));
+    assert_clean(&project.check(["a.cu", "-lcuda", "-lcublas", "-l", "curand,nvToolsExt"]), "1\n");
+    assert_builds(&project, "nvcc a.cu && readelf --debug-dump=decodedline a.out", 0, &["a.cu  "]);
+}

@@ -1,5 +1,6 @@
 //! `warpcheck build`: runs the user's own build with a CUDA toolkit whose output can be checked.
 
+mod makefiles;
 mod tree;
 
 use std::ffi::OsString;
@@ -13,9 +14,11 @@ use report::{Mode, NoVerdict, Report};
 
 use crate::cache;
 use crate::error::{Context, Result};
+use crate::nvcc::toolchain::{headers, jit};
 use crate::nvcc::wrapper::home::{self, Home};
 use crate::nvcc::wrapper::{self, toolkit};
 use crate::nvcc::{Architecture, toolchain};
+use crate::output::{say, terminal};
 use crate::process::program::Program;
 use tree::BuildTree;
 
@@ -35,7 +38,9 @@ pub struct Options {
 
 /// Returns what to tell the user.
 pub fn run(options: &Options) -> Result<String> {
-    let home = Home::prepare(&choose_nvcc(options)?)?;
+    let nvcc = choose_nvcc(options)?;
+    let home = Home::prepare(&nvcc)?;
+    home.vet_path()?;
     let scratch = cache::scratch()?;
     let compiled = scratch.path().join("compiled");
     let bypassed = scratch.path().join("bypassed");
@@ -43,7 +48,8 @@ pub fn run(options: &Options) -> Result<String> {
     let started = fs::write(&compiled, "").and_then(|()| compiled.metadata()?.modified());
     let started = started.context(|| "cannot write to a temporary folder".into())?;
 
-    let mut variables = home.variables();
+    let folders = options.command.iter().map(PathBuf::from).filter(|word| word.is_dir()).chain([".".into()]);
+    let mut variables = home.variables(BuildTree::new(folders.clone(), &home.path, started).owns_cuda_dir());
     variables.extend(wrapper::variables(options.arch.as_ref(), &compiled, &bypassed));
     let assignments = variables.into_iter().map(|(name, value)| [name.into(), value].join("=".as_ref()));
     let line: Vec<OsString> = assignments.chain(options.command.iter().cloned()).collect();
@@ -52,12 +58,12 @@ pub fn run(options: &Options) -> Result<String> {
     let mut build = Program::new("env".into(), &line, None, false)?;
     let status = build.run(&Settings::new(Mode::Run), Arc::new(|_| ()), &mut report)?.code();
 
-    let folders = options.command.iter().map(PathBuf::from).filter(|word| word.is_dir()).chain([".".into()]);
     let tree = BuildTree::new(folders, &home.path, started);
     let (probes, sources): (Vec<_>, Vec<_>) = lines(&compiled).into_iter().partition(|name| is_probe(name));
     if status != 0 {
         let cause = report.gaps.first().map(|gap| format!(", after {}", gap.message)).unwrap_or_default();
         let failure = NoVerdict::new(format!("the build failed with status {status}{cause}"));
+        let failure = if headers::are_lacking(&nvcc) { failure.with_help(headers::UPGRADE) } else { failure };
         return Err(tree.blame(failure));
     }
     if let Some(source) = wrapper::bypassing_source(&lines(&bypassed)) {
@@ -65,6 +71,10 @@ pub fn run(options: &Options) -> Result<String> {
     }
     if let Some(unfit) = tree.unfit_output() {
         return Err(tree.blame(unfit));
+    }
+    // A test that CTest or Make starts is not looked at before it runs.
+    for executable in &tree.new_executables {
+        _ = jit::provide(executable, options.install_toolchain).inspect_err(|gap| say(&terminal().gap(gap)));
     }
     match sources.len() {
         0 if !probes.is_empty() || tree.has_recorded_home() => {

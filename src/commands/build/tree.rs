@@ -1,7 +1,6 @@
 //! Looks through a build's folders afterwards, for output that cannot be checked and for the paths that are to blame.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -9,6 +8,7 @@ use std::time::SystemTime;
 use report::NoVerdict;
 use walkdir::{DirEntry, WalkDir};
 
+use super::makefiles::{self, text};
 use crate::process::program::executable;
 
 const MAX_NAMED: usize = 5;
@@ -18,7 +18,7 @@ pub struct BuildTree {
     home: String,
     /// With whether each was written by this build.
     build_files: BTreeSet<(PathBuf, bool)>,
-    new_executables: BTreeSet<PathBuf>,
+    pub new_executables: BTreeSet<PathBuf>,
 }
 
 impl BuildTree {
@@ -41,7 +41,22 @@ impl BuildTree {
                 tree.new_executables.insert(path);
             }
         }
+        let makefiles = tree.build_files.iter().filter(|(path, _)| is_makefile(path));
+        let included = BTreeSet::from_iter(makefiles.flat_map(|(makefile, _)| makefiles::included(makefile)));
+        for path in included {
+            if !tree.build_files.contains(&(path.clone(), true)) {
+                tree.build_files.insert((path, false));
+            }
+        }
         tree
+    }
+
+    /// Whether the project calls a folder of its own `CUDA_DIR`, as in `CUDA_DIR = src/cuda`, and never the toolkit.
+    pub fn owns_cuda_dir(&self) -> bool {
+        let texts = Vec::from_iter(self.build_files.iter().map(|(path, _)| text(path)));
+        let assignments = texts.iter().flat_map(|text| text.lines()).filter_map(makefiles::assignment);
+        let values = Vec::from_iter(assignments.filter(|(name, _)| *name == "CUDA_DIR").map(|(_, value)| value));
+        values.iter().any(|value| !value.is_empty()) && !values.iter().any(|value| value.starts_with(['/', '~']))
     }
 
     /// Whether the command was a configure step that found our toolkit.
@@ -91,13 +106,13 @@ impl BuildTree {
     }
 }
 
+fn is_makefile(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().contains("makefile"))
+}
+
 fn is_build_file(name: &str) -> bool {
     let name = name.to_lowercase();
     ["makefile", "gnumakefile", "make."].iter().any(|start| name.starts_with(start))
         || [".mk", ".sh", ".ninja"].iter().any(|end| name.ends_with(end))
         || ["cmakelists.txt", "cmakecache.txt", "config.status"].contains(&name.as_str())
-}
-
-fn text(path: &Path) -> String {
-    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }

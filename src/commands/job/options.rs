@@ -10,6 +10,7 @@ use report::{Finding, Kind, Mode, NoVerdict};
 
 use super::subject::Reruns;
 use crate::error::Result;
+use crate::process::program::Isolates;
 
 /// The options that say how kernels are run.
 #[derive(Args, Default)]
@@ -63,7 +64,10 @@ pub struct Judging {
     no_rerun: bool,
     /// Let those runs change files and reach the network
     #[arg(long)]
-    pub no_isolation: bool,
+    no_isolation: bool,
+    /// For `fix`, which runs `check`: the first run is hidden too
+    #[arg(long, hide = true)]
+    isolate_all: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -119,6 +123,14 @@ impl Schedule {
 }
 
 impl Judging {
+    pub fn isolates(&self) -> Isolates {
+        match self {
+            Judging { no_isolation: true, .. } => Isolates::Nothing,
+            Judging { isolate_all: true, .. } => Isolates::AllRuns,
+            _ => Isolates::HiddenRuns,
+        }
+    }
+
     pub fn reruns(&self) -> Reruns {
         match self {
             Judging { no_rerun: true, .. } => Reruns::Never,

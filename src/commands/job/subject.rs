@@ -1,6 +1,7 @@
 //! A target that is ready to run, as often as a command needs.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
@@ -11,8 +12,9 @@ use crate::commands::job::target::Target;
 use crate::commands::job::{Job, kernel};
 use crate::error::Result;
 use crate::nvcc::compile;
+use crate::nvcc::toolchain::jit;
 use crate::output::{progress, say, terminal};
-use crate::process::program::{Announcer, Ending, Program};
+use crate::process::program::{Announcer, Ending, Program, executable};
 use crate::process::{interrupt, isolation};
 
 /// A target that has been built, and can be run.
@@ -43,14 +45,15 @@ impl<'a> Subject<'a> {
         let target = Target::of(job)?;
         let judging = &job.judging;
         let reruns = judging.reruns();
-        let program = |path, arguments| {
+        let program = |path: OsString, arguments| {
             if must_rerun && reruns != Reruns::Always && !isolation::is_available() {
                 return Err(NoVerdict::new("this system refuses the `ptrace` that would isolate the program's runs")
                     .with_help("give `--rerun` if its side effects may happen in each of them"));
             }
+            jit::provide(&executable::locate(&path)?, job.compiler.install_toolchain)?;
             let keeps_input = must_rerun || reruns != Reruns::Never;
             let mut program = Program::new(path, arguments, judging.fail_regex.clone(), keeps_input)?;
-            program.isolates = !judging.no_isolation;
+            program.isolates = judging.isolates();
             Ok(Kind::Program(program.into()))
         };
         let mut build = None;

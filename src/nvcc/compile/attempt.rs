@@ -12,6 +12,8 @@ use report::NoVerdict;
 
 use super::Request;
 use crate::error::{Context, Result};
+use crate::nvcc::toolchain::jit;
+use crate::nvcc::wrapper::home::{self, EMPTY, Home, STUBBED};
 use crate::nvcc::{Dialect, HEADERS};
 use crate::process::{self, interrupt};
 
@@ -75,6 +77,15 @@ impl Nvcc<'_> {
 
         let executable = self.scratch.join("program");
         link.args(objects).arg("-o").arg(&executable);
+        if self
+            .request
+            .links(|name| STUBBED.contains(&name) || name == EMPTY || jit::LIBRARIES.iter().any(|it| it.name == name))
+        {
+            // By way of a link, since nvcc hands the path to a shell.
+            let libraries = self.scratch.join("libraries");
+            _ = symlink(Home::prepare(&home::unwrapped(self.path.into()))?.libraries(), &libraries);
+            link.arg("-L").arg(libraries);
+        }
         if objects.is_empty() && !self.request.has_flag(&["-rdc", "-l"]) {
             link.arg("--no-device-link");
         }

@@ -77,6 +77,12 @@ impl Request {
         self.flags.iter().any(|argument| argument.is(flags))
     }
 
+    /// Whether a name after `-l` is `wanted`.
+    pub fn links(&self, wanted: impl Fn(&str) -> bool) -> bool {
+        let values = self.flags.iter().filter(|flag| flag.is(&["-l"])).filter_map(|flag| flag.value.as_ref()?.to_str());
+        values.flat_map(|names| names.split(',')).any(wanted)
+    }
+
     pub fn flag_words(&self) -> impl Iterator<Item = &OsString> {
         self.flags.iter().flat_map(|argument| &argument.words)
     }

@@ -1,6 +1,9 @@
 //! Finds the nvcc to use: the user's own if there is one, else the pinned one in our cache.
 
+mod download;
+pub mod headers;
 mod install;
+pub mod jit;
 mod packages;
 
 use std::env;
@@ -11,7 +14,7 @@ use report::NoVerdict;
 use crate::cache;
 use crate::error::Result;
 
-pub use install::install;
+pub use install::Part;
 
 const SECTION: &str = "toolchains";
 const PINNED: &str = "cuda-12.9";
@@ -32,12 +35,18 @@ pub fn pinned() -> Result<Option<PathBuf>> {
 
 /// The pinned nvcc, which is needed for `reason`.
 pub fn require_pinned(may_install: bool, reason: &str) -> Result<PathBuf> {
-    match pinned()? {
-        Some(nvcc) => Ok(nvcc),
-        None if may_install => install(),
-        None => Err(NoVerdict::new(reason)
-            .with_help("install CUDA 12.9 into your cache, which needs no root or GPU:\nwarpcheck toolchain install")),
+    if may_install {
+        install()?;
     }
+    pinned()?.ok_or_else(|| {
+        NoVerdict::new(reason)
+            .with_help("install CUDA 12.9 into your cache, which needs no root or GPU:\nwarpcheck toolchain install")
+    })
+}
+
+/// Installs the compiler and the headers, or whichever of them is missing.
+pub fn install() -> Result<()> {
+    Part::Compiler.install().and_then(|()| Part::Headers.install())
 }
 
 /// nvcc looks for its parts beside the path it was called by. A link to a wrapper such as ccache stays a link.

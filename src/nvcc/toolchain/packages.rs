@@ -1,4 +1,4 @@
-//! The conda-forge packages that make up the pinned toolchain: nvcc, the runtime, CCCL, cuobjdump and nvdisasm.
+//! The conda-forge packages that make up the pinned toolchain.
 
 /// One archive of the toolchain, pinned by its digest.
 pub struct Package {
@@ -8,7 +8,14 @@ pub struct Package {
     pub sha256: &'static str,
 }
 
-pub const PACKAGES: [Package; 12] = [
+impl Package {
+    pub fn name(&self) -> &'static str {
+        self.path.rsplit('/').next().unwrap_or(self.path)
+    }
+}
+
+/// nvcc, the runtime, CCCL, cuobjdump and nvdisasm.
+pub const COMPILER: &[Package] = &[
     Package {
         path: "noarch/cuda-cccl_linux-64-12.9.27-ha770c72_0.conda",
         bytes: 1_150_650,
@@ -70,3 +77,69 @@ pub const PACKAGES: [Package; 12] = [
         sha256: "45f5e881ed0d973132a5475a0b5c066db6e748ef3a831a14dba8374b252e0067",
     },
 ];
+
+/// The headers of the toolkit's libraries.
+pub const HEADERS: &[Package] = &[
+    Package {
+        path: "linux-64/cuda-nvml-dev-12.9.79-hffce074_1.conda",
+        bytes: 143_347,
+        sha256: "82138fc5a18e0b3204749f8690936976a822d79bac35c525b6fad3554fd19bc3",
+    },
+    Package {
+        path: "linux-64/cuda-nvrtc-dev-12.9.86-hecca717_1.conda",
+        bytes: 36_819,
+        sha256: "ae620051c16eabf7720a47c5115634d64f7703d32124555ad0afccfd4b8d7cf4",
+    },
+    Package {
+        path: "linux-64/cuda-nvtx-dev-12.9.79-ha770c72_1.conda",
+        bytes: 69_106,
+        sha256: "59eb7c81f26d939f1d41e20a322106f2f9bd4f9ff3214caed469cb08528a5b3e",
+    },
+    Package {
+        path: "linux-64/cuda-profiler-api-12.9.79-h7938cbb_1.conda",
+        bytes: 23_668,
+        sha256: "4f679dfbf2bf2d17abb507f31b0176c0e3572337b5005b9e36179948a53988ac",
+    },
+    Package {
+        path: "linux-64/libcublas-dev-12.9.1.4-h676940d_1.conda",
+        bytes: 92_793,
+        sha256: "2cf8b9be18b0d1b2ae39ae51c89f34c74da2af4f8eb97f96327d32095ff986ab",
+    },
+    Package {
+        path: "linux-64/libcufft-dev-11.4.1.4-hecca717_1.conda",
+        bytes: 35_188,
+        sha256: "1cec99c995b321f4184075194bf0306584092e5ac4bdd39c48a22b56b0ab3cee",
+    },
+    Package {
+        path: "linux-64/libcurand-dev-10.3.10.19-h676940d_1.conda",
+        bytes: 249_874,
+        sha256: "b506f93e7bea6d0e060f09f4bac6db3f57586084ac309db0d44b3756f5b0bc80",
+    },
+    Package {
+        path: "linux-64/libcusolver-dev-11.7.5.82-h676940d_2.conda",
+        bytes: 61_710,
+        sha256: "f2a974af90ecf6e47c2780741b5351c5f21d20bf6b9fb4448966f07d23ad27b8",
+    },
+    Package {
+        path: "linux-64/libcusparse-dev-12.5.10.65-hecca717_2.conda",
+        bytes: 52_779,
+        sha256: "c6d7ec3ccef6dce988c3acc93198973ec9ff5aa9ffe99e07dd953c2d3b409a3b",
+    },
+    Package {
+        path: "linux-64/libnvjitlink-dev-12.9.86-hecca717_2.conda",
+        bytes: 27_452,
+        sha256: "5656c1b2f12a64725377c25cae3c90c97a2240036981ecb0dbab4715ed0f2fb7",
+    },
+];
+
+pub const NVRTC: &[Package] = &[Package {
+    path: "linux-64/cuda-nvrtc-12.9.86-hecca717_1.conda",
+    bytes: 67_168_282,
+    sha256: "68f81268c25befa9b70dc49af469ab0eb131960e3700b9a4edb46a32da343a28",
+}];
+
+pub const NVJITLINK: &[Package] = &[Package {
+    path: "linux-64/libnvjitlink-12.9.86-hecca717_2.conda",
+    bytes: 30_515_495,
+    sha256: "3b1c851f4fc42d347ce1c1606bdd195343a47f121e0fceb7a1f1e5aa1d497da9",
+}];

@@ -21,19 +21,22 @@ use super::prepended;
 use super::toolkit::Toolkit;
 use crate::cache;
 use crate::error::{Context, Result};
+use crate::nvcc::toolchain::jit;
 use crate::nvcc::{HEADERS, stubs};
 
 pub const REAL_NVCC: &str = "libexec/nvcc";
 const TOOLS: [&str; 8] = ["bin2c", "crt", "cudafe++", "cuobjdump", "fatbinary", "nvdisasm", "nvlink", "ptxas"];
 
 /// The libraries that are stubs even where the toolkit has them, with the headers that declare their functions.
-const STUBBED: [&str; 4] = ["cuda", "cublas", "cublasLt", "cufft"];
-const STUBBED_HEADERS: [&str; 8] =
-    ["cuda.h", "cudaGL.h", "cublas.h", "cublas_api.h", "cublasLt.h", "cublasXt.h", "cufft.h", "cufftXt.h"];
+pub const STUBBED: [&str; 8] = ["cuda", "cublas", "cublasLt", "cufft", "curand", "cusparse", "cusolver", "nvidia-ml"];
+const STUBBED_HEADERS: &str = "cuda.h cudaGL.h cudaProfiler.h cublas.h cublas_api.h cublasLt.h cublasXt.h cufft.h \
+                               cufftXt.h curand.h cusparse.h cusolverDn.h cusolverSp.h cusolver_common.h nvml.h";
+/// NVTX needs no library any more, but old builds still link one.
+pub const EMPTY: &str = "nvToolsExt";
 /// What configure scripts link to see whether a library is there. They need no header.
 const PROBED: &str = "cuInit cublasInit cublasCreate_v2 cublasSgemm cublasSgemm_v2 cufftPlan1d cufftPlanMany";
 
-/// Names for the toolkit's folder. The first five mean nothing else, so they also override a Makefile's own value.
+/// Names for the toolkit's folder. The first six also override a Makefile's own value.
 const FOLDER_VARIABLES: [&str; 9] = [
     "CUDA_HOME",
     "CUDA_PATH",
@@ -62,10 +65,6 @@ impl Home {
         // Reports take `nvidia/*/include` for the toolkit's headers, and point past them to the user's code.
         let name = hex::encode(&Sha256::digest(nvcc.as_os_str().as_bytes())[..6]);
         let home = Home { path: cache::folder(&format!("nvidia/{name}"))? };
-        if !home.path.to_str().is_some_and(|path| path.chars().all(|c| c.is_alphanumeric() || "/._-+@".contains(c))) {
-            return Err(NoVerdict::new(format!("builds cannot use a toolkit in `{}`", home.path.display()))
-                .with_help("set WARPCHECK_CACHE to a folder with no space or punctuation in its path, as Make needs"));
-        }
         let toolkit = Toolkit::of(nvcc)?;
         let _lock = cache::lock(&home.path)?;
         let filled = home.add_tools(&toolkit).and_then(|()| home.add_headers(&toolkit));
@@ -73,12 +72,28 @@ impl Home {
             .and_then(|()| home.add_libraries(&toolkit))
             .context(|| format!("cannot fill `{}`", home.path.display()))?;
         home.add_stubs()?;
+        jit::LIBRARIES.iter().try_for_each(|library| home.add_jit_stub(library))?;
         Ok(home)
     }
 
+    /// Make cannot cope with every path.
+    pub fn vet_path(&self) -> Result<()> {
+        if !self.path.to_str().is_some_and(|path| path.chars().all(|c| c.is_alphanumeric() || "/._-+@".contains(c))) {
+            return Err(NoVerdict::new(format!("builds cannot use a toolkit in `{}`", self.path.display()))
+                .with_help("set WARPCHECK_CACHE to a folder with no space or punctuation in its path, as Make needs"));
+        }
+        Ok(())
+    }
+
+    pub fn libraries(&self) -> PathBuf {
+        self.path.join("lib64")
+    }
+
     /// The environment that leads a build here. The compiler's search paths serve those that look in a fixed folder.
-    pub fn variables(&self) -> Vec<(&'static str, OsString)> {
-        let overrides = FOLDER_VARIABLES[..5].iter().map(|name| format!("{name}={}", self.path.display()));
+    /// `owns_cuda_dir` says that the project uses `CUDA_DIR` for a folder of its own.
+    pub fn variables(&self, owns_cuda_dir: bool) -> Vec<(&'static str, OsString)> {
+        let overridden = FOLDER_VARIABLES[..6].iter().filter(|name| !owns_cuda_dir || **name != "CUDA_DIR");
+        let overrides = overridden.map(|name| format!("{name}={}", self.path.display()));
         let inherited = env::var("MAKEFLAGS").ok().filter(|flags| !flags.is_empty());
         let make_flags: Vec<String> = inherited.into_iter().chain(overrides).collect();
         let mut variables = vec![
@@ -135,13 +150,16 @@ impl Home {
         let runtime = real.iter().find(|(name, _)| name.starts_with("libcudart.so"));
         let (_, runtime) = runtime.ok_or(io::Error::other("the toolkit has no shared runtime, `libcudart.so`"))?;
         self.link("lib64/libcudart.so", runtime)?;
-        self.write("lib64/libcudart_static.a", format!("INPUT({}/libcudart.so)\n", folder.display()))?;
+        self.write("lib64/libcudart_static.a", format!("INPUT(\"{}/libcudart.so\")\n", folder.display()))?;
         let mut replaced = vec!["libcudart.so".to_owned(), "libcudart_static.a".to_owned()];
         for name in STUBBED.map(|library| format!("lib{library}.so")) {
-            let script = format!("INPUT({}/libwarpcheck_stubs.a -ldl)\n", folder.display());
+            let script = format!("INPUT(\"{}/libwarpcheck_stubs.a\" -ldl)\n", folder.display());
             self.write(&format!("lib64/{name}"), &script)?;
             self.write(&format!("lib64/stubs/{name}"), &script)?;
             replaced.push(name);
+        }
+        if !real.contains_key(&format!("lib{EMPTY}.so")) {
+            self.write(&format!("lib64/lib{EMPTY}.so"), "/* It is empty. */\n")?;
         }
         let is_nvidias =
             |name: &str| ["libcu", "libnv", "libnpp", "libnccl"].iter().any(|start| name.starts_with(start));
@@ -154,7 +172,9 @@ impl Home {
     /// They are linked statically, so that the program loads anywhere.
     fn add_stubs(&self) -> Result<()> {
         let read = |name| fs::read(self.path.join("include").join(name)).unwrap_or_default();
-        let text = String::from_utf8_lossy(&STUBBED_HEADERS.map(read).concat()).into_owned() + PROBED;
+        let text = String::from_utf8_lossy(&Vec::from_iter(STUBBED_HEADERS.split_whitespace().flat_map(read)))
+            .into_owned()
+            + PROBED;
         // `--default-stream per-thread` adds a suffix to some of the driver's names.
         let suffixed = [("_PTDS(", "_ptds"), ("_PTSZ(", "_ptsz")].map(|(marker, suffix)| {
             text.split(marker).filter_map(move |rest| Some(rest.split_once(')')?.0.to_owned() + suffix))
@@ -171,6 +191,21 @@ impl Home {
         stubs::compile(&source, &folder, &["-c"])?;
         stubs::run(Command::new("ar").current_dir(&folder).args(["rcs", "../lib64/libwarpcheck_stubs.a", "stubs.o"]))?;
         self.write(record, source).context(|| format!("cannot write to `{}`", folder.display()))
+    }
+
+    /// A program that is linked against this asks the loader for the real library, which need not be here until it runs.
+    fn add_jit_stub(&self, library: &jit::Library) -> Result<()> {
+        let name = format!("lib64/lib{}.so", library.name);
+        let header = fs::read(self.path.join(format!("include/{}.h", library.name)));
+        let (Ok(header), false) = (header, self.path.join(&name).exists()) else { return Ok(()) };
+        let text = String::from_utf8_lossy(&header);
+        let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let functions =
+            BTreeSet::from_iter(words.filter(|word| word.trim_start_matches('_').starts_with(library.name)));
+        let source = stubs::source_of(functions.into_iter().map(|function| (function, library.name)));
+        let folder = self.path.join("libexec");
+        stubs::compile(&source, &folder, &["-shared", &format!("-Wl,-soname,{}", library.soname()), "-o", "jit.so"])?;
+        fs::rename(folder.join("jit.so"), self.path.join(&name)).context(|| format!("cannot write `{name}`"))
     }
 
     fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> io::Result<()> {

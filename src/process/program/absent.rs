@@ -1,6 +1,7 @@
 //! Lets an executable load although the GPU driver, or another of NVIDIA's libraries that it needs, is not here.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,12 +10,14 @@ use crate::error::{Context, Result};
 use crate::nvcc::stubs;
 
 /// Makes a library in `scratch` for each one that is missing, to be preloaded. It has the functions that are used.
-pub fn stub_libraries(executable: &Path, scratch: &Path) -> Result<Vec<PathBuf>> {
+pub fn stub_libraries(executable: &Path, scratch: &Path, library_path: Option<&OsStr>) -> Result<Vec<PathBuf>> {
     let bytes = fs::read(executable).context(|| format!("cannot read `{}`", executable.display()))?;
     if !fatbin::needed_libraries(&bytes).is_ok_and(|needed| needed.iter().any(|soname| is_nvidias(soname))) {
         return Ok(Vec::new());
     }
-    let output = Command::new("ldd").arg("-r").arg(executable).env("LC_ALL", "C").output();
+    let mut ldd = Command::new("ldd");
+    ldd.envs(library_path.map(|path| ("LD_LIBRARY_PATH", path)));
+    let output = ldd.arg("-r").arg(executable).env("LC_ALL", "C").output();
     let output = output.context(|| "cannot ask `ldd` which libraries are missing".into())?;
     let listing = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     let lines = || listing.lines().map(str::trim);

@@ -44,12 +44,20 @@ pub struct Program {
     arguments: Vec<OsString>,
     fail_regex: Option<Regex>,
     keeps_input: bool,
-    /// Whether hidden runs are isolated, where that can be had.
-    pub isolates: bool,
+    pub isolates: Isolates,
     pub first_run: Option<FirstRun>,
     /// It lasts for all runs, since the environment of the first one's processes names it.
     scratch: TempDir,
-    preloads: OsString,
+    /// The loader's variables, which lead it to our libraries.
+    loader: Vec<(&'static str, OsString)>,
+}
+
+/// Which runs are isolated, where that can be had.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Isolates {
+    Nothing,
+    HiddenRuns,
+    AllRuns,
 }
 
 /// What later runs need to know of the first.
@@ -91,9 +99,20 @@ impl Program {
         let path = executable::locate(&name)?;
         executable::vet(&path)?;
         let scratch = cache::scratch()?;
-        let preloads = stand_in::preload_list(&path, scratch.path())?;
+        let library_path = stand_in::library_path(scratch.path())?;
+        let mut loader = vec![("LD_PRELOAD", stand_in::preload_list(&path, scratch.path(), library_path.as_deref())?)];
+        loader.extend(library_path.map(|path| ("LD_LIBRARY_PATH", path)));
         let arguments = arguments.into();
-        Ok(Program { path, arguments, fail_regex, keeps_input, isolates: true, first_run: None, scratch, preloads })
+        Ok(Program {
+            path,
+            arguments,
+            fail_regex,
+            keeps_input,
+            isolates: Isolates::HiddenRuns,
+            first_run: None,
+            scratch,
+            loader,
+        })
     }
 
     /// Gives it nothing to read, and as long as it takes.
@@ -160,7 +179,8 @@ impl Program {
         report: &mut Report,
     ) -> Result<(Ending, Vec<Process>)> {
         interrupt::check()?;
-        let is_isolated = settings.quiet && self.isolates && isolation::is_available();
+        let is_wanted = self.isolates == Isolates::AllRuns || settings.quiet && self.isolates == Isolates::HiddenRuns;
+        let is_isolated = is_wanted && isolation::is_available();
         let sandbox = is_isolated.then(Sandbox::new).transpose()?;
         let mut command = self.command(scope, sandbox.as_ref());
         // What kernels print is hidden with the rest, and may be what says that the program failed.
@@ -196,7 +216,7 @@ impl Program {
             Some(process) => {
                 command.current_dir(&process.folder).env_clear().envs(process.environment.iter().filter_map(variable))
             }
-            None => command.env("LD_PRELOAD", &self.preloads).env(EVENTS_VARIABLE, self.socket()),
+            None => command.envs(self.loader.clone()).env(EVENTS_VARIABLE, self.socket()),
         };
         command
     }

@@ -1,6 +1,6 @@
 //! The libraries that take the CUDA runtime's place. `build.rs` makes them, and this executable carries them.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -8,6 +8,7 @@ use std::{env, fs};
 use super::absent;
 use crate::cache;
 use crate::error::{Context, Result};
+use crate::nvcc::toolchain::jit;
 
 macro_rules! embedded {
     ($($name:literal),*) => {
@@ -20,12 +21,24 @@ static LIBRARIES: [(&str, &[u8]); 3] = embedded!("libwarpcheck_cuda.so", "libcud
 
 /// The value for `LD_PRELOAD`. The loader splits it at spaces and colons, which the cache's path may hold, so the
 /// libraries are named through a link in `scratch`.
-pub fn preload_list(executable: &Path, scratch: &Path) -> Result<OsString> {
+pub fn preload_list(executable: &Path, scratch: &Path, library_path: Option<&OsStr>) -> Result<OsString> {
     let link = scratch.join("runtime");
     symlink(unpack()?, &link).context(|| format!("cannot create `{}`", link.display()))?;
     let ours = LIBRARIES.iter().map(|(name, _)| link.join(name));
-    let ours = ours.chain(absent::stub_libraries(executable, scratch)?).map(PathBuf::into_os_string);
+    let ours = ours.chain(absent::stub_libraries(executable, scratch, library_path)?).map(PathBuf::into_os_string);
     Ok(ours.chain(env::var_os("LD_PRELOAD")).collect::<Vec<_>>().join(":".as_ref()))
+}
+
+/// The value for `LD_LIBRARY_PATH`, if we have fetched libraries to add to it. They come after the user's own.
+pub fn library_path(scratch: &Path) -> Result<Option<OsString>> {
+    let mut folders = Vec::new();
+    for (number, folder) in jit::folders()?.into_iter().enumerate() {
+        let link = scratch.join(format!("libraries-{number}"));
+        symlink(folder, &link).context(|| format!("cannot create `{}`", link.display()))?;
+        folders.push(link.into_os_string());
+    }
+    let users = env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty());
+    Ok((!folders.is_empty()).then(|| Vec::from_iter(users.into_iter().chain(folders)).join(":".as_ref())))
 }
 
 fn unpack() -> Result<PathBuf> {
