@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::Architecture;
+use super::toolchain::headers;
 
 macro_rules! headers {
     ($($name:literal),*) => {
@@ -12,7 +13,13 @@ macro_rules! headers {
 }
 
 /// Our own headers, by name.
-pub static HEADERS: [(&str, &str); 3] = headers!("texture_references.h", "cuda_profiler_api.h", "nvToolsExt.h");
+pub static HEADERS: [(&str, &str); 5] = headers!(
+    "texture_references.h",
+    "cuda_profiler_api.h",
+    "nvToolsExt.h",
+    "samples/helper_cuda.h",
+    "samples/helper_timer.h"
+);
 
 /// The architecture and the shims that a source is compiled with.
 #[derive(Clone)]
@@ -23,6 +30,8 @@ pub struct Dialect {
     /// Set once the architecture has been lowered for them.
     pub maskless_shuffles: bool,
     texture_references: bool,
+    /// Set once our own stand for the helper headers of the toolkit's old samples.
+    sample_helpers: bool,
 }
 
 impl Dialect {
@@ -33,6 +42,7 @@ impl Dialect {
             is_fixed,
             maskless_shuffles: false,
             texture_references: false,
+            sample_helpers: false,
         }
     }
 
@@ -51,7 +61,10 @@ impl Dialect {
         }
         let textures = !self.texture_references && names(&["texture", "textureReference"]);
         self.texture_references |= textures;
-        shuffles || textures
+        let is_missing = |header| log.contains(&format!("fatal error: {header}: "));
+        let helpers = !self.sample_helpers && (is_missing("helper_cuda.h") || is_missing("helper_timer.h"));
+        self.sample_helpers |= helpers;
+        shuffles || textures || helpers
     }
 
     /// Asking for PTX alone spares running ptxas. `headers` is the folder that holds [`HEADERS`].
@@ -64,6 +77,16 @@ impl Dialect {
         if self.texture_references {
             flags.extend(["-include".into(), headers.join(HEADERS[0].0).into()]);
         }
+        if self.sample_helpers {
+            flags.extend(["-isystem".into(), headers.join("samples").into()]);
+        }
         flags
+    }
+
+    /// What to do about a compilation that has failed for good. `log` is what `nvcc` printed.
+    pub fn remedy(&self, log: &str, nvcc: &Path) -> Option<String> {
+        let only_a_part = "warpcheck has stood in for `helper_cuda.h` or `helper_timer.h` with only their checks and \
+                           timers; for the rest, name the `Common` folder of NVIDIA's cuda-samples with `-I`";
+        headers::remedy(log, nvcc).or(self.sample_helpers.then(|| only_a_part.into()))
     }
 }

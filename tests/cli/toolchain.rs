@@ -143,10 +143,10 @@ fn a_toolchain_of_the_first_release_gains_the_headers_and_no_package_is_fetched_
 #[test]
 fn a_missing_header_names_where_to_get_it() {
     let project = Project::new();
-    project.write("a.cu", "#include <helper_cuda.h>");
+    project.write("a.cu", "#include <helper_math.h>");
     assert_no_verdict(&project.check(["a.cu"]), &["cuda-samples", "-I"]);
     let built = project.command().args(["build", "--", "nvcc", "a.cu"]).output().unwrap();
-    assert_says(&String::from_utf8_lossy(&built.stderr), &["help: `helper_cuda.h` is part of"]);
+    assert_says(&String::from_utf8_lossy(&built.stderr), &["help: `helper_math.h` is part of"]);
 
     project.script("bin/nvcc", "echo 'a.cu:1:10: fatal error: cublas_v2.h: No such file or directory'; exit 1");
     assert_no_verdict(&common::outcome(bare(&project), "check", ["a.cu"]), &["libcublas-dev"]);

@@ -127,3 +127,24 @@ fn source_files_link_the_toolkits_libraries_and_have_line_tables_for_the_host() 
     assert_clean(&project.check(["a.cu", "-lcuda", "-lcublas", "-l", "curand,nvToolsExt"]), "1\n");
     assert_builds(&project, "nvcc a.cu && readelf --debug-dump=decodedline a.out", 0, &["a.cu  "]);
 }
+
+#[test]
+fn the_checks_and_timers_of_the_old_samples_are_supplied() {
+    let project = Project::new();
+    project.write(
+        "a.cu",
+        "#include <helper_cuda.h>
+         #include <helper_timer.h>
+         int main() {
+           StopWatchInterface *watch;
+           sdkCreateTimer(&watch), sdkStartTimer(&watch);
+           checkCudaErrors(cudaSetDevice(0));
+           sdkStopTimer(&watch);
+           if (sdkGetAverageTimerValue(&watch) > 0) checkCudaErrors(cudaSetDevice(7));
+         }",
+    );
+    assert_builds(&project, "nvcc a.cu -I/usr/local/cuda-none/samples/common/inc", 0, &["built: 1 CUDA file"]);
+    assert_says(&project.run(["./a.out"]).stderr, &["a.cu:8: cudaSetDevice(7) failed"]);
+    project.write("b.cu", "#include <helper_cuda.h>\nint main() { findCudaDevice(0, 0); }");
+    assert_no_verdict(&project.check(["b.cu"]), &["only their checks", "cuda-samples"]);
+}

@@ -98,7 +98,7 @@ impl Nvcc<'_> {
     }
 
     fn write_headers(&self) -> io::Result<()> {
-        fs::create_dir_all(self.headers())?;
+        fs::create_dir_all(self.headers().join("samples"))?;
         HEADERS.iter().try_for_each(|(name, text)| fs::write(self.headers().join(name), text))
     }
 

@@ -79,7 +79,7 @@ fn compile(nvcc: &Path, request: &Request, scratch: &Path, make: fn(&Nvcc) -> Re
     outcome.map_err(|Failure { log }| {
         let why = if dialect.maskless_shuffles { " for compute_60, which its maskless shuffles need" } else { "" };
         let gap = NoVerdict::new(format!("nvcc could not build the program{why}\n{log}"));
-        if let Some(remedy) = toolchain::headers::remedy(&log, &nvcc) {
+        if let Some(remedy) = dialect.remedy(&log, &nvcc) {
             return gap.with_help(remedy);
         }
         match which::which("g++") {

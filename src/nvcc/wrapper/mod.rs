@@ -13,7 +13,6 @@ use std::process::{Command, Stdio};
 use clap::Args;
 
 use super::command_line::{Argument, CommandLine, REPLACED};
-use super::toolchain::headers;
 use crate::error::{Context, Result};
 use crate::nvcc::{Architecture, Dialect};
 use home::REAL_NVCC;
@@ -68,7 +67,7 @@ pub fn run(Call { home, words }: Call) -> Result<u8> {
             "help: maskless shuffles need CUDA 12: start afresh with `warpcheck build --arch compute_60`\n",
         );
     }
-    if let Some(remedy) = headers::remedy(&messages, &home.join(REAL_NVCC)).filter(|_| !status.success()) {
+    if let Some(remedy) = dialect.remedy(&messages, &home.join(REAL_NVCC)).filter(|_| !status.success()) {
         crate::output::say(&format!("help: {remedy}\n"));
     }
     if let Some(log) = env::var_os(LOG_VARIABLE).filter(|_| status.success()) {
