@@ -2,11 +2,15 @@
 
 mod flags;
 mod guesses;
+mod liveness;
+mod loops;
 mod rejoin;
 mod select;
+mod uniformity;
 mod written;
 
 pub use select::Select;
+pub use uniformity::{Divergence, Uniformity};
 pub use written::Pointer;
 
 use crate::{Kernel, Op};
