@@ -1,5 +1,7 @@
 //! The edits that `fix` makes, those that it declines, and how it treats the user's files.
 
+use serde_json::Value;
+
 use crate::{Project, assert_says, items};
 
 #[test]
@@ -28,10 +30,10 @@ fn a_diff_keeps_every_other_byte_and_a_second_run_changes_nothing() {
         let start = ["\u{feff}", guard, "// caf"].concat();
         [start.as_bytes(), b"\xe9\r\n__device__ void shift(int *a)\r\n{\r\n", body.as_bytes(), b"}"].concat()
     };
-    let original = header("", "\ta[threadIdx.x] = a[threadIdx.x + 1]; // left\r\n");
+    let original = header("", "\ta[threadIdx.x] = a[threadIdx.x ^ 1]; // left\r\n");
     let mended = header(
         "#if defined(__CUDACC__) && __CUDACC_VER_MAJOR__ < 9\r\n#define __syncwarp(...) ((void)0)\r\n#endif\r\n",
-        "\tint next = a[threadIdx.x + 1]; // left\r\n\t__syncwarp();\r\n\ta[threadIdx.x] = next;\r\n",
+        "\tint next = a[threadIdx.x ^ 1]; // left\r\n\t__syncwarp();\r\n\ta[threadIdx.x] = next;\r\n",
     );
     let project = Project::new();
     project.write("my headers/shift.h", &original);
@@ -82,4 +84,63 @@ int main() {
     let barriers = "round;\n    __syncthreads();\n    sum += s[63 - t];\n    __syncthreads();\n  }";
     let untouched = "threadIdx.x;\n  out[t] = t < n ? (in[t] > 0 ? __ballot(t > 3) : 0) : 1;";
     assert_says(&String::from_utf8(project.read("a.cu")).unwrap(), &[barriers, untouched]);
+}
+
+#[test]
+fn a_patch_holds_for_inputs_and_blocks_that_did_not_run() {
+    let project = Project::new();
+    project.write("a.cu", include_str!("varying.cu"));
+    let outcome = project.warpcheck("fix", &["a.cu", "--extended-lambda", "--write"]);
+    let left = kernels(&outcome.json["findings"]);
+    assert!(left.len() == 7 && left.iter().all(|kernel| kernel.starts_with("left_")), "{}", outcome.stderr);
+    assert_says(&String::from_utf8(project.read("a.cu")).unwrap(), &["__ballot_sync(0xffffffffu, i >= 0)"]);
+
+    let outcome = project.warpcheck("check", &["a.cu", "--extended-lambda", "--", "varied"]);
+    assert_eq!((outcome.status, outcome.stdout.as_str()), (0, "PASS\n"), "{}", outcome.stderr);
+}
+
+#[test]
+fn with_no_run_a_race_gets_the_widest_sync_or_none() {
+    let source = include_str!("advice.cu");
+    let project = Project::new();
+    project.write("a.cu", source);
+    let outcome = project.warpcheck("fix", &["a.cu", "--arch", "sm_80", "--write"]);
+    assert_eq!(kernels(&outcome.json["findings"]), ["other_buffer", "atomic", "wait"], "{}", outcome.stderr);
+    let mended = source.replacen("in[threadIdx.x];\n", "in[threadIdx.x];\n  __syncthreads();\n", 1);
+    assert_eq!(String::from_utf8(project.read("a.cu")).unwrap(), mended);
+}
+
+/// The second race is volatile, and shows as an error only in what comes of it once the first is gone.
+#[test]
+fn two_races_are_mended_together_and_the_status_is_0_only_if_the_program_then_passes() {
+    let source = "\
+__global__ void twice(int *out) {
+  __shared__ volatile int a[64], b[64];
+  int t = threadIdx.x;
+  a[t] = t;
+  int x = a[t ^ 1];
+  b[t] = x;
+  int y = b[63 - t];
+  out[t] = y;
+}
+int main(int argc, char **) {
+  int *out;
+  cudaMallocManaged(&out, 64 * sizeof(int));
+  twice<<<1, 64>>>(out);
+  cudaDeviceSynchronize();
+  return out[0] != 62 || out[63] != 1 || argc > 1;
+}
+";
+    let project = Project::new();
+    project.write("a.cu", source);
+    let outcome = project.warpcheck("fix", &["a.cu", "--threads", "1", "--max-memory", "4G"]);
+    assert_eq!(outcome.status, 0, "{}", outcome.stderr);
+    assert_says(&outcome.stdout, &["+  __syncwarp();", "+  __syncthreads();"]);
+
+    let outcome = project.warpcheck("fix", &["a.cu", "--", "fails anyway"]);
+    assert_eq!((outcome.status, outcome.error_kinds()), (1, vec!["program-failed"]), "{}", outcome.stderr);
+}
+
+fn kernels(findings: &Value) -> Vec<&str> {
+    items(findings).iter().map(|finding| finding["kernel"].as_str().unwrap()).collect()
 }

@@ -91,6 +91,12 @@ __global__ void through_calls(int *data) {
   data[threadIdx.x] = s[threadIdx.x];
 }
 
+__global__ void steps_on_one_line(volatile int *s) {
+  int t = threadIdx.x;
+  if (t >= 16) return;
+  s[t] += s[t + 2]; s[t] += s[t + 1];
+}
+
 __global__ void untested(float2 *data) { data[threadIdx.x].x = data[threadIdx.x ^ 1].x; }
 
 template <class T> __device__ T unused(T value) { return __shfl_xor(value, 1); }

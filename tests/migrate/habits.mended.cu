@@ -9,14 +9,15 @@ template <int BLOCK> __global__ void unrolled(int *data) {
   int t = threadIdx.x, sum = data[t];
   part[t] = sum;
   __syncthreads();
+  const unsigned mask = __ballot_sync(0xffffffffu, t < 32);
   if (t < 32) {
     volatile int *v = part;
     if (BLOCK >= 64) v[t] = sum = sum + v[t + 32];
-    __syncwarp();
-    if (BLOCK >= 32) { int next = v[t] + v[t + 16] * 2; __syncwarp(); v[t] = next; }  // a comment stays on its line
-    __syncwarp();
+    __syncwarp(mask);
+    if (BLOCK >= 32) { int next = v[t] + v[t + 16] * 2; __syncwarp(mask); v[t] = next; }  // a comment stays on its line
+    __syncwarp(mask);
     int next2 = v[t] - (v[t + 8] - 1);
-    __syncwarp();
+    __syncwarp(mask);
     v[t] = next2;
   }
   data[t] = part[t];
@@ -103,10 +104,10 @@ __global__ void across_warps(int *data, int n) {
   }
 }
 
-__device__ int previous(volatile int *s, int value) {
-  __syncwarp();
+__device__ int previous(volatile int *s, int value, unsigned mask = 0xffffffffu) {
+  __syncwarp(mask);
   s[threadIdx.x + 1] = value;
-  __syncwarp();
+  __syncwarp(mask);
   return s[threadIdx.x];
 }
 
@@ -114,9 +115,16 @@ __global__ void through_calls(int *data) {
   __shared__ int s[65];
   s[threadIdx.x] = data[threadIdx.x];
   __syncthreads();
-  if (threadIdx.x < 32) s[threadIdx.x] = previous(s, s[threadIdx.x]);
+  const unsigned mask = __ballot_sync(0xffffffffu, threadIdx.x < 32);
+  if (threadIdx.x < 32) s[threadIdx.x] = previous(s, s[threadIdx.x], mask);
   __syncthreads();
   data[threadIdx.x] = s[threadIdx.x];
+}
+
+__global__ void steps_on_one_line(volatile int *s) {
+  int t = threadIdx.x;
+  if (t >= 16) return;
+  int next = s[t] + s[t + 2]; __syncwarp(); s[t] = next; __syncwarp(); next = s[t] + s[t + 1]; __syncwarp(); s[t] = next;
 }
 
 __global__ void untested(float2 *data) { auto next = data[threadIdx.x ^ 1].x; __syncwarp(); data[threadIdx.x].x = next; }

@@ -84,3 +84,51 @@ fn what_cannot_be_analysed_is_listed_and_bad_input_is_refused() {
         assert_says(&outcome.stderr, &[cause]);
     }
 }
+
+#[test]
+fn a_race_is_one_finding_with_the_advice_that_mends_it() {
+    let outcome = common::warpcheck("scan", ["tests/migrate/advice.cu", "--arch", "sm_80"]);
+    let findings = items(&outcome.json["findings"]);
+    let advice = [
+        ("barrier", "`__syncthreads()`"),
+        ("other_buffer", "another buffer"),
+        ("atomic", "atomicAdd"),
+        ("wait", "wait for it"),
+    ];
+    assert_eq!((findings.len(), outcome.errors().len()), (advice.len(), advice.len()), "{}", outcome.stderr);
+    for (finding, (kernel, help)) in findings.iter().zip(advice) {
+        assert_eq!(finding["kernel"], kernel);
+        assert_says(&finding["help"].to_string(), &[help]);
+    }
+}
+
+#[test]
+fn a_run_does_not_clear_a_suspect_whose_loop_ran_once() {
+    let source = "\
+__global__ void rounds(int *out, int n) {
+  __shared__ volatile int s[32];
+  for (int i = 0; i < n; i++) {
+    s[threadIdx.x] = i;
+    __syncwarp();
+    out[threadIdx.x] += s[threadIdx.x ^ 1];
+  }
+}
+__global__ void shift(int *out) { out[threadIdx.x] = out[threadIdx.x + 1]; }
+int main(int turns, char **) {
+  int *out;
+  cudaMallocManaged(&out, 32 * sizeof(int));
+  cudaMemset(out, 0, 32 * sizeof(int));
+  rounds<<<1, 32>>>(out, turns);
+  shift<<<1, 1>>>(out);
+  return cudaDeviceSynchronize();
+}
+";
+    let project = Project::new();
+    project.write("a.cu", source);
+    for (arguments, expected) in [(&["a.cu"][..], "undecided"), (&["a.cu", "--", "again"], "confirmed")] {
+        project.write("run.json", project.warpcheck("check", arguments).json.to_string());
+        let outcome = project.warpcheck("scan", &["a.cu", "--report", "run.json"]);
+        let statuses = Vec::from_iter(items(&outcome.json["findings"]).iter().map(|finding| &finding["status"]));
+        assert_eq!(statuses, [expected, "cleared"], "{}", outcome.stderr);
+    }
+}

@@ -5,7 +5,7 @@ template <class T, int STEP> __global__ void instances(T *out) {
   __shared__ volatile T s[256 + STEP];
   s[threadIdx.x] = out[threadIdx.x];
   __syncthreads();
-  s[threadIdx.x] += s[threadIdx.x + STEP];  // error: lockstep-race
+  s[threadIdx.x] += s[threadIdx.x + STEP];  // error: data-race
 }
 template __global__ void instances<int, 1>(int *);
 template __global__ void instances<float, 8>(float *);
@@ -83,7 +83,7 @@ __global__ void barrier_in_a_large_block(int *out, bool skip, char mode) {
     out[threadIdx.x] = 1;
     __syncthreads();  // error: barrier-divergence
   }
-  if (!skip && mode == 'x') out[threadIdx.x] = out[threadIdx.x + 1];  // error: lockstep-race
+  if (!skip && mode == 'x') out[threadIdx.x] = out[threadIdx.x + 1];  // error: data-race
   __syncthreads();  // error: barrier-divergence
 }
 
@@ -102,7 +102,7 @@ __global__ void loaded_branch(int *data) {
 
 __global__ void loaded_index(const unsigned char *in, int *out) {
   __shared__ volatile int bins[256];
-  bins[in[threadIdx.x]]++;  // warning: lockstep-race
+  bins[in[threadIdx.x]]++;  // warning: data-race
   __syncthreads();
   out[threadIdx.x] = bins[threadIdx.x];
 }
@@ -116,6 +116,52 @@ __global__ void barrier_below_a_count(int *out, int n) {
   }
   out[256 + threadIdx.x] = 2;
   __syncthreads();
+}
+
+__global__ void mask_for_rows_of_16(int *out) {
+  unsigned row = threadIdx.y % 2 ? 0xffff0000u : 0xffffu;
+  out[threadIdx.y * blockDim.x + threadIdx.x] = __shfl_xor_sync(row, threadIdx.x, 1, 16);  // warning: invalid-mask
+}
+
+__global__ void planes(int *out) {
+  __shared__ volatile int s[4][8][8];
+  s[threadIdx.z][threadIdx.y][threadIdx.x] = threadIdx.x;  // error: lockstep-race
+  if (threadIdx.z == 3) out[threadIdx.y * 8 + threadIdx.x] = s[3][threadIdx.y ^ 1][threadIdx.x];  // error: lockstep-race
+}
+
+__global__ void sync_too_narrow(int *out) {
+  __shared__ int s[256];
+  s[threadIdx.x] = out[threadIdx.x];  // warning: data-race
+  __syncwarp();
+  out[threadIdx.x] = s[255 - threadIdx.x];
+}
+
+__global__ void right_hoisted_load(const float *in, float *out, int tiles) {
+  __shared__ float part[64];
+  float total = 0;
+  for (int tile = 0; tile < tiles; tile++) {
+    part[threadIdx.x] = in[tile * 64 + threadIdx.x];
+    __syncthreads();
+    if (threadIdx.x == 0) part[0] += part[1];
+    __syncthreads();
+    if (threadIdx.x == 0) total += part[0];
+  }
+  if (threadIdx.x == 0) *out = total;
+}
+
+__global__ void right_dropped_load(float *v) {
+  float held = v[min(202, threadIdx.x)];
+  if (threadIdx.x < 203) v[threadIdx.x] = held * 0.5f + threadIdx.x;
+}
+
+__global__ void right_widened_load(int *out) {
+  __shared__ int4 s[32];
+  s[threadIdx.x] = make_int4(1, 2, threadIdx.x, 4);
+  __syncwarp();
+  int4 next = s[threadIdx.x ^ 1];
+  s[threadIdx.x].w = 5;
+  __syncwarp();
+  out[threadIdx.x] = next.x + next.y + next.z + s[threadIdx.x].w;
 }
 
 __global__ void right_strides(int *a, int n, int m, int stride) {

@@ -8,7 +8,7 @@ use ir::demangle;
 use machine::{
     Allocation, Executable, FastPaths, Fault, KernelId, Launch, Memory, Outcome, Plan, Strategy, Traced, Unsupported,
 };
-use report::{Event, Mode, NoVerdict, Snapshot};
+use report::{Event, Mode, NoVerdict, RaceScope, Snapshot};
 use rustc_hash::FxHashMap;
 
 use crate::coverage::Reach;
@@ -107,7 +107,12 @@ impl Engine {
         let mut launched = stages.recall_or_perform(job, memory);
         if settings.snapshots && matches!(launched.end, Ok(None)) {
             let digest = digest(memory.allocations().map(|allocation| memory.view(allocation.id))) as u64;
-            stages.findings.send(Event::Snapshot(Snapshot { kernel, digest: format!("{digest:016x}") }));
+            let span = match (launch.blocks(), launch.warps_per_block()) {
+                (1, 1) => RaceScope::Warp,
+                (1, _) => RaceScope::Block,
+                _ => RaceScope::Grid,
+            };
+            stages.findings.send(Event::Snapshot(Snapshot { kernel, digest: format!("{digest:016x}"), span }));
         }
         if settings.quiet {
             launched.output.clear();

@@ -3,4 +3,5 @@
 //! Nothing here starts a compiler or a program.
 
 pub mod fix;
+mod link;
 pub mod scan;

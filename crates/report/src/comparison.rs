@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Finding, Site};
+use crate::{Finding, RaceScope, Site};
 
 /// Device memory after one launch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -10,6 +10,8 @@ pub struct Snapshot {
     pub kernel: String,
     /// Equal for equal memory.
     pub digest: String,
+    /// The smallest group that holds all the threads of the launch.
+    pub span: RaceScope,
 }
 
 /// How a program fared under one model and schedule.

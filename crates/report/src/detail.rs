@@ -47,6 +47,8 @@ pub enum MissingOrder {
     Barrier,
     /// No order can help: lanes write one address in one instruction.
     SingleWriter,
+    /// No order can help: threads each load, change and store one address, and lose each other's updates.
+    Atomic,
     /// A fence between the first access and the flag or counter that follows it.
     ReleaseFence,
     /// A fence between the read of the flag or counter and the second access.

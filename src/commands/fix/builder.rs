@@ -10,7 +10,8 @@ use std::time::SystemTime;
 use std::{env, fs};
 
 use device::{Model, Scheduling, Settings};
-use migrate::fix::{Builder, File, Observation, Output, normalised};
+use migrate::fix::{Builder, File, Observation, Output, Reading, normalised};
+use migrate::scan::Scanned;
 use report::{Frame, Mode, NoVerdict, Report, printable};
 use tempfile::TempDir;
 use walkdir::WalkDir;
@@ -186,10 +187,13 @@ impl<'a> Scratch<'a> {
 
     fn check(&self) -> Result<Report> {
         let json = self.folder.path().join("report.json");
-        let mut words: Vec<OsString> = vec!["check".into(), "--rerun".into(), "--json".into(), json.clone().into()];
+        let mut words: Vec<OsString> =
+            vec!["check".into(), "--isolate-all".into(), "--json".into(), json.clone().into()];
         let details = self.folder.path().join("details.json");
         words.extend(["--details".into(), details.clone().into()]);
         words.extend(self.options.fail_regex.iter().map(|regex| format!("--fail-regex={regex}").into()));
+        words.extend(self.options.threads.map(|threads| format!("--threads={threads}").into()));
+        words.extend(self.options.max_memory.map(|bytes| format!("--max-memory={}M", bytes >> 20).into()));
         words.extend(["--".into()].into_iter().chain(self.command.clone()));
         let (_, log) = self.warpcheck(&words)?;
         let text = fs::read_to_string(json).unwrap_or_default().replace(&*self.copy.root.to_string_lossy(), "");
@@ -199,7 +203,7 @@ impl<'a> Scratch<'a> {
             .context(|| format!("the check gave no report\n{log}"))
     }
 
-    fn observation(&self, mut results: ScanResults) -> Result<Observation> {
+    fn observation(&self, mut results: ScanResults<Scanned>) -> Result<Observation> {
         let mut inputs = BTreeSet::new();
         for kernel in &mut results.kernels {
             inputs.insert(normalised(self.copy.original(&kernel.file).as_ref()));
@@ -227,8 +231,9 @@ impl Builder for Scratch<'_> {
             Some(build) => self.build_project(build),
             None => self.build_sources(),
         };
-        let results =
-            built.and_then(input::scan_all).and_then(|mut results| results.gaps.pop().map_or(Ok(results), Err));
+        let results = built
+            .and_then(|built| input::scan_all(built, migrate::scan::module))
+            .and_then(|mut results| results.gaps.pop().map_or(Ok(results), Err));
         interrupt::check()?;
         match results {
             Ok(results) => self.observation(results).map(Ok),
@@ -238,9 +243,31 @@ impl Builder for Scratch<'_> {
         }
     }
 
+    fn read_marks(&mut self, marked: &[&File]) -> Result<Option<Vec<Reading>>> {
+        self.fill(marked).context(|| "cannot copy the project to a temporary folder".into())?;
+        let built = match &self.options.build {
+            Some(build) => self.build_project(build),
+            None => {
+                // Unoptimised code keeps its values on the stack, where they cannot be followed.
+                let words = self.options.words.iter().filter(|word| *word != "-G" && *word != "--device-debug");
+                let words = Vec::from_iter(words.map(|word| self.copy.redirect(word, self.here)));
+                self.request(&words).map(|request| request.each_source().map(Input::Source).collect())
+            }
+        };
+        let results = built.and_then(|built| input::scan_all(built, migrate::fix::readings));
+        interrupt::check()?;
+        let mut readings = results.ok().filter(|results| results.gaps.is_empty()).map(|results| results.kernels);
+        for (frame, _) in readings.iter_mut().flatten().flat_map(|reading| &mut reading.callers) {
+            frame.file = self.copy.original(&frame.file);
+        }
+        Ok(readings)
+    }
+
     fn run_in_lockstep(&mut self) -> Result<Output> {
         let scheduling = Scheduling { model: Model::Pascal, ..Scheduling::default() };
-        let settings = Settings { scheduling, snapshots: true, quiet: true, ..Settings::new(Mode::Run) };
+        let Options { threads, max_memory, .. } = *self.options;
+        let settings =
+            Settings { scheduling, threads, max_memory, snapshots: true, quiet: true, ..Settings::new(Mode::Run) };
         let change_to =
             |folder: &Path| env::set_current_dir(folder).context(|| format!("cannot enter `{}`", folder.display()));
         let mut report = Report::new(Mode::Run);

@@ -7,6 +7,7 @@ mod write;
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::num::NonZero;
 use std::time::Duration;
 
 use clap::Args;
@@ -42,6 +43,12 @@ pub struct Options {
     /// Stop after a time such as 90s or 5m, and change nothing
     #[arg(long, value_name = "TIME", value_parser = crate::commands::job::options::duration)]
     timeout: Option<Duration>,
+    /// Give no verdict if a process that launches kernels comes to use more memory than this, such as 500M or 8G
+    #[arg(long, value_name = "SIZE", value_parser = crate::commands::job::options::size)]
+    max_memory: Option<u64>,
+    /// The most threads that a launch may use [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZero<usize>>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]

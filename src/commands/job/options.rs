@@ -188,7 +188,7 @@ pub fn duration(text: &str) -> Parsed<Duration> {
     }
 }
 
-fn size(text: &str) -> Parsed<u64> {
+pub fn size(text: &str) -> Parsed<u64> {
     let digits = text.trim_end_matches(char::is_alphabetic);
     let shift = match text[digits.len()..].to_uppercase().as_str() {
         "M" | "MB" | "MIB" => Some(20),

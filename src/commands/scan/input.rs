@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use fatbin::{Cubin, Kind};
-use migrate::scan::Scanned;
+
 use rayon::prelude::*;
 use report::{Frame, NoVerdict, Site};
 use walkdir::WalkDir;
@@ -29,14 +29,15 @@ pub enum Input {
 }
 
 /// What scanning some inputs gave.
-#[derive(Default)]
-pub struct ScanResults {
-    pub kernels: Vec<Scanned>,
+pub struct ScanResults<T> {
+    /// What was made of the kernels.
+    pub kernels: Vec<T>,
     pub gaps: Vec<NoVerdict>,
     /// The files in which some device code has no PTX.
     pub without_ptx: Vec<Site>,
     /// A digest of each module's instructions.
     pub code: BTreeSet<u64>,
+    analyse: Analyse<T>,
 }
 
 pub fn classify(words: &[OsString], architecture: Option<&Architecture>, may_install: bool) -> Result<Vec<Input>> {
@@ -77,24 +78,27 @@ fn cuda_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
     entries.filter(|path| path.extension() == Some("cu".as_ref()) && path.is_file())
 }
 
-pub fn scan_all(inputs: Vec<Input>) -> Result<ScanResults> {
+/// What is done with each module, given its name and its PTX.
+type Analyse<T> = fn(&str, String) -> Result<Vec<T>>;
+
+pub fn scan_all<T: Send + 'static>(inputs: Vec<Input>, analyse: Analyse<T>) -> Result<ScanResults<T>> {
     if let Some(Input::Source(request)) = inputs.iter().find(|input| matches!(input, Input::Source(_))) {
         toolchain::find(request.may_install)?;
     }
     let (done, parts) = mpsc::channel();
     let scan = move |(index, input): (usize, &Input)| {
         interrupt::check()?;
-        let mut results = ScanResults::default();
+        let mut results = ScanResults::new(analyse);
         let failure = results.add(input).err();
         results.gaps.extend(failure);
         Ok(_ = done.send((index, results)))
     };
     let failure = interrupt::attend(move || inputs.par_iter().enumerate().with_max_len(1).try_for_each(scan)).err();
-    let mut parts: Vec<(usize, ScanResults)> = parts.try_iter().collect();
+    let mut parts: Vec<(usize, ScanResults<T>)> = parts.try_iter().collect();
     parts.sort_by_key(|(index, _)| *index);
     // Every file that was in hand at an interruption has the same to say.
     parts.iter_mut().for_each(|(_, results)| results.gaps.retain(|gap| Some(gap) != failure.as_ref()));
-    let start = ScanResults { gaps: failure.into_iter().collect(), ..ScanResults::default() };
+    let start = ScanResults { gaps: failure.into_iter().collect(), ..ScanResults::new(analyse) };
     Ok(parts.into_iter().fold(start, |mut all, (_, one)| {
         all.kernels.extend(one.kernels);
         all.gaps.extend(one.gaps);
@@ -104,7 +108,11 @@ pub fn scan_all(inputs: Vec<Input>) -> Result<ScanResults> {
     }))
 }
 
-impl ScanResults {
+impl<T> ScanResults<T> {
+    fn new(analyse: Analyse<T>) -> Self {
+        ScanResults { kernels: Vec::new(), gaps: Vec::new(), without_ptx: Vec::new(), code: BTreeSet::new(), analyse }
+    }
+
     fn add(&mut self, input: &Input) -> Result<()> {
         match input {
             Input::Source(request) => {
@@ -160,7 +168,7 @@ impl ScanResults {
         let mut digest = DefaultHasher::new();
         ptx.lines().filter(|line| !line.trim_start().starts_with(".loc\t")).for_each(|line| line.hash(&mut digest));
         if self.code.insert(digest.finish()) {
-            self.kernels.extend(migrate::scan::module(name, ptx)?);
+            self.kernels.extend((self.analyse)(name, ptx)?);
         }
         Ok(())
     }

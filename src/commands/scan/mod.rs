@@ -53,7 +53,7 @@ pub fn perform(options: &Options) -> Result<u8> {
 
 fn scan(options: &Options, run: Option<Report>) -> Result<ScanReport> {
     let inputs = input::classify(&options.words, options.compiler.arch.as_ref(), options.compiler.install_toolchain)?;
-    let results = input::scan_all(inputs)?;
+    let results = input::scan_all(inputs, migrate::scan::module)?;
     let mut scan = ScanReport::new(&results.kernels, results.gaps);
     if results.kernels.is_empty() && scan.gaps.is_empty() {
         scan.gaps.push(

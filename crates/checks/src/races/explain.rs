@@ -219,7 +219,7 @@ fn between_warps(race: report::Race, draft: Draft) -> Draft {
         MissingOrder::ReleaseFence => draft
             .note("an atomic or a flag orders no other access by itself: the first thread has no fence between its access and a signal that the second saw")
             .help("put `__threadfence()` before the flag or the counter is written, and again after it is read"),
-        MissingOrder::Barrier | MissingOrder::SingleWriter => draft
+        MissingOrder::Barrier | MissingOrder::SingleWriter | MissingOrder::Atomic => draft
             .note("blocks run in any order, and `__syncthreads()` does not reach beyond its own")
             .help("give each block its own part of the buffer, use atomics, or do the second access in a later launch"),
     }

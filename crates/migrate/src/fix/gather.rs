@@ -2,13 +2,19 @@
 
 use report::{AccessKind, Awaited, Detail, Finding, Kind, MissingOrder, RaceScope, Severity, Site};
 
+use rustc_hash::FxHashMap;
+
 use super::Observation;
 use super::problem::Problem;
 use super::repair::{NEEDS_ATOMICS, Need, Race};
-use super::source::Scope;
+use super::uniformity::Scope;
 use crate::scan::{Doubt, Rule, Suspect, has_run};
 
-fn add(problems: &mut Vec<Problem>, new: Problem) {
+/// For each kernel that ran, the smallest group that held all the threads of each of its launches.
+pub type Spans = FxHashMap<String, RaceScope>;
+
+/// Problems that overlap become one.
+pub fn add(problems: &mut Vec<Problem>, new: Problem) {
     let mut akin: Vec<Problem> = problems.extract_if(.., |known| known.overlaps(&new)).collect();
     akin.push(new);
     problems.extend(akin.into_iter().reduce(|mut first, other| {
@@ -18,40 +24,81 @@ fn add(problems: &mut Vec<Problem>, new: Problem) {
 }
 
 /// The errors of the check and of the scan. A scan's warning adds what it knows about the lines of one of those.
-pub fn all_in(observation: &Observation) -> Vec<Problem> {
+pub fn all_in(observation: &Observation, spans: &Spans) -> Vec<Problem> {
     let mut problems = Vec::new();
-    let findings = observation.report.iter().flat_map(|report| &report.findings);
-    for finding in findings.filter(|finding| finding.severity == Severity::Error) {
+    let findings = Vec::from_iter(observation.report.iter().flat_map(|report| &report.findings));
+    // A race that the memory model allows is a fault all the same once something has come of it.
+    let did_harm = |race: &Finding| {
+        let mut errors = findings.iter().filter(|it| it.severity == Severity::Error);
+        race.severity == Severity::Warning
+            && matches!(race.detail, Detail::Race(_))
+            && errors.any(|error| may_come_of(error, race))
+    };
+    for &finding in findings.iter().filter(|finding| finding.severity == Severity::Error || did_harm(finding)) {
         // Each call with no mask is a problem of its own, so that one that cannot be mended holds back no other.
         let is_maskless = finding.detail == Detail::Maskless;
         let parts = finding.sites.chunks(if is_maskless { 1 } else { usize::MAX });
         for sites in parts.chain(finding.sites.is_empty().then_some(&[][..])) {
-            let finding = Finding { sites: sites.into(), witness: None, ..finding.clone() };
+            let finding = Finding { sites: sites.into(), witness: None, severity: Severity::Error, ..finding.clone() };
             let needs = vec![need_of(&finding)];
             add(&mut problems, Problem::new(finding, needs, true));
         }
     }
     let (errors, warnings): (Vec<_>, Vec<_>) = suspects(observation).partition(|(suspect, _)| suspect.doubt.is_none());
     errors.into_iter().for_each(|(_, problem)| add(&mut problems, problem));
-    for (suspect, warning) in warnings {
+    for (suspect, warning) in warnings.into_iter().filter(|(suspect, _)| suspect.scope == RaceScope::Warp) {
         let is_within = |known: &&mut Problem| match suspect.rule {
             Rule::Race => {
                 known.is_race() && warning.lines.is_subset(&known.lines) && suspect.doubt != Some(Doubt::Shape)
             }
             Rule::ActiveMask => known.overlaps(&warning) || known.is_race() && surrounds(known, &warning),
-            Rule::Overwrite => known.overlaps(&warning),
+            Rule::Overwrite | Rule::LostUpdate | Rule::CopyInFlight => known.overlaps(&warning),
             _ => false,
         };
         match problems.iter_mut().find(is_within) {
             // The lanes do meet between the accesses, and it is the mask that is wrong.
             Some(known) if suspect.rule == Rule::ActiveMask && known.is_race() => known.needs = warning.needs,
             Some(known) if suspect.rule == Rule::Overwrite => known.advice = Some(NEEDS_ATOMICS),
+            // Only a run can tell whether indices from memory collide.
+            Some(known)
+                if suspect.rule == Rule::LostUpdate && suspect.doubt == Some(Doubt::Loaded) && known.has_run =>
+            {
+                known.advice = Some(NEEDS_ATOMICS)
+            }
             Some(known) => _ = known.absorb(warning),
             None => {}
         }
     }
+    for wider in races_between_warps(observation, spans) {
+        if problems.iter().any(|known| known.overlaps(&wider)) && wider.limit.is_none() {
+            add(&mut problems, wider);
+        } else {
+            problems
+                .iter_mut()
+                .filter(|known| known.overlaps(&wider))
+                .for_each(|known| known.limit = known.limit.or(wider.limit));
+        }
+    }
     problems.sort_by(|one, other| one.lines.cmp(&other.lines));
     problems
+}
+
+/// A scan's races between warps or blocks. Those that no launch of a kernel that ran was wide enough for have a limit.
+pub fn races_between_warps(observation: &Observation, spans: &Spans) -> impl Iterator<Item = Problem> {
+    suspects(observation).filter(|(suspect, _)| suspect.scope > RaceScope::Warp).map(|(suspect, mut problem)| {
+        problem.limit = spans.get(&problem.finding.kernel).copied().filter(|span| *span < suspect.scope);
+        problem.finding.notes.clear();
+        problem
+    })
+}
+
+/// Whether a finding tells only what went wrong, and not why.
+pub fn is_symptom(finding: &Finding) -> bool {
+    matches!(finding.kind, Kind::ProgramFailed | Kind::ScheduleDependent | Kind::UninitializedRead | Kind::Assertion)
+}
+
+pub fn may_come_of(symptom: &Finding, race: &Finding) -> bool {
+    is_symptom(symptom) && (symptom.kernel.is_empty() || symptom.kernel == race.kernel)
 }
 
 fn surrounds(race: &Problem, inner: &Problem) -> bool {
@@ -73,6 +120,8 @@ pub fn add_unused(problems: &mut Vec<Problem>, sites: Vec<Site>) {
         let sites = vec![site];
         let suspect = Suspect {
             rule: Rule::Maskless,
+            scope: RaceScope::Warp,
+            takes_turns: false,
             doubt: None,
             sites: sites.clone(),
             accesses: [AccessKind::Read; 2],
@@ -86,8 +135,9 @@ fn suspects(observation: &Observation) -> impl Iterator<Item = (&Suspect, Proble
     observation.kernels.iter().flat_map(|kernel| kernel.suspects.iter().map(move |one| (one, &kernel.name))).map(
         |(suspect, kernel)| {
             let finding = suspect.finding(kernel);
-            let need = need_of(&finding);
-            let has_run = observation.report.as_ref().is_some_and(|report| has_run(report, kernel, &suspect.sites));
+            let need = if suspect.scope == RaceScope::Grid { advice_of(&finding) } else { need_of(&finding) };
+            let has_run = !suspect.takes_turns
+                && observation.report.as_ref().is_some_and(|report| has_run(report, kernel, &suspect.sites));
             (suspect, Problem::new(finding, vec![need], has_run))
         },
     )
@@ -95,22 +145,30 @@ fn suspects(observation: &Observation) -> impl Iterator<Item = (&Suspect, Proble
 
 fn need_of(finding: &Finding) -> Need {
     match (finding.kind, finding.detail, &finding.sites[..]) {
-        (_, Detail::Race(race), [_]) if race.missing == MissingOrder::SingleWriter => {
-            Need::Advice(NEEDS_ATOMICS.into())
-        }
-        (_, Detail::Race(race), [first, second, ..]) => {
-            let sides = [first.clone(), second.clone()];
-            if race.scope == RaceScope::Grid || race.missing == MissingOrder::AcquireFence {
-                return Need::Fences(sides);
+        (_, Detail::Race(race), [first, rest @ ..]) => {
+            let sides = [first.clone(), rest.first().unwrap_or(first).clone()];
+            let writes = race.accesses.map(AccessKind::writes);
+            match (race.missing, race.scope) {
+                (MissingOrder::SingleWriter | MissingOrder::Atomic, _) => Need::Advice(NEEDS_ATOMICS.into()),
+                (MissingOrder::AtomicScope, _) if race.accesses.contains(&AccessKind::Atomic) => advice_of(finding),
+                (MissingOrder::AcquireFence | MissingOrder::ReleaseFence | MissingOrder::FenceScope, _)
+                | (MissingOrder::Barrier | MissingOrder::AtomicScope, RaceScope::Grid) => Need::Fences(sides),
+                (MissingOrder::Barrier | MissingOrder::AtomicScope, scope) => {
+                    let scope = if scope == RaceScope::Warp { Scope::Warp } else { Scope::Block };
+                    Need::Order(Race { sides, writes, scope, attempts: 0 })
+                }
+                _ => advice_of(finding),
             }
-            let scope = if race.scope == RaceScope::Warp { Scope::Warp } else { Scope::Block };
-            Need::Order(Race { sides, writes: race.accesses.map(|access| access.writes()), scope, attempts: 0 })
         }
         (Kind::ConvergenceAssumed, _, sites) => Need::Mask(sites.into()),
         (Kind::InactiveLaneRead, _, [shuffle, ..]) => Need::Mask(vec![shuffle.clone()]),
         (Kind::InvalidMask, _, [first, ..]) | (_, Detail::Deadlock(Awaited::Lanes), [first, ..]) => {
             Need::OtherMask(first.clone())
         }
-        _ => Need::Advice(finding.help.clone().unwrap_or_else(|| "no edit to the synchronisation mends this".into())),
+        _ => advice_of(finding),
     }
+}
+
+fn advice_of(finding: &Finding) -> Need {
+    Need::Advice(finding.help.clone().unwrap_or_else(|| "no edit to the synchronisation mends this".into()))
 }

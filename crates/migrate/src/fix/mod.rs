@@ -12,6 +12,7 @@ mod outcome;
 mod problem;
 mod repair;
 mod source;
+mod uniformity;
 mod verify;
 
 use std::path::PathBuf;
@@ -22,6 +23,7 @@ use crate::scan::Scanned;
 pub use outcome::{Declined, Evidence, Mended, Outcome};
 pub use source::{File, normalised};
 use source::{Project, Source};
+pub use uniformity::{Reading, readings};
 
 /// What one build of the project showed. Its paths are those of the original files.
 pub struct Observation {
@@ -47,6 +49,10 @@ pub trait Builder {
     /// Rebuilds everything with `changed` in place of the originals. The inner error is the build's own failure.
     fn observe(&mut self, changed: &[&File]) -> Result<Result<Observation, NoVerdict>, NoVerdict>;
 
+    /// Compiles the project with `marked` in place of the originals, and returns the [`readings`] of all its device code.
+    /// `None` if it does not build.
+    fn read_marks(&mut self, marked: &[&File]) -> Result<Option<Vec<Reading>>, NoVerdict>;
+
     /// Runs what was built last as a GPU from before Volta would.
     fn run_in_lockstep(&mut self) -> Result<Output, NoVerdict>;
 }
@@ -60,9 +66,5 @@ pub fn mend(
 ) -> Result<Outcome, NoVerdict> {
     let sources = Source::parse_all(&files);
     let project = Project::new(&sources);
-    let mut problems = gather::all_in(&original);
-    for source in sources.iter().filter(|source| original.inputs.contains(&source.file.path)) {
-        gather::add_unused(&mut problems, repair::leftover_maskless(source));
-    }
-    verify::settle(builder, &project, &original, problems, keep_cuda8)
+    verify::settle(builder, &project, &original, keep_cuda8)
 }

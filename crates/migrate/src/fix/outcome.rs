@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use report::{Finding, Mode, NoVerdict, Report, Terminal, Verdict, counted, printable};
+use report::{Finding, Mode, NoVerdict, RaceScope, Report, Terminal, Verdict, counted, printable};
 use serde::Serialize;
 
 use super::{File, diff};
@@ -25,6 +25,9 @@ pub struct Mended {
     #[serde(flatten)]
     pub finding: Finding,
     pub evidence: Evidence,
+    /// Set if every launch had only one warp or one block, and a wider one would race on these lines on any GPU.
+    #[serde(skip)]
+    pub limit: Option<RaceScope>,
 }
 
 /// A fault that is left to the user. Its help is the advice.
@@ -75,7 +78,7 @@ impl Outcome {
             report.findings.push(shown);
         }
         let mut text = terminal.render(&report);
-        for Mended { finding, evidence } in &self.mended {
+        for Mended { finding, evidence, limit } in &self.mended {
             let place =
                 first_line(finding).map(|(file, line)| format!("{}:{line}", terminal.path(file))).unwrap_or_default();
             let evidence = match evidence {
@@ -84,6 +87,12 @@ impl Outcome {
                 Evidence::Static => "checked statically only",
             };
             text += &format!("mended {place}: {} ({evidence})\n", printable(&finding.kind.name()));
+            if let Some(limit) = limit {
+                let group = if *limit == RaceScope::Warp { "warp" } else { "block" };
+                text += &format!(
+                    "  note: the kernel ran with one {group}. With more, these lines race on any GPU, as they did before\n"
+                );
+            }
         }
         let count = |count: usize, one, many| counted(count as u64, one, many);
         text + &match (self.mended.len(), self.declined.len()) {

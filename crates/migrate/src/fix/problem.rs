@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use report::{Finding, Kind, Site};
+use report::{Detail, Finding, Kind, MissingOrder, RaceScope, Site};
 
 use super::repair::{NEEDS_ATOMICS, Need, Race};
-use super::source::{Scope, normalised};
+use super::source::normalised;
+use super::uniformity::Scope;
 
 const ABSENT_LANES: &str = "it uses values shuffled from lanes that take no part, and no mask makes those defined. Keep \
     every lane in the shuffle, with a neutral value (0 for a sum) in the lanes past the end, or use a value only if its \
@@ -23,6 +24,8 @@ pub struct Problem {
     pub has_run: bool,
     /// What to do if no edit mends it, where its faults tell.
     pub advice: Option<&'static str>,
+    /// The widest launch for which its needs are enough, if a wider one would race on its lines anyway.
+    pub limit: Option<RaceScope>,
     pub lines: BTreeSet<(PathBuf, u32)>,
 }
 
@@ -44,11 +47,17 @@ impl Problem {
             finding,
             needs,
             has_run,
+            limit: None,
         }
     }
 
     pub fn is_race(&self) -> bool {
         matches!(self.finding.kind, Kind::LockstepRace | Kind::DataRace)
+    }
+
+    fn gravity(&self) -> Option<(bool, RaceScope)> {
+        let Detail::Race(race) = self.finding.detail else { return None };
+        Some((race.missing != MissingOrder::Barrier, race.scope))
     }
 
     fn is_about_masks(&self) -> bool {
@@ -66,8 +75,14 @@ impl Problem {
     }
 
     /// Returns whether `other` needed anything new.
-    pub fn absorb(&mut self, other: Problem) -> bool {
+    pub fn absorb(&mut self, mut other: Problem) -> bool {
         let count = self.needs.len();
+        // A fault is described by the gravest of its races, whose advice covers the others.
+        if self.is_race() && other.gravity() > self.gravity() {
+            std::mem::swap(&mut self.finding, &mut other.finding);
+            std::mem::swap(&mut self.lines, &mut other.lines);
+            self.finding.severity = other.finding.severity.min(self.finding.severity);
+        }
         for need in other.needs {
             if !self.needs.iter().any(|known| is_same(known, &need)) {
                 self.needs.push(need);
@@ -80,6 +95,7 @@ impl Problem {
         }
         self.lines.extend(other.lines);
         self.kernels.extend(other.kernels);
+        self.limit = self.limit.into_iter().chain(other.limit).min();
         self.has_run |= other.has_run;
         self.advice = self.advice.or(other.advice);
         self.needs.len() > count

@@ -3,10 +3,12 @@
 use report::{Finding, Kind, NoVerdict, Site};
 
 use super::edits::Patched;
+use super::gather::Spans;
 use super::outcome::{Declined, Evidence, Mended, Outcome, first_line};
 use super::problem::Problem;
-use super::repair::{Need, Repair};
-use super::source::Project;
+use super::repair::{self, Need, Repair};
+use super::source::{Code, Project};
+use super::uniformity::Uniformities;
 use super::{Builder, Observation, Output, gather};
 
 /// How often one set of problems is patched and built.
@@ -19,6 +21,9 @@ struct Success {
     files: Vec<Patched>,
     /// The kernels whose output is not known to be the original's.
     differing: Vec<String>,
+    /// What its check and its scan still find, and why the check did not finish.
+    left: Vec<Problem>,
+    gaps: Vec<NoVerdict>,
 }
 
 /// Why a patch failed, with no telling which of its problems is to blame.
@@ -27,7 +32,9 @@ type Rejection = String;
 struct Verifier<'v, 'a> {
     builder: &'v mut dyn Builder,
     project: &'v Project<'a>,
+    uniformities: Uniformities<'v, 'a>,
     original: &'v Observation,
+    spans: Spans,
     keep_cuda8: bool,
     /// Everything that was wrong from the start.
     known: Vec<Problem>,
@@ -41,29 +48,52 @@ pub fn settle(
     builder: &mut dyn Builder,
     project: &Project,
     original: &Observation,
-    problems: Vec<Problem>,
     keep_cuda8: bool,
 ) -> Result<Outcome, NoVerdict> {
+    let problems_for = |spans: &Spans| {
+        let mut problems = gather::all_in(original, spans);
+        for source in project.sources.iter().filter(|source| original.inputs.contains(&source.file.path)) {
+            gather::add_unused(&mut problems, repair::leftover_maskless(source));
+        }
+        problems
+    };
     let mut expected = None;
-    if !problems.is_empty() && original.report.is_some() {
+    let mut spans = Spans::default();
+    if original.report.is_some() && !problems_for(&spans).is_empty() {
         let output = builder.run_in_lockstep()?;
+        for launch in &output.memory {
+            spans.entry(launch.kernel.clone()).and_modify(|span| *span = launch.span.max(*span)).or_insert(launch.span);
+        }
         let is_repeatable = output == builder.run_in_lockstep()?;
         expected = Some((output, is_repeatable));
     }
+    let problems = problems_for(&spans);
+    let best = Success { left: problems.clone(), gaps: gaps_of(original), ..Success::default() };
     let known = problems.iter().cloned().chain(gather::hazards_in(original)).collect();
     let mut verifier = Verifier {
         builder,
         project,
+        uniformities: Uniformities::new(project),
         original,
+        spans,
         keep_cuda8,
         known,
         expected,
-        best: Success::default(),
+        best,
         declined: Vec::new(),
     };
     verifier.add(problems)?;
 
     let Verifier { mut best, mut declined, .. } = verifier;
+    // The last word is with the check of the whole patch, which may have cured a failure or uncovered one.
+    let as_problem = |declined: &Declined| Problem::new(declined.finding.clone(), Vec::new(), true);
+    declined
+        .retain(|it| !gather::is_symptom(&it.finding) || best.left.iter().any(|left| left.overlaps(&as_problem(it))));
+    for left in best.left {
+        if !declined.iter().any(|known| as_problem(known).overlaps(&left)) {
+            declined.push(Declined { finding: left.finding, was_tried: false });
+        }
+    }
     best.problems.sort_by(|one, other| first_line(&one.finding).cmp(&first_line(&other.finding)));
     declined.sort_by(|one, other| first_line(&one.finding).cmp(&first_line(&other.finding)));
     let mended = best.problems.into_iter().map(|problem| Mended {
@@ -72,17 +102,22 @@ pub fn settle(
             true if best.differing.iter().any(|kernel| problem.kernels.contains(kernel)) => Evidence::CleanRun,
             true => Evidence::SameOutput,
         },
+        limit: problem.limit,
         finding: problem.finding,
     });
     Ok(Outcome {
         mended: mended.collect(),
         declined,
-        gaps: original.report.iter().flat_map(|report| report.gaps.clone()).collect(),
+        gaps: best.gaps,
         files: best.files.into_iter().map(|patched| (patched.old, patched.new)).collect(),
     })
 }
 
-impl Verifier<'_, '_> {
+fn gaps_of(observation: &Observation) -> Vec<NoVerdict> {
+    observation.report.iter().flat_map(|report| report.gaps.clone()).collect()
+}
+
+impl<'a> Verifier<'_, 'a> {
     /// Adds to the best patch as many of `candidates` as can be mended, halving them to find those that cannot.
     fn add(&mut self, mut candidates: Vec<Problem>) -> Result<(), NoVerdict> {
         let settled = self.best.problems.len();
@@ -102,7 +137,7 @@ impl Verifier<'_, '_> {
     fn refine(&mut self, problems: &mut Vec<Problem>, settled: usize) -> Result<Result<(), Rejection>, NoVerdict> {
         let mut rounds = 0;
         while problems.len() > settled {
-            let files = match self.patch(problems) {
+            let files = match self.patch(problems)? {
                 Ok(files) => files,
                 Err((index, advice)) if index < settled => return Ok(Err(advice)),
                 Err((index, advice)) => {
@@ -128,44 +163,63 @@ impl Verifier<'_, '_> {
                 Ok(false) => {
                     let compared = self.compare(&seen, problems)?;
                     let problems = problems.clone();
-                    return Ok(compared.map(|differing| self.best = Success { problems, files, differing }));
+                    let left = gather::all_in(&seen, &self.spans);
+                    let gaps = gaps_of(&seen);
+                    return Ok(compared.map(|differing| self.best = Success { problems, files, differing, left, gaps }));
                 }
             }
         }
         Ok(Ok(()))
     }
 
-    fn patch(&self, problems: &[Problem]) -> Result<Vec<Patched>, (usize, String)> {
+    /// The inner error is the index of a problem that no edit mends, and the advice for it.
+    fn patch(&mut self, problems: &[Problem]) -> Result<Result<Vec<Patched>, (usize, String)>, NoVerdict> {
         let tagged =
             problems.iter().enumerate().flat_map(|(tag, problem)| problem.needs.iter().map(move |need| (tag, need)));
         let needs: Vec<(usize, &Need)> = tagged.collect();
-        let repair = Repair::new(self.project, &needs, self.keep_cuda8)?;
-        Ok(self.project.sources.iter().filter_map(|source| repair.edits.apply(source, self.keep_cuda8)).collect())
+        let project = self.project;
+        loop {
+            let files = Repair::new(project, &self.uniformities, &needs, self.keep_cuda8).map(|repair| {
+                project.sources.iter().filter_map(|source| repair.edits.apply(source, self.keep_cuda8)).collect()
+            });
+            let compiled = problems.iter().filter(|problem| !problem.kernels.is_empty());
+            let frames = compiled.flat_map(|problem| &problem.finding.sites).flat_map(|site| &site.chain);
+            let statements = frames.flat_map(|frame| project.statements(frame));
+            let functions = statements.filter_map(Code::<'a>::function);
+            if !self.uniformities.catch_up(self.builder, functions)? {
+                return Ok(files);
+            }
+        }
     }
 
     /// Revises the problems by what is wrong with their patch. Returns whether anything was.
     fn learn(&mut self, seen: &Observation, problems: &mut Vec<Problem>, settled: usize) -> Result<bool, Rejection> {
-        let gaps = |observation: &Observation| {
-            observation.report.iter().flat_map(|report| report.gaps.first().cloned()).next()
-        };
-        if let (None, Some(gap)) = (gaps(self.original), gaps(seen)) {
+        if let (None, Some(gap)) = (gaps_of(self.original).first(), gaps_of(seen).first()) {
             return Err(format!("its check does not finish: {}", gap.message));
         }
         let mut is_revised = false;
         let hazards = gather::hazards_in(seen).filter(|hazard| {
             hazard.finding.kind == Kind::InactiveLaneRead || !self.known.iter().any(|known| known.overlaps(hazard))
         });
-        for left in gather::all_in(seen).into_iter().chain(Vec::from_iter(hazards)) {
+        // A sync that is too narrow leaves a scan with only these to say.
+        let wider = gather::races_between_warps(seen, &self.spans)
+            .filter(|race| race.limit.is_none() && problems.iter().any(|problem| problem.overlaps(race)));
+        let mut remaining = gather::all_in(seen, &self.spans);
+        hazards.chain(wider).for_each(|problem| gather::add(&mut remaining, problem));
+        let races = Vec::from_iter(remaining.iter().filter(|left| left.is_race()).map(|left| left.finding.clone()));
+        let failed_before = self.expected.as_ref().is_some_and(|(output, _)| !output.passed);
+        for left in remaining {
             let is_old = self.known.iter().any(|known| known.overlaps(&left));
-            // One race can hide another, and mending it brings that to light.
-            let in_kernel = |problem: &Problem| {
-                !is_old && left.is_race() && problem.is_race() && !problem.kernels.is_disjoint(&left.kernels)
-            };
-            let owner =
-                problems.iter().position(|problem| problem.overlaps(&left)).or(problems.iter().position(in_kernel));
-            let failed_before = self.expected.as_ref().is_some_and(|(output, _)| !output.passed);
-            match owner {
+            match problems.iter().position(|problem| problem.overlaps(&left)) {
                 None if is_old || left.finding.kind == Kind::ProgramFailed && failed_before => {}
+                // The patch is not to blame for what a race that is still there may have done.
+                None if races.iter().any(|race| gather::may_come_of(&left.finding, race)) => {}
+                // One race can hide another, and mending it brings that to light.
+                None if left.is_race() => {
+                    self.known.push(left.clone());
+                    problems.push(left);
+                    is_revised = true;
+                }
                 None => return Err(format!("it brings a new fault: {}", left.finding.message)),
                 Some(index)
                     if left.is_race()

@@ -13,7 +13,7 @@ pub enum Stop {
 }
 
 impl Stop {
-    fn position(self) -> Position {
+    pub fn position(self) -> Position {
         match self {
             Stop::Barrier { at, .. } | Stop::Skipped(at) => at,
         }

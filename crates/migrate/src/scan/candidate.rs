@@ -1,17 +1,21 @@
 //! What probes see, before it is put into words.
 
-use ir::Pc;
-use report::Kind;
+use ir::{Op, Pc};
+use report::{AccessKind, MissingOrder, RaceScope};
 
 use super::provenance::Provenance;
 
 /// The rule that a suspect breaks, named for the breach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Rule {
-    /// Lanes talk through memory with nothing between them.
+    /// Threads talk through memory with nothing between them.
     Race,
-    /// Lanes write one address in one instruction.
+    /// Threads write one address in one instruction.
     Overwrite,
+    /// The same, where each writes back what it read there, changed.
+    LostUpdate,
+    /// A thread reads what an asynchronous copy may still be writing.
+    CopyInFlight,
     Maskless,
     ActiveMask,
     /// A lane passes a mask that does not name it.
@@ -24,20 +28,36 @@ pub enum Rule {
 }
 
 impl Rule {
-    pub fn kind(self) -> Kind {
+    /// What a race of this kind lacks; `None` if it is no race.
+    pub fn missing(self) -> Option<MissingOrder> {
         match self {
-            Rule::Race | Rule::Overwrite => Kind::LockstepRace,
-            Rule::Maskless | Rule::ActiveMask => Kind::ConvergenceAssumed,
-            Rule::OutsideMask | Rule::HeldBack => Kind::InvalidMask,
-            Rule::AbsentLane => Kind::InactiveLaneRead,
-            Rule::Barrier => Kind::BarrierDivergence,
+            Rule::Race => Some(MissingOrder::Barrier),
+            Rule::Overwrite => Some(MissingOrder::SingleWriter),
+            Rule::LostUpdate => Some(MissingOrder::Atomic),
+            Rule::CopyInFlight => Some(MissingOrder::CopyWait),
+            Rule::Maskless
+            | Rule::ActiveMask
+            | Rule::OutsideMask
+            | Rule::HeldBack
+            | Rule::AbsentLane
+            | Rule::Barrier => None,
         }
+    }
+
+    pub fn is_race(self) -> bool {
+        self.missing().is_some()
+    }
+
+    pub fn is_wrong_mask(self) -> bool {
+        matches!(self, Rule::OutsideMask | Rule::HeldBack)
     }
 }
 
 /// Why a suspect may be innocent. The slightest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
+    /// It is between warps or blocks, and only a launch says how many there are.
+    Launch,
     Uniform,
     Loaded,
     Arguments,
@@ -82,6 +102,8 @@ impl Calls {
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate {
     pub rule: Rule,
+    /// For a race, the smallest group that holds both threads.
+    pub scope: RaceScope,
     pub at: [Position; 2],
     /// A lane or a thread at each of the two.
     pub who: [u32; 2],
@@ -92,11 +114,38 @@ pub struct Candidate {
     pub addresses: Provenance,
     /// It is in shared or volatile memory, where lanes are likely to talk.
     pub is_channel: bool,
+    /// It did not show in the first turn of a loop, or may not.
+    pub takes_turns: bool,
 }
+
+/// What tells one candidate from another.
+pub type Key = (Rule, RaceScope, [Position; 2]);
 
 impl Candidate {
     pub fn new(rule: Rule, at: [Position; 2], doubt: Option<Doubt>) -> Candidate {
-        Candidate { rule, at, who: [0; 2], value: 0, doubt, addresses: Provenance::NONE, is_channel: false }
+        Candidate {
+            rule,
+            scope: RaceScope::Warp,
+            at,
+            who: [0; 2],
+            value: 0,
+            doubt,
+            addresses: Provenance::NONE,
+            is_channel: false,
+            takes_turns: false,
+        }
+    }
+
+    pub fn key(&self) -> Key {
+        (self.rule, self.scope, self.at)
+    }
+}
+
+pub fn access_kind(op: &Op) -> AccessKind {
+    match op {
+        Op::Atomic(_) => AccessKind::Atomic,
+        Op::Store(_) => AccessKind::Write,
+        _ => AccessKind::Read,
     }
 }
 

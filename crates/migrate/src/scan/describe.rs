@@ -4,27 +4,27 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use ir::{Global, Kernel, Op, Pc, Space};
-use report::{AccessKind, Frame, Site};
+use report::{AccessKind, Frame, RaceScope, Site};
 use rustc_hash::FxHashMap;
 
-use super::candidate::{Candidate, Position, Rule};
+use super::candidate::{Candidate, Position, Rule, access_kind};
 use super::search::Search;
-use super::{Scanned, Suspect};
+use super::{Scanned, Suspect, warps};
 
 pub fn scanned(kernel: &Kernel, globals: &[Global], search: Search) -> Scanned {
     // Unrolled code shows one pair of lines many times, and naming a place is costly.
     let mut candidates: Vec<&Candidate> = search.candidates.values().collect();
-    candidates.sort_by_key(|candidate| candidate.doubt);
+    candidates.sort_by_key(|candidate| (candidate.doubt, candidate.takes_turns));
     let mut seen = BTreeSet::new();
     candidates.retain(|candidate| {
         let place = |at: Position| {
             let frames = search.analysis.calls.chain(at).flat_map(|at| kernel.frames(at.pc));
             (
                 frames.map(|frame| (frame.file, frame.line, frame.column)).collect::<Vec<_>>(),
-                access_kind(kernel, at) as u8,
+                access_kind(&kernel[at.pc].op) as u8,
             )
         };
-        seen.insert((candidate.rule, candidate.at.map(place)))
+        seen.insert((candidate.rule, candidate.scope, candidate.at.map(place)))
     });
 
     let names = RefCell::new(FxHashMap::default());
@@ -38,11 +38,17 @@ pub fn scanned(kernel: &Kernel, globals: &[Global], search: Search) -> Scanned {
     };
     let suspect = |candidate: &Candidate| Suspect {
         rule: candidate.rule,
+        scope: candidate.scope,
+        takes_turns: if candidate.rule.is_race() {
+            candidate.takes_turns
+        } else {
+            search.analysis.is_in_loop(candidate.at)
+        },
         doubt: candidate.doubt,
         sites: candidate.at.into_iter().zip(labels(kernel, candidate)).map(|(at, label)| site(at, label)).collect(),
-        accesses: candidate.at.map(|at| access_kind(kernel, at)),
+        accesses: candidate.at.map(|at| access_kind(&kernel[at.pc].op)),
         subject: match candidate.rule {
-            Rule::Race | Rule::Overwrite => memory_name(kernel, globals, candidate.value),
+            rule if rule.is_race() => memory_name(kernel, globals, candidate.value),
             _ => format!("{:#x}", candidate.value),
         },
     };
@@ -56,6 +62,7 @@ pub fn scanned(kernel: &Kernel, globals: &[Global], search: Search) -> Scanned {
             Op::Atomic(atomic) => atomic.result.is_some() || atomic.ty.is_float(),
             op => matches!(op, Op::Clock(_) | Op::Malloc { .. }),
         }),
+        expects_warps: warps::are_expected(kernel),
         suspects: candidates.into_iter().map(suspect).collect(),
         skipped: obstacles.chain(unreached).map(|(pc, why)| site(Position { pc, context: 0 }, why)).collect(),
     }
@@ -64,7 +71,14 @@ pub fn scanned(kernel: &Kernel, globals: &[Global], search: Search) -> Scanned {
 pub fn malformed(file: &str, kernel: &str, error: &ir::Error) -> Scanned {
     let frame = Frame { file: file.into(), line: error.position.line, column: 0, function: ir::demangle(kernel) };
     let skipped = vec![Site::new(vec![frame], String::new(), format!("the whole kernel: {error}"))];
-    Scanned { name: ir::demangle(kernel), file: file.into(), suspects: Vec::new(), depends_on_order: false, skipped }
+    Scanned {
+        name: ir::demangle(kernel),
+        file: file.into(),
+        suspects: Vec::new(),
+        depends_on_order: false,
+        expects_warps: false,
+        skipped,
+    }
 }
 
 /// One instruction for each line that could hold a suspect, and that no probe came to.
@@ -80,14 +94,6 @@ fn unreached(kernel: &Kernel, reached: &[bool]) -> impl Iterator<Item = Pc> {
     missed.into_iter().filter(move |&pc| lines.insert(line(pc)))
 }
 
-fn access_kind(kernel: &Kernel, at: Position) -> AccessKind {
-    match kernel[at.pc].op {
-        Op::Atomic(_) => AccessKind::Atomic,
-        Op::Store(_) => AccessKind::Write,
-        _ => AccessKind::Read,
-    }
-}
-
 fn verb(access: AccessKind) -> &'static str {
     match access {
         AccessKind::Atomic => "atomically updates",
@@ -98,10 +104,19 @@ fn verb(access: AccessKind) -> &'static str {
 
 fn labels(kernel: &Kernel, candidate: &Candidate) -> Vec<String> {
     let [one, other] = candidate.who;
-    let [first, second] = candidate.at.map(|at| verb(access_kind(kernel, at)));
+    let [first, second] = candidate.at.map(|at| verb(access_kind(&kernel[at.pc].op)));
+    let [a, b] = match candidate.scope {
+        RaceScope::Warp => [format!("lane {one}"), format!("lane {other}")],
+        RaceScope::Block => [format!("thread {one}"), format!("thread {other}")],
+        RaceScope::Grid => [format!("thread {one}"), format!("thread {other} of the neighbouring block")],
+    };
     match candidate.rule {
-        Rule::Race => vec![format!("lane {one} {first} here"), format!("lane {other} {second} the same bytes")],
-        Rule::Overwrite => vec![format!("lanes {one} and {other} write the same bytes")],
+        Rule::Race => vec![format!("{a} {first} here"), format!("{b} {second} the same bytes")],
+        Rule::Overwrite => vec![format!("{a} and {b} write the same bytes")],
+        Rule::LostUpdate => vec![format!("{a} and {b} each write back what they read here, changed")],
+        Rule::CopyInFlight => {
+            vec![format!("{a} begins a copy here"), format!("{b} reads its bytes before it is waited for")]
+        }
         Rule::Maskless => vec!["takes whichever lanes happen to be here".into()],
         Rule::ActiveMask => vec!["the lanes that happen to be here".into(), "are taken for all that will come".into()],
         Rule::OutsideMask => vec![format!("lane {one} comes here")],

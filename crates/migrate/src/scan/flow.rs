@@ -9,8 +9,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 #[derive(Debug, Default)]
 pub struct Effects {
     pub writes: Vec<Reg>,
+    /// The registers that it reads and does not write.
+    pub reads: Vec<Reg>,
     /// It may order the lanes' accesses.
     pub orders: bool,
+    pub orders_warps: bool,
     pub exits: bool,
 }
 
@@ -42,7 +45,7 @@ pub struct Flow<'a> {
 
 impl Flow<'_> {
     pub fn of(kernel: &Kernel) -> Flow<'_> {
-        let mut bodies = loop_bodies(kernel);
+        let mut bodies = kernel.loops();
         let repeated = bodies.iter().flatten().copied().collect();
 
         let mut flow =
@@ -67,14 +70,8 @@ impl Flow<'_> {
     pub fn decided_by(&mut self, branch: Pc) -> Rc<Effects> {
         let kernel = self.kernel;
         let region = self.regions.entry(branch).or_insert_with(|| {
-            let mut seen = FxHashSet::default();
-            let mut waiting = kernel[branch].successors(branch).to_vec();
-            while let Some(pc) = waiting.pop() {
-                if Some(pc) != kernel.rejoin[branch.index()] && seen.insert(pc) {
-                    waiting.extend(kernel[pc].successors(pc));
-                }
-            }
-            Rc::new(effects(kernel, &seen))
+            let code = kernel.reachable(&kernel[branch].successors(branch), kernel.rejoin[branch.index()].as_slice());
+            Rc::new(effects(kernel, &code))
         });
         region.clone()
     }
@@ -85,40 +82,13 @@ fn effects(kernel: &Kernel, code: &FxHashSet<Pc>) -> Effects {
     let mut writes: Vec<Reg> = ops().flat_map(Op::outputs).filter(|&reg| reg != kernel.stack_pointer).collect();
     writes.sort();
     writes.dedup();
-    let orders = ops().any(|op| match op {
-        Op::Collective(collective) => collective.kind == CollectiveKind::Sync,
-        op => matches!(op, Op::Barrier(_) | Op::Call(_) | Op::CallIndirect(_)),
-    });
-    Effects { writes, orders, exits: ops().any(|op| matches!(op, Op::Exit)) }
-}
-
-/// For each head of a loop, all that can reach a jump back to it without passing it.
-fn loop_bodies(kernel: &Kernel) -> Vec<FxHashSet<Pc>> {
-    let mut predecessors = vec![Vec::new(); kernel.code.len()];
-    let mut jumps_back: FxHashMap<Pc, Vec<Pc>> = FxHashMap::default();
-    let mut seen = vec![false; kernel.code.len()];
-    let mut is_open = vec![false; kernel.code.len()];
-    let mut stack: Vec<(Pc, usize)> = kernel.functions.iter().map(|function| (function.code.start, 0)).collect();
-    while let Some((pc, turn)) = stack.pop() {
-        let next = kernel[pc].successors(pc).get(turn).copied();
-        (seen[pc.index()], is_open[pc.index()]) = (true, next.is_some());
-        let Some(next) = next else { continue };
-        stack.push((pc, turn + 1));
-        predecessors[next.index()].push(pc);
-        if is_open[next.index()] {
-            jumps_back.entry(next).or_default().push(pc);
-        } else if !seen[next.index()] {
-            stack.push((next, 0));
-        }
-    }
-    let body = |(head, mut waiting): (Pc, Vec<Pc>)| {
-        let mut body = FxHashSet::from_iter([head]);
-        while let Some(pc) = waiting.pop() {
-            if body.insert(pc) {
-                waiting.extend(&predecessors[pc.index()]);
-            }
-        }
-        body
-    };
-    jumps_back.into_iter().map(body).collect()
+    let reads =
+        code.iter().flat_map(|&pc| kernel[pc].reads()).filter(|reg| writes.binary_search(reg).is_err()).collect();
+    let orders_warps = ops().any(|op| matches!(op, Op::Barrier(_) | Op::Call(_) | Op::CallIndirect(_)));
+    let orders = orders_warps
+        || ops().any(|op| match op {
+            Op::Collective(collective) => collective.kind == CollectiveKind::Sync,
+            op => matches!(op, Op::Copies(_)),
+        });
+    Effects { writes, reads, orders, orders_warps, exits: ops().any(|op| matches!(op, Op::Exit)) }
 }

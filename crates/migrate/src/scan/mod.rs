@@ -7,11 +7,12 @@
 //! certain only if no invented value made it so; otherwise the suspect carries a [`Doubt`].
 //!
 //! It can miss what lies behind a comparison that the search cannot solve, what takes more turns of a loop than a probe
-//! makes, and all that happens between warps except at barriers.
+//! makes, and races between warps that flags, or values in memory, have a part in.
 
 mod accesses;
 mod barriers;
 mod candidate;
+mod conflict;
 mod describe;
 mod explain;
 mod flow;
@@ -21,15 +22,15 @@ mod provenance;
 mod sample;
 mod scan_report;
 mod search;
+mod shapes;
+mod slice;
 mod table;
 mod turning;
+mod warps;
 
-use std::convert::Infallible;
-
-use ir::{Program, Unit};
 use machine::Executable;
 use rayon::prelude::*;
-use report::{AccessKind, NoVerdict, Site};
+use report::{AccessKind, NoVerdict, RaceScope, Site};
 
 pub use candidate::{Doubt, Rule};
 pub use scan_report::{ScanReport, Status, has_run};
@@ -38,6 +39,10 @@ pub use scan_report::{ScanReport, Status, has_run};
 #[derive(Clone, Debug)]
 pub struct Suspect {
     pub rule: Rule,
+    /// For a race, the smallest group that holds both threads.
+    pub scope: RaceScope,
+    /// It may take a second turn of a loop to show.
+    pub takes_turns: bool,
     /// `None` if the fault follows from the code alone.
     pub doubt: Option<Doubt>,
     /// A race's two sides in lockstep order, and likewise the two places where threads wait; otherwise one.
@@ -57,19 +62,15 @@ pub struct Scanned {
     pub suspects: Vec<Suspect>,
     /// Its output may change with the order in which warps run, even if it is right.
     pub depends_on_order: bool,
+    /// It has a barrier or a launch bound that only a block of several warps would need.
+    pub expects_warps: bool,
     /// The parts of it that were not analysed, each with the reason as its label.
     pub skipped: Vec<Site>,
 }
 
 /// Scans every kernel in one PTX file, for which `name` stands in messages.
 pub fn module(name: &str, text: String) -> Result<Vec<Scanned>, NoVerdict> {
-    let unreadable =
-        |line: u32, cause: &str| NoVerdict::new(format!("cannot read the PTX of `{name}`: line {line}: {cause}"));
-    let module = ptx::parse(&text).map_err(|error| unreadable(error.position.line, &error.message))?;
-    let mut program = Program::link(vec![Unit { name: name.into(), text, module }])
-        .map_err(|error| unreadable(error.position.line, &error.message))?;
-    let mut addresses = sample::variable_addresses();
-    let Ok(()) = program.place(|_| Ok::<_, Infallible>(addresses.next().unwrap_or_default()));
+    let program = crate::link::program(name, text, |_| ())?;
 
     let scan = |kernel_name| match program.kernel(kernel_name)? {
         Ok(kernel) => {

@@ -33,19 +33,35 @@ pub enum Memory {
     Zero,
 }
 
+/// The threads of a block in x, y and z.
+pub type Shape = [u32; 3];
+
 /// The launch that a probe takes place in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Sample {
-    /// Threads in x and y.
-    pub shape: [u32; 2],
+    pub shape: Shape,
     pub arguments: Arguments,
     pub memory: Memory,
     pub chosen: Vec<(Input, u32)>,
 }
 
 impl Sample {
+    pub fn new(shape: Shape) -> Sample {
+        Sample { shape, arguments: Arguments::Round, memory: Memory::Large, chosen: Vec::new() }
+    }
+
+    /// The same, with unrelated values for the arguments that no search has chosen.
+    pub fn twin(&self) -> Sample {
+        let arguments = if self.arguments == Arguments::Odd { Arguments::Round } else { Arguments::Odd };
+        Sample { arguments, ..self.clone() }
+    }
+
     pub fn threads(&self) -> u32 {
-        self.shape[0] * self.shape[1]
+        self.shape.iter().product()
+    }
+
+    pub fn has_rows(&self) -> bool {
+        self.threads() > self.shape[0]
     }
 
     pub fn warps(&self) -> u32 {
@@ -73,7 +89,7 @@ impl Sample {
     /// What a register holds from the start, in the thread with this linear index.
     pub fn initial_value(&self, kernel: &Kernel, initial_value: InitialValue, thread: u32) -> (u32, Provenance) {
         let input = |input| (self.value(kernel, input), Provenance::of(input));
-        let [width, height] = self.shape;
+        let [width, height, _] = self.shape;
         let lane = thread % 32;
         match initial_value {
             InitialValue::Word(word) => (word, Provenance::NONE),
@@ -82,9 +98,9 @@ impl Sample {
             InitialValue::Special(Special::GridSize(axis)) => {
                 (self.value(kernel, Input::Block(axis)).saturating_add(1).max(8), Provenance::NONE)
             }
-            InitialValue::Special(Special::BlockSize(axis)) => ([width, height, 1][axis], Provenance::NONE),
+            InitialValue::Special(Special::BlockSize(axis)) => (self.shape[axis], Provenance::NONE),
             InitialValue::Special(Special::ThreadIndex(axis)) => {
-                ([thread % width, thread / width, 0][axis], Provenance::THREAD)
+                ([thread % width, thread / width % height, thread / width / height][axis], Provenance::THREAD)
             }
             InitialValue::Special(Special::Lane) => (lane, Provenance::THREAD),
             InitialValue::Special(Special::Warp) => (thread / 32, Provenance::THREAD),
@@ -118,9 +134,4 @@ fn scramble(key: u64) -> u32 {
 fn may_be_high_word(kernel: &Kernel, index: u32) -> bool {
     let holds_both = |offset: u32, size: u32| offset < 4 * index && 4 * index < offset + size;
     index % 2 == 1 && kernel.parameters.iter().any(|parameter| holds_both(parameter.offset, parameter.size))
-}
-
-/// Places for `__device__` variables, far from each other and from what arguments point to.
-pub fn variable_addresses() -> impl Iterator<Item = u64> {
-    (0x4000_0000..).map(|high: u64| high << 32)
 }

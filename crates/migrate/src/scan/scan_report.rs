@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use report::{Coverage, Finding, Kind, Line, NoVerdict, Report, Severity, Site, Suppressions, Verdict};
+use report::{Coverage, Finding, Kind, Line, NoVerdict, RaceScope, Report, Severity, Site, Suppressions, Verdict};
 use serde::Serialize;
 
-use super::{Rule, Scanned, Suspect};
+use super::{Doubt, Rule, Scanned, Suspect};
 
 /// What a check's report says about a suspect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -14,6 +14,8 @@ pub enum Status {
     Confirmed,
     /// It ran, and the check found nothing there, for the inputs of that run.
     Cleared,
+    /// Its lines ran, but it may take more turns of a loop than that run made.
+    Undecided,
     NeverReached,
 }
 
@@ -28,6 +30,47 @@ pub struct Group {
     pub homes: BTreeSet<(String, String)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
+    /// That of the suspect whose words it has.
+    #[serde(skip)]
+    gravity: (u8, RaceScope),
+    #[serde(skip)]
+    takes_turns: bool,
+}
+
+impl Group {
+    fn new(suspect: &Suspect, kernel: &Scanned) -> Group {
+        Group {
+            finding: suspect.finding(&kernel.name),
+            kernels: BTreeSet::new(),
+            homes: BTreeSet::new(),
+            status: None,
+            gravity: suspect.gravity(),
+            takes_turns: false,
+        }
+    }
+
+    fn add(&mut self, suspect: &Suspect, kernel: &Scanned) {
+        let mut sites = own_sites(suspect).to_vec();
+        if suspect.gravity() > self.gravity {
+            self.gravity = suspect.gravity();
+            let graver = suspect.finding(&kernel.name);
+            // The kind says what is sure, and a kernel may be meant for one warp.
+            let kind =
+                if kernel.expects_warps || suspect.scope == RaceScope::Warp { graver.kind } else { self.finding.kind };
+            let notes = std::mem::take(&mut self.finding.notes);
+            let graver = Finding { kind, severity: self.finding.severity, notes, ..graver };
+            sites = std::mem::replace(&mut self.finding, graver).sites;
+        }
+        for site in sites {
+            if !self.finding.sites.iter().any(|known| known.same_line(&site)) {
+                self.finding.sites.push(Site { label: String::new(), ..site });
+            }
+        }
+        self.kernels.insert(kernel.name.clone());
+        self.homes.insert((kernel.file.clone(), kernel.name.clone()));
+        self.finding.count = self.homes.len() as u64;
+        self.takes_turns |= suspect.takes_turns;
+    }
 }
 
 /// All that a scan found, and all that it left out.
@@ -66,33 +109,33 @@ impl ScanReport {
 
         let mut suspects: Vec<(&Suspect, &Scanned)> =
             kernels.iter().flat_map(|kernel| kernel.suspects.iter().map(move |one| (one, kernel))).collect();
-        suspects.sort_by_key(|(suspect, _)| (suspect.severity(), line(&suspect.sites[0])));
+        suspects.sort_by_key(|(suspect, _)| (suspect.severity(), suspect.scope, line(&suspect.sites[0])));
         let mut owners: BTreeMap<(Rule, Severity, (&str, u32)), usize> = BTreeMap::new();
         for (suspect, kernel) in suspects {
-            let key = |severity, site| (suspect.rule, severity, line(site));
+            let family = if suspect.rule.is_race() { Rule::Race } else { suspect.rule };
+            let key = |severity, site| (family, severity, line(site));
             let owners_as = |severity| own_sites(suspect).iter().map(move |site| key(severity, site));
             // A warning that has nothing to add to an error's lines is part of that error.
             let as_error: Option<Vec<usize>> =
                 owners_as(Severity::Error).map(|key| owners.get(&key).copied()).collect();
             let known = as_error.and_then(|all| all.first().copied());
-            let known = known.or_else(|| owners_as(suspect.severity()).find_map(|key| owners.get(&key).copied()));
-            let index = known.unwrap_or_else(|| {
-                let kernels = BTreeSet::new();
-                let homes = BTreeSet::new();
-                scan.groups.push(Group { finding: suspect.finding(&kernel.name), kernels, homes, status: None });
+            let sharing = |severity| owners_as(severity).find_map(|key| owners.get(&key).copied());
+            // So is a race between warps that shares a line with it, since it needs a wider sync there.
+            let known = known.or_else(|| sharing(Severity::Error).filter(|_| suspect.doubt == Some(Doubt::Launch)));
+            let index = known.or_else(|| sharing(suspect.severity())).unwrap_or_else(|| {
+                scan.groups.push(Group::new(suspect, kernel));
                 scan.groups.len() - 1
             });
             let group = &mut scan.groups[index];
-            group.kernels.insert(kernel.name.clone());
-            group.homes.insert((kernel.file.clone(), kernel.name.clone()));
-            group.finding.count = group.homes.len() as u64;
+            group.add(suspect, kernel);
             for site in own_sites(suspect) {
                 owners.entry(key(group.finding.severity, site)).or_insert(index);
-                if !group.finding.sites.iter().any(|known| known.same_line(site)) {
-                    group.finding.sites.push(Site { label: String::new(), ..site.clone() });
-                }
             }
         }
+        scan.groups.sort_by(|one, other| {
+            let [one, other] = [one, other].map(|it| (it.finding.severity, line(&it.finding.sites[0])));
+            one.cmp(&other)
+        });
         scan
     }
 
@@ -110,7 +153,7 @@ impl ScanReport {
             group.status = Some(if found.iter().copied().any(confirms) {
                 Status::Confirmed
             } else if group.kernels.iter().any(|kernel| has_run(report, kernel, &ours.sites)) {
-                Status::Cleared
+                if group.takes_turns { Status::Undecided } else { Status::Cleared }
             } else {
                 Status::NeverReached
             });
@@ -157,6 +200,8 @@ fn is_same_fault(ours: Kind, theirs: Kind) -> bool {
         || matches!(
             (ours, theirs),
             (Kind::InvalidMask | Kind::BarrierDivergence, Kind::Deadlock)
+                | (Kind::LockstepRace, Kind::DataRace)
+                | (Kind::DataRace, Kind::LockstepRace)
                 | (Kind::ConvergenceAssumed, Kind::InactiveLaneRead | Kind::LockstepRace)
         )
 }

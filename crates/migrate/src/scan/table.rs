@@ -14,6 +14,7 @@ impl Status {
         match self {
             Status::Confirmed => "confirmed",
             Status::Cleared => "cleared",
+            Status::Undecided => "undecided",
             Status::NeverReached => "never reached",
         }
     }
@@ -59,8 +60,9 @@ impl ScanReport {
                 .for_each(|(file, kernel)| _ = groups_of.entry((file, kernel)).or_default().insert(index));
         }
         let is_marked = self.groups.iter().any(|group| group.status.is_some());
-        let statuses = [Status::Confirmed, Status::Cleared, Status::NeverReached];
-        let statuses = if is_marked { &statuses[..] } else { &[] };
+        let is_undecided = self.groups.iter().any(|group| group.status == Some(Status::Undecided));
+        let mut statuses = vec![Status::Confirmed, Status::Cleared, Status::Undecided, Status::NeverReached];
+        statuses.retain(|status| is_marked && (is_undecided || *status != Status::Undecided));
         let heading = ["file", "kernel", "errors", "warnings"].into_iter().chain(statuses.iter().map(|s| s.name()));
         let mut rows = vec![Vec::from_iter(heading.map(String::from))];
 

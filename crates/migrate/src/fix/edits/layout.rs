@@ -47,7 +47,10 @@ impl Layout<'_> {
         // A pragma belongs to the loop below it.
         let is_pragma = |node: &tree_sitter::Node| self.0[node.byte_range()].starts_with(b"#pragma");
         let pragmas = std::iter::successors(at.node.prev_sibling(), |node| node.prev_sibling()).take_while(is_pragma);
-        let start = pragmas.last().unwrap_or(at.node).start_byte();
+        let topmost = pragmas.last().unwrap_or(at.node);
+        // So does a macro that stands for one, which the parser was not shown.
+        let gap = topmost.prev_sibling().map_or(topmost.start_byte(), |earlier| earlier.end_byte());
+        let start = self.0.len() - self.0[gap..].trim_ascii_start().len();
         let end = at.range().end;
         let end = end - self.0[..end].iter().rev().take_while(|byte| byte.is_ascii_whitespace()).count();
         let first = at.descendants().find(|part| part.is_statement()).unwrap_or(*at);

@@ -39,7 +39,7 @@ pub fn leftover_maskless(source: &Source) -> Vec<Site> {
             file: source.file.path.to_string_lossy().into(),
             line: call.line(),
             column: call.node.start_position().column as u32 + 1,
-            function: call.function()?.declared_name()?.into(),
+            function: call.function()?.declared_name().unwrap_or_default().into(),
         };
         Some(Site::new(vec![frame], String::new(), String::new()))
     };
@@ -49,7 +49,7 @@ pub fn leftover_maskless(source: &Source) -> Vec<Site> {
 impl<'a> Repair<'_, 'a> {
     pub(super) fn give_masks(&mut self, sites: &[Site]) -> Result<(), Advice> {
         let statements = sites.iter().flat_map(|site| self.project.statements(&site.frame));
-        let parts: Vec<Code<'a>> = statements.flat_map(Code::head).flat_map(Code::descendants).collect();
+        let parts: Vec<Code<'a>> = statements.flat_map(Code::own_parts).collect();
         let through_variables = parts.iter().filter(|part| takes_mask(**part)).filter_map(|call| {
             self.project.declarator(call.arguments().first()?.bare())?.field("value").filter(|v| is_active_mask(*v))
         });
@@ -80,7 +80,7 @@ impl<'a> Repair<'_, 'a> {
 
     pub(super) fn correct_mask(&mut self, site: &Site) -> Result<(), Advice> {
         let statement = self.statement(&site.frame, None)?;
-        let mut parts = statement.head().into_iter().flat_map(Code::descendants);
+        let mut parts = statement.own_parts();
         let call = parts.find(|part| takes_mask(*part)).ok_or_else(|| out_of_reach(self.project, statement))?;
         let mask = self.mask(Point { code: call, after: false, exactly: false })?;
         let end = call.range().end - 1;

@@ -5,7 +5,8 @@
 
 use super::gates::{Gate, Point, guard_of};
 use super::{Advice, Repair};
-use crate::fix::source::{Code, Scope};
+use crate::fix::source::Code;
+use crate::fix::uniformity::Scope;
 
 pub const FULL: &str = "0xffffffffu";
 
@@ -57,7 +58,7 @@ impl<'a> Repair<'_, 'a> {
 
     /// An `int` that can be computed just before `statement`, and says whether `condition` is `wanted`.
     fn predicate(&mut self, statement: Code<'a>, condition: Code<'a>, wanted: bool) -> Result<String, Advice> {
-        Ok(match (self.project.is_stable(condition, condition), wanted) {
+        Ok(match (self.project.is_repeatable(condition), wanted) {
             (true, true) => truth(condition),
             (true, false) => format!("!{}", condition.operand()),
             (false, _) => format!("{}{}", if wanted { "" } else { "!" }, self.hoist(statement, condition)?),
@@ -87,14 +88,20 @@ impl<'a> Repair<'_, 'a> {
         let name = self.fresh_name("mask", the_loop);
         self.edits.before(the_loop, format!("unsigned {name} = {outer};"));
         self.masks.insert((the_loop, true), name.clone());
-        if let Some(test) = the_loop.condition().filter(|test| !self.project.is_uniform(*test, Scope::Warp)) {
-            let is_volatile =
-                |part: Code<'a>| self.project.declarator(part).is_some_and(|it| it.is_declared("volatile"));
-            if test.has_effects() || test.descendants().filter(|part| part.kind() == "identifier").any(is_volatile) {
+        if let Some(test) = the_loop.condition().filter(|test| !self.uniformities.is_uniform(*test, Scope::Warp)) {
+            let start = test.range().start;
+            if test.kind() == "declaration" {
                 return Err(tangled(the_loop));
             }
-            let start = test.range().start;
-            self.edits.replace(test, start..start, format!("{name} = __ballot_sync({name}, {}), ", truth(test)));
+            if self.project.is_repeatable(test) {
+                self.edits.replace(test, start..start, format!("{name} = __ballot_sync({name}, {}), ", truth(test)));
+            } else {
+                let stays = self.fresh_name("stays", the_loop);
+                let end = test.range().end;
+                self.edits.before(the_loop, format!("bool {stays};"));
+                self.edits.replace(test, start..start, format!("{stays} = ("));
+                self.edits.replace(test, end..end, format!("), {name} = __ballot_sync({name}, {stays}), {stays}"));
+            }
         }
         let mut some_have_skipped = false;
         for statement in if body.is_block() { body.children() } else { vec![body] } {
@@ -122,15 +129,20 @@ impl<'a> Repair<'_, 'a> {
         let project = self.project;
         let called = function.declared_name().unwrap_or_default();
         let count = function.parameters().len();
-        let alike = project.functions(called).iter().copied().filter(|other| other.parameters().len() == count);
+        let is_alike = |other: &Code<'a>| {
+            *other == function || !function.is_lambda() && !other.is_lambda() && other.parameters().len() == count
+        };
+        let alike = project.functions(called).iter().copied().filter(is_alike);
         let is_plain = |f: &Code<'a>| f.parameter_list().is_some_and(|list| !list.text().contains("..."));
         let prototypes = Vec::from_iter(project.declared(called).iter().filter_map(|declarator| declarator.parent()));
-        if prototypes.len() > project.functions(called).len()
+        if self.uniformities.has_unseen_caller(function, Scope::Warp)
+            || prototypes.len() > project.functions(called).len()
             || !project.functions(called).iter().chain(&prototypes).all(is_plain)
         {
             return Err(format!(
-                "only some lanes of a warp call `{called}`. Give it a parameter for the mask, and let each caller pass \
-                 `__ballot_sync(0xffffffff, condition)`, taken before its branch"
+                "only some lanes of a warp call the function at line {}. Give it a parameter for the mask, and let each caller pass \
+                 `__ballot_sync(0xffffffff, condition)`, taken before its branch",
+                function.line()
             ));
         }
         let append = |list: Code<'a>, text: String| {

@@ -12,7 +12,8 @@ use report::{AccessKind, Frame, Site};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::edits::Edits;
-use super::source::{Code, Project, Scope};
+use super::source::{Code, Project};
+use super::uniformity::{Scope, Uniformities};
 pub use intrinsics::leftover_maskless;
 pub use split::NEEDS_ATOMICS;
 
@@ -46,6 +47,7 @@ pub struct Race {
 /// The edits that meet some needs, and the variables that those have added.
 pub struct Repair<'p, 'a> {
     project: &'p Project<'a>,
+    uniformities: &'p Uniformities<'p, 'a>,
     /// Whether edits must compile as C++98.
     for_cuda8: bool,
     pub edits: Edits<'a>,
@@ -65,9 +67,15 @@ pub struct Repair<'p, 'a> {
 
 impl<'p, 'a> Repair<'p, 'a> {
     /// Each need comes with a tag, and the error has that of the first one that cannot be met.
-    pub fn new(project: &'p Project<'a>, needs: &[(usize, &Need)], for_cuda8: bool) -> Result<Self, (usize, Advice)> {
+    pub fn new(
+        project: &'p Project<'a>,
+        uniformities: &'p Uniformities<'p, 'a>,
+        needs: &[(usize, &Need)],
+        for_cuda8: bool,
+    ) -> Result<Self, (usize, Advice)> {
         let mut repair = Repair {
             project,
+            uniformities,
             for_cuda8,
             edits: Edits::default(),
             names: Default::default(),

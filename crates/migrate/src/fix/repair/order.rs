@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use super::gates::Point;
 use super::steps::Step;
 use super::{Advice, Race, Repair};
-use crate::fix::source::{Code, Scope};
+use crate::fix::source::Code;
+use crate::fix::uniformity::Scope;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Spot {
@@ -92,11 +93,19 @@ impl<'a> Repair<'_, 'a> {
         let branch = block
             .parent()
             .filter(|outer| outer.field("consequence") == Some(block) && outer.field("alternative").is_none())?;
-        let test = branch.condition().filter(|test| self.project.is_stable(*test, block))?;
+        let test = branch.condition().filter(|_| !branch.has_initializer())?;
+        // What the first part declares would be out of scope in the second, or stand for something else there.
+        let (earlier, later): (Vec<_>, Vec<_>) =
+            block.children().into_iter().partition(|it| it.range().start <= statement.range().start);
+        let declared = Vec::from_iter(earlier.into_iter().flat_map(Code::declarators).filter_map(Code::declared_name));
+        if later.into_iter().flat_map(Code::descendants).any(|name| declared.contains(&name.text())) {
+            return None;
+        }
         let is_open = branch.parent()?.is_block()
             && self.all_reach(Point { code: branch, after: true, exactly: false }, scope, &mut Vec::new());
         let sync = self.sync(branch, false, scope).ok().filter(|_| is_open)?;
-        for line in ["}".into(), sync, format!("if ({}) {{", test.one_line())] {
+        let test = if self.project.is_stable(test, block) { test.one_line() } else { self.hoist(branch, test).ok()? };
+        for line in ["}".into(), sync, format!("if ({test}) {{")] {
             self.edits.after_outdented(statement, line);
         }
         Some(())
@@ -104,6 +113,10 @@ impl<'a> Repair<'_, 'a> {
 }
 
 fn serves(&SyncPoint { statement: at, spot, scope }: &SyncPoint, step: Step, race: &Race) -> bool {
+    // Between warps a race shows no direction, so a barrier inside a statement is not taken to part its turns too.
+    if matches!(step, Step::Around(first, _) if first == at) && spot == Spot::Inside && race.scope == Scope::Block {
+        return false;
+    }
     let is_after = |first: Code| match spot {
         _ if at != first => at.range().start > first.range().start,
         Spot::Inside => !race.writes[0],

@@ -1,10 +1,11 @@
 //! Splits a statement in which lanes read what others write: all read, they meet, and all write.
 
 use super::{Advice, Repair, in_macro};
-use crate::fix::source::{Code, Scope};
+use crate::fix::source::Code;
+use crate::fix::uniformity::Scope;
 
-pub const NEEDS_ATOMICS: &str = "several lanes update one address at once, which no order among them can mend. Use an \
-    atomic, such as `atomicAdd(&bins[index], 1)`, and drop any loop that tags a write and reads it back";
+pub const NEEDS_ATOMICS: &str = "several threads update one address at once, which no barrier can mend. Let one \
+    thread do it, or use an atomic, such as `atomicAdd(&bins[index], 1)`, and drop any loop that tags a write and reads it back";
 
 /// The innermost of the assignments that make up a statement that writes memory: the second in `a = s[t] = b`.
 pub fn assignment(statement: Code) -> Option<Code> {
@@ -89,8 +90,10 @@ impl<'a> Repair<'_, 'a> {
     fn liftable(&self, statement: Code<'a>, scope: Scope) -> Option<Code<'a>> {
         let body = statement.parent().filter(|block| block.children() == [statement]).unwrap_or(statement);
         let branch = body.parent().filter(|outer| outer.field("consequence") == Some(body))?;
-        (branch.field("alternative").is_none() && !self.project.is_uniform(branch.condition()?, scope))
-            .then_some(branch)
+        (branch.field("alternative").is_none()
+            && !branch.has_initializer()
+            && !self.uniformities.is_uniform(branch.condition()?, scope))
+        .then_some(branch)
     }
 
     /// A variable's name, and what declares it unless an earlier statement of the block has done so.

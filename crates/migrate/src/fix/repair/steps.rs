@@ -4,7 +4,8 @@ use report::{AccessKind, Frame};
 
 use super::split::{NEEDS_ATOMICS, assignment, updates_in_place};
 use super::{Advice, Race, Repair, frames, in_macro};
-use crate::fix::source::{Code, Scope};
+use crate::fix::source::Code;
+use crate::fix::uniformity::Scope;
 
 /// A gap in the source where threads have to wait for one another.
 #[derive(Clone, Copy)]
@@ -47,6 +48,10 @@ impl<'a> Repair<'_, 'a> {
         let ([first, second], callees) = self.sides(race)?;
         let turns = self.turns(race, first, second);
         let around = |level: usize| turns.get(level).copied();
+        let within_line = self.steps_within_line(race);
+        if first == second && callees == [None; 2] && !within_line.is_empty() {
+            return Ok(within_line.into_iter().chain(race.attempts.checked_sub(1).and_then(around)).collect());
+        }
         // Where lanes take turns at calling a function, they have to meet in its caller.
         let is_in_turns =
             first.function().is_some_and(|function| !self.all_call(function, race.scope, &mut Vec::new()));
@@ -119,6 +124,25 @@ impl<'a> Repair<'_, 'a> {
             .into_iter()
             .chain(race.attempts.checked_sub(1).and_then(|index| later.get(index).copied()))
             .collect())
+    }
+
+    /// nvcc may give all the statements of a line one column. So each is parted from the next, and each that may read
+    /// what other lanes write is split.
+    fn steps_within_line(&self, race: &Race) -> Vec<Step<'a>> {
+        let [first, second] = &race.sides;
+        let mut statements = self.project.statements(&first.frame);
+        statements.retain(|statement| assignment(*statement).is_some() && statement.touches_memory());
+        if !first.same_line(second) || statements.len() < 2 {
+            return Vec::new();
+        }
+        let reads_others = |statement: &&Code<'a>| {
+            assignment(**statement)
+                .is_some_and(|it| ["left", "right"].iter().all(|side| it.field(side).is_some_and(Code::touches_memory)))
+        };
+        let next =
+            |statement: Code<'a>| statement.siblings().into_iter().skip_while(|other| *other != statement).nth(1);
+        let between = statements.iter().filter_map(|&statement| Some(Step::Between(statement, next(statement)?)));
+        statements.iter().filter(reads_others).map(|statement| Step::Inside(*statement)).chain(between).collect()
     }
 
     /// A step for each loop around both sides, from the innermost out through the callers, and last for their function.

@@ -141,8 +141,29 @@ impl<'a> Code<'a> {
         self.parent().filter(|parent| parent.is_block()).map_or(vec![self], Code::children)
     }
 
+    /// The function or the lambda that it is, or is in.
     pub fn function(self) -> Option<Code<'a>> {
-        self.ancestors().find(|code| code.kind() == "function_definition")
+        self.ancestors().find(|code| code.is_function())
+    }
+
+    /// Among statements, what the grammar takes for a definition is a macro before a block.
+    pub fn is_function(self) -> bool {
+        let is_among_statements =
+            || self.parent().is_some_and(|outer| outer.kind() == "compound_statement" || outer.is_statement());
+        self.is_lambda() || self.kind() == "function_definition" && !is_among_statements()
+    }
+
+    pub fn is_lambda(self) -> bool {
+        self.kind() == "lambda_expression"
+    }
+
+    /// As in `if (int x = f(); x > 0)`.
+    pub fn has_initializer(self) -> bool {
+        self.field("condition").is_some_and(|clause| clause.field("initializer").is_some())
+    }
+
+    pub fn is_constexpr_if(self) -> bool {
+        self.kind() == "if_statement" && self.node.child(1).is_some_and(|word| word.kind() == "constexpr")
     }
 
     /// What stands before the body of a function, a branch or a loop; all of any other statement.
@@ -155,7 +176,16 @@ impl<'a> Code<'a> {
         }
     }
 
+    /// All that is in a statement's head, but for the insides of lambdas.
+    pub fn own_parts(self) -> impl Iterator<Item = Code<'a>> {
+        let function = self.function();
+        self.head().into_iter().flat_map(Code::descendants).filter(move |part| part.function() == function)
+    }
+
     pub fn is_kernel(self) -> bool {
+        if self.kind() != "function_definition" {
+            return false;
+        }
         let end = self.field("declarator").unwrap_or(self).range().start;
         let before = self.node.prev_sibling().map_or(0, |earlier| earlier.end_byte());
         self.text_of(self.range().start..end).contains("__global__")

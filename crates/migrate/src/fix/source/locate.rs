@@ -43,7 +43,7 @@ impl<'a> Project<'a> {
             Some(AccessKind::Read) if is_memory(part) && !is_only_written(part) => 2,
             _ => u8::from(part.callee().is_some_and(|name| !name.starts_with("__sync") || access.is_none())),
         };
-        let best_fit = |statement: &Code<'a>| statement.head().into_iter().flat_map(Code::descendants).map(fit).max();
+        let best_fit = |statement: &Code<'a>| statement.own_parts().map(fit).max();
         let distance = |statement: &Code| match statement.line() == frame.line {
             true => (statement.node.start_position().column + 1).abs_diff(frame.column as usize),
             false => frame.column as usize,

@@ -2,9 +2,9 @@
 
 mod code;
 mod locate;
+mod macros;
 mod names;
 mod specifiers;
-mod spread;
 
 use std::path::{Component, Path, PathBuf};
 
@@ -14,7 +14,6 @@ use tree_sitter::{Parser, Tree};
 pub use code::Code;
 
 use specifiers::Specifiers;
-pub use spread::Scope;
 
 /// A file that `fix` may read and edit.
 #[derive(Clone, Debug, PartialEq)]
@@ -71,7 +70,7 @@ impl<'a> Project<'a> {
                 name.into_iter().for_each(|name| index.entry(name).or_default().push(code));
             };
             match code.kind() {
-                "function_definition" => add(&mut functions, code.declared_name(), code),
+                _ if code.is_function() => add(&mut functions, code.declared_name(), code),
                 "call_expression" => add(&mut calls, code.callee(), code),
                 "preproc_def" | "preproc_function_def" => add(&mut macros, code.field("name").map(Code::text), code),
                 "declaration" | "field_declaration" if code.function().is_none() => {
@@ -108,7 +107,9 @@ impl<'a> Project<'a> {
         let lists = declarations.map(Code::parameters).filter(|list| list.len() == count);
         let required = lists.map(|list| list.iter().filter(|it| it.kind() == "parameter_declaration").count()).min();
         let fits = move |call: &Code| (required.unwrap_or(count)..=count).contains(&call.arguments().len());
-        self.calls(name).iter().copied().filter(fits)
+        // A lambda goes by the name of a local variable.
+        let home = function.parent().and_then(Code::function).filter(|_| function.is_lambda());
+        self.calls(name).iter().copied().filter(fits).filter(move |call| home.is_none_or(|home| home.contains(*call)))
     }
 
     /// A macro of the project's own that `code` uses, and whose body `is_it`.

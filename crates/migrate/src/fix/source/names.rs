@@ -2,6 +2,12 @@
 
 use super::{Code, Project};
 
+const BUILT_IN: [&str; 5] = ["warpSize", "threadIdx", "blockIdx", "blockDim", "gridDim"];
+
+fn names_in(expression: Code) -> impl Iterator<Item = Code> {
+    expression.descendants().filter(|part| part.kind() == "identifier")
+}
+
 impl<'a> Code<'a> {
     pub fn declarators(self) -> impl Iterator<Item = Code<'a>> {
         let mut cursor = self.node.walk();
@@ -18,6 +24,9 @@ impl<'a> Code<'a> {
     }
 
     pub fn declared_name(self) -> Option<&'a str> {
+        if self.is_lambda() {
+            return self.parent().filter(|outer| outer.kind() == "init_declarator")?.declared_name();
+        }
         let name = self.layers().last()?.last_name();
         matches!(name.kind(), "identifier" | "field_identifier").then(|| name.text())
     }
@@ -38,6 +47,16 @@ impl<'a> Code<'a> {
         self.text_of(declaration.range().start..end)
             .split(|c: char| !c.is_alphanumeric() && c != '_')
             .any(|w| w == word)
+    }
+
+    /// Whether a declarator is of a value that nothing can change.
+    fn is_constant(self) -> bool {
+        let is_value = self.indirections() == 0 && !self.has_layer("reference_declarator");
+        self.is_template_parameter() || is_value && (self.is_declared("const") || self.is_declared("constexpr"))
+    }
+
+    pub fn is_template_parameter(self) -> bool {
+        self.ancestors().nth(2).is_some_and(|list| list.kind() == "template_parameter_list")
     }
 
     /// The variable at the root of `a[i].b`, `*p` and the like, and the number of subscripts and stars on the way.
@@ -68,7 +87,7 @@ impl<'a> Project<'a> {
     pub fn declarator(&self, name: Code<'a>) -> Option<Code<'a>> {
         let local = name.ancestors().find_map(|scope| {
             let declarations = match scope.kind() {
-                "function_definition" => scope.parameters(),
+                "function_definition" | "lambda_expression" => scope.parameters(),
                 "template_declaration" => scope.field("parameters").map_or(Vec::new(), Code::children),
                 _ if scope.is_block() || scope.is_loop() => scope.children(),
                 _ => Vec::new(),
@@ -113,14 +132,65 @@ impl<'a> Project<'a> {
         scope.descendants().filter(changes).collect()
     }
 
+    /// Whether a variable may change where [`Project::changes`] does not see it: through a pointer or a reference, by a
+    /// method or in a lambda. Only a local variable that is used as a plain value cannot.
+    pub fn escapes(&self, variable: Code<'a>) -> bool {
+        let Some(function) = variable.function() else { return true };
+        if variable.has_layer("reference_declarator")
+            || variable.has_layer("array_declarator")
+            || ["__shared__", "static", "volatile"].iter().any(|it| variable.is_declared(it))
+        {
+            return true;
+        }
+        let is_it = |name: &Code<'a>| {
+            name.kind() == "identifier" && Some(name.text()) == variable.declared_name() && !variable.contains(*name)
+        };
+        function.descendants().filter(is_it).any(|name| {
+            let is_same_object = |outer: &Code<'a>| outer.bare() != *outer || outer.operator() == ".";
+            let object = name.ancestors().skip(1).take_while(is_same_object).last().unwrap_or(name);
+            let Some(user) = object.parent() else { return true };
+            match user.kind() {
+                "pointer_expression" => user.operator() == "&",
+                "argument_list" => !user.parent().is_some_and(|call| self.takes_values(call)),
+                "init_declarator" => user.has_layer("reference_declarator"),
+                "call_expression" | "initializer_list" | "gnu_asm_output_operand" => true,
+                "conditional_expression" => {
+                    user.field("condition") != Some(object)
+                        && user.statement().is_some_and(|it| it.text().contains('&'))
+                }
+                _ => user.target() == Some(object) && name.function() != Some(function),
+            }
+        })
+    }
+
+    /// Whether a call is known to leave its arguments as they are.
+    fn takes_values(&self, call: Code<'a>) -> bool {
+        let Some(name) = call.callee() else { return false };
+        let may_change = |parameter: Code<'a>| parameter.text().contains('&') && !parameter.text().starts_with("const");
+        let is_built_in = name.starts_with("__")
+            || name.starts_with("atomic")
+            || ["min", "max", "abs", "printf", "int", "static_cast"].contains(&name);
+        (is_built_in || !self.functions(name).is_empty())
+            && !self.functions(name).iter().flat_map(|function| function.parameters()).any(may_change)
+    }
+
+    /// Whether `condition` has the same value if it is evaluated twice in a row.
+    pub fn is_repeatable(&self, condition: Code<'a>) -> bool {
+        let is_quiet = |name: Code<'a>| match self.declarator(name) {
+            Some(variable) => !variable.is_declared("__shared__") && !variable.is_declared("volatile"),
+            None => self.macros(name.text()).is_empty() || self.stands_for_only(name.text(), &BUILT_IN),
+        };
+        !condition.has_effects() && !condition.touches_memory() && names_in(condition).all(is_quiet)
+    }
+
     /// Whether `condition` has the same value after `statement` as before it.
     pub fn is_stable(&self, condition: Code<'a>, statement: Code<'a>) -> bool {
-        let names = condition.descendants().filter(|part| part.kind() == "identifier");
-        let mut variables = names.filter_map(|name| self.declarator(name));
-        !condition.has_effects()
-            && !condition.touches_memory()
-            && variables
-                .all(|variable| !variable.is_declared("__shared__") && self.changes(variable, statement).is_empty())
+        let stays = |name: Code<'a>| match self.declarator(name) {
+            Some(variable) if variable.is_constant() => true,
+            Some(variable) => !self.escapes(variable) && self.changes(variable, statement).is_empty(),
+            None => self.stands_for_only(name.text(), &BUILT_IN),
+        };
+        self.is_repeatable(condition) && names_in(condition).all(stays)
     }
 
     /// The type of an array's element or a pointer's target, without qualifiers, if a declaration spells it out.

@@ -5,8 +5,16 @@ use rustc_hash::FxHashMap;
 
 use super::File;
 
-const SPECIFIERS: [&str; 7] =
-    ["__global__", "__device__", "__host__", "__forceinline__", "__noinline__", "__launch_bounds__", "__restrict__"];
+const SPECIFIERS: [&str; 8] = [
+    "__global__",
+    "__device__",
+    "__host__",
+    "__forceinline__",
+    "__noinline__",
+    "__launch_bounds__",
+    "__restrict__",
+    "_Pragma",
+];
 
 #[derive(Clone, Copy, Default)]
 struct Meaning {
@@ -72,6 +80,12 @@ impl<'a> Specifiers<'a> {
                 }
                 text[at..end].iter_mut().filter(|byte| !byte.is_ascii_whitespace()).for_each(|byte| *byte = b' ');
                 kernels.extend(meaning.makes_kernel.then_some(at));
+            }
+            // Nor does the grammar know the specifiers of a lambda.
+            if [&b"__device__"[..], b"__host__"].contains(&&text[at..end])
+                && text[..at].trim_ascii_end().ends_with(b"]")
+            {
+                text[at..end].fill(b' ');
             }
             at = end;
         }

@@ -1,18 +1,21 @@
 //! What one probe saw, and what all the probes of a kernel share.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
-use ir::{Kernel, Pc};
+use ir::{InitialValue, Kernel, Pc, Special};
 use machine::{Executable, Mask, Registers, Row};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::registers::History;
 use super::{Probe, mask_where};
 use crate::scan::barriers::Stop;
 use crate::scan::candidate::{Calls, Candidate, Position};
+use crate::scan::conflict::Access;
 use crate::scan::flow::Flow;
 use crate::scan::provenance::Provenance;
 use crate::scan::sample::Sample;
+use crate::scan::slice::Slice;
 
 /// A comparison that depends on an input.
 #[derive(Clone, Copy, Debug)]
@@ -51,20 +54,22 @@ impl Outcomes {
 pub struct Trace {
     pub candidates: Vec<Candidate>,
     pub stops: Vec<Stop>,
+    /// The accesses before each stop, and after the last.
+    pub intervals: Vec<Vec<Rc<Access>>>,
+    pub slice: Slice,
+    /// The collectives that some lane came to.
+    pub collectives: FxHashSet<Position>,
     /// Those for the search to turn.
     pub comparisons: Vec<Comparison>,
     /// A store that only thread indices decide went past a shared array.
     pub overflows: bool,
-    /// The addresses at which such stores were first made, if they differ from lane to lane.
-    pub(super) stores: FxHashMap<Pc, Vec<u64>>,
+    /// For each store, the addresses that each row of threads in the warp first gave it.
+    pub stores: FxHashMap<Pc, Vec<Vec<u64>>>,
 }
 
 impl Trace {
-    /// Rows that overlap in part are too long for their array. Rows that coincide are just not told apart.
-    pub fn shares_a_store_with(&self, other: &Trace) -> bool {
-        self.stores.iter().any(|(pc, ours)| {
-            other.stores.get(pc).is_some_and(|theirs| ours != theirs && ours.iter().any(|at| theirs.contains(at)))
-        })
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.intervals.iter().flatten().map(Rc::as_ref)
     }
 }
 
@@ -79,6 +84,8 @@ pub struct Analysis<'a> {
     pub steps: u64,
     pub(super) flow: Flow<'a>,
     pub(super) outcomes: FxHashMap<Pc, Outcomes>,
+    /// A digest of the place in the source that each access came from.
+    pub(super) sources: FxHashMap<Pc, u64>,
     /// These two are kept between probes only to spare the allocation.
     pub(super) registers: Registers,
     pub(super) histories: Vec<History>,
@@ -96,6 +103,7 @@ impl Analysis<'_> {
             steps: 0,
             flow: Flow::of(kernel),
             outcomes: FxHashMap::default(),
+            sources: FxHashMap::default(),
             registers: Registers::new(kernel.register_count),
             histories: vec![History::UNWRITTEN; kernel.register_count as usize],
         }
@@ -120,6 +128,10 @@ impl Analysis<'_> {
         let trace = self.probe(sample, warp);
         self.outcomes = outcomes;
         trace
+    }
+
+    pub fn reads(&self, special: Special) -> bool {
+        self.kernel.initial_values.iter().any(|(_, initial)| *initial == InitialValue::Special(special))
     }
 
     pub fn is_in_loop(&self, positions: [Position; 2]) -> bool {

@@ -8,6 +8,7 @@ use super::{Probe, mask_where};
 use crate::scan::barriers::Stop;
 use crate::scan::candidate::{Doubt, Position};
 use crate::scan::provenance::Provenance;
+use crate::scan::slice::Use;
 
 /// How often lanes have passed a loop's exits and stayed.
 #[derive(Clone, Copy, Default)]
@@ -84,6 +85,10 @@ impl Probe<'_, '_> {
         }
         if provenance.has(Provenance::LOADED) && effects.orders {
             self.accesses.doubt(Doubt::Loaded);
+            self.has_waited |= effects.orders_warps;
+        }
+        if provenance.has(Provenance::LOADED) && !self.analysis.flow.exits.contains_key(&at.pc) {
+            self.record_use(effects.reads.iter().copied(), path.lanes, Use::Perhaps);
         }
         if effects.exits {
             path.survived |= provenance;
@@ -109,6 +114,7 @@ impl Probe<'_, '_> {
             }
             if the_loop.effects.orders {
                 self.accesses.doubt(Doubt::Order);
+                self.accesses.forget_copies();
                 self.trace.stops.push(Stop::Skipped(at));
             }
         }

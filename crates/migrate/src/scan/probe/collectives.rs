@@ -9,6 +9,7 @@ use super::{Probe, mask_where};
 use crate::scan::barriers::{self, Stop};
 use crate::scan::candidate::{Candidate, Doubt, Position, Rule, doubt_of};
 use crate::scan::provenance::Provenance;
+use crate::scan::slice::Use;
 
 /// A mask is doubtful if arguments or loaded values make it, or decide which lanes use it.
 fn doubt_about(mask: &History, path: &Path) -> Option<Doubt> {
@@ -29,6 +30,11 @@ impl<'a> Probe<'_, 'a> {
         let Op::Collective(collective) = &self.kernel[at.pc].op else {
             return (path.at, path.wait) = (at, Some(Wait::Barrier));
         };
+        let is_shuffle = matches!(collective.kind, CollectiveKind::Shuffle(_));
+        let passed_on = collective.value.filter(|_| is_shuffle).map(|value| value.reg);
+        let inputs = self.kernel[at.pc].op.inputs().into_iter().filter(|reg| Some(*reg) != passed_on);
+        self.record_use(inputs, path.lanes, Use::Surely);
+        self.trace.collectives.insert(at);
         let Some(members) = collective.members else {
             return self.exchange(&[(at, path.lanes, path.control())], &Row::splat(path.lanes), true);
         };
@@ -135,6 +141,7 @@ impl<'a> Probe<'_, 'a> {
         }
         self.trace.candidates.extend(stops.iter().find_map(|stop| barriers::compare(&stops[..1], &[*stop])));
         self.trace.stops.push(stops[0]);
+        self.has_waited = false;
         self.order(Mask::MAX);
     }
 
@@ -154,9 +161,10 @@ impl<'a> Probe<'_, 'a> {
         for &(at, group, control) in groups {
             present |= group;
             if let Some(value) = self.collective(at).value {
-                let history = self.history(value.reg);
+                let history = *self.history(value.reg);
                 values.blend(group, self.row(value.reg));
                 brought.write(group, present, history.provenance | control);
+                brought.link(&mut self.trace.slice, group, present, history.node);
                 brought.undefine(history.undefined & group, history.shuffle);
             }
         }
@@ -220,6 +228,8 @@ impl<'a> Probe<'_, 'a> {
         }
         let Some(result) = collective.result else { return };
         self.write(result, group, &Row::from_fn(|lane| values[from(lane)]), brought.provenance | route);
+        let node = brought.node.map(|node| self.trace.slice.shuffle(node, group, sources));
+        self.link(result, group, node);
         let passed_on = group & mask_where(|lane| brought.undefined >> from(lane) & 1 == 1);
         self.history_mut(result).undefine(passed_on, brought.shuffle);
         if !route.has(Provenance::LOADED | Provenance::ARGUMENTS) {

@@ -6,6 +6,7 @@ use machine::{Mask, Row, first_lane, lanes};
 use super::registers::{Lanes, extended};
 use super::{Comparison, Probe, mask_where};
 use crate::scan::provenance::Provenance;
+use crate::scan::slice::Node;
 
 impl Probe<'_, '_> {
     pub(super) fn compute(&mut self, pc: Pc, compute: &Compute, active: Mask, guard: Provenance) {
@@ -23,6 +24,7 @@ impl Probe<'_, '_> {
                 shuffle = history.shuffle;
             }
         }
+        let node = self.derive(compute, active);
 
         if self.would_degenerate(compute, provenance, active) {
             provenance |= Provenance::LOADED;
@@ -40,7 +42,24 @@ impl Probe<'_, '_> {
             history.write(active, self.live, provenance);
             history.undefine(undefined, shuffle);
             history.computed_at = Some(pc);
+            history.link(&mut self.trace.slice, active, self.live, node);
         }
+    }
+
+    /// The node of a result. An input is left out only where no invented value makes it idle.
+    fn derive(&mut self, compute: &Compute, active: Mask) -> Option<Node> {
+        let mut parts = Vec::new();
+        for (index, input) in compute.inputs.iter().enumerate() {
+            for node in input.regs().filter_map(|reg| self.history(reg).node) {
+                let decider = match compute.operation {
+                    Operation::Select => compute.inputs.get(2),
+                    _ => compute.inputs.get(index ^ 1),
+                };
+                let is_exact = decider.is_some_and(|it| !self.provenance_of(it.regs()).has(Provenance::LOADED));
+                parts.push((Some(node), if is_exact { active & self.lanes_that_use(compute, index) } else { active }));
+            }
+        }
+        self.trace.slice.derive(parts)
     }
 
     /// Invented words make poor floats, and poor lengths for a shift. The true results would mostly be zero, and
@@ -77,6 +96,7 @@ impl Probe<'_, '_> {
             (Operation::Select, 0) => nonzero(2),
             (Operation::Select, 1) => !nonzero(2),
             (Operation::And | Operation::Mul, 0 | 1) => nonzero(1 - index),
+            (Operation::Or, 0 | 1) if compute.ty == Type::Pred => !nonzero(1 - index),
             _ => Mask::MAX,
         }
     }

@@ -1,22 +1,22 @@
 //! Loads, stores and atomics. Only a thread's stack and the arguments hold real values.
 
-use ir::{Address, LoadStore, Op, Order, Reg, Space, Strength};
-use machine::{Mask, Row, first_lane, lanes};
+use ir::{Address, LoadStore, Op, Reg, Space};
+use machine::{Mask, Row, first_lane};
 
 use super::registers::{History, Lanes, extended};
 use super::{Probe, mask_where};
-use crate::scan::accesses::Access;
 use crate::scan::candidate::{Candidate, Doubt, Position, Rule};
 use crate::scan::provenance::Provenance;
 use crate::scan::sample::Input;
+use crate::scan::slice::{Node, Use};
 
 const UNWRITTEN_WORD: (Row, History) = (Row([0; 32]), History::UNWRITTEN);
 
 /// The generic addresses of one instruction.
-struct Target {
-    space: Space,
-    addresses: Lanes,
-    provenance: Provenance,
+pub(super) struct Target {
+    pub space: Space,
+    pub addresses: Lanes,
+    pub provenance: Provenance,
 }
 
 impl Probe<'_, '_> {
@@ -24,11 +24,13 @@ impl Probe<'_, '_> {
         let op = &self.kernel[at.pc].op;
         let Some(address) = op.address() else { return };
         let target = self.target(address, active);
+        self.record_use(address.base.regs(), active, Use::Surely);
         match (op, target.space) {
             (Op::Load(load), Space::Local | Space::Param) => self.load_private(load, &target, active, guard),
             (Op::Store(store), Space::Local | Space::Param) => self.store_private(store, &target, active, control),
             (Op::Load(load), _) => {
-                self.log(at, &target, active, control, load.bytes(), load.order);
+                let loaded: Vec<Node> = load.registers.iter().map(|_| self.trace.slice.new_node()).collect();
+                self.log(at, &target, active, control, load.bytes(), loaded.clone());
                 // Only memory that other threads are likely to write changes, and only at barriers.
                 let may_change = target.space == Space::Shared || load.order.is_strong();
                 let time = if may_change { self.trace.stops.len() as u64 } else { 0 };
@@ -38,15 +40,16 @@ impl Probe<'_, '_> {
                     let words =
                         Row(target.addresses.map(|at| extended(self.sample.loaded(key(at)).into(), load.part) as u32));
                     self.write(reg, active, &words, target.provenance.only(Provenance::THREAD) | Provenance::LOADED);
+                    self.link(reg, active, Some(loaded[part as usize]));
                 }
             }
             (Op::Store(store), _) => {
                 self.use_values(at, &store.registers, active);
-                self.log(at, &target, active, control, store.bytes(), store.order);
+                self.log(at, &target, active, control, store.bytes(), Vec::new());
             }
             (Op::Atomic(atomic), _) => {
                 self.use_values(at, &[atomic.operand.reg], active);
-                self.log(at, &target, active, control, atomic.ty.bytes(), atomic.order);
+                self.log(at, &target, active, control, atomic.ty.bytes(), Vec::new());
                 self.invent(at, op, active);
             }
             _ => {}
@@ -60,59 +63,8 @@ impl Probe<'_, '_> {
         Target { space: space.unwrap_or(Space::Global), addresses, provenance: self.provenance_of(address.base.regs()) }
     }
 
-    fn log(&mut self, at: Position, target: &Target, mut active: Mask, control: Provenance, bytes: u32, order: Order) {
-        let op = &self.kernel[at.pc].op;
-        let invented = Provenance::LOADED | Provenance::ARGUMENTS | Provenance::SPLITS_BLOCK;
-        let is_telling = matches!(op, Op::Store(_)) && !control.has(invented);
-        if target.space == Space::Shared {
-            let inside = self.inside_shared_variables(&target.addresses);
-            self.trace.overflows |= is_telling && active & !inside != 0 && !target.provenance.has(invented);
-            active &= inside;
-        }
-        if matches!(op, Op::Store(_)) && !target.provenance.has(Provenance::LOADED) && self.sample.shape[1] > 1 {
-            let addresses = || lanes(active).map(|lane| target.addresses[lane]).collect();
-            self.trace.stores.entry(at.pc).or_insert_with(addresses);
-        }
-        // A flag is how lanes wait for one another, not what they race on.
-        if order.reads_flag || order.acquire {
-            return self.may_have_waited(active);
-        }
-        let stored = match op {
-            Op::Store(store) => {
-                let rows = || store.registers.iter().map(|&reg| self.row(reg));
-                let digest = |lane: usize| rows().fold(0, |all: u32, words| all.rotate_left(11) ^ words[lane]);
-                Some((std::array::from_fn(digest), self.provenance_of(store.registers.iter().copied())))
-            }
-            _ => None,
-        };
-        let access = Access {
-            at,
-            lanes: active,
-            addresses: target.addresses,
-            address_provenance: target.provenance,
-            bytes: bytes.into(),
-            writes: !matches!(op, Op::Load(_)),
-            is_atomic: matches!(order.strength, Strength::Atomic(_)),
-            is_channel: target.space == Space::Shared || order.is_strong(),
-            stored,
-            doubt: (control.has(Provenance::LOADED).then_some(Doubt::Loaded))
-                .or((self.unsure & active != 0).then_some(Doubt::Order)),
-        };
-        if active != 0 {
-            self.accesses.add(access, &mut self.trace.candidates);
-        }
-    }
-
-    fn inside_shared_variables(&self, addresses: &Lanes) -> Mask {
-        /// The most dynamic shared memory that any GPU gives a block.
-        const DYNAMIC_BYTES: u32 = 227 << 10;
-        self.kernel.shared.iter().fold(0, |inside, variable| {
-            let size = variable.size.unwrap_or(DYNAMIC_BYTES);
-            inside | mask_where(|lane| (addresses[lane] as u32).wrapping_sub(variable.address) < size)
-        })
-    }
-
     fn use_values(&mut self, at: Position, regs: &[Reg], active: Mask) {
+        self.record_use(regs.iter().copied(), active, Use::Surely);
         for &reg in regs {
             let History { undefined, shuffle, .. } = *self.history(reg);
             if undefined & active != 0 && self.reported.insert(shuffle) {
@@ -133,6 +85,7 @@ impl Probe<'_, '_> {
             }
             let words = Row::from_fn(|lane| extended(u64::from(words[lane] >> (address % 4 * 8)), load.part) as u32);
             self.write(reg, group, &words, history.provenance | target.provenance | guard);
+            self.link(reg, group, history.node);
             self.history_mut(reg).undefine(history.undefined & group, history.shuffle);
         }
     }
@@ -151,6 +104,9 @@ impl Probe<'_, '_> {
                 self.live,
                 from.provenance | target.provenance | rest | control.only(Provenance::LOADED),
             );
+            let kept = if place == u32::MAX { 0 } else { group };
+            let node = self.trace.slice.derive([(from.node, group), (history.node, kept)]);
+            history.link(&mut self.trace.slice, group, self.live, node);
             history.undefine(from.undefined & group, from.shuffle);
         }
     }

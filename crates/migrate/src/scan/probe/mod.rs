@@ -5,9 +5,13 @@ mod compute;
 
 mod analysis;
 mod collectives;
+mod log;
 mod memory;
 mod paths;
 mod registers;
+
+use std::collections::VecDeque;
+use std::rc::Rc;
 
 use ir::{Kernel, Op, Pc};
 use machine::{Mask, Row};
@@ -15,8 +19,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accesses::Accesses;
 use super::candidate::{Doubt, Position};
+use super::conflict::Access;
 use super::provenance::Provenance;
 use super::sample::Sample;
+use super::slice::Use;
 use branches::Turns;
 
 pub use analysis::{Analysis, Comparison, Trace};
@@ -41,6 +47,13 @@ struct Probe<'p, 'a> {
     /// Local memory, by word.
     stack: FxHashMap<u32, (Row, History)>,
     accesses: Accesses,
+    /// The latest loads, one of which a store may be an update of.
+    loads: VecDeque<Rc<Access>>,
+    /// The places in the source that have made an access, and the last of them.
+    places: FxHashSet<(u64, usize)>,
+    last_place: (u64, usize),
+    /// Whether the warp may have waited for other warps since its last barrier.
+    has_waited: bool,
     /// The lanes that may have waited for others, in some way that we cannot follow, since the warp last met.
     unsure: Mask,
     /// The shuffles whose undefined results have been seen in use.
@@ -64,6 +77,10 @@ impl Probe<'_, '_> {
             paths: vec![Path::new(live)],
             stack: FxHashMap::default(),
             accesses: Accesses::default(),
+            loads: VecDeque::new(),
+            places: FxHashSet::default(),
+            last_place: (0, 0),
+            has_waited: false,
             unsure: 0,
             reported: FxHashSet::default(),
             comparisons: FxHashMap::default(),
@@ -72,7 +89,10 @@ impl Probe<'_, '_> {
         while let Some(path) = probe.next_path() {
             probe.follow(path);
         }
-        probe.trace
+        let Probe { mut trace, accesses, .. } = probe;
+        trace.slice.finish();
+        trace.candidates.extend(accesses.conflicts.into_iter().filter_map(|conflict| conflict.resolve(&trace.slice)));
+        trace
     }
 
     /// Runs a path until it waits or ends.
@@ -100,6 +120,12 @@ impl Probe<'_, '_> {
             (path.lanes & if guard.negated { !holds } else { holds }, self.history(guard.predicate).provenance)
         });
         self.analysis.reached[at.pc.index()] |= active != 0;
+        self.record_use(instruction.guard.map(|guard| guard.predicate), path.lanes, Use::Surely);
+        match &instruction.op {
+            // These pass values on, or use only some of them.
+            Op::Compute(_) | Op::Load(_) | Op::Store(_) | Op::Collective(_) => {}
+            op => self.record_use(op.inputs(), active, Use::Surely),
+        }
         path.at.pc = at.pc.next();
         match &instruction.op {
             Op::Branch(target) => match instruction.guard {
@@ -129,7 +155,11 @@ impl Probe<'_, '_> {
             }
             Op::Return => path.leave(self.analysis.calls.caller(at.context).unwrap_or(at)),
             op if op.leaves() => self.live &= !std::mem::take(&mut path.lanes),
-            Op::Fence(_) | Op::Copies(_) => {}
+            Op::Fence(_) => {}
+            Op::Copies(copies) => {
+                let landed = self.accesses.step_copies(*copies, active);
+                landed.into_iter().for_each(|copy| self.publish(copy));
+            }
             op @ (Op::Clock(_) | Op::Print { .. } | Op::Malloc { .. } | Op::Free(_)) => self.invent(at, op, active),
             op => {
                 self.analysis.obstacles.entry(at.pc).or_insert_with(|| match op {
@@ -149,6 +179,7 @@ impl Probe<'_, '_> {
     fn may_have_waited(&mut self, lanes: Mask) {
         self.accesses.doubt(Doubt::Order);
         self.unsure |= lanes;
+        self.has_waited = true;
     }
 
     fn give_up(&mut self, pc: Pc, what: &str) {

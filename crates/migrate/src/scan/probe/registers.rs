@@ -6,6 +6,7 @@ use machine::{Mask, Row};
 use super::Probe;
 use crate::scan::candidate::Position;
 use crate::scan::provenance::Provenance;
+use crate::scan::slice::{Node, Slice, Use};
 
 /// A value of up to 64 bits in each lane.
 pub type Lanes = [u64; 32];
@@ -16,6 +17,8 @@ pub struct History {
     /// Of all its lanes together.
     pub provenance: Provenance,
     written: Mask,
+    /// `None` if it owes nothing to a load.
+    pub node: Option<Node>,
     /// The last instruction that computed it.
     pub computed_at: Option<Pc>,
     /// The lanes whose word comes from a lane that took no part in `shuffle`.
@@ -28,6 +31,7 @@ impl History {
     pub const UNWRITTEN: History = History {
         provenance: Provenance::LOADED,
         written: 0,
+        node: None,
         computed_at: None,
         undefined: 0,
         shuffle: Position { pc: Pc(0), context: 0 },
@@ -38,6 +42,12 @@ impl History {
         self.provenance = if self.written & live & !lanes == 0 { provenance } else { self.provenance | provenance };
         self.written |= lanes;
         self.undefined &= !lanes;
+    }
+
+    /// Gives some lanes the value of `node`, and leaves the others what they had.
+    pub fn link(&mut self, slice: &mut Slice, lanes: Mask, live: Mask, node: Option<Node>) {
+        let others = live & !lanes;
+        self.node = if others == 0 { node } else { slice.derive([(self.node, others), (node, lanes)]) };
     }
 
     pub fn undefine(&mut self, lanes: Mask, shuffle: Position) {
@@ -85,6 +95,17 @@ impl Probe<'_, '_> {
     pub(super) fn write(&mut self, reg: Reg, lanes: Mask, row: &Row, provenance: Provenance) {
         self.analysis.registers[reg].blend(lanes, row);
         self.analysis.histories[reg.index()].write(lanes, self.live, provenance);
+        self.link(reg, lanes, None);
+    }
+
+    pub(super) fn link(&mut self, reg: Reg, lanes: Mask, node: Option<Node>) {
+        self.analysis.histories[reg.index()].link(&mut self.trace.slice, lanes, self.live, node);
+    }
+
+    pub(super) fn record_use(&mut self, regs: impl IntoIterator<Item = Reg>, lanes: Mask, how: Use) {
+        for reg in regs {
+            self.trace.slice.record(self.analysis.histories[reg.index()].node, lanes, how);
+        }
     }
 
     pub(super) fn add_provenance(&mut self, regs: &[Reg], provenance: Provenance) {
