@@ -129,7 +129,7 @@ fn a_merge_that_fails_says_so_in_its_reports_and_spoils_none_that_it_was_given()
 #[test]
 fn a_scan_writes_both() {
     let project = Project::new();
-    project.write("k.ptx", ptx(RACE));
+    project.write("k.ptx", ptx("st.u32 [own], t;\nld.u32 x, [own+4];\nst.u32 [own+8192], x;\n"));
     assert_eq!(common::outcome(project.command(), "scan", ["k.ptx"].iter().chain(&BOTH[2..])).status, 1);
     assert_eq!(sarif(&project.path("r.sarif"))["results"][0]["ruleId"], "lockstep-race");
     assert_eq!(junit(&project.path("r.xml"))[0].0, "failure");
