@@ -7,7 +7,7 @@
 //! wild that it lands in another object.
 
 use ir::Op;
-use machine::{BadAccess, MemoryObject, Nearest, first_lane};
+use machine::{BadAccess, Group, MemoryObject, Nearest, WarpId, first_lane};
 use report::Kind;
 
 use crate::context::{LaunchContext, lane_list};
@@ -29,6 +29,11 @@ pub(crate) fn explain(context: LaunchContext, access: &BadAccess) -> Draft {
         _ => ("read", "reads"),
     };
     let (message, whereabouts, help) = match access.nearest {
+        Some(Nearest { object, base, .. }) if access.read_only => (
+            format!("{noun} to {}, which is read-only", context.object(object, base)),
+            format!("offset {}", address - base),
+            "write only to memory that is neither `__constant__` nor registered as read-only",
+        ),
         _ if access.misaligned => (
             format!("misaligned {noun} of {size} bytes"),
             format!("{address:#x}, which is not a multiple of {size}"),
@@ -61,7 +66,12 @@ pub(crate) fn explain(context: LaunchContext, access: &BadAccess) -> Draft {
         None if address < 1 << 16 => (
             format!("{noun} through a null pointer"),
             format!("{address:#x}"),
-            "check that the allocation succeeded, and that its pointer reaches the kernel",
+            match context.kernel().uses_heap() {
+                true => {
+                    "test what `malloc` and `new` return; the heap has 8 MiB unless `cudaLimitMallocHeapSize` gives it more"
+                }
+                false => "check that the allocation succeeded, and that its pointer reaches the kernel",
+            },
         ),
         None => (
             format!("{noun} outside all device memory"),
@@ -78,4 +88,12 @@ pub(crate) fn explain(context: LaunchContext, access: &BadAccess) -> Draft {
         return draft;
     }
     draft.note(format!("{} of {} have a bad address here", lane_list(group.lanes), context.warp(warp)))
+}
+
+pub(crate) fn explain_overflow(context: LaunchContext, warp: WarpId, group: Group, depth: u32, limit: u64) -> Draft {
+    let label = format!("{} is {depth} calls deep here", context.thread(warp, first_lane(group.lanes)));
+    let site = context.site(group.position, label).by(context.lanes(warp, group.lanes, "call"));
+    Draft::new(Kind::OutOfBounds, context.kernel_name(), "recursion overflows the thread's stack", vec![site])
+        .note(format!("the stack has {limit} bytes, and the driver cannot tell how much a recursive function needs"))
+        .help("raise the limit with `cudaDeviceSetLimit(cudaLimitStackSize, bytes)`, or turn the recursion into a loop")
 }

@@ -91,7 +91,7 @@ impl<'a> LaunchContext<'a> {
     }
 }
 
-pub(crate) fn site(executable: &Executable, position: Position, label: impl Into<String>) -> Site {
+pub fn site(executable: &Executable, position: Position, label: impl Into<String>) -> Site {
     let kernel = &executable.kernel;
     let frames = executable.call_chain(position).into_iter().flat_map(|pc| kernel.frames(pc)).take(MAX_FRAMES);
     let chain = frames.map(|frame| Frame {

@@ -13,6 +13,9 @@ pub fn explain_fault(context: LaunchContext, fault: &Fault) -> Draft {
         Fault::DivergentMask { warp, group, mask, missing } => {
             masks::explain_divergent_mask(context, warp, group, mask, missing)
         }
+        Fault::StackOverflow { warp, group, depth, limit } => {
+            bounds::explain_overflow(context, warp, group, depth, limit)
+        }
         Fault::Assertion { .. } | Fault::Trap { .. } => traps::explain(context, fault),
     }
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use machine::{Executable, KernelId, Mask, Position};
-use report::{Detail, Event, Finding, Kind, Severity, Site, Witness};
+use report::{Detail, Event, Finding, Kind, MissingOrder, Severity, Site, Witness};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::context::LaunchContext;
+use crate::races::{Suspect, Suspects, Usage};
 
 /// Takes each event as it happens.
 pub type Sink = Arc<dyn Fn(Event) + Send + Sync>;
@@ -18,11 +19,20 @@ pub(crate) struct Cause {
     severity: Severity,
     kernel: KernelId,
     positions: [Position; 2],
+    detail: Detail,
 }
 
 impl Cause {
     pub fn new(executable: &Executable, kind: Kind, severity: Severity, positions: [Position; 2]) -> Cause {
-        Cause { kind, severity, kernel: executable.id, positions }
+        Cause { kind, severity, kernel: executable.id, positions, detail: Detail::None }
+    }
+
+    pub fn with_detail(self, detail: Detail) -> Cause {
+        Cause { detail, ..self }
+    }
+
+    pub fn with_severity(self, severity: Severity) -> Cause {
+        Cause { severity, ..self }
     }
 
     pub fn error(context: LaunchContext, kind: Kind, position: Position) -> Cause {
@@ -37,6 +47,8 @@ pub struct Lead {
     pub warp: Option<(u32, u32)>,
     pub position: Position,
     pub lanes: Mask,
+    /// For a race, the access that is to come first instead.
+    pub overtaker: Option<Position>,
 }
 
 /// A finding of one kind and severity joins another in its kernel that is about the same subject and shares
@@ -76,6 +88,27 @@ impl Draft {
         (ours.kind, ours.severity, &ours.kernel) == (theirs.kind, theirs.severity, &theirs.kernel)
             && (ours.sites.iter().all(is_known)
                 || self.subject == other.subject && (self.joins_any || ours.sites.iter().any(is_known)))
+            || self.is_same_race(other)
+    }
+
+    /// One race shows between lanes and between warps, as an error and as something milder.
+    fn is_same_race(&self, other: &Draft) -> bool {
+        let is_within =
+            |some: &Finding, all: &Finding| some.sites.iter().all(|site| all.sites.iter().any(|it| it.same_line(site)));
+        let (ours, theirs) = (&self.finding, &other.finding);
+        let (milder, worse) = if self.rank() < other.rank() { (ours, theirs) } else { (theirs, ours) };
+        matches!((ours.detail, theirs.detail), (Detail::Race(_), Detail::Race(_)))
+            && (&ours.kernel, &self.subject) == (&theirs.kernel, &other.subject)
+            && (is_within(milder, worse) || milder.severity == worse.severity && is_within(worse, milder))
+    }
+
+    /// Of the drafts that join, the highest speaks for all, since its advice also mends the others.
+    fn rank(&self) -> impl Ord {
+        let race = if let Detail::Race(race) = self.finding.detail { Some(race) } else { None };
+        let needs = |race: report::Race| {
+            (race.missing == MissingOrder::Atomic, race.missing == MissingOrder::CopyWait, race.scope)
+        };
+        (std::cmp::Reverse(self.finding.severity), race.map(needs))
     }
 }
 
@@ -89,6 +122,7 @@ pub struct Findings {
     raced: FxHashSet<(KernelId, Position)>,
     /// Those that a race found later in the launch may yet explain, in the order they were seen.
     withheld: Vec<(Cause, Draft)>,
+    pub suspects: Suspects,
     /// Of what has shown since the last flush.
     summary: Summary,
     sink: Sink,
@@ -112,6 +146,7 @@ impl Findings {
             recounted: Vec::new(),
             raced: FxHashSet::default(),
             withheld: Vec::new(),
+            suspects: Suspects::default(),
             summary: Summary::default(),
             sink,
         }
@@ -176,6 +211,53 @@ impl Findings {
         }
     }
 
+    /// For a race whose read may not be used.
+    pub(crate) fn suspect(&mut self, cause: Cause, make: impl FnOnce() -> Suspect) {
+        if self.by_cause.contains_key(&cause) {
+            self.record(cause, || unreachable!("it is known"));
+        } else if self.suspects.count(cause, make) {
+            self.publish_withheld();
+        }
+    }
+
+    /// Settles the suspects whose read `usage` knows about, and those that would only add to an error.
+    pub fn settle(&mut self, usage: impl Fn(Position) -> Option<Usage>) {
+        if self.suspects.is_empty() {
+            return;
+        }
+        let readers = self.suspects.readers();
+        for race in self.suspects.take_where(|race| usage(race.read).is_some()) {
+            match usage(race.read) {
+                Some(Usage::Dropped) => {}
+                Some(usage) if usage < readers[&race.read] => {
+                    let (cause, draft) = race.into_warning();
+                    self.record(cause, || draft);
+                }
+                _ => self.record_with_lead(race.cause, race.lead, || race.draft),
+            }
+        }
+        loop {
+            let is_error = |known: &&Draft| known.finding.severity == Severity::Error;
+            let adding = self.suspects.take_where(|race| {
+                self.drafts
+                    .iter()
+                    .filter(is_error)
+                    .any(|known| race.draft.rank() <= known.rank() && race.draft.joins(known))
+            });
+            if adding.is_empty() {
+                break;
+            }
+            adding.into_iter().for_each(|race| self.record_with_lead(race.cause, race.lead, || race.draft));
+        }
+        self.publish_withheld();
+    }
+
+    /// The pairs of accesses that have raced, each in the order that they ran.
+    pub fn races(&self) -> Vec<[Position; 2]> {
+        let causes = self.by_cause.keys().chain(self.suspects.races.iter().map(|race| &race.cause));
+        causes.filter(|cause| matches!(cause.detail, Detail::Race(_))).map(|cause| cause.positions).collect()
+    }
+
     /// For a cause whose first position may have read too early. Then the race is the fault, and this follows from it.
     pub(crate) fn record_unless_raced(&mut self, cause: Cause, explain: impl FnOnce() -> Draft) {
         if cause.kind != Kind::UninitializedRead || self.by_cause.contains_key(&cause) {
@@ -198,6 +280,9 @@ impl Findings {
 
     /// Ends a stage: sends all that is held back, and says what the stage showed.
     pub fn flush(&mut self) -> Summary {
+        // What no replay has cleared stands.
+        self.settle(|_| Some(Usage::Kept));
+        self.suspects = Suspects::default();
         if !self.withheld.is_empty() {
             for (cause, draft) in std::mem::take(&mut self.withheld) {
                 if !self.is_explained(&cause) {
@@ -212,11 +297,15 @@ impl Findings {
         std::mem::take(&mut self.summary)
     }
 
-    fn merge(&mut self, draft: Draft) -> usize {
+    fn merge(&mut self, mut draft: Draft) -> usize {
         let routes = draft.finding.trace_routes(&draft.subject);
         let id = self.drafts.iter().position(|known| draft.joins(known)).unwrap_or(self.drafts.len());
         match self.drafts.get_mut(id) {
-            Some(Draft { finding, .. }) => {
+            Some(known) => {
+                if draft.rank() > known.rank() {
+                    std::mem::swap(known, &mut draft);
+                }
+                let finding = &mut known.finding;
                 finding.count += draft.finding.count;
                 for site in draft.finding.sites {
                     if !finding.sites.iter().any(|known| known.same_line(&site)) {
@@ -238,9 +327,20 @@ impl Findings {
     /// The process may be killed before the launch ends. So many are enough, and all are sent each time.
     fn publish_withheld(&self) {
         const MAX_SENT: usize = 64;
-        if self.withheld.len() <= MAX_SENT {
-            let standing = self.withheld.iter().filter(|(cause, _)| !self.is_explained(cause));
-            self.send(Event::Withheld(standing.map(|(_, draft)| draft.finding.clone()).collect()));
+        if self.withheld.len() + self.suspects.races.len() <= MAX_SENT {
+            let is_suspected = |cause: &Cause| self.suspects.races.iter().any(|race| race.read == cause.positions[0]);
+            let standing = self
+                .withheld
+                .iter()
+                .filter(|(cause, _)| !self.is_explained(cause) && !is_suspected(cause))
+                .map(|(_, draft)| draft);
+            let mut drafts: Vec<&Draft> = Vec::new();
+            for draft in self.suspects.races.iter().map(|race| &race.draft).chain(standing) {
+                if !drafts.iter().any(|known| draft.joins(known)) {
+                    drafts.push(draft);
+                }
+            }
+            self.send(Event::Withheld(drafts.into_iter().map(|draft| draft.finding.clone()).collect()));
         }
     }
 

@@ -17,10 +17,11 @@ mod taint;
 mod traps;
 mod writable;
 
-pub use context::{LaunchContext, lanes_that};
+pub use context::{LaunchContext, lanes_that, site};
 pub use faults::explain_fault;
 pub use findings::{Draft, Findings, Lead, Sink, Summary};
 pub use masks::intrinsic;
 pub use observer::{Aftermath, AllChecks};
-pub use taint::{GlobalTaint, Shadow, TaintJournal};
+pub use races::{RacyReads, Usage};
+pub use taint::{Following, GlobalTaint, Shadow, Shadows, TaintJournal};
 pub use writable::Writable;

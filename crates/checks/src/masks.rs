@@ -26,7 +26,7 @@ pub(crate) fn check(context: LaunchContext, findings: &mut Findings, event: &Col
             None if context.model.has_stack() => {}
             None => {
                 let cause = Cause::error(context, Kind::ConvergenceAssumed, group.position);
-                let lead = Lead { warp: None, position: group.position, lanes: ALL_LANES };
+                let lead = Lead { warp: None, position: group.position, lanes: ALL_LANES, overtaker: None };
                 findings.record_with_lead(cause, lead, || explain_maskless(context, event, group));
             }
             Some(masks)

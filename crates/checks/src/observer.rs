@@ -2,18 +2,20 @@
 
 use std::ops::ControlFlow;
 
-use ir::{Barrier, CollectiveKind, Copies, Fence};
+use ir::{Barrier, CollectiveKind, Copies, Fence, Function};
 use machine::{
-    Access, Active, AllocationId, AtomicEffect, BadAccess, BlockId, CollectiveEvent, Group, Memory, Observer, Position,
-    Superblock, Unsupported, View, WarpId,
+    Access, Active, AllocationId, AtomicEffect, BadAccess, BlockId, CollectiveEvent, Group, Memory, Observer, Outcome,
+    Position, Superblock, Unsupported, View, WarpId,
 };
+
+use rustc_hash::FxHashMap;
 
 use crate::barriers::BarrierCheck;
 use crate::context::LaunchContext;
 use crate::findings::Findings;
 
-use crate::races::{self, Detector};
-use crate::taint::{GlobalTaint, Taint, TaintJournal};
+use crate::races::{self, Detector, Usage};
+use crate::taint::{Following, GlobalTaint, Taint, TaintJournal};
 use crate::{barriers, bounds, masks};
 
 /// A loop that looks for something out of bounds may never find it, so a launch goes on only so often.
@@ -39,6 +41,8 @@ pub struct Aftermath {
     pub journal: TaintJournal,
     /// Whether it left an undefined value in global memory.
     pub has_tainted_global: bool,
+    /// What became of the values of the reads that it followed.
+    pub usages: FxHashMap<Position, Usage>,
     /// Why faults may have been missed, if they may.
     pub unsupported: Option<Unsupported>,
 }
@@ -71,8 +75,22 @@ impl<'a> AllChecks<'a> {
         self
     }
 
-    pub fn finish(self) -> Aftermath {
+    /// Follows the values of racing reads, and of nothing else.
+    pub fn following(mut self, following: Following<'a>) -> Self {
+        self.taint.following = Some(following);
+        self.races.keeps_every_read = true;
+        self
+    }
+
+    /// What it shares with other launches, for those that run while its own is paused.
+    pub fn shared(&mut self) -> (&mut Findings, &mut GlobalTaint) {
+        (self.findings, self.taint.global)
+    }
+
+    pub fn finish(mut self, outcome: &Outcome, memory: &Memory) -> Aftermath {
+        self.taint.follow_to_host(outcome, memory);
         Aftermath {
+            usages: self.taint.following.map(|following| following.usages()).unwrap_or_default(),
             journal: self.taint.journal.unwrap_or_default(),
             has_tainted_global: self.taint.has_tainted_global,
             unsupported: self
@@ -105,6 +123,7 @@ impl Observer for AllChecks<'_> {
     #[inline(always)]
     fn accepts_superblock(&mut self, warp: WarpId, start: Position, superblock: &Superblock) -> bool {
         !self.in_lockstep
+            && (self.taint.following.is_none() || superblock.accesses.is_empty())
             && self.races.accepts_superblock(warp, start, superblock)
             && self.taint.accepts_superblock(warp, superblock)
     }
@@ -125,6 +144,9 @@ impl Observer for AllChecks<'_> {
         self.report_races();
 
         self.taint.load(active, access, memory.len(), self.findings);
+        if self.taint.following.is_some() {
+            self.taint.load_racy(active, access, self.races.now());
+        }
     }
 
     #[inline(always)]
@@ -142,7 +164,7 @@ impl Observer for AllChecks<'_> {
     fn atomic(&mut self, active: &Active, access: &Access, effect: &AtomicEffect) {
         self.races.atomic(active, access, effect);
         self.report_races();
-        self.taint.atomic(active, access, self.object_size, self.findings);
+        self.taint.atomic(active, access, effect, self.object_size, self.findings);
     }
 
     fn bad_access(&mut self, access: &BadAccess) -> ControlFlow<()> {
@@ -152,6 +174,17 @@ impl Observer for AllChecks<'_> {
         }
         bounds::report(self.context, self.findings, access);
         ControlFlow::Continue(())
+    }
+
+    fn poll(&mut self, _: u32) -> Result<(), String> {
+        match &self.taint.following {
+            Some(following) if following.has_error() => Err("a racing read is used".into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn called(&mut self, active: &Active, function: &Function) {
+        self.taint.called(active, function);
     }
 
     fn freed(&mut self, allocation: AllocationId) {

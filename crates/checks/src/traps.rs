@@ -16,7 +16,7 @@ pub(crate) fn explain(context: LaunchContext, fault: &Fault) -> Draft {
             (warp, group, format!("assertion `{condition}` failed"), "fails")
         }
         Fault::Trap { warp, group, reason } => (warp, group, format!("the kernel aborts at {reason}"), "aborts"),
-        Fault::BadAccess(_) | Fault::Deadlock(_) | Fault::DivergentMask { .. } => {
+        Fault::StackOverflow { .. } | Fault::BadAccess(_) | Fault::Deadlock(_) | Fault::DivergentMask { .. } => {
             unreachable!("these have checks of their own")
         }
     };

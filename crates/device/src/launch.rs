@@ -57,7 +57,9 @@ impl Device {
                 Err(Error::Assertion)
             }
             Some(Fault::Trap { .. }) => Err(Error::Trap),
-            Some(Fault::BadAccess(_) | Fault::Deadlock(_) | Fault::DivergentMask { .. }) => Err(Error::Fault),
+            Some(
+                Fault::StackOverflow { .. } | Fault::BadAccess(_) | Fault::Deadlock(_) | Fault::DivergentMask { .. },
+            ) => Err(Error::Fault),
         }
     }
 

@@ -4,24 +4,30 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use checks::{Findings, GlobalTaint, LaunchContext, Sink, Summary, explain_fault};
-use ir::demangle;
+use ir::{Instruction, Op, Pc, Space, demangle};
 use machine::{
     Allocation, Executable, FastPaths, Fault, KernelId, Launch, Memory, Outcome, Plan, Strategy, Traced, Unsupported,
 };
-use report::{Event, Mode, NoVerdict, RaceScope, Snapshot};
+use report::{Event, Mode, NoVerdict, RaceScope, Snapshot, short};
 use rustc_hash::FxHashMap;
 
+use crate::accesses::Accessed;
 use crate::coverage::Reach;
-use crate::memo::{LaunchMemo, Lookup, digest};
+use crate::journal::Undo;
+use crate::memo::{LaunchMemo, Lookup, State, digest};
 use crate::meter::Meter;
 use crate::outsiders;
 use crate::parallel::Parallel;
-use crate::run::{Execution, Job};
+use crate::run::{Execution, Job, Shared, Ticket, never_pauses};
 use crate::schedules::LaunchName;
-use crate::search::{ReferenceRun, Searcher};
+use crate::search::{ReferenceRun, Replayer, Searcher};
 use crate::settings::Settings;
 use crate::timeline::Recorder;
 use crate::trace::Tracer;
+use crate::waiting::{Coroutine, Step, Waiting};
+
+/// What the clock counts between two launches, in nanoseconds.
+const LAUNCH_LATENCY: u64 = 4000;
 
 /// Runs a device's launches. It lives as long as the device, since undefined values and findings outlast a launch.
 pub struct Engine {
@@ -45,7 +51,27 @@ struct Stages {
     recorder: Option<Recorder>,
     reach: Reach,
     statistics: Statistics,
+    /// What the device's clock read when the last launch ended.
+    time: u64,
+    /// How many launches and transfers there have been.
+    calls: u64,
     has_other_streams: bool,
+}
+
+/// What the caller wants of one launch.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LaunchOptions {
+    /// Lists the global bytes that it touches, which costs time.
+    pub records_accesses: bool,
+    /// The host or other work may write what its loops poll, so it is to pause where it would wait for that.
+    pub may_wait: bool,
+}
+
+/// How far a launch has come.
+pub enum Progress {
+    Ended(Launched),
+    /// It goes on with [`Engine::resume`], or ends with [`Engine::give_up`]. Other launches may run meanwhile.
+    Waiting(Waiting),
 }
 
 /// A launch, as far as it went.
@@ -54,6 +80,8 @@ pub struct Launched {
     pub end: Result<Option<Fault>, NoVerdict>,
     /// What the kernel printed.
     pub output: Vec<u8>,
+    /// What it has touched since it started or last went on, if that was asked for.
+    pub accesses: Vec<Accessed>,
 }
 
 /// How often each fast path has served, in the runs whose results the program got.
@@ -79,45 +107,90 @@ impl Engine {
             recorder: Recorder::new(&settings, sink),
             reach: Reach::default(),
             statistics: Statistics::default(),
+            time: 0,
+            calls: 0,
             has_other_streams: false,
         };
         Engine { settings, names: FxHashMap::default(), launches: FxHashMap::default(), wanted: 0, stages }
     }
 
+    /// Runs a launch that nothing runs beside.
     pub fn launch(&mut self, executable: &Arc<Executable>, launch: &Launch, memory: &mut Memory) -> Launched {
+        match self.start(executable, launch, LaunchOptions::default(), memory) {
+            Progress::Ended(launched) => launched,
+            Progress::Waiting(_) => unreachable!("it may not wait"),
+        }
+    }
+
+    pub fn start(
+        &mut self,
+        executable: &Arc<Executable>,
+        launch: &Launch,
+        options: LaunchOptions,
+        memory: &mut Memory,
+    ) -> Progress {
         let Engine { settings, names, launches, wanted, stages } = self;
+        stages.begin_call();
         let kernel = demangle(&executable.kernel.name);
         let is_left_out = settings.mode == Mode::Check && !settings.filter.admits(&executable.kernel.name, wanted);
         let fingerprint = LaunchName::fingerprint(&executable.kernel, launch);
         let ordinal = *launches.entry(fingerprint).and_modify(|count| *count += 1).or_insert(1);
         let job = Job {
             context: LaunchContext { executable, launch, model: settings.model_of(&kernel), names },
-            name: LaunchName { fingerprint, ordinal },
-            mode: if is_left_out { Mode::Run } else { settings.mode },
+            ticket: Ticket {
+                name: LaunchName { fingerprint, ordinal },
+                mode: if is_left_out { Mode::Run } else { settings.mode },
+                start_time: stages.time + LAUNCH_LATENCY,
+                records_accesses: options.records_accesses,
+            },
             settings,
             meter: &Meter::start(stages.findings.sink(), settings.max_memory),
         };
         if is_left_out {
-            stages.searcher.pass_over(job.name);
-            stages.findings.send(Event::UncheckedLaunchStarted { kernel: kernel.clone() });
+            stages.findings.send(Event::UncheckedLaunchStarted { kernel });
         } else {
-            stages.findings.send(Event::LaunchStarted { kernel: kernel.clone() });
+            stages.findings.send(Event::LaunchStarted { kernel });
         }
 
-        let mut launched = stages.recall_or_perform(job, memory);
-        if settings.snapshots && matches!(launched.end, Ok(None)) {
-            let digest = digest(memory.allocations().map(|allocation| memory.view(allocation.id))) as u64;
-            let span = match (launch.blocks(), launch.warps_per_block()) {
-                (1, 1) => RaceScope::Warp,
-                (1, _) => RaceScope::Block,
-                _ => RaceScope::Grid,
-            };
-            stages.findings.send(Event::Snapshot(Snapshot { kernel, digest: format!("{digest:016x}"), span }));
+        stages.recall_or_perform(job, options.may_wait, memory)
+    }
+
+    pub fn resume(&mut self, waiting: Waiting, memory: &mut Memory) -> Progress {
+        self.go_on(waiting, true, memory)
+    }
+
+    /// Ends a launch that nothing will help. If it is stuck, that is a deadlock.
+    pub fn give_up(&mut self, waiting: Waiting, memory: &mut Memory) -> Launched {
+        match self.go_on(waiting, false, memory) {
+            Progress::Ended(launched) => launched,
+            Progress::Waiting(_) => unreachable!("it was told to end"),
         }
-        if settings.quiet {
-            launched.output.clear();
+    }
+
+    fn go_on(&mut self, Waiting { coroutine, paused_at, .. }: Waiting, goes_on: bool, memory: &mut Memory) -> Progress {
+        let Engine { settings, names, stages, .. } = self;
+        let is_undisturbed = paused_at == Some(stages.calls);
+        if is_undisturbed {
+            stages.calls += 1;
+        } else {
+            stages.begin_call();
         }
-        launched
+        let mut execution = match coroutine.run(stages.shared(memory), goes_on) {
+            Step::Waits { is_stuck, accesses } => {
+                let paused_at = is_undisturbed.then_some(stages.calls);
+                return Progress::Waiting(Waiting { is_stuck, accesses, coroutine, paused_at });
+            }
+            Step::Ended(execution) => execution,
+        };
+        // A replay would lack what others did meanwhile. The host's own stores are not counted.
+        let may_have_met_host =
+            execution.outcome.touched.iter().any(|id| memory.get(*id).is_none_or(|it| it.host_visible));
+        execution.undo.take_if(|_| !is_undisturbed || may_have_met_host || coroutine.executable.kernel.uses_heap());
+        let Coroutine { executable, launch, ticket, .. } = &coroutine;
+        let context =
+            LaunchContext { executable, launch, model: settings.model_of(&demangle(&executable.kernel.name)), names };
+        let meter = &Meter::start(stages.findings.sink(), settings.max_memory);
+        Progress::Ended(stages.finish(Job { context, ticket: *ticket, settings, meter }, execution, None, memory))
     }
 
     pub fn statistics(&self) -> Statistics {
@@ -135,6 +208,7 @@ impl Engine {
     }
 
     pub fn read_by_host(&mut self, allocation: Allocation, bytes: Range<usize>) {
+        self.stages.begin_call();
         if self.settings.mode == Mode::Check {
             self.stages.taint.reach_host(allocation, bytes, &mut self.stages.findings);
             self.stages.findings.flush();
@@ -142,18 +216,21 @@ impl Engine {
     }
 
     pub fn written_by_host(&mut self, allocation: Allocation, bytes: Range<usize>) {
+        self.stages.begin_call();
         if self.settings.mode == Mode::Check {
             self.stages.taint.define(allocation, bytes);
         }
     }
 
     pub fn copied(&mut self, to: Allocation, start: usize, from: Allocation, bytes: Range<usize>) {
+        self.stages.begin_call();
         if self.settings.mode == Mode::Check {
             self.stages.taint.copy(to, start, from, bytes);
         }
     }
 
     pub fn freed(&mut self, allocation: Allocation) {
+        self.stages.begin_call();
         self.names.remove(&allocation.base);
         self.stages.taint.forget(allocation.id);
     }
@@ -167,47 +244,108 @@ impl Engine {
 }
 
 impl Stages {
-    fn recall_or_perform(&mut self, job: Job, memory: &mut Memory) -> Launched {
+    fn shared<'a>(&'a mut self, memory: &'a mut Memory) -> Shared<'a> {
+        Shared { memory, taint: &mut self.taint, findings: &mut self.findings }
+    }
+
+    fn recall_or_perform(&mut self, job: Job, may_wait: bool, memory: &mut Memory) -> Progress {
         let settings = job.settings;
-        let is_singled_out = settings.singles_out(job.name);
         let may_skip = settings.fast_paths != FastPaths::Never
-            && !is_singled_out
+            && !settings.singles_out(job.ticket.name)
             && !settings.trace
             && !self.searcher.needs_every_launch();
         let before = match self.memo.look_up(job, memory, &mut self.taint, may_skip) {
-            Lookup::Applied { output } => {
+            Lookup::Applied { output, accesses } => {
                 self.statistics.memoised_launches += 1;
                 self.findings.send(Event::LaunchEnded { warp_instructions: 0 });
-                return Launched { end: Ok(None), output };
+                return Progress::Ended(self.hand_over(job, Launched { end: Ok(None), output, accesses }, memory));
             }
             Lookup::Missed { before } => before,
         };
 
-        let run = self.first_run(job, memory);
-        let (mut outcome, has_error) = self.conclude(job, run, memory);
+        if settings.scheduling.token.as_ref().is_some_and(|token| token.strategy(job.ticket.name).is_some()) {
+            self.findings.send(Event::ScheduleApplied);
+        }
+        if let (Mode::Run, Some(recorder)) = (job.ticket.mode, &mut self.recorder) {
+            recorder.before_run(job, memory);
+        }
+        let is_steered = settings
+            .scheduling
+            .token
+            .as_ref()
+            .and_then(|token| token.strategy(job.ticket.name))
+            .is_some_and(|strategy| !strategy.is_spent());
+        let parallel =
+            (!is_steered && !settings.trace).then(|| self.parallel.attempt(job, memory, &mut self.taint)).flatten();
+        self.statistics.parallel_launches += u64::from(parallel.is_some());
+        let execution = match parallel {
+            Some(execution) => execution,
+            None if may_wait && !settings.trace && can_poll(job) => {
+                let coroutine = Coroutine::new(job);
+                match coroutine.run(self.shared(memory), true) {
+                    Step::Waits { is_stuck, accesses } => {
+                        return Progress::Waiting(Waiting {
+                            is_stuck,
+                            accesses,
+                            coroutine,
+                            paused_at: Some(self.calls),
+                        });
+                    }
+                    Step::Ended(execution) => execution,
+                }
+            }
+            None => self.run_serially(job, memory),
+        };
+        Progress::Ended(self.finish(job, execution, before, memory))
+    }
+
+    /// What a paused launch has shown so far must not be taken for this call's.
+    fn begin_call(&mut self) {
+        self.calls += 1;
+        self.findings.flush();
+    }
+
+    /// `before` is what the memo needs.
+    fn finish(&mut self, job: Job, execution: Execution, before: Option<State>, memory: &mut Memory) -> Launched {
+        let Execution { mut outcome, undo, accesses, .. } = execution;
+        self.statistics.superblock_instructions += outcome.superblock_instructions;
+        self.parallel.learn(job.context, &outcome);
+        let has_error = self.conclude(job, &outcome, undo, memory);
         enforce_limits(job, &mut outcome);
+        self.time = self.time.max(outcome.end_time);
         // A program outlives a kernel that aborts.
         if matches!(outcome.end, Ok(None | Some(Fault::Assertion { .. } | Fault::Trap { .. }))) {
             self.findings.send(Event::LaunchEnded { warp_instructions: outcome.warp_instructions });
         }
-        if job.mode != settings.mode {
+        if job.ticket.mode != job.settings.mode {
             self.taint.trust(job.context.kernel(), &outcome.touched, memory);
         }
-        if !is_singled_out && !has_error && matches!(outcome.end, Ok(None)) {
-            self.memo.remember(job, before, &outcome, memory, &mut self.taint);
+        if !job.settings.singles_out(job.ticket.name) && !has_error && matches!(outcome.end, Ok(None)) {
+            self.memo.remember(job, before, (&outcome, &accesses), memory, &mut self.taint);
         }
-        Launched { end: outcome.end.map_err(|unsupported| job.context.no_verdict(unsupported)), output: outcome.output }
+        let end = outcome.end.map_err(|unsupported| job.context.no_verdict(unsupported));
+        self.hand_over(job, Launched { end, output: outcome.output, accesses }, memory)
     }
 
-    /// The run whose results the program gets.
-    fn first_run(&mut self, job: Job, memory: &mut Memory) -> Execution {
-        let mut strategy = job.settings.scheduling.token.as_ref().and_then(|token| token.strategy(job.name));
-        if strategy.is_some() {
-            self.findings.send(Event::ScheduleApplied);
+    fn hand_over(&self, job: Job, mut launched: Launched, memory: &Memory) -> Launched {
+        if job.settings.snapshots && matches!(launched.end, Ok(None)) {
+            let digest = digest(memory.allocations().map(|allocation| memory.view(allocation.id))) as u64;
+            let span = match (job.context.launch.blocks(), job.context.launch.warps_per_block()) {
+(1, 1) => RaceScope::Warp,
+(1, _) => RaceScope::Block,
+_ => RaceScope::Grid,
+};
+let kernel = job.context.kernel_name();
+self.findings.send(Event::Snapshot(Snapshot { kernel, digest: format!("{digest:016x}"), span }));
         }
-        if let (Mode::Run, Some(recorder)) = (job.mode, &mut self.recorder) {
-            recorder.before_run(job, memory);
+        if job.settings.quiet {
+            launched.output.clear();
         }
+        launched
+    }
+
+    fn run_serially(&mut self, job: Job, memory: &mut Memory) -> Execution {
+        let mut strategy = job.settings.scheduling.token.as_ref().and_then(|token| token.strategy(job.ticket.name));
         let mut tracer = Tracer::new(job.context, self.findings.sink());
         let mut trace = |step: &Traced| tracer.step(step);
         let strategy = strategy.as_deref_mut().filter(|strategy| !strategy.is_spent());
@@ -217,17 +355,12 @@ impl Stages {
             ..job.plan()
         };
 
-        let is_unattended = plan.strategy.is_none() && plan.tracer.is_none();
-        let parallel = is_unattended.then(|| self.parallel.attempt(job, memory, &mut self.taint)).flatten();
-        self.statistics.parallel_launches += u64::from(parallel.is_some());
-        let mut run = parallel.unwrap_or_else(|| match job.mode {
-            Mode::Run => job.run_unchecked(plan, memory),
-            Mode::Check => job.run_checked(plan, memory, &mut self.taint, &mut self.findings),
-        });
-        self.statistics.superblock_instructions += run.outcome.superblock_instructions;
-        self.parallel.learn(job.context, &run.outcome);
+        let mut run = match job.ticket.mode {
+            Mode::Run => job.run_unchecked(plan, self.shared(memory), &mut never_pauses),
+            Mode::Check => job.run_checked(plan, self.shared(memory), &mut never_pauses),
+        };
         // A token from a report names a launch that once ended with no help.
-        if !job.settings.singles_out(job.name)
+        if !job.settings.singles_out(job.ticket.name)
             && let Some(excuse) = outsiders::excuse(job.context.kernel(), &run.outcome, memory, self.has_other_streams)
         {
             run.outcome.end = Err(excuse);
@@ -235,27 +368,54 @@ impl Stages {
         run
     }
 
-    /// Reports on the first run, and tries others. Also says whether any showed an error.
-    fn conclude(&mut self, job: Job, Execution { outcome, undo }: Execution, memory: &mut Memory) -> (Outcome, bool) {
+    /// Reports on the first run, and tries others. Says whether any showed an error.
+    fn conclude(&mut self, job: Job, outcome: &Outcome, undo: Option<Undo>, memory: &mut Memory) -> bool {
         job.meter.reruns_begin();
+        let reference = undo.map(|undo| ReferenceRun { job, outcome, undo });
+        if let Some(own) =
+            reference.as_ref().filter(|_| !self.findings.suspects.is_empty() && matches!(outcome.end, Ok(None)))
+        {
+            let strategy = || {
+                job.settings
+                    .scheduling
+                    .token
+                    .as_ref()
+                    .and_then(|token| token.strategy(job.ticket.name))
+                    .filter(|it| !it.is_spent())
+            };
+            Replayer::new(own.clone(), memory, &mut self.taint).settle(
+                &mut self.findings,
+                (job.context.model, job.fallthrough_first()),
+                strategy,
+            );
+        }
         if let Ok(Some(fault)) = &outcome.end {
             self.findings.add(explain_fault(job.context, fault));
         }
         let first = self.findings.flush();
-        if job.mode == Mode::Run {
-            return (outcome, first.has_error);
+        if job.ticket.mode == Mode::Run {
+            return first.has_error;
         }
-        let reference = ReferenceRun { job, outcome: &outcome, undo };
-        let to_record = self.recorder.is_some().then(|| reference.clone());
-        self.searcher.search(reference, &first, memory, &mut self.taint, &mut self.findings);
-        let later = self.show_host(&outcome, memory);
-        if let (Some(recorder), Some(reference)) = (&mut self.recorder, to_record) {
-            recorder.after_check(reference, memory, &mut self.taint, &self.findings);
+        let to_record = reference.as_ref().filter(|_| self.recorder.is_some()).cloned();
+        match reference {
+            Some(reference) => self.searcher.search(reference, &first, memory, &mut self.taint, &mut self.findings),
+            None => self.findings.send(Event::LeftOut(format!(
+                "other schedules of `{}`, which waited for other work",
+                short(&job.context.kernel_name())
+            ))),
+        }
+        let later = self.show_host(outcome, memory);
+        match (&mut self.recorder, to_record) {
+            (Some(recorder), Some(reference)) => {
+                recorder.after_check(reference, memory, &mut self.taint, &self.findings)
+            }
+            (Some(recorder), None) => recorder.pass_over(),
+            (None, _) => {}
         }
         if let Some(coverage) = self.reach.add(job.context.executable, &outcome.reached) {
             self.findings.send(Event::Coverage(coverage));
         }
-        (outcome, first.has_error || later.has_error)
+        first.has_error || later.has_error
     }
 
     /// The host reads pinned and managed memory unseen, so what a launch leaves there has reached it.
@@ -265,6 +425,22 @@ impl Stages {
         }
         self.findings.flush()
     }
+}
+
+/// Whether the kernel has a loop and a strong read of what may be global memory.
+fn can_poll(job: Job) -> bool {
+    let code = &job.context.kernel().code;
+    let polls = |op: &Op| {
+        let is_global = op.address().is_some_and(|address| matches!(address.space, Space::Global | Space::Generic));
+        is_global
+            && match op {
+                Op::Load(load) => load.order.is_strong(),
+                Op::Atomic(atomic) => atomic.result.is_some(),
+                _ => false,
+            }
+    };
+    let goes_back = |(pc, instruction): (Pc, &Instruction)| instruction.successors(pc).iter().any(|next| *next <= pc);
+    code.iter().any(|instruction| polls(&instruction.op)) && (0..).map(Pc).zip(code).any(goes_back)
 }
 
 /// The machine looks at the limits only now and then.

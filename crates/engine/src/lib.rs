@@ -3,6 +3,7 @@
 //! [`Engine::launch`] takes a launch through its stages: the `memo` of repeated launches, `parallel` blocks or a serial
 //! `run`, the `search` for other `schedules`, and the `timeline` for a page.
 
+mod accesses;
 mod coverage;
 mod engine;
 mod filter;
@@ -17,10 +18,13 @@ mod search;
 mod settings;
 mod timeline;
 mod trace;
+mod waiting;
 
-pub use checks::Sink;
-pub use engine::{Engine, Launched, Statistics};
+pub use accesses::Accessed;
+pub use checks::{Sink, site};
+pub use engine::{Engine, LaunchOptions, Launched, Progress, Statistics};
 pub use filter::{Filter, KernelNames, answers_to};
 pub use machine::FastPaths;
 pub use schedules::Token;
 pub use settings::{Budget, Exploring, Record, Scheduling, Search, Settings};
+pub use waiting::Waiting;

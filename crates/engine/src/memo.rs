@@ -4,11 +4,13 @@
 //! The first launch shows which allocations matter, and the second is remembered.
 
 use checks::{GlobalTaint, Shadow};
+use ir::Op;
 use machine::{Allocation, KernelId, Launch, Memory, Outcome, View};
 use report::Mode;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::accesses::Accessed;
 use crate::run::Job;
 
 /// Comparing memory is worth it only for a launch that runs an instruction for every so many bytes.
@@ -28,13 +30,13 @@ pub(crate) struct LaunchMemo {
     bytes: usize,
 }
 
-/// It has the mode, since an unchecked launch must never stand in for a checked one.
-type Key = (KernelId, Launch, Mode);
+/// It has the mode, since an unchecked launch must never stand in for a checked one, and whether accesses are listed.
+type Key = (KernelId, Launch, Mode, bool);
 
 /// What the memo could do for a launch.
 pub(crate) enum Lookup {
     /// Memory has been given its effect.
-    Applied { output: Vec<u8> },
+    Applied { output: Vec<u8>, accesses: Vec<Accessed> },
     /// With what [`LaunchMemo::remember`] needs, if the launch has been seen before.
     Missed { before: Option<State> },
 }
@@ -50,6 +52,7 @@ struct Effect {
     before: State,
     changes: Vec<(Allocation, Vec<u8>, Shadow)>,
     output: Vec<u8>,
+    accesses: Vec<Accessed>,
 }
 
 impl LaunchMemo {
@@ -73,7 +76,7 @@ impl LaunchMemo {
             memory.view(allocation.id).write(0, bytes);
             taint.shadow_of(*allocation).clone_from(shadow);
         }
-        Lookup::Applied { output: effect.output.clone() }
+        Lookup::Applied { output: effect.output.clone(), accesses: effect.accesses.clone() }
     }
 
     /// For a launch that ran to its end with no error.
@@ -81,7 +84,7 @@ impl LaunchMemo {
         &mut self,
         job: Job,
         before: Option<State>,
-        outcome: &Outcome,
+        (outcome, accesses): (&Outcome, &[Accessed]),
         memory: &Memory,
         taint: &mut GlobalTaint,
     ) {
@@ -89,7 +92,12 @@ impl LaunchMemo {
         let bytes: u64 = touched.iter().map(|allocation| allocation.size).sum();
         if bytes / BYTES_PER_STEP > outcome.warp_instructions
             || bytes > MAX_BYTES as u64
-            || job.context.kernel().uses_heap()
+            || job
+                .context
+                .kernel()
+                .code
+                .iter()
+                .any(|it| matches!(it.op, Op::Malloc { .. } | Op::Free(_) | Op::Clock(_)))
         {
             return;
         }
@@ -101,8 +109,16 @@ impl LaunchMemo {
         let before = before.filter(|_| known.touched == touched);
         if let Some((after, before)) = before.and_then(|before| Some((state(&touched, memory, taint)?, before))) {
             let changed = touched.iter().zip(after).zip(&before).filter(|((_, after), before)| after != *before);
-            let changes = changed.map(|((it, (_, shadow)), _)| (*it, memory.view(it.id).to_vec(), shadow)).collect();
-            self.bytes += known.effect.insert(Effect { before, changes, output: outcome.output.clone() }).bytes();
+            let changes: Vec<_> =
+                changed.map(|((it, (_, shadow)), _)| (*it, memory.view(it.id).to_vec(), shadow)).collect();
+            // The host may write beside the launch, and what it wrote is no part of the effect.
+            if changes.iter().any(|(allocation, ..)| allocation.host_visible) {
+                return known.misses = MAX_MISSES;
+            }
+            self.bytes += known
+                .effect
+                .insert(Effect { before, changes, output: outcome.output.clone(), accesses: accesses.into() })
+                .bytes();
         }
         known.touched = touched;
     }
@@ -110,12 +126,13 @@ impl LaunchMemo {
 
 impl Effect {
     fn bytes(&self) -> usize {
-        self.output.len() + self.changes.iter().map(|(_, bytes, _)| bytes.len()).sum::<usize>()
+        let runs: usize = self.accesses.iter().map(|it| size_of_val(&it.bytes[..])).sum();
+        runs + self.output.len() + self.changes.iter().map(|(_, bytes, _)| bytes.len()).sum::<usize>()
     }
 }
 
 fn key(job: Job) -> Key {
-    (job.context.executable.id, job.context.launch.clone(), job.mode)
+    (job.context.executable.id, job.context.launch.clone(), job.ticket.mode, job.ticket.records_accesses)
 }
 
 pub(crate) fn digest<'a>(views: impl IntoIterator<Item = View<'a>>) -> u128 {

@@ -1,9 +1,11 @@
 //! One run of a launch on one thread, with or without the checks.
 
-use checks::{AllChecks, Findings, GlobalTaint, LaunchContext};
-use machine::{Memory, Observer, Outcome, Plan, Position, Superblock, WarpId};
+use checks::{AllChecks, Findings, GlobalTaint, LaunchContext, Usage};
+use machine::{Memory, Observer, Outcome, Plan, Position, Resumable, Superblock, Unsupported, WarpId};
 use report::Mode;
+use rustc_hash::FxHashMap;
 
+use crate::accesses::{AccessLog, Accessed};
 use crate::journal::{Journal, Undo};
 use crate::meter::Meter;
 use crate::schedules::LaunchName;
@@ -13,18 +15,41 @@ use crate::settings::Settings;
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
     pub context: LaunchContext<'a>,
-    pub name: LaunchName,
-    /// A launch that the filter leaves out is only run, whatever the settings say.
-    pub mode: Mode,
+    pub ticket: Ticket,
     pub settings: &'a Settings,
     pub meter: &'a Meter,
 }
 
+/// What the engine has decided about a launch at its start.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket {
+    pub name: LaunchName,
+    /// A launch that the filter leaves out is only run, whatever the settings say.
+    pub mode: Mode,
+    pub start_time: u64,
+    pub records_accesses: bool,
+}
+
+/// What a run changes, and shares with all other launches.
+pub(crate) struct Shared<'a> {
+    pub memory: &'a mut Memory,
+    pub taint: &'a mut GlobalTaint,
+    pub findings: &'a mut Findings,
+}
+
+/// Lets others run while a launch waits. It is told whether the launch is stuck and what it has touched, and says
+/// whether to go on.
+pub(crate) type Pause<'p> = &'p mut dyn FnMut(Shared, bool, Vec<Accessed>) -> bool;
+
 /// A run that has ended.
 pub(crate) struct Execution {
     pub outcome: Outcome,
-    /// Empty if the run was not checked.
-    pub undo: Undo,
+    /// `None` if the run was not checked, or others ran while it waited.
+    pub undo: Option<Undo>,
+    /// Since it last paused.
+    pub accesses: Vec<Accessed>,
+    /// What became of the racing reads that it followed.
+    pub usages: FxHashMap<Position, Usage>,
 }
 
 impl Job<'_> {
@@ -39,32 +64,76 @@ impl Job<'_> {
             fallthrough_first: self.fallthrough_first(),
             max_steps: self.settings.max_steps,
             fast_paths: self.settings.fast_paths,
+            start_time: self.ticket.start_time,
             ..Plan::default()
         }
     }
 
-    pub fn run_unchecked(self, plan: Plan, memory: &mut Memory) -> Execution {
-        let outcome = machine::launch(self.context.executable, self.context.launch, plan, memory, &mut { self });
-        Execution { outcome, undo: Undo::default() }
+    pub fn access_log(&self) -> AccessLog<'_> {
+        AccessLog::new(self.context.kernel(), self.ticket.records_accesses)
     }
 
-    pub fn run_checked(
-        self,
-        plan: Plan,
-        memory: &mut Memory,
-        taint: &mut GlobalTaint,
-        findings: &mut Findings,
-    ) -> Execution {
+    pub fn run_unchecked(self, plan: Plan, Shared { memory, taint, findings }: Shared, pause: Pause) -> Execution {
+        let mut observers = (self, self.access_log());
+        let outcome = self.run_to_end(plan, memory, &mut observers, |memory, (_, log), is_stuck| {
+            pause(Shared { memory, taint, findings }, is_stuck, log.take())
+        });
+        Execution { outcome, undo: None, accesses: observers.1.finish(), usages: FxHashMap::default() }
+    }
+
+    pub fn run_checked(self, plan: Plan, shared: Shared, pause: Pause) -> Execution {
         let context = LaunchContext { model: plan.model, ..self.context };
-        let mut observers = (self, (Journal::default(), AllChecks::new(context, memory, findings, taint)));
-        let mut outcome = machine::launch(context.executable, context.launch, plan, memory, &mut observers);
-        let (_, (journal, checks)) = observers;
-        let aftermath = checks.finish();
+        let checks = AllChecks::new(context, shared.memory, shared.findings, shared.taint);
+        self.run_with(checks, plan, shared.memory, pause)
+    }
+
+    pub fn run_with(self, mut checks: AllChecks, plan: Plan, memory: &mut Memory, pause: Pause) -> Execution {
+        let heap = self.context.kernel().uses_heap().then(|| (memory.clone(), checks.shared().1.shadows()));
+        let mut observers = ((self, self.access_log()), (Journal::new(memory), checks));
+        let mut outcome = self.run_to_end(plan, memory, &mut observers, |memory, ((_, log), (_, checks)), is_stuck| {
+            let (findings, taint) = checks.shared();
+            pause(Shared { memory, taint, findings }, is_stuck, log.take())
+        });
+        let ((_, log), (journal, checks)) = observers;
+        let aftermath = checks.finish(&outcome, memory);
         if let (Ok(None), Some(unsupported)) = (&outcome.end, aftermath.unsupported) {
             outcome.end = Err(unsupported);
         }
-        Execution { outcome, undo: Undo { memory: journal, taint: aftermath.journal } }
+        let undo = Some(Undo::new(journal, aftermath.journal, heap));
+        Execution { outcome, undo, accesses: log.finish(), usages: aftermath.usages }
     }
+
+    fn run_to_end<O: Observer>(
+        self,
+        plan: Plan,
+        memory: &mut Memory,
+        observer: &mut O,
+        mut pause: impl FnMut(&mut Memory, &mut O, bool) -> bool,
+    ) -> Outcome {
+        let LaunchContext { executable, launch, .. } = self.context;
+        let mut outcome = machine::launch(executable, launch, plan, memory, observer);
+
+        while let Some(is_stuck) = outcome.resumable.as_ref().map(Resumable::is_stuck) {
+            let resume = outcome.resumable.take();
+            if !pause(memory, observer, is_stuck) {
+                if !is_stuck {
+                    outcome.end =
+                        Err(Unsupported { message: "the launch was given up while it polled".into(), position: None });
+                }
+                break;
+            }
+            let start_time = outcome.end_time - outcome.warp_instructions;
+            let plan = Plan { resume, may_wait: true, start_time, ..self.plan() };
+            let earlier = std::mem::replace(&mut outcome, machine::launch(executable, launch, plan, memory, observer));
+            outcome.output.splice(..0, earlier.output);
+        }
+        outcome
+    }
+}
+
+/// For a run whose plan does not let it wait.
+pub(crate) fn never_pauses(_: Shared, _: bool, _: Vec<Accessed>) -> bool {
+    false
 }
 
 /// Lets the meter look at every run.

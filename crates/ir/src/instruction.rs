@@ -140,6 +140,11 @@ impl Op {
         self.is_visible_to_others() || self.sees_convergence()
     }
 
+    /// Whether it is a barrier for a number of threads, which are whichever come first.
+    pub fn is_counted_barrier(&self) -> bool {
+        matches!(self, Op::Barrier(Barrier { count: Some(_), .. }))
+    }
+
     /// The registers it reads, its guard aside.
     pub fn inputs(&self) -> Regs {
         match self {
@@ -162,7 +167,7 @@ impl Op {
             Op::AssertionFailed { condition, file, line, function } => {
                 regs_of([*condition, *file, Value::word(*line), *function])
             }
-            Op::Copies(Copies::Track(barrier)) => barrier.base.regs().collect(),
+            Op::Copies(Copies::Track(barrier) | Copies::Deliver(barrier)) => barrier.base.regs().collect(),
             Op::Fence(_) | Op::Copies(_) | Op::ActiveMask(_) | Op::Branch(_) | Op::Call(_) | Op::Clock(_) => {
                 Regs::new()
             }

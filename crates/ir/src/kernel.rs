@@ -80,6 +80,8 @@ pub struct Function {
     /// What a pointer to it holds.
     pub address: u64,
     pub frame_bytes: u32,
+    /// How much of the frame is its own local variables, which a GPU keeps on the stack too.
+    pub local_bytes: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

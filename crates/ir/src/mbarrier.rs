@@ -19,3 +19,12 @@ pub fn arrive(state: u64, operand: u64, leaves: bool) -> u64 {
     let phase = state >> PHASE_SHIFT ^ u64::from(is_complete);
     phase << PHASE_SHIFT | bytes << BYTES_SHIFT | expected << COUNT_BITS | if is_complete { expected } else { lacking }
 }
+
+/// Whether `operand` has more arrivals than the phase lacks. Of a barrier that was never set up, nothing can be said.
+pub fn is_overrun(state: u64, operand: u64) -> bool {
+    state >> COUNT_BITS & COUNT_MASK != 0 && u64::from(operand as u32) > state & COUNT_MASK
+}
+
+pub fn completes_phase(before: u64, after: u64) -> bool {
+    (before ^ after) >> PHASE_SHIFT != 0
+}

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Reg, Type, Value};
+use crate::{Pc, Reg, Type, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
@@ -66,11 +66,26 @@ pub struct Order {
     pub reads_flag: bool,
     /// What it reads may become the value that a compare-and-swap expects.
     pub may_be_guess: bool,
-    /// For a store, that it is a copy, which is not done until it is waited for.
-    /// For a load, that it sees a phase of an `mbarrier` complete, and with it the copies that the phase tracks.
+    /// It is the source or the destination of a copy, which is not done until it is waited for. On an `mbarrier`, it
+    /// sees a phase complete, and with it the copies that the phase tracks.
     pub asynchronous: bool,
+    pub on_mbarrier: bool,
+    /// It reads through a cache that nothing keeps up to date during a launch.
+    pub non_coherent: bool,
+    /// It stores what a load has read, as it is.
+    pub copies_load: bool,
+    /// It is the load or the store of such an update.
+    pub update: Option<Update>,
     /// The warp as a whole moves a matrix, so such accesses of one warp keep their order.
     pub by_warp: bool,
+}
+
+/// A load, and a store to the same address of what is computed from it: `x[i] += 1`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Update {
+    pub store: Pc,
+    /// Nothing else from the same array goes into it, so that one atomic could do it.
+    pub is_tally: bool,
 }
 
 impl Order {
@@ -81,6 +96,10 @@ impl Order {
         reads_flag: false,
         may_be_guess: false,
         asynchronous: false,
+        on_mbarrier: false,
+        non_coherent: false,
+        copies_load: false,
+        update: None,
         by_warp: false,
     };
 
@@ -155,4 +174,6 @@ pub enum Copies {
     Wait(u32),
     /// Lets the `mbarrier` at this address track them.
     Track(Address),
+    /// Lets it track the bulk copy that has just been begun, and no other.
+    Deliver(Address),
 }

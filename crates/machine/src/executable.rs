@@ -22,6 +22,8 @@ pub struct Executable {
     pub(crate) invariants: Invariants,
     pub(crate) readers: Readers,
     pub(crate) unset: Vec<Reg>,
+    /// Those of them that the text declares and that are surely in doubt, each with an instruction that may read it so.
+    pub maybe_unset: Vec<(Reg, Pc)>,
     /// For each instruction, whether a branch leads there.
     pub(crate) is_joined: Vec<bool>,
     pub(crate) instruction_set: InstructionSet,
@@ -35,7 +37,7 @@ impl Executable {
         let readers = Readers::of(&kernel);
         let is_joined = joins(&kernel);
         let steps = decode(&kernel, &invariants, &is_joined);
-        let unset = unset_registers(&kernel, &invariants);
+        let (unset, maybe_unset) = unset_registers(&kernel, &invariants);
         let instruction_set = InstructionSet::chosen();
         static LOADED: AtomicU32 = AtomicU32::new(0);
         let id = KernelId(LOADED.fetch_add(1, Ordering::Relaxed));
@@ -46,6 +48,7 @@ impl Executable {
             invariants,
             readers,
             unset,
+            maybe_unset,
             is_joined,
             instruction_set,
             call_stacks: Mutex::default(),

@@ -16,13 +16,14 @@ mod simd;
 mod step;
 
 pub use executable::{Executable, KernelId};
-pub use launch::Launch;
+pub use launch::{Launch, Limits};
 pub use memory::{
-    Access, Allocation, AllocationId, Half, Memory, MemoryObject, Shape, Span, View, bytes_of_words, is_device_address,
+    Access, Allocation, AllocationId, Detached, Half, Memory, MemoryObject, Shape, Span, View, bytes_of_words,
+    is_device_address,
 };
 pub use observer::{Active, AtomicEffect, BlockId, CollectiveEvent, Observer, WarpId};
 pub use outcome::{BadAccess, Deadlock, Fault, Nearest, Outcome, Unsupported, Wait, Waiter};
 pub use position::{Group, Position};
 pub use registers::*;
-pub use schedule::{Held, Model, Plan, Point, Standing, Strategy, Switch, Traced, launch, launch_blocks};
+pub use schedule::{Held, Model, Plan, Point, Resumable, Standing, Strategy, Switch, Traced, launch, launch_blocks};
 pub use step::{FastPaths, FixedAccess, Superblock, collective_at, route};

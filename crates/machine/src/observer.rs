@@ -3,7 +3,7 @@
 
 use std::ops::ControlFlow;
 
-use ir::{Barrier, CollectiveKind, Copies, Fence};
+use ir::{Barrier, CollectiveKind, Copies, Fence, Function};
 
 use crate::{Access, AllocationId, BadAccess, Group, Mask, Position, Registers, Row, Superblock, View, WARP_SIZE};
 
@@ -38,6 +38,8 @@ pub struct AtomicEffect {
     pub found: [u64; WARP_SIZE],
     /// All the lanes but those whose compare-and-swap failed.
     pub wrote: Mask,
+    /// What each lane left there.
+    pub left: [u64; WARP_SIZE],
 }
 
 /// Lanes that complete one kind of collective together, perhaps at several instructions and under several masks.
@@ -98,6 +100,11 @@ pub trait Observer {
         ControlFlow::Break(())
     }
 
+    /// The lanes are about to enter `function`, whose frame starts at their stack pointer.
+    fn called(&mut self, active: &Active, function: &Function) {}
+
+    fn allocated(&mut self, allocation: AllocationId) {}
+
     /// The kernel freed an allocation, whose id may now be given to another.
     fn freed(&mut self, allocation: AllocationId) {}
 
@@ -139,6 +146,8 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
         store(active: &Active, access: &Access, memory: View);
         before_atomic(active: &Active, access: &Access, memory: View);
         atomic(active: &Active, access: &Access, effect: &AtomicEffect);
+        called(active: &Active, function: &Function);
+        allocated(allocation: AllocationId);
         freed(allocation: AllocationId);
         fence(active: &Active, fence: Fence);
         copies(active: &Active, copies: Copies);

@@ -1,9 +1,8 @@
 //! How a launch ends. A fault of the program is a value; what we do not support is an error.
 
-use crate::{AllocationId, Group, Mask, Switch, WarpId};
+use crate::{AllocationId, Group, Mask, Resumable, Switch, WarpId};
 
 /// How a launch ended, and what it did on the way.
-#[derive(Debug)]
 pub struct Outcome {
     /// What stopped the launch, if it did not run to its end.
     pub end: Result<Option<Fault>, Unsupported>,
@@ -18,6 +17,10 @@ pub struct Outcome {
     pub touched: Vec<AllocationId>,
     /// Every choice that was not the default, in the order that the held lanes were released.
     pub switches: Vec<Switch>,
+    /// What the clock read at the end.
+    pub end_time: u64,
+    /// If the plan let it wait, and it does.
+    pub resumable: Option<Resumable>,
 }
 
 /// Something that the program did wrong, and that stops its launch.
@@ -31,6 +34,13 @@ pub enum Fault {
         group: Group,
         mask: Mask,
         missing: Mask,
+    },
+    /// Recursion has outgrown the stack.
+    StackOverflow {
+        warp: WarpId,
+        group: Group,
+        depth: u32,
+        limit: u64,
     },
     Assertion {
         warp: WarpId,
@@ -61,6 +71,8 @@ pub struct BadAccess {
     pub misaligned: bool,
     /// The closest thing that the instruction could have meant.
     pub nearest: Option<Nearest>,
+    /// The address is within bounds, of memory that kernels may only read.
+    pub read_only: bool,
 }
 
 /// The memory object that lies closest to a bad address.

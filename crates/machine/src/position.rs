@@ -1,6 +1,6 @@
 //! Where lanes are: an instruction, and the calls that led to it.
 
-use ir::Pc;
+use ir::{Function, Pc};
 use rustc_hash::FxHashMap;
 
 use crate::Mask;
@@ -46,27 +46,47 @@ impl Group {
 /// Every call stack that a kernel has had.
 #[derive(Debug, Default)]
 pub(crate) struct CallStacks {
-    /// For each path but the first: the call that made it, and how deep it is.
-    calls: Vec<(Position, u32)>,
-    by_call: FxHashMap<Position, CallStackId>,
+    /// For each stack but the first.
+    calls: Vec<Call>,
+    by_call: FxHashMap<(Position, Pc), CallStackId>,
 }
 
+/// The innermost call of a stack.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Call {
+    from: Position,
+    entry: Pc,
+    pub depth: u32,
+    /// The least that a GPU's stack holds for the recursive calls among these.
+    pub recursion_bytes: u64,
+}
+
+/// A GPU saves at least the return address.
+const MIN_FRAME_BYTES: u64 = 8;
+
 impl CallStacks {
-    /// The position of `entry` when it is called from `call`, and the depth of calls there.
-    pub fn enter(&mut self, call: Position, entry: Pc) -> (Position, u32) {
-        let depth = 1 + self.link(call.stack).map_or(0, |(_, depth)| depth);
-        let stack = *self.by_call.entry(call).or_insert_with(|| {
-            self.calls.push((call, depth));
-            CallStackId(self.calls.len() as u32)
-        });
-        (Position { pc: entry, stack }, depth)
+    /// The position at which `function` starts when it is called `from` there.
+    pub fn enter(&mut self, from: Position, function: &Function) -> (Position, Call) {
+        let entry = function.code.start;
+        if !self.by_call.contains_key(&(from, entry)) {
+            let outer = self.link(from.stack);
+            let recurses =
+                std::iter::successors(outer, |call| self.link(call.from.stack)).any(|call| call.entry == entry);
+            let own_bytes = if recurses { u64::from(function.local_bytes) + MIN_FRAME_BYTES } else { 0 };
+            let depth = 1 + outer.map_or(0, |outer| outer.depth);
+            let recursion_bytes = own_bytes + outer.map_or(0, |outer| outer.recursion_bytes);
+            self.calls.push(Call { from, entry, depth, recursion_bytes });
+            self.by_call.insert((from, entry), CallStackId(self.calls.len() as u32));
+        }
+        let stack = self.by_call[&(from, entry)];
+        (Position { pc: entry, stack }, self.calls[stack.0 as usize - 1])
     }
 
     pub fn caller(&self, position: Position) -> Option<Position> {
-        self.link(position.stack).map(|(call, _)| call)
+        self.link(position.stack).map(|call| call.from)
     }
 
-    fn link(&self, stack: CallStackId) -> Option<(Position, u32)> {
+    fn link(&self, stack: CallStackId) -> Option<Call> {
         Some(self.calls[stack.0.checked_sub(1)? as usize])
     }
 }

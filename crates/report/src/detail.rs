@@ -49,6 +49,8 @@ pub enum MissingOrder {
     SingleWriter,
     /// No order can help: threads each load, change and store one address, and lose each other's updates.
     Atomic,
+    /// No order can help: the read goes through the read-only cache.
+    CoherentRead,
     /// A fence between the first access and the flag or counter that follows it.
     ReleaseFence,
     /// A fence between the read of the flag or counter and the second access.

@@ -46,6 +46,10 @@ pub enum Event {
     Recorded(Recording),
     /// The launch that a schedule's token names has come.
     ScheduleApplied,
+    /// A launch with no error could come out otherwise under another schedule.
+    CanShowSchedule {
+        is_searched: bool,
+    },
     /// Something that the verdict says nothing about, although it would by default.
     LeftOut(String),
     /// Something stands in the way of a verdict.

@@ -57,3 +57,17 @@ impl Exploration {
         }
     }
 }
+
+/// How many of the launches that could come out otherwise under another schedule were tried under some.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OtherSchedules {
+    pub could_differ: u64,
+    pub tried: u64,
+}
+
+impl OtherSchedules {
+    pub(crate) fn add(&mut self, other: OtherSchedules) {
+        self.could_differ += other.could_differ;
+        self.tried += other.tried;
+    }
+}

@@ -6,7 +6,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Comparison, Coverage, Detail, Exploration, Finding, Kind, Line, Mode, NoVerdict, Report, Suppressions, Verdict,
+    Comparison, Coverage, Detail, Exploration, Finding, Kind, Line, Mode, NoVerdict, OtherSchedules, Report,
+    Suppressions, Verdict,
 };
 
 const SCHEMA: u32 = 1;
@@ -28,6 +29,8 @@ struct Document {
     #[serde(default)]
     launches_not_checked: BTreeMap<String, u64>,
     warp_instructions: u64,
+    #[serde(default)]
+    other_schedules: OtherSchedules,
     kernels_not_run: Vec<String>,
     lines_reached: Vec<Line>,
     lines_not_reached: Vec<Line>,
@@ -56,6 +59,7 @@ impl Report {
             launches: self.launches.clone(),
             launches_not_checked: self.launches_not_checked.clone(),
             warp_instructions: self.warp_instructions,
+            other_schedules: self.other_schedules,
             kernels_not_run: self.kernels_not_run().into_iter().cloned().collect(),
             lines_reached: self.coverage.reached.iter().cloned().collect(),
             lines_not_reached: self.coverage.lines_not_reached().into_iter().cloned().collect(),
@@ -93,6 +97,7 @@ impl Report {
             launches: document.launches,
             launches_not_checked: document.launches_not_checked,
             warp_instructions: document.warp_instructions,
+            other_schedules: document.other_schedules,
             coverage: Coverage {
                 kernels: document.kernels_not_run.into_iter().collect(),
                 synchronising: document.lines_reached.iter().cloned().chain(document.lines_not_reached).collect(),

@@ -28,7 +28,7 @@ pub use comparison::{Comparison, Parting, Run, Snapshot};
 pub use coverage::{Coverage, Line};
 pub use detail::{AccessKind, Awaited, Detail, MissingOrder, Race, RaceScope};
 pub use event::{Event, Mode, NoVerdict, Progress};
-pub use exploration::{Exploration, Outcome};
+pub use exploration::{Exploration, OtherSchedules, Outcome};
 pub use finding::{Finding, Kind, Severity, Witness};
 pub use invocation::Invocation;
 pub use recording::Recording;

@@ -6,8 +6,8 @@ use std::mem;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Comparison, Coverage, Exploration, Finding, Kind, Mode, NoVerdict, Recording, Severity, Snapshot, Suppressions,
-    Transcript, counted, short,
+    Comparison, Coverage, Exploration, Finding, Kind, Mode, NoVerdict, OtherSchedules, Recording, Severity, Snapshot,
+    Suppressions, Transcript, counted, short,
 };
 
 /// The answer of a check, which decides the exit status.
@@ -35,6 +35,7 @@ pub struct Report {
     /// The launches that filters left out, which are not among those.
     pub launches_not_checked: BTreeMap<String, u64>,
     pub warp_instructions: u64,
+    pub other_schedules: OtherSchedules,
     /// Whether a device ended its process.
     pub halted: bool,
     pub coverage: Coverage,
@@ -74,6 +75,7 @@ impl Report {
         add_counts(&mut self.launches, launches);
         add_counts(&mut self.launches_not_checked, transcript.launches_not_checked);
         self.warp_instructions += warp_instructions;
+        self.other_schedules.add(transcript.other_schedules);
         self.halted |= halted;
         self.coverage.add(transcript.coverage);
         self.also_left_out.extend(transcript.left_out);
@@ -109,6 +111,7 @@ impl Report {
             add_counts(&mut self.launches, other.launches);
             add_counts(&mut self.launches_not_checked, other.launches_not_checked);
             self.warp_instructions += other.warp_instructions;
+            self.other_schedules.add(other.other_schedules);
         }
         self.coverage.add(other.coverage);
         self.also_left_out.extend(other.also_left_out);

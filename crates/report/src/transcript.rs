@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Coverage, Event, Exploration, Finding, NoVerdict, Parting, Recording, Snapshot};
+use crate::{Coverage, Event, Exploration, Finding, NoVerdict, OtherSchedules, Parting, Recording, Snapshot};
 
 /// What one process has said so far. Its size follows the number of findings, not of events.
 #[derive(Debug, Default)]
@@ -15,6 +15,7 @@ pub struct Transcript {
     /// The kernels whose launches have started and not ended.
     pub(crate) running: Vec<String>,
     pub(crate) warp_instructions: u64,
+    pub(crate) other_schedules: OtherSchedules,
     pub(crate) halted: bool,
     pub(crate) coverage: Coverage,
     pub(crate) explorations: Vec<Exploration>,
@@ -56,6 +57,9 @@ impl Transcript {
             Event::Snapshot(snapshot) => self.snapshots.push(snapshot),
             Event::Parted(parting) => self.partings.push(parting),
             Event::Recorded(recording) => self.recordings.push(recording),
+            Event::CanShowSchedule { is_searched } => {
+                self.other_schedules.add(OtherSchedules { could_differ: 1, tried: is_searched.into() })
+            }
             Event::ScheduleApplied => self.schedule_applied = true,
             Event::LeftOut(what) => _ = self.left_out.insert(what),
             Event::Halted => self.halted = true,

@@ -82,6 +82,9 @@ pub(super) struct Block {
     pub has_carried: bool,
     /// Other blocks' barriers, as far as flags alone have told of them.
     pub heard: VectorClock,
+    /// All that threads had done before a signal that it has seen, fences or not.
+    pub signalled: VectorClock,
+    pub start: u32,
     carried: FenceClocks,
     warps: Vec<Warp>,
     /// What the warps that have arrived at each counted barrier brought.
@@ -145,7 +148,7 @@ impl Clocks {
             warps.clear();
         }
         warps.resize_with(self.warps_per_block, Warp::default);
-        *block = Block { index: id.index, blocks: self.blocks, barrier, warps, ..Block::default() };
+        *block = Block { index: id.index, blocks: self.blocks, barrier, start: barrier, warps, ..Block::default() };
         self.audible.insert(id.index);
     }
 
@@ -333,6 +336,13 @@ impl Block {
         let mut news = VectorClock::of_warp(self.blocks, self.index, self.barrier, 0, &Row::default());
         news.join(&self.heard);
         news
+    }
+
+    /// What it has been signalled, and all that `warp` has done before `now`.
+    pub fn signal(&self, warp: usize, now: u32) -> VectorClock {
+        let mut signal = VectorClock::of_warp(self.blocks, self.index, self.barrier, warp, &Row::splat(now));
+        signal.join(&self.signalled);
+        signal
     }
 
     pub fn clock_now(&self, warp: usize, lanes: Mask, now: u32) -> VectorClock {

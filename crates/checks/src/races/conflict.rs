@@ -1,5 +1,6 @@
 //! Holds a new footprint against a line's history, and judges each pair that nothing orders.
 
+use ir::{Kernel, Op, Order, Pc, Strength};
 use machine::{Access, Active, Mask, MemoryObject, Position, WARP_SIZE, first_lane, lanes};
 
 use super::Stored;
@@ -12,12 +13,16 @@ use super::history::Line;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum RaceClass {
     Race,
-    /// Legal by the memory model, and nearly always a missing barrier.
+    /// Volatile data that is read after a flag with no fence between, as NVIDIA's own example of the last block does.
+    VolatileNotAcquired,
+    /// Legal by the memory model, and up to the schedule.
     VolatileBetweenWarps,
     /// A write after a read that only a flag with no fence says is over.
     OnlyHeardOf,
+    /// Blocks each store a value of their own, and with this input those are equal.
+    EqualByLuck,
     SameValue,
-    /// A read, and a write of what was there already, as algorithms make that work in place.
+    /// A read, and a write that puts back what its thread has read there, as algorithms make that work in place.
     Unchanged,
     OnlyAGuess,
 }
@@ -45,6 +50,8 @@ pub(crate) enum Signal {
     NotAcquired,
     /// The earlier access is an asynchronous copy, and nobody has waited for it.
     NotAwaited,
+    /// The later access reads through a cache that the earlier does not reach.
+    NotCoherent,
 }
 
 /// Two accesses to one byte, one a write, that nothing orders.
@@ -58,15 +65,33 @@ pub(crate) struct Race {
     pub base: u64,
     /// One byte that both sides touch.
     pub offset: u64,
+    pub bytes: RacyBytes,
+}
+
+/// All the bytes of one line that both sides of a race touch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RacyBytes {
+    /// The line's address, divided by its size.
+    pub line: u64,
+    pub bits: u64,
+}
+
+impl RacyBytes {
+    pub fn at(address: u64, count: u32) -> RacyBytes {
+        RacyBytes { line: address / LINE_BYTES, bits: u64::MAX >> (64 - count) << (address % LINE_BYTES) }
+    }
 }
 
 /// A new footprint, with what it takes to find its races.
 pub(super) struct ConflictSearch<'s> {
+    pub kernel: &'s Kernel,
     pub block: &'s Block,
     pub active: &'s Active<'s>,
     pub access: &'s Access,
     pub new: Footprint,
     pub stored: Option<Stored<'s>>,
+    /// See [`Kernel::stores_own_value_to_common_address`].
+    pub is_lucky: &'s dyn Fn(Pc) -> bool,
 }
 
 /// For each lane, a byte and the last strong read of it that is ordered before the lane.
@@ -117,11 +142,12 @@ impl ConflictSearch<'_> {
             let mut shared_bytes = old.bytes & self.new.bytes;
             while shared_bytes != 0 {
                 let byte = shared_bytes.trailing_zeros();
-                shared_bytes &= !(old.element_at(byte) & self.new.element_at(byte));
+                let element = old.element_at(byte) & self.new.element_at(byte);
+                shared_bytes &= !element;
                 for lane in lanes(self.new.lanes_at(byte)) {
                     let authors = self.block.unordered(old, old.lanes_at(byte), self.new.warp.into(), lane);
                     if authors != 0 && !self.has_observed(line, old, byte, lane, &mut observations) {
-                        self.add(&mut races, old, authors, lane, byte, class);
+                        self.add(&mut races, old, authors, lane, element, class);
                     }
                 }
             }
@@ -129,9 +155,7 @@ impl ConflictSearch<'_> {
         if let Some(class) = self.class(&self.new).filter(|_| self.collides_with_itself()) {
             let new = &self.new;
             let first = first_lane(self.new.lanes);
-            lanes(new.lanes)
-                .skip(1)
-                .for_each(|lane| self.add(&mut races, new, 1 << first, lane, new.bytes.trailing_zeros(), class));
+            lanes(new.lanes).skip(1).for_each(|lane| self.add(&mut races, new, 1 << first, lane, new.bytes, class));
         }
         races
     }
@@ -143,29 +167,96 @@ impl ConflictSearch<'_> {
         if !either.contains(AccessFlags::WRITES) {
             return None;
         }
-        let mut class = RaceClass::Race;
+        if self.is_beside_field(old, new) || self.is_beside_field(new, old) {
+            return None;
+        }
         if are_morally_strong(old, new) {
             let raises_flag = |a: AccessFlags, b: AccessFlags| {
-                a.contains(AccessFlags::WRITES | AccessFlags::VOLATILE) && b.contains(AccessFlags::READS_FLAG)
+                a.contains(AccessFlags::WRITES | AccessFlags::VOLATILE) && b.reads_flag()
             };
+            let is_bare = old.flags.is_bare_volatile() || new.flags.is_bare_volatile();
             if !either.contains(AccessFlags::VOLATILE)
                 || raises_flag(old.flags, new.flags)
                 || raises_flag(new.flags, old.flags)
+                || !is_bare && old.same_warp(new)
             {
                 return None;
-            }
-            if !old.same_warp(new) {
-                class =
-                    matches!(self.access.object, MemoryObject::Shared(_)).then_some(RaceClass::VolatileBetweenWarps)?;
             }
         }
         let (write, other) = if old.flags.contains(AccessFlags::WRITES) { (old, new) } else { (new, old) };
         Some(match other.flags.contains(AccessFlags::WRITES) {
-            false if other.flags.contains(AccessFlags::IDLE) => RaceClass::OnlyAGuess,
+            false
+                if other.flags.contains(AccessFlags::IDLE)
+                    && matches!(self.kernel[other.position.pc].op, Op::Load(_)) =>
+            {
+                RaceClass::OnlyAGuess
+            }
             // Within a block, tiles of equal test data would hide a missing barrier so.
-            false if write.flags.contains(AccessFlags::IDLE) && old.block != new.block => RaceClass::Unchanged,
-            _ => class,
+            false if write.flags == AccessFlags::WRITES | AccessFlags::IDLE && old.block != new.block => {
+                RaceClass::Unchanged
+            }
+            _ => RaceClass::Race,
         })
+    }
+
+    /// Whether `word` only covers the bytes of the narrower `field` on its way to updating a neighbour by compare-and-swap.
+    fn is_beside_field(&self, word: &Footprint, field: &Footprint) -> bool {
+        let leaves_alone = match &self.kernel[word.position.pc].op {
+            Op::Atomic(_) => word.flags.contains(AccessFlags::IDLE),
+            Op::Load(load) => load.order.may_be_guess && load.order.is_strong() && load.bytes() == 4,
+            _ => false,
+        };
+        leaves_alone && matches!(&self.kernel[field.position.pc].op, Op::Load(it) | Op::Store(it) if it.bytes() < 4)
+    }
+
+    fn order(&self, footprint: &Footprint) -> Order {
+        self.kernel[footprint.position.pc].op.order().unwrap_or(Order::PLAIN)
+    }
+
+    /// Whether one thread's store may overwrite what the other has put there since the first read it.
+    fn loses_update(&self, old: &Footprint) -> bool {
+        let updates = |it: &Footprint| self.order(it).update.is_some();
+        let changes = |it: &Footprint| updates(it) || it.flags.contains(AccessFlags::WRITES);
+        updates(old) && changes(&self.new) || updates(&self.new) && changes(old)
+    }
+
+    /// The memory model allows any order of volatile accesses between warps. What the program does around them says
+    /// whether it can bear that.
+    fn class_of_volatile(&self, old: &Footprint, authors: Mask, lane: usize) -> Option<RaceClass> {
+        let new = &self.new;
+        if self.block.signalled.known(old.block, old.warp.into(), authors, old.time) != 0 {
+            let only_reads = !new.flags.contains(AccessFlags::WRITES);
+            let is_idiom = only_reads && self.block.lacks_only_acquire(old, new.warp.into(), lane);
+            return Some(if is_idiom { RaceClass::VolatileNotAcquired } else { RaceClass::Race });
+        }
+        if self.loses_update(old) {
+            return Some(RaceClass::Race);
+        }
+        if !old.flags.is_bare_volatile() && !new.flags.is_bare_volatile() {
+            return None;
+        }
+        // One of two writes is an atomic or comes after a fence, so the other has been left out of a protocol.
+        let is_guarded =
+            |it: &Footprint| it.flags.contains(AccessFlags::FLAG) || self.order(it).strength != Strength::Volatile;
+        let both_write = (old.flags & new.flags).contains(AccessFlags::WRITES);
+        Some(if both_write && (is_guarded(old) || is_guarded(new)) {
+            RaceClass::Race
+        } else {
+            RaceClass::VolatileBetweenWarps
+        })
+    }
+
+    /// What it means that `lane` stores the value that `old` did.
+    fn class_of_equal_values(&self, old: &Footprint, lane: usize, class: RaceClass) -> RaceClass {
+        let is_zero = || self.stored.is_some_and(|stored| stored.is_zero(self.active, lane));
+        if self.loses_update(old) {
+            class
+        } else if old.block != self.new.block && (self.is_lucky)(self.new.position.pc) {
+            // Zeros are the input on which every such fault looks harmless.
+            if is_zero() { class } else { class.max(RaceClass::EqualByLuck) }
+        } else {
+            RaceClass::SameValue
+        }
     }
 
     /// A strong write comes before whatever follows a strong read that saw it, or saw a later one, with no fence.
@@ -192,11 +283,23 @@ impl ConflictSearch<'_> {
         known[lane].and_then(|(_, read)| read).is_some_and(|read| old.time < read.time && are_morally_strong(old, read))
     }
 
-    fn add(&self, races: &mut Vec<Race>, old: &Footprint, authors: Mask, lane: usize, byte: u32, mut class: RaceClass) {
+    fn add(
+        &self,
+        races: &mut Vec<Race>,
+        old: &Footprint,
+        authors: Mask,
+        lane: usize,
+        bytes: u64,
+        mut class: RaceClass,
+    ) {
+        if class == RaceClass::Race && are_morally_strong(old, &self.new) && !old.same_warp(&self.new) {
+            let Some(own) = self.class_of_volatile(old, authors, lane) else { return };
+            class = own;
+        }
         let is_plain_store =
             |flags: AccessFlags| flags.contains(AccessFlags::WRITES) && !flags.contains(AccessFlags::OBSERVES);
         if is_plain_store(old.flags) && self.repeats_value(lane) {
-            class = RaceClass::SameValue;
+            class = self.class_of_equal_values(old, lane, class);
         }
         let is_others_read = !old.flags.contains(AccessFlags::WRITES) && old.block != self.new.block;
         if is_others_read && self.block.heard.known(old.block, old.warp.into(), authors, old.time) != 0 {
@@ -212,13 +315,14 @@ impl ConflictSearch<'_> {
             time: of.time,
         };
         let sides = [side(old, authors), side(&self.new, 1 << lane)];
-        // An open guess is held by its own time, so it must not be folded into another read's race.
+        // A read is known by its time, so it must not be folded into another's race.
         let is_like = |race: &&mut Race| {
             (race.class, race.sides[0].position, race.sides[0].flags) == (class, old.position, old.flags)
                 && (race.sides[0].block, race.sides[0].warp) == (old.block, old.warp.into())
-                && (race.sides[0].time == old.time || !old.flags.contains(AccessFlags::OPEN_GUESS))
+                && (race.sides[0].time == old.time || old.flags.contains(AccessFlags::WRITES))
         };
         if let Some(race) = races.last_mut().filter(is_like) {
+            race.bytes.bits |= bytes;
             return race.sides.iter_mut().zip(sides).for_each(|(known, side)| known.lanes |= side.lanes);
         }
         let signal = match self.block.has_observed {
@@ -226,11 +330,37 @@ impl ConflictSearch<'_> {
             true => Signal::NotReleased,
             false => Signal::None,
         };
-        let into_element = u64::from(byte) - aligned_offset(self.access, lane) % LINE_BYTES;
+        let into_element = u64::from(bytes.trailing_zeros()) - aligned_offset(self.access, lane) % LINE_BYTES;
         let object = self.access.object;
         let base = self.access.base;
         let offset = u64::from(self.access.offsets[lane]) + into_element;
-        races.push(Race { sides, class, signal, object, base, offset });
+        let bytes = RacyBytes { line: self.access.address(lane) / LINE_BYTES, bits: bytes };
+        races.push(Race { sides, class, signal, object, base, offset, bytes });
+    }
+
+    /// The race of a read through the read-only cache with any earlier write of the launch, however well ordered.
+    pub fn stale(&self, line: &Line) -> Vec<Race> {
+        let mut races = Vec::new();
+        let logs = line.rivals(self.new.bytes, self.new.flags);
+        for old in logs
+            .into_iter()
+            .flatten()
+            .filter(|old| old.flags.contains(AccessFlags::WRITES) && !old.flags.contains(AccessFlags::IDLE))
+        {
+            let mut shared_bytes = old.bytes & self.new.bytes;
+            while shared_bytes != 0 {
+                let byte = shared_bytes.trailing_zeros();
+                let element = old.element_at(byte) & self.new.element_at(byte);
+                shared_bytes &= !element;
+                for lane in lanes(self.new.lanes_at(byte))
+                    .filter(|lane| self.block.unordered(old, old.lanes_at(byte), self.new.warp.into(), *lane) == 0)
+                {
+                    self.add(&mut races, old, old.lanes_at(byte), lane, element, RaceClass::Race);
+                }
+            }
+        }
+        races.iter_mut().for_each(|race| race.signal = Signal::NotCoherent);
+        races
     }
 
     /// Whether `lane` stores what is there already, or what a lower lane of the same instruction is putting there.

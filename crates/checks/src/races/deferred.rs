@@ -22,6 +22,8 @@ pub(super) struct Listed {
     pub time: u32,
     pub size: u32,
     pub halves: [Half; 2],
+    /// Where in its first line the variable starts.
+    skew: u8,
 }
 
 /// What has been put off for one shared variable of one block.
@@ -50,11 +52,17 @@ pub(super) struct Deferred {
 impl Listed {
     #[inline(always)]
     pub fn new(warp: WarpId, position: Position, access: &Access, time: u32) -> Listed {
-        Listed { warp: warp.index, position, time, size: access.size, halves: access.halves }
+        Listed {
+            warp: warp.index,
+            position,
+            time,
+            size: access.size,
+            halves: access.halves,
+            skew: (access.base % LINE_BYTES) as u8,
+        }
     }
 
-    /// Gives `visit` each footprint and its line. Shared variables start at the start of a line, so their offsets need no
-    /// aligning.
+    /// Gives `visit` each footprint and its line.
     #[inline(always)]
     pub fn footprints(
         &self,
@@ -72,6 +80,7 @@ impl Listed {
                     (Shape::Scattered, Some(offsets)) => (1 << first, offsets[first]),
                     _ => (rest, offset + (first - first_lane(all)) as u32 * self.size),
                 };
+                let offset = offset + u32::from(self.skew);
                 let footprint = Footprint::new(author, lanes, shape, offset.into(), self.size, flags, self.time);
                 rest &= !footprint.lanes;
                 visit(u64::from(offset) / LINE_BYTES, footprint);
@@ -142,7 +151,7 @@ impl Detector<'_> {
         self.begin(active, access, None);
         let barrier = self.clocks.block(active.warp.block).barrier;
         let now = self.clocks.now();
-        (self.in_flight.is_unused() || self.in_flight.rival(active.warp.block, access).is_none())
+        (self.in_flight.is_unused() || self.in_flight.hit(active.warp.block, access) == 0)
             && self.deferred.since(barrier, active.warp.block, variable).defer(
                 active,
                 access,
@@ -166,7 +175,7 @@ impl Detector<'_> {
         let mut check_and_record = |line, footprint| {
             let line = self.histories.line(block, MemoryObject::Shared(variable), line);
             line.forget_before(barrier);
-            line.record(footprint, false, &self.clocks);
+            line.record(footprint, false, &self.clocks, self.keeps_every_read);
         };
         let list = self.deferred.since(barrier, block, variable);
         let flags = list.flags;

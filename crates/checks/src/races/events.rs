@@ -1,13 +1,14 @@
 //! What each of the machine's events means to the race detector.
 
-use ir::{Barrier, CollectiveKind, Copies, Fence, Op};
+use ir::{Barrier, CollectiveKind, Copies, Fence, Op, Order, mbarrier};
 use machine::{
     Access, Active, AllocationId, AtomicEffect, BlockId, CollectiveEvent, Group, MemoryObject, Observer, Position,
-    Superblock, View, WarpId, first_lane, lanes,
+    Shape, Superblock, View, WarpId, first_lane, lanes,
 };
 
 use super::Detector;
-use super::footprint::AccessFlags;
+use super::footprint::{AccessFlags, Footprint, LINE_BYTES};
+use super::histories::aligned_offset;
 
 impl Observer for Detector<'_> {
     fn block_started(&mut self, block: BlockId) {
@@ -46,18 +47,22 @@ impl Observer for Detector<'_> {
     }
 
     fn atomic(&mut self, active: &Active, access: &Access, effect: &AtomicEffect) {
-        let Op::Atomic(atomic) = &self.kernel[active.position.pc].op else { unreachable!("only an atomic updates") };
+        let op @ Op::Atomic(atomic) = &self.kernel[active.position.pc].op else {
+            unreachable!("only an atomic updates")
+        };
         self.histories.cover(access.object);
         self.begin(active, access, atomic.expected);
         self.check_copies(active, access, AccessFlags::WRITES);
         let order = atomic.order;
         let observes = atomic.result.is_some();
-        let block = self.clocks.block(active.warp.block);
+
         let is_blind = !observes && atomic.expected.is_none();
-        let release_clocks = self.release_clocks.is_moved_by(block, order, true);
+        let publishes = self.release_clocks.is_moved_by(self.clocks.block(active.warp.block), order, true);
         let flags = AccessFlags::of(order, access.object, true, false);
-        if let (MemoryObject::Shared(variable), true) = (access.object, is_blind && !release_clocks)
-            && self.deferred.since(block.barrier, active.warp.block, variable).defer(
+        self.unfenced_flags.hear(&mut self.clocks, active.warp, access, op);
+        self.unfenced_flags.tell(&mut self.clocks, active.warp, access, op);
+        if let (MemoryObject::Shared(variable), true) = (access.object, is_blind && !publishes && !order.on_mbarrier)
+            && self.deferred.since(self.clocks.block(active.warp.block).barrier, active.warp.block, variable).defer(
                 active,
                 access,
                 flags,
@@ -67,9 +72,11 @@ impl Observer for Detector<'_> {
             return;
         }
         self.catch_up(active, access);
-        if is_blind {
+        if order.on_mbarrier {
+            return self.arrive(active, access, order, effect);
+        } else if is_blind {
             self.check_and_record_all(active, access, flags, None);
-            return lanes(if release_clocks { access.lanes } else { 0 })
+            return lanes(if publishes { access.lanes } else { 0 })
                 .for_each(|lane| self.release_clocks.write(&mut self.clocks, active.warp, lane, access, order, true));
         }
         // Each lane sees what those before it did, so each gets a moment of its own.
@@ -79,13 +86,12 @@ impl Observer for Detector<'_> {
             if observes {
                 self.release_clocks.read(&mut self.clocks, active.warp, lane, access, order);
             }
-            self.check_and_record_lane(
-                active,
-                access,
-                lane,
-                AccessFlags::of(order, access.object, writes, observes),
-                None,
-            );
+            let flags = AccessFlags::of(order, access.object, writes, observes);
+            if self.has_narrow_accesses && atomic.expected.is_some() && access.size == 4 {
+                self.swap_field(active, access, lane, flags, effect.found[lane] ^ effect.left[lane]);
+            } else {
+                self.check_and_record_lane(active, access, lane, flags, None);
+            }
             if writes && self.release_clocks.is_moved_by(self.clocks.block(active.warp.block), order, true) {
                 self.release_clocks.write(&mut self.clocks, active.warp, lane, access, order, true);
             }
@@ -102,12 +108,12 @@ impl Observer for Detector<'_> {
 
     /// A copy writes as late as it may: now, for those that are waited for.
     fn copies(&mut self, active: &Active, copies: Copies) {
-        for copy in self.in_flight.step(active, copies) {
+        for copy in self.in_flight.step(self.kernel, active, copies) {
             let author = Active { position: copy.position, ..*active };
             self.catch_up(&author, &copy.access);
             // Whatever this races with has been found, when the copy began or when the other access did.
             let known = self.found.len();
-            self.check_and_record_all(&author, &copy.access, AccessFlags::WRITES, None);
+            self.check_and_record_all(&author, &copy.access, copy.flags(), None);
             self.found.truncate(known);
         }
         self.abreast = None;
@@ -139,5 +145,32 @@ impl Observer for Detector<'_> {
 
     fn barrier_completed(&mut self, block: BlockId, id: usize, waiters: u32, counted: bool) {
         self.clocks.complete_barrier(block, id, waiters, counted);
+    }
+}
+
+impl Detector<'_> {
+    fn arrive(&mut self, active: &Active, access: &Access, order: Order, effect: &AtomicEffect) {
+        self.check_and_record_all(active, access, AccessFlags::of(order, access.object, true, false), None);
+        for lane in lanes(access.lanes) {
+            self.release_clocks.write(&mut self.clocks, active.warp, lane, access, order, true);
+            if mbarrier::completes_phase(effect.found[lane], effect.left[lane]) {
+                self.release_clocks.complete_phase(active.warp, lane, access);
+                self.in_flight.complete_phase(active.warp.block, access.address(lane));
+            }
+        }
+    }
+
+    /// A compare-and-swap that may be meant for only some bytes of its word. `changes` has the bits that it changed.
+    fn swap_field(&mut self, active: &Active, access: &Access, lane: usize, flags: AccessFlags, changes: u64) {
+        let offset = aligned_offset(access, lane);
+        let author = (active.warp, active.position);
+        let word = Footprint::new(author, 1 << lane, Shape::Broadcast, offset, 4, flags, self.clocks.now());
+        let changed = (0..4).filter(|byte| changes >> (8 * byte) & 0xff != 0).fold(0, |all, byte| all | 1 << byte)
+            << (offset % LINE_BYTES);
+        for (bytes, flags) in [(changed, flags), (word.bytes & !changed, flags | AccessFlags::IDLE)] {
+            if bytes != 0 {
+                self.add_footprint(active, access, offset / LINE_BYTES, Footprint { bytes, flags, ..word }, None);
+            }
+        }
     }
 }

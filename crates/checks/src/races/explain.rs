@@ -1,31 +1,59 @@
 //! Puts a race into words: both sides, why it may have worked, and what to change.
 
-use ir::{CollectiveKind, Fence, Op, Scope, Strength};
+use ir::{CollectiveKind, Fence, Op, Order, Scope, Strength};
 use machine::{BlockId, WarpId};
 use report::{AccessKind, Detail, Kind, Lanes, MissingOrder, RaceScope, Severity, Site};
 
 use super::conflict::{Race, RaceClass, Side, Signal};
 use super::footprint::AccessFlags;
+use super::suspects::{self, Suspect};
 use crate::context::{LaunchContext, lanes_that};
 use crate::findings::{Cause, Draft, Findings, Lead};
 
 /// Reports the races of one instruction, and leaves `races` empty.
 #[cold]
 pub(crate) fn report(context: LaunchContext, findings: &mut Findings, races: &mut Vec<Race>) {
-    let cause =
-        |race: &Race| Cause::new(context.executable, kind(race), severity(race), race.sides.map(|side| side.position));
-
+    let cause = |race: &Race| {
+        let positions = race.sides.map(|side| side.position);
+        Cause::new(context.executable, kind(race), severity(race), positions)
+            .with_detail(Detail::Race(detail(context, race)))
+    };
+    let reader = |race: &Race| suspects::reader(context.kernel(), race).filter(|_| race.class == RaceClass::Race);
+    for (race, (read, _)) in races.iter().filter_map(|race| Some((race, reader(race)?))) {
+        findings.suspects.add_read(context.kernel(), race, read);
+    }
     while !races.is_empty() {
         let mut race = races[0].clone();
-        let its_cause = cause(&race);
-        for alike in races.extract_if(.., |other| cause(other) == its_cause) {
+        let key = |race: &Race| {
+            (
+                kind(race),
+                race.class,
+                race.signal,
+                race.sides.map(|side| side.position),
+                race.sides[0].block == race.sides[1].block,
+            )
+        };
+        let its_key = key(&race);
+        for alike in races.extract_if(.., |other| key(other) == its_key) {
             if alike.sides.map(warp_of) == race.sides.map(warp_of) {
                 race.sides.iter_mut().zip(alike.sides).for_each(|(side, more)| side.lanes |= more.lanes);
             }
         }
         let first = race.sides[0];
-        let lead = Lead { warp: Some((first.block, first.warp)), position: first.position, lanes: first.lanes };
-        findings.record_with_lead(its_cause, lead, || explain(context, &race));
+        let lead = Lead {
+            warp: Some((first.block, first.warp)),
+            position: first.position,
+            lanes: first.lanes,
+            overtaker: Some(race.sides[1].position),
+        };
+        let cause = cause(&race);
+        match reader(&race) {
+            None => findings.record_with_lead(cause, lead, || explain(context, &race)),
+            Some((read, write)) => findings.suspect(cause, || {
+                let is_optimistic = suspects::is_optimistic(context, read, write);
+                Suspect { cause, lead, draft: explain(context, &race), read: read.position, is_optimistic }
+            }),
+        }
     }
 }
 
@@ -34,14 +62,18 @@ fn warp_of(side: Side) -> WarpId {
 }
 
 fn kind(race: &Race) -> Kind {
-    let is_between_lanes = warp_of(race.sides[0]) == warp_of(race.sides[1]) && race.signal != Signal::NotAwaited;
+    let is_between_lanes = warp_of(race.sides[0]) == warp_of(race.sides[1])
+        && !matches!(race.signal, Signal::NotAwaited | Signal::NotCoherent);
     if is_between_lanes { Kind::LockstepRace } else { Kind::DataRace }
 }
 
 fn severity(race: &Race) -> Severity {
     match race.class {
         RaceClass::Race => Severity::Error,
-        RaceClass::VolatileBetweenWarps | RaceClass::OnlyHeardOf => Severity::Warning,
+        RaceClass::VolatileNotAcquired
+        | RaceClass::VolatileBetweenWarps
+        | RaceClass::OnlyHeardOf
+        | RaceClass::EqualByLuck => Severity::Warning,
         RaceClass::SameValue | RaceClass::Unchanged | RaceClass::OnlyAGuess => Severity::Note,
     }
 }
@@ -54,14 +86,35 @@ fn detail(context: LaunchContext, race: &Race) -> report::Race {
         (false, _) => RaceScope::Grid,
     };
     let is_one_store = first.position == second.position && first.flags.contains(AccessFlags::WRITES);
+    let order = |side: Side| context.kernel()[side.position.pc].op.order().unwrap_or(Order::PLAIN);
+    let is_tally =
+        order(first).update.is_some_and(|update| update.is_tally) && order(first).update == order(second).update;
+    let is_volatile = race.sides.iter().any(|side| side.flags.contains(AccessFlags::VOLATILE));
+    // With a lock or a flag about, what is missing is more likely a fence than an atomic.
+    let has_signalled = race.signal != Signal::None
+        && context
+            .kernel()
+            .code
+            .iter()
+            .any(|it| it.op.order().is_some_and(|order| order.reads_flag && !order.on_mbarrier));
+    let is_copy = order(first).asynchronous
+        && !order(first).on_mbarrier
+        && first.flags.contains(AccessFlags::WRITES)
+        && !order(second).asynchronous;
     let missing = match (race.signal, scope) {
+        (Signal::NotCoherent, _) => MissingOrder::CoherentRead,
+        _ if is_copy => MissingOrder::CopyWait,
+        _ if is_tally && !has_signalled && race.signal != Signal::NotAcquired => MissingOrder::Atomic,
         (Signal::NotAwaited, _) => MissingOrder::CopyWait,
         (_, RaceScope::Warp) if is_one_store => MissingOrder::SingleWriter,
         (_, RaceScope::Warp) if context.model.has_stack() => MissingOrder::Barrier,
-        (_, RaceScope::Block | RaceScope::Grid) if (first.flags & second.flags).contains(AccessFlags::STRONG) => {
+        (_, RaceScope::Block | RaceScope::Grid)
+            if (first.flags & second.flags).contains(AccessFlags::STRONG) && !is_volatile =>
+        {
             MissingOrder::AtomicScope
         }
         (Signal::NotAcquired, _) => MissingOrder::AcquireFence,
+        (Signal::NotReleased, _) if is_volatile && !has_signalled && !has_ticket(context) => MissingOrder::Barrier,
         (Signal::NotReleased, RaceScope::Grid) if has_block_scope(context) => MissingOrder::FenceScope,
         (Signal::NotReleased, RaceScope::Grid) => MissingOrder::ReleaseFence,
         _ => MissingOrder::Barrier,
@@ -75,6 +128,10 @@ fn access_kind(context: LaunchContext, side: Side) -> AccessKind {
         Op::Store(_) => AccessKind::Write,
         _ => AccessKind::Read,
     }
+}
+
+fn has_ticket(context: LaunchContext) -> bool {
+    context.kernel().code.iter().any(|it| matches!(&it.op, Op::Atomic(atomic) if atomic.result.is_some()))
 }
 
 fn has_block_scope(context: LaunchContext) -> bool {
@@ -98,6 +155,7 @@ fn explain(context: LaunchContext, race: &Race) -> Draft {
         _ => (
             match detail.scope {
                 _ if detail.missing == MissingOrder::CopyWait => "an asynchronous copy and a thread",
+                _ if detail.missing == MissingOrder::CoherentRead => "a write and a read-only load",
                 RaceScope::Warp | RaceScope::Block => "warps of one block",
                 RaceScope::Grid => "threads of different blocks",
             },
@@ -110,7 +168,15 @@ fn explain(context: LaunchContext, race: &Race) -> Draft {
     };
     let sites = vec![
         site(first, format!("{} here", actors[0])),
-        site(second, format!("{} the same bytes, and nothing orders the two", actors[1])),
+        site(
+            second,
+            match detail.missing {
+                MissingOrder::CoherentRead => {
+                    format!("{} the same bytes, through a cache that may be stale", actors[1])
+                }
+                _ => format!("{} the same bytes, and nothing orders the two", actors[1]),
+            },
+        ),
     ];
     let example = match kind(race) {
         Kind::LockstepRace => format!(
@@ -128,21 +194,46 @@ fn explain(context: LaunchContext, race: &Race) -> Draft {
         .detail(Detail::Race(detail))
         .note(example);
     (draft.finding.severity, draft.subject) = (severity(race), subject);
+    let updates = |side: &Side| {
+        context.kernel()[side.position.pc].op.order().is_some_and(|it| it.update.is_some_and(|update| update.is_tally))
+    };
+    if detail.missing == MissingOrder::Barrier && race.sides.iter().all(updates) {
+        draft = draft.note("both update the value in place; if their order does not matter, an atomic such as `atomicAdd` does it without a barrier");
+    }
+    if race.class == RaceClass::Race
+        && detail.scope != RaceScope::Warp
+        && race.sides.iter().any(|side| side.flags.contains(AccessFlags::VOLATILE))
+    {
+        draft = draft.note("`volatile` keeps the compiler from caching a value, but is no fence and no atomic");
+    }
     match race.class {
         RaceClass::SameValue => draft.note("both write the same value, so their order cannot change the result"),
         RaceClass::OnlyHeardOf => draft
             .note("the reader's block passed a barrier and then raised a flag, which the writer's has seen; that is safe once the value read has been used, but the memory model asks for fences")
             .help("put `__threadfence()` before the flag is written, and again after it is read"),
-        RaceClass::Unchanged => {
-            draft.note("the write stores what was there already, so with this input the read gets one value either way")
-        }
+        RaceClass::Unchanged => draft.note("the write puts back what its thread has read there, so the read gets one value either way"),
+RaceClass::EqualByLuck => draft
+            .note("each block writes a value of its own; with this input they are equal, and with another the last to write wins")
+            .help("give each block its own part of the buffer, or combine the values with an atomic"),
+RaceClass::VolatileNotAcquired => draft
+            .note("the writer fences before it signals, and the read is volatile, which today's GPUs honour; the memory model also asks for a fence in the reader")
+            .help("put `__threadfence()` after the flag or the counter is read, before the second access"),
         RaceClass::OnlyAGuess => draft
             .note("the value read is only a guess that a compare-and-swap then checks, so a stale one does no harm"),
         RaceClass::VolatileBetweenWarps => draft
             .note(
                 "the accesses are volatile, which the memory model allows, but which comes first is up to the schedule",
             )
-            .help("put `__syncthreads()` between the two accesses"),
+            .help(match detail.scope { RaceScope::Grid => "if either order will do, use relaxed atomics; if not, hand the data over with a flag and fences, or in a later launch", _ => "put `__syncthreads()` between the two accesses" }),
+RaceClass::Race if detail.missing == MissingOrder::Atomic => draft
+            .note("each thread loads, changes and stores in separate steps, so updates are lost on every GPU, in lockstep too; no barrier mends that")
+            .help("make the update one atomic step, such as `atomicAdd(&total, value)`, or let one thread make it"),
+RaceClass::Race if detail.missing == MissingOrder::CoherentRead => draft
+            .note("`__ldg`, textures and `const __restrict__` pointers read through a cache that no barrier or fence refreshes during a launch")
+            .help("read what this launch writes with an ordinary load: leave out `__ldg`, or `__restrict__`"),
+RaceClass::Race if detail.missing == MissingOrder::CopyWait => draft
+            .note("a copy may read its source and land at any time until it is waited for; a barrier does not wait for it, and a wait covers only the thread's own copies")
+            .help("let the thread that began the copy commit it and wait for it, and then pass a barrier, before the second access; or wait on the phase of the `mbarrier` that tracks it"),
         RaceClass::Race if kind(race) == Kind::LockstepRace => within_a_warp(context, race, detail, draft),
         RaceClass::Race => between_warps(detail, draft),
     }
@@ -201,10 +292,7 @@ fn within_a_warp(context: LaunchContext, race: &Race, detail: report::Race, mut 
 fn between_warps(race: report::Race, draft: Draft) -> Draft {
     let same_block = race.scope != RaceScope::Grid;
     let fence = if same_block { "`__threadfence_block()`" } else { "`__threadfence()`" };
-    match race.missing { MissingOrder::CopyWait => draft
-            .note("the copy may land at any time until it is waited for; a barrier does not wait for it")
-            .help("let the thread that began the copy commit it and wait for it, or wait on its `mbarrier`, before the second access"),
-        MissingOrder::AtomicScope => draft
+    match race.missing { MissingOrder::AtomicScope => draft
             .note("an atomic of block scope is atomic only towards threads of its own block")
             .help("use device scope, such as `atomicAdd` in place of `atomicAdd_block`"),
         MissingOrder::AcquireFence => draft
@@ -219,7 +307,7 @@ fn between_warps(race: report::Race, draft: Draft) -> Draft {
         MissingOrder::ReleaseFence => draft
             .note("an atomic or a flag orders no other access by itself: the first thread has no fence between its access and a signal that the second saw")
             .help("put `__threadfence()` before the flag or the counter is written, and again after it is read"),
-        MissingOrder::Barrier | MissingOrder::SingleWriter | MissingOrder::Atomic => draft
+        _ => draft
             .note("blocks run in any order, and `__syncthreads()` does not reach beyond its own")
             .help("give each block its own part of the buffer, use atomics, or do the second access in a later launch"),
     }

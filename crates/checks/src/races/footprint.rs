@@ -12,16 +12,17 @@ bitflags::bitflags! {
         const WRITES = 1;
         /// Atomic, relaxed or volatile.
         const STRONG = 1 << 1;
-        /// Volatile, and neither a flag's read nor the write after a fence.
+        /// Volatile, and no flag's read.
         const VOLATILE = 1 << 2;
         /// Strong only towards its own block.
         const BLOCK_SCOPE = 1 << 3;
         /// A strong read whose value its thread gets.
         const OBSERVES = 1 << 4;
-        const READS_FLAG = 1 << 5;
+        /// It reads a flag; or, with `VOLATILE`, it is the write after a fence, and so may raise one.
+        const FLAG = 1 << 5;
         /// A read that a compare-and-swap may yet show to be a guess.
         const OPEN_GUESS = 1 << 6;
-        /// A read that was only a guess, or a write of what was there already.
+        /// A read that was only a guess, a store that puts back what its thread read, or what a compare-and-swap leaves alone.
         const IDLE = 1 << 7;
     }
 }
@@ -38,9 +39,18 @@ impl AccessFlags {
                 order.strength == Strength::Atomic(Scope::Block) && matches!(object, MemoryObject::Global(_)),
             );
             flags.set(AccessFlags::OBSERVES, returns_value);
-            flags.set(AccessFlags::READS_FLAG, order.reads_flag);
+            flags.set(AccessFlags::FLAG, order.reads_flag);
         }
         flags
+    }
+
+    pub fn reads_flag(self) -> bool {
+        self & (AccessFlags::FLAG | AccessFlags::VOLATILE) == AccessFlags::FLAG
+    }
+
+    /// Volatile, with no sign of being a flag.
+    pub fn is_bare_volatile(self) -> bool {
+        self & (AccessFlags::FLAG | AccessFlags::VOLATILE) == AccessFlags::VOLATILE
     }
 
     /// Two such accesses never race, wherever their threads are.

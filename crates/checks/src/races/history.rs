@@ -48,6 +48,15 @@ impl Line {
         ]
     }
 
+    /// Whether the threads of `store` have read all its bytes since they were last written.
+    pub fn was_read_by(&self, store: &Footprint) -> bool {
+        let own = self
+            .touching(READS, store.bytes)
+            .iter()
+            .filter(|read| read.same_warp(store) && read.lanes & store.lanes != 0);
+        own.fold(0, |bytes, read| bytes | read.bytes) & store.bytes == store.bytes
+    }
+
     /// In each log, the last footprint on `bytes` that `is_wanted`.
     pub fn last_of_each_log(
         &self,
@@ -61,7 +70,7 @@ impl Line {
     /// A plain write stands for all before it: whatever races with them later races with it too, or a race has been
     /// reported already. Writes that it only `repeats` were no error, so they stay.
     #[inline(always)]
-    pub fn record(&mut self, new: Footprint, repeats: bool, clocks: &Clocks) {
+    pub fn record(&mut self, new: Footprint, repeats: bool, clocks: &Clocks, keeps_every_read: bool) {
         self.latest = new.time;
         if new.flags == AccessFlags::WRITES {
             self.erase(READS, new.bytes);
@@ -83,7 +92,7 @@ impl Line {
         } else if let Some(last) = log.last_mut().filter(|last| last.is_continued_by(&new)) {
             return (last.bytes, last.lanes) = (last.bytes | new.bytes, last.lanes | new.lanes);
         } else if log.len() >= MIN_TO_PRUNE && log.len() == log.capacity() {
-            prune(log, clocks);
+            prune(log, clocks, keeps_every_read && own != WRITES);
         }
         log.push(new);
     }
@@ -130,18 +139,19 @@ impl Line {
     }
 }
 
-/// Drops what a later footprint in the same role stands for: one by the same thread, or, among blocks that ended
+/// Drops what a later footprint of the same instruction stands for: one by the same thread, or, among blocks that ended
 /// without signalling anyone and so race with everything to come, one by any of them.
 #[cold]
-fn prune(log: &mut Log, clocks: &Clocks) {
+fn prune(log: &mut Log, clocks: &Clocks, only_repeats: bool) {
     let mut seen_lanes = FxHashMap::default();
     let mut silent_bytes = FxHashMap::default();
     for old in log.iter_mut().rev() {
-        if clocks.ended_silently(old.block) {
-            let covered = silent_bytes.entry(old.flags).or_insert(0);
+        if !only_repeats && clocks.ended_silently(old.block) {
+            let covered = silent_bytes.entry((old.position, old.flags)).or_insert(0);
             (old.bytes, *covered) = (old.bytes & !*covered, *covered | old.bytes);
         } else if !old.flags.contains(AccessFlags::OPEN_GUESS) {
-            let seen = seen_lanes.entry((old.block, old.warp, old.bytes, old.spread, old.flags)).or_insert(0);
+            let instance = (old.position, only_repeats.then_some(old.time));
+            let seen = seen_lanes.entry((old.block, old.warp, old.bytes, old.spread, old.flags, instance)).or_insert(0);
             let unseen = old.lanes & !*seen;
             *seen |= old.lanes;
             old.lanes = if old.is_together() || unseen == 0 { unseen } else { old.lanes };

@@ -11,8 +11,10 @@
 //! Shared accesses that cannot race with each other are `deferred`, and those of superblocks are judged in `batches`.
 //! Where blocks are isolated, global memory remembers only the block that runs.
 //!
+//! A racing read is only a `suspect`, until a replay has shown that its value is used.
+//!
 //! **What it can miss.** Races in code that this schedule does not run, or that the order in which this schedule
-//! took a lock or a ticket happens to hide; races with the host or another stream; and strong accesses of
+//! took a lock or a ticket happens to hide; and strong accesses of
 //! different sizes, which it takes to be atomic towards each other.
 
 mod batches;
@@ -27,6 +29,7 @@ mod histories;
 mod history;
 mod prereads;
 mod release_clocks;
+mod suspects;
 mod unfenced_flags;
 mod vector_clock;
 
@@ -40,10 +43,15 @@ use deferred::Deferred;
 pub(crate) use explain::report;
 use footprint::{AccessFlags, Footprint};
 use histories::Histories;
-use ir::{Kernel, LoadStore, Op, Order};
+use std::cell::RefCell;
+pub use suspects::{RacyReads, Suspects, Usage};
+pub(crate) use suspects::{Suspect, time_of_read};
+
+use ir::{Kernel, LoadStore, Op, Order, Pc};
 use machine::{Access, Active, Launch, Mask, Memory, MemoryObject, Position, Shape, View, WarpId, first_lane, lanes};
 use prereads::CasPrereads;
 use release_clocks::ReleaseClocks;
+use rustc_hash::FxHashMap;
 use unfenced_flags::UnfencedFlags;
 
 use crate::writable::Writable;
@@ -66,6 +74,13 @@ pub(crate) struct Detector<'a> {
     /// Whether the owner sees to it that no two blocks touch the same bytes. Then global memory need remember no more
     /// than shared memory does.
     pub has_isolated_blocks: bool,
+    /// Whether every racing read must be found, and not just one of each instruction.
+    pub keeps_every_read: bool,
+    /// Whether it has loads through the read-only cache, for which writes before a barrier still count.
+    has_non_coherent_loads: bool,
+    /// Whether it has accesses to less than a word.
+    has_narrow_accesses: bool,
+    lucky_stores: RefCell<FxHashMap<Pc, bool>>,
     /// Races that the owner has yet to take.
     pub found: Vec<Race>,
 }
@@ -78,6 +93,13 @@ struct Stored<'s> {
 }
 
 impl Stored<'_> {
+    fn is_zero(&self, active: &Active, lane: usize) -> bool {
+        self.store
+            .registers
+            .iter()
+            .all(|register| active.registers[*register][lane] << (32 - self.store.part.bits()) == 0)
+    }
+
     /// Whether `lane` stores what `rival` does, or else what is there already.
     #[inline(always)]
     fn repeats(&self, active: &Active, access: &Access, lane: usize, rival: Option<usize>) -> bool {
@@ -95,6 +117,9 @@ impl Stored<'_> {
 
 impl<'a> Detector<'a> {
     pub fn new(kernel: &'a Kernel, launch: &Launch, memory: &Memory) -> Detector<'a> {
+        let any = |holds: fn(&LoadStore) -> bool| {
+            kernel.code.iter().any(|it| matches!(&it.op, Op::Load(it) | Op::Store(it) if holds(it)))
+        };
         let is_plain = |order: Order| !order.is_strong() && !order.may_be_guess;
         let is_deferrable = kernel.code.iter().map(|instruction| instruction.op.order().is_none_or(is_plain)).collect();
         Detector {
@@ -110,6 +135,10 @@ impl<'a> Detector<'a> {
             in_flight: InFlight::default(),
             abreast: None,
             has_isolated_blocks: false,
+            keeps_every_read: false,
+            has_non_coherent_loads: any(|it| it.order.non_coherent),
+            has_narrow_accesses: any(|it| it.bytes() < 4),
+            lucky_stores: RefCell::default(),
             found: Vec::new(),
         }
     }
@@ -122,6 +151,10 @@ impl<'a> Detector<'a> {
         }
     }
 
+    pub fn now(&self) -> u32 {
+        self.clocks.now()
+    }
+
     /// Why races may have been missed, if they may.
     pub fn unsupported(&self) -> Option<&'static str> {
         self.clocks.has_run_out().then_some("the launch is past the limit of 2^32 barriers and atomics")
@@ -129,9 +162,12 @@ impl<'a> Detector<'a> {
 
     #[inline(never)]
     fn read(&mut self, active: &Active, access: &Access, memory: View) {
-        let order = if let Op::Load(load) = &self.kernel[active.position.pc].op { load.order } else { Order::PLAIN };
-        if order.asynchronous {
-            self.in_flight.phase_completed(active.warp.block, access.address(first_lane(access.lanes)));
+        let op = &self.kernel[active.position.pc].op;
+        let order = op.order().unwrap_or(Order::PLAIN);
+        match (order.asynchronous, order.on_mbarrier) {
+            (true, true) => self.in_flight.phase_seen(active.warp.block, access),
+            (true, false) => self.in_flight.begin(active, access),
+            (false, _) => {}
         }
         self.begin(active, access, None);
         self.check_copies(active, access, AccessFlags::empty());
@@ -139,7 +175,7 @@ impl<'a> Detector<'a> {
         let flags = AccessFlags::of(order, access.object, false, true);
         if order.is_strong() {
             self.clocks.tick();
-            self.unfenced_flags.hear(&mut self.clocks, active.warp.block, access);
+            self.unfenced_flags.hear(&mut self.clocks, active.warp, access, op);
             lanes(access.lanes)
                 .for_each(|lane| self.release_clocks.read(&mut self.clocks, active.warp, lane, access, order));
         }
@@ -163,20 +199,20 @@ impl<'a> Detector<'a> {
 
     #[inline(never)]
     fn write(&mut self, active: &Active, access: &Access, memory: View) {
-        let Op::Store(store) = &self.kernel[active.position.pc].op else { unreachable!("only a store stores") };
+        let op @ Op::Store(store) = &self.kernel[active.position.pc].op else { unreachable!("only a store stores") };
         let mut flags = AccessFlags::of(store.order, access.object, true, false);
-        if self.begin(active, access, None) {
-            flags -= AccessFlags::VOLATILE;
+        if self.begin(active, access, None) && flags.contains(AccessFlags::VOLATILE) {
+            flags |= AccessFlags::FLAG;
         }
         if store.order.asynchronous {
-            self.in_flight.begin(active, access);
+            self.begin_copy(active, access, Stored { store, memory });
         } else {
             self.check_copies(active, access, flags);
         }
         self.catch_up(active, access);
         self.check_and_record_all(active, access, flags, Some(Stored { store, memory }));
         if store.order.is_strong() {
-            self.unfenced_flags.tell(&mut self.clocks, active.warp.block, access);
+            self.unfenced_flags.tell(&mut self.clocks, active.warp, access, op);
         }
         if store.order.is_strong()
             && self.release_clocks.is_moved_by(self.clocks.block(active.warp.block), store.order, false)
@@ -185,6 +221,17 @@ impl<'a> Detector<'a> {
                 self.release_clocks.write(&mut self.clocks, active.warp, lane, access, store.order, false)
             });
         }
+    }
+
+    /// Two copies of the same values to one place can land in either order.
+    fn begin_copy(&mut self, active: &Active, access: &Access, stored: Stored) {
+        let hit = self.in_flight.hit(active.warp.block, access);
+        let others =
+            lanes(hit).filter(|lane| !stored.repeats(active, access, *lane, None)).fold(0, |all, lane| all | 1 << lane);
+        if others != 0 {
+            self.check_copies(active, &access.within(others), AccessFlags::WRITES);
+        }
+        self.in_flight.begin(active, access);
     }
 
     /// What every access does first. Says whether, for all its lanes, it comes straight after a fence.
@@ -229,7 +276,7 @@ impl<'a> Detector<'a> {
         );
     }
 
-    /// Whether `writers` store what is there already. That matters only between blocks.
+    /// Whether `writers` store, uncomputed, what is there already. That matters only between blocks.
     #[inline(always)]
     fn is_idle(
         &self,
@@ -240,7 +287,9 @@ impl<'a> Detector<'a> {
         stored: Option<Stored>,
     ) -> bool {
         (flags == AccessFlags::WRITES && !self.has_isolated_blocks && matches!(access.object, MemoryObject::Global(_)))
-            && stored.is_some_and(|stored| lanes(writers).all(|lane| stored.repeats(active, access, lane, None)))
+            && stored.is_some_and(|stored| {
+                stored.store.order.copies_load && lanes(writers).all(|lane| stored.repeats(active, access, lane, None))
+            })
     }
 
     #[inline(never)]
@@ -266,10 +315,9 @@ impl<'a> Detector<'a> {
         flags: AccessFlags,
         stored: Option<Stored>,
     ) {
-        let block = self.clocks.block(active.warp.block);
         while lanes != 0 {
             let offset = histories::aligned_offset(access, first_lane(lanes));
-            let mut new = Footprint::new(
+            let new = Footprint::new(
                 (active.warp, active.position),
                 lanes,
                 shape,
@@ -279,24 +327,50 @@ impl<'a> Detector<'a> {
                 self.clocks.now(),
             );
             lanes &= !new.lanes;
-            if self.is_idle(active, access, new.lanes, flags, stored) {
-                new.flags |= AccessFlags::IDLE;
-            }
-            let line = self.histories.line(active.warp.block, access.object, offset / footprint::LINE_BYTES);
-            if self.has_isolated_blocks || matches!(access.object, MemoryObject::Shared(_)) {
-                line.forget_before(block.barrier);
-            }
-            let mut same_values = false;
-            // Made twice, so that the first need not be put in memory.
-            let search = || ConflictSearch { block, active, access, new, stored };
-            if search().is_needed(line) {
-                for race in search().races(line).into_iter().filter(|race| !is_one_warps_work(self.kernel, race)) {
-                    same_values |= race.class == RaceClass::SameValue;
-                    self.prereads.hold_or_pass(race, &mut self.found);
-                }
-            }
-            line.record(new, same_values, &self.clocks);
+            self.add_footprint(active, access, offset / footprint::LINE_BYTES, new, stored);
         }
+    }
+
+    #[inline(always)]
+    fn add_footprint(
+        &mut self,
+        active: &Active,
+        access: &Access,
+        line: u64,
+        mut new: Footprint,
+        stored: Option<Stored>,
+    ) {
+        let is_idle = self.is_idle(active, access, new.lanes, new.flags, stored);
+        let block = self.clocks.block(active.warp.block);
+        let line = self.histories.line(active.warp.block, access.object, line);
+        match access.object {
+            MemoryObject::Global(_) if !self.has_isolated_blocks => {}
+            MemoryObject::Global(_) if self.has_non_coherent_loads => line.forget_before(block.start),
+            _ => line.forget_before(block.barrier),
+        }
+        if is_idle && line.was_read_by(&new) {
+            new.flags |= AccessFlags::IDLE;
+        }
+        let kernel = self.kernel;
+        let is_lucky = &|pc| {
+            *self.lucky_stores.borrow_mut().entry(pc).or_insert_with(|| kernel.stores_own_value_to_common_address(pc))
+        };
+        let mut same_values = false;
+        // Made more than once, so that the first need not be put in memory.
+        let search = || ConflictSearch { kernel, block, active, access, new, stored, is_lucky };
+        if search().is_needed(line) {
+            for race in search().races(line).into_iter().filter(|race| !is_one_warps_work(kernel, race)) {
+                same_values |= matches!(race.class, RaceClass::SameValue | RaceClass::EqualByLuck);
+                self.prereads.hold_or_pass(race, &mut self.found);
+            }
+        }
+        if self.has_non_coherent_loads
+            && stored.is_none()
+            && kernel[active.position.pc].op.order().is_some_and(|it| it.non_coherent)
+        {
+            self.found.extend(search().stale(line));
+        }
+        line.record(new, same_values, &self.clocks, self.keeps_every_read);
     }
 }
 

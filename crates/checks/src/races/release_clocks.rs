@@ -12,7 +12,7 @@ use super::clocks::{Block, Clocks};
 use super::vector_clock::VectorClock;
 use crate::pages::grown;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Published {
     to_device: VectorClock,
     /// In the order of their slots. A block takes the place of the one that had its slot before.
@@ -32,7 +32,7 @@ impl ReleaseClocks {
         let block = clocks.block_mut(warp.block);
         block.has_observed = true;
         let Some(table) = self.0.get(owner(warp, access)) else { return };
-        for published in words(access, lane).filter_map(|address| table.get(&address)) {
+        for published in words(access, lane).skip(order.on_mbarrier.into()).filter_map(|address| table.get(&address)) {
             let found = [published.to(warp.block), Some(&published.to_device)];
             for carried in block.carried_mut(warp.index as usize, 1 << lane) {
                 for (scope, found) in found[..=scope(order) as usize].iter().enumerate() {
@@ -69,7 +69,7 @@ impl ReleaseClocks {
             return;
         }
         let table = grown(&mut self.0, owner(warp, access));
-        for address in words(access, lane) {
+        for address in words(access, lane).take(if order.on_mbarrier { 1 } else { usize::MAX }) {
             if !modifies && table.get(&address).is_some_and(|published| published.last_writer != Some((warp, lane))) {
                 table.remove(&address);
             }
@@ -82,6 +82,14 @@ impl ReleaseClocks {
                     clocks.published_by(warp.block);
                 }
             }
+        }
+    }
+
+    /// Arrivals publish at an `mbarrier`'s first word, and waits read its second, which has those of complete phases.
+    pub fn complete_phase(&mut self, warp: WarpId, lane: usize, access: &Access) {
+        let table = grown(&mut self.0, owner(warp, access));
+        if let Some(arrivals) = table.get(&access.address(lane)).cloned() {
+            table.insert(access.address(lane) + 4, arrivals);
         }
     }
 

@@ -14,7 +14,7 @@ impl Taint<'_> {
         let present = event.groups.iter().fold(0, |all, group| all | group.lanes);
         let is_shuffle = matches!(event.kind, CollectiveKind::Shuffle(_));
         let mut strays: Mask = 0;
-        if is_shuffle && masks_are_valid && *event.peers != Row::splat(ALL_LANES) {
+        if is_shuffle && self.following.is_none() && masks_are_valid && *event.peers != Row::splat(ALL_LANES) {
             strays = (0..WARP_SIZE).fold(0, |all, lane| all | (!event.peers[lane] >> event.sources[lane] & 1) << lane)
                 & present;
         }

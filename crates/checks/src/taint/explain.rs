@@ -43,13 +43,15 @@ pub(super) enum Reason {
     },
     /// A read of a place, by its name.
     NeverWritten(String),
+    /// A variable that has no first value.
+    NeverSet,
 }
 
 impl Origin {
     pub fn kind(&self) -> Kind {
         match self.reason {
             Reason::Shuffle { .. } => Kind::InactiveLaneRead,
-            Reason::NeverWritten(_) => Kind::UninitializedRead,
+            Reason::NeverWritten(_) | Reason::NeverSet => Kind::UninitializedRead,
         }
     }
 }
@@ -103,6 +105,17 @@ impl Use {
 pub(super) fn draft(executable: &Executable, origin: &Origin, usage: Site, severity: Severity) -> Draft {
     match &origin.reason {
         &Reason::Shuffle { lane, source, absence } => shuffled(executable, origin, [lane, source], absence, usage),
+        Reason::NeverSet => {
+            let made = site(executable, origin.position, "this reads a variable that may have no value yet");
+            let sites = if made.same_line(&usage) { vec![usage] } else { vec![made, usage] };
+            let verb = if severity == Severity::Error { "used" } else { "copied to the host" };
+            let message = format!("a variable that nothing set is {verb}");
+            let mut draft = Draft::new(Kind::UninitializedRead, demangle(&executable.kernel.name), message, sites)
+                .note("its register holds whatever was left there: often zero in a test, and anything later on")
+                .help("give the variable a first value where it is declared");
+            draft.finding.severity = severity;
+            draft
+        }
         Reason::NeverWritten(object) => {
             let made = site(executable, origin.position, "this reads bytes that nothing has written")
                 .by(origin.seen.0.clone());

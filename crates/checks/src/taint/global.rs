@@ -50,6 +50,10 @@ pub struct GlobalTaint {
     stores: Numbered<Stored>,
 }
 
+/// A copy of all the shadows of global memory.
+#[derive(Clone)]
+pub struct Shadows(Vec<Option<Shadow>>);
+
 /// A taint that was put in a word of memory.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Stored {
@@ -73,6 +77,14 @@ impl GlobalTaint {
         result
     }
 
+    pub fn shadows(&self) -> Shadows {
+        Shadows(self.shadows.clone())
+    }
+
+    pub fn swap_shadows(&mut self, other: &mut Shadows) {
+        std::mem::swap(&mut self.shadows, &mut other.0);
+    }
+
     pub fn shadow_of(&mut self, allocation: Allocation) -> &mut Shadow {
         self.shadow(allocation.id, allocation.size as usize)
     }
@@ -85,7 +97,9 @@ impl GlobalTaint {
     pub fn trust(&mut self, kernel: &Kernel, touched: &[AllocationId], memory: &Memory) {
         if kernel.code.iter().any(|instruction| matches!(instruction.op, Op::Free(_))) {
             for (id, shadow) in (0..).map(AllocationId).zip(&mut self.shadows) {
-                shadow.take_if(|shadow| memory.get(id).is_none_or(|live| live.size as usize != shadow.size()));
+                shadow.take_if(|shadow| {
+                    memory.get(id).is_none_or(|live| live.size.div_ceil(4) as usize != shadow.size().div_ceil(4))
+                });
             }
         }
         for allocation in touched.iter().filter_map(|id| memory.get(*id)) {
@@ -146,13 +160,20 @@ impl GlobalTaint {
                 continue;
             };
             let (executable, origin) = &self.origins.items[(number & !FLAGS) as usize];
-            let may_be_padding = number & COMPUTED == 0 && matches!(origin.reason, Reason::NeverWritten(_));
+            let may_be_padding = number & COMPUTED == 0 && !matches!(origin.reason, Reason::Shuffle { .. });
+
             let severity = if may_be_padding { Severity::Warning } else { Severity::Error };
             let cause = Cause::new(executable, origin.kind(), severity, [origin.position, *store]);
             findings.record_unless_raced(cause, || {
                 explain::draft(executable, origin, site(storer, *store, Use::Host.words()), severity)
             });
         }
+    }
+
+    /// The origins of the taints that an allocation holds.
+    pub(super) fn origins_in(&mut self, allocation: Allocation) -> Vec<u32> {
+        let runs = self.shadow_of(allocation).undefined_runs(0..allocation.size as usize);
+        runs.into_iter().filter_map(|(_, mark)| Some(self.stored(mark)?.origin)).collect()
     }
 
     pub fn define(&mut self, allocation: Allocation, bytes: Range<usize>) {

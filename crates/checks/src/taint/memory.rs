@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use ir::{AtomicOperation, Op};
-use machine::{Access, Active, Mask, MemoryObject, Span, WARP_SIZE, WarpId, first_lane, lanes};
+use machine::{Access, Active, AtomicEffect, Mask, MemoryObject, Span, WARP_SIZE, WarpId, first_lane, lanes};
 
 use super::Taint;
 use super::explain::{FirstSeen, Origin, Reason, Use};
 use super::global::Stored;
 use super::registers::Tainted;
-use super::shadow::Shadow;
+use super::shadow::{NEVER_WRITTEN, Shadow};
 use crate::findings::Findings;
 
 impl Taint<'_> {
@@ -31,8 +31,32 @@ impl Taint<'_> {
         }
     }
 
+    pub(super) fn forget_frame(&mut self, active: &Active, bytes: u32) {
+        let starts = active.registers[self.context.kernel().stack_pointer];
+        let Some(shadow) = self.shadow(active.warp, MemoryObject::Local, 0) else { return };
+        let start = starts[first_lane(active.lanes)];
+        if active.lanes == Mask::MAX && starts.0.iter().all(|other| *other == start) {
+            return shadow
+                .set(stack_offset(start as usize, 0)..stack_offset((start + bytes) as usize, 0), Some(NEVER_WRITTEN));
+        }
+        for lane in lanes(active.lanes) {
+            for first in
+                (starts[lane]..starts[lane] + bytes).step_by(4).map(|offset| stack_offset(offset as usize, lane))
+            {
+                shadow.set(first..first + 4, Some(NEVER_WRITTEN));
+            }
+        }
+    }
+
     /// Comes after the atomic, but nothing else has run since.
-    pub fn atomic(&mut self, active: &Active, access: &Access, size: usize, findings: &mut Findings) {
+    pub fn atomic(
+        &mut self,
+        active: &Active,
+        access: &Access,
+        effect: &AtomicEffect,
+        size: usize,
+        findings: &mut Findings,
+    ) {
         if self.shadow(active.warp, access.object, size).is_none_or(|shadow| is_defined(shadow, access)) {
             return;
         }
@@ -42,6 +66,15 @@ impl Taint<'_> {
         {
             let own = access.within(1 << lane);
             let found = self.in_memory(active, &own, size, 4 * word, count);
+            // A swap of some bytes of a word leaves the others as undefined as they were.
+            let changes = (effect.found[lane] ^ effect.left[lane]) as u32;
+            if atomic.expected.is_some()
+                && access.size == 4
+                && found.bits(lane) != u32::MAX
+                && found.bits(lane) & changes == 0
+            {
+                continue;
+            }
             let operand = (active.registers.get(atomic.operand, lane) >> (32 * word)) as u32;
             // These set bits whatever they were, and only pass the others on.
             let left = match atomic.operation {
@@ -51,7 +84,7 @@ impl Taint<'_> {
                 _ => None,
             };
             match (left, atomic.result.and_then(|result| result.regs().nth(word as usize))) {
-                (None, _) => self.global.report(self.context, findings, active, &found, Use::Atomic),
+                (None, _) => self.report(findings, active, &found, Use::Atomic),
                 (Some(_), Some(reg)) => self.registers(active.warp).set(reg, found.lanes, &found),
                 (Some(_), None) => {}
             }
@@ -113,17 +146,23 @@ impl Taint<'_> {
 
     #[inline(never)]
     fn load_doubtful(&mut self, active: &Active, access: &Access, size: usize, findings: &mut Findings) {
+        if self.following.is_some() && self.last_mark.is_none() {
+            return;
+        }
         if self.shadow(active.warp, access.object, size).is_none_or(|shadow| is_defined(shadow, access)) {
             return;
         }
         let Op::Load(load) = &self.context.kernel()[active.position.pc].op else {
             let printed = self.in_memory(active, access, size, 0, access.size);
-            return self.global.report(self.context, findings, active, &printed, Use::Print);
+            return self.report(findings, active, &printed, Use::Print);
         };
         let part = load.part.bytes();
         let spare = 32 - load.part.bits();
         for (index, reg) in (0..).zip(&load.registers) {
             let mut tainted = self.in_memory(active, access, size, index * part, part);
+            if load.order.may_be_guess && access.size == 4 && self.following.is_none() {
+                tainted = tainted.with_bits(|_, bits| if bits == u32::MAX { bits } else { 0 });
+            }
             if load.part.is_signed() {
                 tainted = tainted.with_bits(|_, bits| ((bits << spare) as i32 >> spare) as u32);
             }
@@ -196,6 +235,7 @@ impl Taint<'_> {
             if let Some((bits, mark)) = marks.reduce(|(all, mark), (bits, _)| (all | bits, mark)) {
                 match self.global.stored(mark) {
                     Some(stored) => tainted.add(lane, stored.origin, bits & stored.bits >> (8 * (start % 4))),
+                    None if self.following.is_some() => {}
                     None => tainted.add(
                         lane,
                         *own_origin.get_or_insert_with(|| self.origin_here(active, access, lane)),

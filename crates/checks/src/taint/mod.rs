@@ -9,8 +9,8 @@
 //! **Shortcuts.** Registers are not looked at until one has a taint. A value made from several taints keeps the first
 //! one's origin.
 //!
-//! **What it can miss.** A stack frame counts as written wherever an earlier one was, a register that nothing set counts
-//! as 0, and pinned and managed memory count as written.
+//! **What it can miss.** Pinned and managed memory count as written, since the host's stores are not seen. So does a
+//! partly written word that is read for a compare-and-swap, unless the swap changes the unwritten part.
 
 mod collectives;
 mod explain;
@@ -18,6 +18,7 @@ mod global;
 mod journal;
 mod matrix;
 mod memory;
+mod racy;
 mod registers;
 mod rules;
 mod selects;
@@ -26,12 +27,13 @@ mod superblocks;
 
 use std::sync::Arc;
 
-use explain::Use;
-pub use global::GlobalTaint;
+use explain::{FirstSeen, Origin, Reason, Use};
 use global::Stored;
-use ir::{Op, Pc, Select};
+pub use global::{GlobalTaint, Shadows};
+use ir::{Function, Op, Pc, Reg, Select};
 pub use journal::TaintJournal;
-use machine::{Active, BlockId, Position, Registers, WarpId};
+use machine::{ALL_LANES, Active, BlockId, Memory, Outcome, Position, Registers, WarpId};
+pub use racy::Following;
 use registers::{Tainted, TaintedRegisters};
 use rustc_hash::FxHashMap;
 use shadow::Mark;
@@ -57,6 +59,10 @@ pub(crate) struct Taint<'a> {
     /// By the superblock's id.
     superblocks: Vec<Option<Vec<superblocks::Touch>>>,
     pub has_tainted_global: bool,
+    /// If it is set, nothing but these reads makes a taint.
+    pub following: Option<Following<'a>>,
+    /// The registers that a thread may read before it sets them, each with the origin of its taint.
+    unset: Vec<(Reg, u32)>,
     /// `None` if the run will not be undone.
     pub journal: Option<TaintJournal>,
 }
@@ -73,6 +79,15 @@ struct BlockTaint {
 
 impl<'a> Taint<'a> {
     pub fn new(context: LaunchContext<'a>, global: &'a mut GlobalTaint) -> Taint<'a> {
+        let origin = |&(reg, pc): &(Reg, Pc)| {
+            let origin = Origin {
+                position: Position::default().at(pc),
+                reason: Reason::NeverSet,
+                seen: FirstSeen(Default::default()),
+            };
+            (reg, global.origin(context, origin))
+        };
+        let unset = context.executable.maybe_unset.iter().map(origin).collect();
         Taint {
             context,
             global,
@@ -84,6 +99,8 @@ impl<'a> Taint<'a> {
             scratch: None,
             superblocks: Vec::new(),
             has_tainted_global: false,
+            following: None,
+            unset,
             journal: Some(TaintJournal::default()),
         }
     }
@@ -95,6 +112,7 @@ impl<'a> Taint<'a> {
     }
 
     pub fn block_started(&mut self, block: BlockId) {
+        let id = block;
         let block = grown(&mut self.blocks, block.slot as usize);
         let launch = self.context.launch;
         let sizes = self.context.kernel().shared.iter().map(|variable| variable.size.unwrap_or(launch.shared_bytes));
@@ -107,6 +125,40 @@ impl<'a> Taint<'a> {
             shadow.set(0..variable.size.unwrap_or(0) as usize, None);
         }
         block.stacks.clear();
+        for index in (0..launch.warps_per_block())
+            .filter(|_| !self.unset.is_empty() && self.following.is_none())
+            .collect::<Vec<_>>()
+        {
+            for (reg, origin) in self.unset.clone() {
+                self.registers(WarpId { block: id, index }).set(reg, ALL_LANES, &Tainted::everywhere(origin));
+            }
+        }
+    }
+
+    /// A frame starts unwritten, whatever an earlier call has left there.
+    pub fn called(&mut self, active: &Active, function: &Function) {
+        if function.local_bytes > 0 && self.following.is_none() {
+            self.forget_frame(active, function.frame_bytes);
+        }
+    }
+
+    /// Comes at the end of a replay that follows reads. What it leaves in global memory counts as used.
+    pub fn follow_to_host(&mut self, outcome: &Outcome, memory: &Memory) {
+        let Some(following) = self.following.as_mut().filter(|_| self.has_tainted_global) else { return };
+        for allocation in outcome.touched.iter().filter_map(|id| memory.get(*id)) {
+            self.global.origins_in(allocation).into_iter().for_each(|origin| following.note(origin, Use::Host, None));
+        }
+    }
+
+    /// Reports that `active` uses the values of the tainted lanes, if there are any.
+    fn report(&mut self, findings: &mut Findings, active: &Active, tainted: &Tainted, usage: Use) {
+        let op = &self.context.kernel()[active.position.pc].op;
+        match &mut self.following {
+            Some(following) => {
+                machine::lanes(tainted.lanes).for_each(|lane| following.note(tainted.origins[lane], usage, Some(op)))
+            }
+            None => self.global.report(self.context, findings, active, tainted, usage),
+        }
     }
 
     pub fn block_finished(&mut self, block: BlockId) {
@@ -148,8 +200,8 @@ impl<'a> Taint<'a> {
             let guard = taints.any_of(predicate, active.lanes);
             let is_select = self.begin_select(active, guard);
             let taints = &self.blocks[active.warp.block.slot as usize].warps[active.warp.index as usize];
-            let mut report =
-                |tainted: Tainted, usage| self.global.report(self.context, findings, active, &tainted, usage);
+            let mut uses = Vec::new();
+            let mut report = |tainted: Tainted, usage| uses.extend((tainted.lanes != 0).then_some((tainted, usage)));
             if !is_select {
                 report(guard, Use::Branch);
             }
@@ -170,6 +222,7 @@ impl<'a> Taint<'a> {
                 }
                 _ => report(taints.any_of(op.inputs(), lanes), Use::Branch),
             }
+            uses.iter().for_each(|(tainted, usage)| self.report(findings, active, tainted, *usage));
         }
         // A collective's results are set when the lanes meet.
         if !matches!(op, Op::Collective(_)) {

@@ -10,8 +10,10 @@ use rustc_hash::FxHashMap;
 pub(super) const COMPUTED: u32 = 1 << 31;
 /// Set once the value has come out of a select with an undefined condition. As an address it is one of the arms' own,
 /// such as the reference that `std::max` returns, so reading from it only passes the taint on.
-const CHOSEN: u32 = 1 << 30;
-pub(super) const FLAGS: u32 = COMPUTED | CHOSEN;
+pub(super) const CHOSEN: u32 = 1 << 30;
+/// Set once the value has gone through a comparison.
+pub(super) const DECIDED: u32 = 1 << 29;
+pub(super) const FLAGS: u32 = COMPUTED | CHOSEN | DECIDED;
 
 /// Some lanes, each with the bits of its word that are undefined and the number of their origin.
 #[derive(Clone, Copy, Default)]
@@ -22,6 +24,10 @@ pub(super) struct Tainted {
 }
 
 impl Tainted {
+    pub fn everywhere(origin: u32) -> Tainted {
+        Tainted { lanes: Mask::MAX, origins: Row::splat(origin), bits: Row::splat(u32::MAX) }
+    }
+
     pub fn add(&mut self, lane: usize, origin: u32, bits: u32) {
         self.lanes |= u32::from(bits != 0) << lane;
         (self.origins.0[lane], self.bits.0[lane]) = (origin, bits);
@@ -51,6 +57,10 @@ impl Tainted {
     /// Wholly undefined, and no longer a mere copy.
     pub fn computed(self) -> Tainted {
         Tainted { origins: Row::from_fn(|lane| self.origins[lane] | COMPUTED), bits: Row::splat(u32::MAX), ..self }
+    }
+
+    pub fn decided(self) -> Tainted {
+        Tainted { origins: Row::from_fn(|lane| self.origins[lane] | DECIDED), ..self }
     }
 
     pub fn chosen_lanes(&self) -> Mask {

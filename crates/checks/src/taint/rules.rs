@@ -76,7 +76,8 @@ impl Inputs<'_> {
                 let carried = if is_high { word(false).computed() } else { Tainted::default() };
                 word(is_high).with_bits(|_, bits| bits | bits.wrapping_neg()).or(carried)
             }
-            (Operation::Compare(_) | Operation::Convert { .. }, _) => return sources.computed(),
+            (Operation::Compare(_), _) => return sources.computed().decided(),
+            (Operation::Convert { .. }, _) => return sources.computed(),
             (_, Type::F16x2 | Type::Bf16x2) => {
                 let halves = |bits: u32| [0xffff, 0xffff_0000].into_iter().filter(|half| bits & half != 0).sum();
                 return sources.computed().with_bits(|lane, _| halves(sources.bits(lane)));

@@ -10,6 +10,7 @@ use report::Mode;
 
 use super::access_set::AccessSet;
 use super::conflict_table::ConflictTable;
+use crate::accesses::{Accessed, merged};
 use crate::journal::Undo;
 use crate::run::{Execution, Job};
 
@@ -37,18 +38,26 @@ pub(super) fn run(
             work(job, &table, &mut own.take_while(|_| !table.is_aborted()), memory, taint)
         })
     });
-    let outcome = outcomes.into_iter().reduce(together)?;
+    let (outcomes, accesses): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
+    let mut outcome = outcomes.into_iter().reduce(together)?;
+    outcome.end_time = job.ticket.start_time + outcome.warp_instructions;
     if table.is_aborted() || job.settings.steps_passed(&outcome).is_some() {
         table.undo(memory);
         return None;
     }
     let mut journal = TaintJournal::default();
-    for allocation in outcome.touched.iter().filter_map(|id| memory.get(*id)).filter(|_| job.mode == Mode::Check) {
+    for allocation in outcome.touched.iter().filter_map(|id| memory.get(*id)).filter(|_| job.ticket.mode == Mode::Check)
+    {
         if !taint.shadow_of(allocation).is_all_defined() {
             table.for_each_written(allocation.id, |bytes| journal.define(taint, allocation, bytes));
         }
     }
-    Some(Execution { outcome, undo: Undo { memory: table.take_journal(), taint: journal } })
+    Some(Execution {
+        outcome,
+        undo: Some(Undo::new(table.take_journal(memory), journal, None)),
+        accesses: merged(accesses.concat()),
+        usages: Default::default(),
+    })
 }
 
 /// This thread is one of them. One that cannot start leaves its share to the others.
@@ -68,11 +77,13 @@ fn work(
     blocks: &mut dyn Iterator<Item = u32>,
     memory: &Memory,
     taint: &GlobalTaint,
-) -> Outcome {
+) -> (Outcome, Vec<Accessed>) {
     let context = job.context;
-    let mut watchers = (job, AccessSet::new(context.kernel(), table));
-    let outcome = if job.mode == Mode::Run {
-        machine::launch_blocks(context.executable, context.launch, job.plan(), memory, blocks, &mut watchers)
+    let mut watchers = ((job, job.access_log()), AccessSet::new(context.kernel(), table));
+    let (outcome, accesses) = if job.ticket.mode == Mode::Run {
+        let outcome =
+            machine::launch_blocks(context.executable, context.launch, job.plan(), memory, blocks, &mut watchers);
+        (outcome, watchers.0.1.take())
     } else {
         let aborted = table.clone();
         let mut findings = Findings::new(Arc::new(move |_| aborted.abort()));
@@ -81,17 +92,19 @@ fn work(
             (watchers, AllChecks::new(context, memory, &mut findings, &mut taint).with_isolated_blocks());
         let outcome =
             machine::launch_blocks(context.executable, context.launch, job.plan(), memory, blocks, &mut observers);
-        let aftermath = observers.1.finish();
+        let (((_, log), access_set), checks) = observers;
+        drop(access_set);
+        let aftermath = checks.finish(&outcome, memory);
         if aftermath.has_tainted_global || aftermath.unsupported.is_some() {
             table.abort();
         }
         findings.flush();
-        outcome
+        (outcome, log.finish())
     };
     if !matches!(outcome.end, Ok(None)) || !outcome.output.is_empty() {
         table.abort();
     }
-    outcome
+    (outcome, accesses)
 }
 
 fn together(mut all: Outcome, part: Outcome) -> Outcome {

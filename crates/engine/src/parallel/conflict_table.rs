@@ -9,7 +9,7 @@ use ir::Pc;
 use machine::{AllocationId, Memory, Span};
 use rustc_hash::FxHashMap;
 
-use crate::journal::{Journal, SavedPage};
+use crate::journal::{Journal, Lines, SavedPage};
 use checks::Writable;
 use checks::pages::grown;
 use checks::pages::{PAGE_BYTES, PAGE_LINES, for_each_line, runs};
@@ -122,16 +122,20 @@ impl ConflictTable {
         visit(run);
     }
 
-    pub fn take_journal(&self) -> Journal {
-        Journal::of(self.take_pages().map(|(_, saved)| saved).collect())
+    pub fn take_journal(&self, memory: &Memory) -> Journal {
+        let marks = lock(&self.marks);
+        let mut journal = Journal::new(memory);
+        for ((allocation, index), saved) in self.take_pages() {
+            journal.add(saved, || written(claimed(&marks, allocation, index)));
+        }
+        journal
     }
 
     /// Takes back all that the blocks have written.
     pub fn undo(&self, memory: &Memory) {
         let marks = lock(&self.marks);
         for ((allocation, index), saved) in self.take_pages() {
-            let page = marks[allocation.0 as usize][index].as_deref().expect("a write is claimed with its page saved");
-            saved.restore(memory, written(page));
+            saved.restore(memory, &written(claimed(&marks, allocation, index)));
         }
     }
 
@@ -140,8 +144,12 @@ impl ConflictTable {
     }
 }
 
-fn written(page: &Marks) -> impl Iterator<Item = u64> {
-    page.iter().map(|[_, written, updated]| written | updated)
+fn claimed(marks: &[Vec<Option<Box<Marks>>>], allocation: AllocationId, index: usize) -> &Marks {
+    marks[allocation.0 as usize][index].as_deref().expect("a write is claimed with its page saved")
+}
+
+fn written(page: &Marks) -> Lines {
+    page.map(|[_, written, updated]| written | updated)
 }
 
 #[inline(always)]

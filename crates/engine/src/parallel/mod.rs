@@ -21,7 +21,7 @@ use machine::{FastPaths, KernelId, Memory, Outcome};
 use report::Mode;
 use rustc_hash::FxHashMap;
 
-use crate::run::{Execution, Job};
+use crate::run::{Execution, Job, Ticket};
 
 /// A thread is worth starting for so many warp instructions.
 const STEPS_FOR_A_THREAD: u64 = 40_000;
@@ -55,7 +55,7 @@ impl Parallel {
 
     /// `None` leaves memory as it was.
     pub fn attempt(&mut self, job: Job, memory: &Memory, taint: &mut GlobalTaint) -> Option<Execution> {
-        let Job { context, settings, mode, .. } = job;
+        let Job { context, settings, ticket: Ticket { mode, .. }, .. } = job;
         let known = self.kernels.entry(context.executable.id).or_insert_with(|| Experience::guess(context));
         let worthwhile = match settings.fast_paths {
             FastPaths::Never => return None,

@@ -11,7 +11,7 @@ pub(crate) use pattern::{HoldPoints, Pattern, Policy, is_site};
 pub(crate) use priorities::Priorities;
 
 pub use token::Token;
-pub(crate) use token::{Choices, LaunchName};
+pub(crate) use token::{Choices, LaunchName, Version};
 
 /// After so many holds, the rest of a launch runs under the default schedule.
 const MAX_HOLDS: u32 = 8192;

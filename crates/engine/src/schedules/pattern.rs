@@ -21,9 +21,12 @@ pub(crate) enum Policy {
     /// The lowest lane goes ahead, and the others follow together.
     LowestAhead,
     HighestAhead,
+    /// The first warp that can run does, so the last gets a turn only while all the others wait.
+    Ascending,
+    Descending,
 }
 
-const NAMES: [(Policy, &str); 7] = [
+const NAMES: [(Policy, &str); 9] = [
     (Policy::Turns, "turns"),
     (Policy::Reverse, "reverse"),
     (Policy::Split, "split"),
@@ -31,13 +34,15 @@ const NAMES: [(Policy, &str); 7] = [
     (Policy::Straggle, "straggle"),
     (Policy::LowestAhead, "lowest-ahead"),
     (Policy::HighestAhead, "highest-ahead"),
+    (Policy::Ascending, "ascending"),
+    (Policy::Descending, "descending"),
 ];
 
 /// The instructions at which a pattern holds lanes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum HoldPoints {
     All,
-    /// The strong accesses, and the instructions that see convergence.
+    /// The strong accesses, the counted barriers and the instructions that see convergence.
     Sites,
     /// One of those, counted as the run first comes to them.
     Site(usize),
@@ -62,7 +67,7 @@ pub(crate) struct PatternRun {
 
 impl Policy {
     pub fn parts_lanes(self) -> bool {
-        !matches!(self, Policy::Turns | Policy::Reverse | Policy::Straggle)
+        !matches!(self, Policy::Turns | Policy::Reverse | Policy::Straggle | Policy::Ascending | Policy::Descending)
     }
 
     /// Those of `lanes` that go first.
@@ -70,7 +75,7 @@ impl Policy {
         match self {
             Policy::Split | Policy::LowestAhead => lanes & lanes.wrapping_neg(),
             Policy::SplitDown | Policy::HighestAhead => 1 << lanes.ilog2(),
-            Policy::Turns | Policy::Reverse | Policy::Straggle => 0,
+            Policy::Turns | Policy::Reverse | Policy::Straggle | Policy::Ascending | Policy::Descending => 0,
         }
     }
 }
@@ -130,8 +135,13 @@ impl Strategy for PatternRun {
     fn release(&mut self, held: &[Held]) -> Option<(usize, Mask)> {
         let policy = self.pattern.policy;
         let mut ready = held.iter().enumerate().filter(|(_, held)| !held.idle);
-        let (index, held) =
-            if matches!(policy, Policy::Reverse | Policy::SplitDown) { ready.next_back() } else { ready.next() }?;
+        let rank = |(_, held): &(usize, &Held)| (held.warp.block.index, held.warp.index);
+        let (index, held) = match policy {
+            Policy::Reverse | Policy::SplitDown => ready.next_back(),
+            Policy::Ascending => ready.min_by_key(rank),
+            Policy::Descending => ready.max_by_key(rank),
+            _ => ready.next(),
+        }?;
         Some((
             index,
             if matches!(policy, Policy::Split | Policy::SplitDown) {
@@ -148,5 +158,5 @@ impl Strategy for PatternRun {
 }
 
 pub(crate) fn is_site(op: &Op) -> bool {
-    op.sees_convergence() || op.order().is_some_and(|order| order.is_strong())
+    op.sees_convergence() || op.is_counted_barrier() || op.order().is_some_and(|order| order.is_strong())
 }

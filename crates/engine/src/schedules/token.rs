@@ -1,25 +1,26 @@
 //! A schedule as a short text. Users store these, so what one means must never change.
 //!
 //! ```text
-//! token   = choices | "w1:" launch ":" model ["+fallthrough"] ":" choices
+//! token   = choices | version ":" launch ":" model ["+fallthrough"] ":" choices
+//! version = "w1" | "w2"
 //! launch  = fingerprint "." ordinal
 //! choices = "lockstep" | pattern | "seed-" seed "-" length | delay {"," delay}
 //! delay   = block "." warp "." lanes "." step
 //! ```
 //!
-//! Choices alone are for every launch, and an ordinal of 0 for every one with the fingerprint.
+//! Choices alone are for every launch, and an ordinal of 0 for every one with the fingerprint. In `w2` lanes can be held
+//! at counted barriers too, and in `w1` not.
 
 use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
 
 use ir::Kernel;
-use machine::{Launch, Model, Strategy};
+use machine::{Held, Launch, Mask, Model, Point, Strategy};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Delay, FixedDelays, Pattern, Priorities};
 
-const VERSION: &str = "w1";
 const FALLTHROUGH: &str = "+fallthrough";
 
 /// One launch of a program: the kernel and shape that it has, and which of those launches it is, from 1.
@@ -38,7 +39,18 @@ pub struct Token {
     pub model: Model,
     pub fallthrough_first: bool,
     pub(crate) choices: Choices,
+    pub(crate) version: Version,
 }
+
+/// Which instructions a token counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Version {
+    W1 = 1,
+    W2 = 2,
+}
+
+/// A strategy that knows only the points of `w1`.
+struct W1(Box<dyn Strategy>);
 
 /// The part of a token that makes a strategy.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,6 +70,11 @@ impl LaunchName {
 }
 
 impl Token {
+    /// Whether it names a launch in the way of the first release, whose GPU the program must then see.
+    pub fn is_w1(&self) -> bool {
+        self.version == Version::W1
+    }
+
     /// The same for every launch of its kernel and shape.
     pub fn for_all_alike(&self) -> Token {
         Token { launch: self.launch.map(|launch| LaunchName { ordinal: 0, ..launch }), ..self.clone() }
@@ -67,7 +84,25 @@ impl Token {
     pub(crate) fn strategy(&self, launch: LaunchName) -> Option<Box<dyn Strategy>> {
         self.launch
             .is_none_or(|own| own == launch || own == LaunchName { ordinal: 0, ..launch })
-            .then(|| self.choices.strategy())
+            .then(|| if self.is_w1() { Box::new(W1(self.choices.strategy())) } else { self.choices.strategy() })
+    }
+}
+
+impl Strategy for W1 {
+    fn hold(&mut self, point: &Point) -> Mask {
+        self.0.hold(point)
+    }
+
+    fn release(&mut self, held: &[Held]) -> Option<(usize, Mask)> {
+        self.0.release(held)
+    }
+
+    fn is_spent(&self) -> bool {
+        self.0.is_spent()
+    }
+
+    fn holds_at_barriers(&self) -> bool {
+        false
     }
 }
 
@@ -109,7 +144,8 @@ impl Display for Token {
         if let Some(launch) = self.launch {
             write!(
                 out,
-                "{VERSION}:{launch}:{}{}:",
+                "w{}:{launch}:{}{}:",
+                self.version as u32,
                 self.model.name(),
                 if self.fallthrough_first { FALLTHROUGH } else { "" }
             )?;
@@ -130,26 +166,30 @@ impl FromStr for Token {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Token, String> {
-        let for_one_launch = |launch: &str, model: &str, choices| {
+        let for_one_launch = |version, launch: &str, model: &str, choices| {
             let (fingerprint, ordinal) = launch.split_once('.')?;
             let launch =
                 LaunchName { fingerprint: u32::from_str_radix(fingerprint, 16).ok()?, ordinal: ordinal.parse().ok()? };
             let fallthrough_first = model.ends_with(FALLTHROUGH);
             let model = Model::named(model.trim_end_matches(FALLTHROUGH))?;
-            Some(Token { launch: Some(launch), model, fallthrough_first, choices: Choices::parse(choices)? })
+            Some(Token { launch: Some(launch), model, fallthrough_first, version, choices: Choices::parse(choices)? })
         };
         let token = match text.trim().split(':').collect::<Vec<_>>()[..] {
-            [VERSION, launch, model, choices] => for_one_launch(launch, model, choices),
+            ["w1", launch, model, choices] => for_one_launch(Version::W1, launch, model, choices),
+            ["w2", launch, model, choices] => for_one_launch(Version::W2, launch, model, choices),
             [version, _, ..]
-                if version != VERSION
-                    && version.strip_prefix('w').is_some_and(|number| number.parse::<u32>().is_ok()) =>
+                if version
+                    .strip_prefix('w')
+                    .and_then(|number| number.parse().ok())
+                    .is_some_and(|number: u32| number > 2) =>
             {
-                return Err(format!("this warpcheck knows only tokens of version {VERSION}"));
+                return Err("this warpcheck knows only tokens of versions w1 and w2".into());
             }
             [choices] => Choices::parse(choices).map(|choices| Token {
                 launch: None,
                 model: Model::default(),
                 fallthrough_first: false,
+                version: Version::W2,
                 choices,
             }),
             _ => None,
@@ -185,10 +225,11 @@ mod tests {
             "w1:00c0ffee.2:pascal+fallthrough:lockstep",
             "w1:12345678.1:volta:3.1.ffff0000.9,0.0.1.0",
             "w1:12345678.1:volta:turns@4",
+            "w2:12345678.1:volta:ascending@all",
         ] {
             assert_eq!(text.parse::<Token>().unwrap().to_string(), text);
         }
-        for text in ["", "w1:", "w1:1.1:volta:0.0.0.0", "w1:1.1:kepler:turns", "w2:1.1:volta:turns", "seed-", "turns@"]
+        for text in ["", "w1:", "w1:1.1:volta:0.0.0.0", "w1:1.1:kepler:turns", "w3:1.1:volta:turns", "seed-", "turns@"]
         {
             assert!(text.parse::<Token>().is_err(), "{text}");
         }

@@ -116,6 +116,6 @@ fn may_rightly_vary(op: &Op) -> bool {
             load.order.reads_flag || load.address.space != Space::Shared
         }
         Op::Load(load) => load.order.is_strong(),
-        op => matches!(op, Op::Clock(_)),
+        op => matches!(op, Op::Clock(_) | Op::Malloc { .. }),
     }
 }

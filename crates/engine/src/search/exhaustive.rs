@@ -202,6 +202,9 @@ impl Strategy for Exhaustive {
     fn hold(&mut self, Point { warp, group, instruction, registers, .. }: &Point) -> Mask {
         let op = &instruction.op;
         let performers = group.lanes & registers.lanes_passing(instruction.guard);
+        if op.is_counted_barrier() {
+            return 0;
+        }
         let size = match op {
             Op::Load(transfer) | Op::Store(transfer) => transfer.bytes(),
             Op::Atomic(atomic) => atomic.ty.bytes(),

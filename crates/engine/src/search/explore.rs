@@ -41,11 +41,12 @@ impl Explorer<'_, '_> {
             digest: 0,
             difference: None,
             errors: Vec::new(),
+            races: Vec::new(),
             fault: None,
         };
         let mut exploration = Exploration {
             kernel: replayer.context().kernel_name(),
-            launch: replayer.reference.job.name.to_string(),
+            launch: replayer.reference.job.ticket.name.to_string(),
             schedules: 0,
             exhaustive: self.options.exhaustive || length.is_none(),
             bound: None,

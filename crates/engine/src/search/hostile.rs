@@ -36,7 +36,15 @@ pub(super) fn attack(replayer: &mut Replayer, classifier: &mut OutcomeClassifier
     }
     let parting: &[Policy] =
         if replayer.has_run(Op::sees_convergence) { &[Policy::LowestAhead, Policy::HighestAhead] } else { &[] };
-    let aimed = parting.iter().chain(&[Policy::Reverse]).map(|&policy| Pattern { policy, places: HoldPoints::Sites });
+    // A pipeline goes wrong where one of its stages runs as far ahead as it can.
+    let is_pipeline =
+        replayer.has_run(|op| op.is_counted_barrier() || op.order().is_some_and(|order| order.on_mbarrier));
+    let extremes: &[Policy] = if is_pipeline { &[Policy::Ascending, Policy::Descending] } else { &[] };
+    let aimed = parting
+        .iter()
+        .chain(extremes)
+        .chain(&[Policy::Reverse])
+        .map(|&policy| Pattern { policy, places: HoldPoints::Sites });
     let general =
         [Policy::Split, Policy::SplitDown, Policy::Turns].map(|policy| Pattern { policy, places: HoldPoints::All });
     let at_each = |policies: &'static [Policy]| {
@@ -51,7 +59,7 @@ pub(super) fn attack(replayer: &mut Replayer, classifier: &mut OutcomeClassifier
     // Shrinking has an allowance of its own, so only the trials count against this.
     let mut left = replayer.allowance(RUNS, MIN_WORK) - replayer.work;
     for (index, (choices, parts_lanes)) in patterns.chain(seeds).enumerate() {
-        if classifier.has_error || left == 0 && index > parting.len() {
+        if classifier.has_error || left == 0 && index > parting.len() + extremes.len() {
             break;
         } else if may_part || !parts_lanes {
             let before = replayer.work;

@@ -14,6 +14,8 @@ pub(crate) mod parting;
 mod proof;
 mod replayer;
 
+mod selection;
+mod usage;
 mod witness;
 
 use std::time::Instant;
@@ -21,41 +23,28 @@ use std::time::Instant;
 use classifier::OutcomeClassifier;
 use explore::Explorer;
 use ir::AtomicOperation::{Add, And, Max, Min, Or, Xor};
-use ir::{Kernel, Op};
+use ir::Op;
 use machine::Memory;
 pub(crate) use replayer::{ReferenceRun, Replayer, Trial};
 use report::{Event, short};
-use rustc_hash::FxHashMap;
+use selection::Selection;
 
-use crate::schedules::{LaunchName, is_site};
+use crate::schedules::is_site;
 use crate::settings::Search;
 use checks::GlobalTaint;
 use checks::{Findings, Summary};
-
-/// How many launches are searched: of one kernel and shape, and of one kernel.
-const HOSTILE_LAUNCHES: (u64, u32) = (2, 6);
-const EXPLORED_LAUNCHES: (u64, u32) = (16, 64);
 
 /// Decides which launches get other schedules.
 pub(crate) struct Searcher {
     search: Search,
     start: Instant,
     launches: u64,
-    /// By mangled name, how many of a kernel's launches have been searched.
-    searched: FxHashMap<String, u32>,
-    /// By fingerprint, how many launches a filter has left out.
-    passed_over: FxHashMap<u32, u64>,
+    pub selection: Selection,
 }
 
 impl Searcher {
     pub fn new(search: Search) -> Searcher {
-        Searcher {
-            search,
-            start: Instant::now(),
-            launches: 0,
-            searched: FxHashMap::default(),
-            passed_over: FxHashMap::default(),
-        }
+        Searcher { search, start: Instant::now(), launches: 0, selection: Selection::default() }
     }
 
     /// Whether the launch must run for its sake, even if it only repeats another.
@@ -76,11 +65,6 @@ impl Searcher {
         let context = reference.job.context;
         if matches!(self.search, Search::None) || reference.outcome.end.is_err() {
             return;
-        } else if context.kernel().uses_heap() {
-            return findings.send(Event::LeftOut(format!(
-                "other schedules of `{}`, which uses the heap",
-                short(&context.kernel_name())
-            )));
         } else if let Search::Contrast(others) = &mut self.search {
             let replayer = &mut Replayer::new(reference, memory, taint);
             let mut part = |(run, other): &(usize, _)| parting::find(replayer, *run, other, self.launches);
@@ -94,7 +78,10 @@ impl Searcher {
         let is_sensitive = first.has_race
             || reference.has_run(can_show_schedule) && (exploring.is_some() || !only_tallies(&reference));
         let is_wanted = (exploring.is_some() || is_sensitive && !classifier.has_error)
-            && self.admits(context.kernel(), reference.job.name);
+            && self.selection.admits(&reference, exploring.is_some());
+        if is_sensitive && !classifier.has_error {
+            findings.send(Event::CanShowSchedule { is_searched: is_wanted });
+        }
         if exploring.is_some() && !is_wanted {
             findings.send(Event::LeftOut(format!(
                 "other schedules of the later launches of `{}`",
@@ -106,25 +93,14 @@ impl Searcher {
         }
         let replayer = &mut Replayer::new(reference, memory, taint);
         proof::prove_all(replayer, leads, findings);
+        replayer.settles = !classifier.has_error;
+        let before = replayer.work;
         let length = (is_wanted && is_sensitive).then(|| hostile::attack(replayer, &mut classifier, findings));
+        self.selection.charge(context.executable.id, replayer.work - before);
         if let Some(options) = exploring.filter(|_| is_wanted) {
             let exploration = Explorer { replayer, classifier: &mut classifier, findings, options, start: self.start }
                 .explore(length);
             findings.send(Event::Explored(exploration));
-        }
-    }
-
-    pub fn pass_over(&mut self, name: LaunchName) {
-        *self.passed_over.entry(name.fingerprint).or_default() += 1;
-    }
-
-    fn admits(&mut self, kernel: &Kernel, name: LaunchName) -> bool {
-        let (of_shape, of_kernel) =
-            if matches!(self.search, Search::Explore(_)) { EXPLORED_LAUNCHES } else { HOSTILE_LAUNCHES };
-        name.ordinal <= of_shape + self.passed_over.get(&name.fingerprint).unwrap_or(&0) && {
-            let searched = self.searched.entry(kernel.name.clone()).or_default();
-            *searched += 1;
-            *searched <= of_kernel
         }
     }
 }
@@ -141,5 +117,5 @@ fn only_tallies(reference: &ReferenceRun) -> bool {
 }
 
 fn can_show_schedule(op: &Op) -> bool {
-    is_site(op) || matches!(op, Op::Clock(_) | Op::Barrier(ir::Barrier { count: Some(_), .. }))
+    is_site(op) || matches!(op, Op::Clock(_))
 }

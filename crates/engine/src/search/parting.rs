@@ -61,7 +61,7 @@ impl<'k> Log<'k> {
 /// `None` if the launch comes out the same under `other`.
 pub(crate) fn find(replayer: &mut Replayer, run: usize, other: &Scheduling, launch: u64) -> Option<Parting> {
     let under_other = |replayer: &mut Replayer, tracer: Option<&mut dyn FnMut(&Traced)>| {
-        let mut strategy = other.token.as_ref().and_then(|token| token.strategy(replayer.reference.job.name));
+        let mut strategy = other.token.as_ref().and_then(|token| token.strategy(replayer.reference.job.ticket.name));
         let strategy = strategy.as_deref_mut().map(|strategy| strategy as &mut dyn Strategy);
         let tracer = tracer.map(|tracer| tracer as &mut dyn FnMut(&Traced));
         replayer.run(Plan {

@@ -4,7 +4,7 @@
 
 use machine::{Plan, first_lane};
 
-use super::replayer::Replayer;
+use super::replayer::{Replayer, Trial};
 use crate::schedules::Choices;
 use crate::schedules::{HoldPoints, Pattern, Policy};
 use checks::{Findings, Lead};
@@ -21,11 +21,17 @@ pub(super) fn prove_all(replayer: &mut Replayer, leads: &[(usize, Lead)], findin
     ids.sort();
     ids.dedup();
     for &id in ids.iter().take(MAX_FINDINGS) {
-        let own = leads.iter().filter(|(own, _)| *own == id).take(MAX_LEADS).flat_map(|(_, lead)| steered(*lead));
+        let leads: Vec<Lead> = leads.iter().filter(|(own, _)| *own == id).map(|(_, lead)| *lead).collect();
+        let own = leads.iter().take(MAX_LEADS).flat_map(|lead| steered(*lead));
         // With two errors in a launch, a schedule that aims at neither proves neither.
         let general =
             [Policy::Split, Policy::SplitDown, Policy::Reverse, Policy::Turns].into_iter().filter(|_| ids.len() == 1);
-        prove(replayer, own.chain(general.map(|policy| Pattern { policy, places: HoldPoints::All })), id, findings);
+        prove(
+            replayer,
+            own.chain(general.map(|policy| Pattern { policy, places: HoldPoints::All })),
+            (id, &leads),
+            findings,
+        );
     }
 }
 
@@ -38,16 +44,27 @@ fn steered(lead: Lead) -> Vec<Pattern> {
     }
 }
 
-fn prove(replayer: &mut Replayer, patterns: impl Iterator<Item = Pattern>, id: usize, findings: &mut Findings) {
+fn prove(
+    replayer: &mut Replayer,
+    patterns: impl Iterator<Item = Pattern>,
+    (id, leads): (usize, &[Lead]),
+    findings: &mut Findings,
+) {
+    // Another outcome proves this finding only if its own two accesses have changed places.
+    let is_own = |trial: &Trial| {
+        leads.iter().any(|lead| lead.overtaker.is_none_or(|first| trial.races.contains(&[first, lead.position])))
+    };
     let allowance = replayer.allowance(RUNS, MIN_WORK);
     let mut outcomes = Vec::new();
     for pattern in patterns {
         let trial = replayer.steer(&mut pattern.begin());
-        if let Some(trial) = trial.filter(|trial| trial.digest != 0 && !outcomes.contains(&trial.digest)) {
+        if let Some(trial) =
+            trial.filter(|trial| trial.digest != 0 && is_own(trial) && !outcomes.contains(&trial.digest))
+        {
             let maker = (pattern.places == HoldPoints::All).then_some(Choices::Pattern(pattern));
             let is_first = outcomes.is_empty();
             let witness = replayer.witness(&trial, maker.as_ref(), |shorter| {
-                shorter.digest == trial.digest || is_first && shorter.digest != 0
+                is_own(shorter) && (shorter.digest == trial.digest || is_first && shorter.digest != 0)
             });
             findings.prove(id, witness);
             outcomes.push(trial.digest);
@@ -64,7 +81,7 @@ fn prove(replayer: &mut Replayer, patterns: impl Iterator<Item = Pattern>, id: u
             replayer.run(Plan { fallthrough_first: !replayer.reference.job.fallthrough_first(), ..replayer.plan() });
         flipped
             .iter()
-            .filter(|trial| trial.digest != 0)
+            .filter(|trial| trial.digest != 0 && is_own(trial))
             .for_each(|trial| findings.prove(id, replayer.as_it_is(trial, None)));
     }
 }

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use crate::schedules::{Delay, FixedDelays};
+use checks::{Usage, Writable};
 use ir::{Op, Type};
-use machine::{Memory, MemoryObject, Model, Outcome, Plan, Strategy, Switch};
-use report::Finding;
+use machine::{AllocationId, Detached, Memory, MemoryObject, Model, Outcome, Plan, Position, Strategy, Switch};
+use report::{Finding, Severity};
+use rustc_hash::FxHashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::journal::{Mismatch, Undo};
-use crate::run::{Execution, Job};
+use crate::run::{Execution, Job, Shared, Ticket, never_pauses};
 use checks::LaunchContext;
 use checks::explain_fault;
 use checks::{Draft, Findings};
@@ -32,8 +35,14 @@ pub(crate) struct ReferenceRun<'a> {
 /// Runs a launch again and again. Memory is as it was before the launch for as long as this lives.
 pub(crate) struct Replayer<'a> {
     pub reference: ReferenceRun<'a>,
-    memory: &'a mut Memory,
+    pub(super) memory: &'a mut Memory,
     taint: &'a mut GlobalTaint,
+    /// The readers whose values a run with the reference run's outcome has dropped, or only steered by.
+    excused: FxHashSet<Position>,
+    /// Whether races of reads are decided by replays. If not, they count as errors.
+    pub settles: bool,
+    /// The memory that the host can see, while replays work on copies of it.
+    detached: Vec<Detached>,
     /// What all runs so far have cost.
     pub work: u64,
 }
@@ -46,6 +55,8 @@ pub(crate) struct Trial {
     pub digest: u64,
     pub difference: Option<String>,
     pub errors: Vec<Draft>,
+    /// The pairs of accesses that raced, each in the order that they ran.
+    pub races: Vec<[Position; 2]>,
     /// What stopped it, if a fault did.
     pub fault: Option<Finding>,
 }
@@ -64,12 +75,22 @@ impl ReferenceRun<'_> {
 
 impl<'a> Replayer<'a> {
     pub fn new(mut reference: ReferenceRun<'a>, memory: &'a mut Memory, taint: &'a mut GlobalTaint) -> Replayer<'a> {
+        let LaunchContext { executable, launch, .. } = reference.job.context;
+        let writable = Writable::of(&executable.kernel, launch, memory);
+        let is_used = |id: &AllocationId| writable.contains(*id) || reference.outcome.touched.contains(id);
+        let seen_by_host: Vec<AllocationId> = memory.host_visible().filter(is_used).collect();
+        let detached = seen_by_host.iter().filter_map(|id| memory.detach(*id)).collect();
+        seen_by_host.iter().for_each(|id| reference.undo.follow(memory, *id));
         reference.undo.swap(memory, taint);
-        Replayer { reference, memory, taint, work: 0 }
+        Replayer { reference, memory, taint, excused: FxHashSet::default(), settles: false, detached, work: 0 }
     }
 
     pub fn context(&self) -> LaunchContext<'a> {
         self.reference.job.context
+    }
+
+    pub(super) fn job(&self) -> Job<'a> {
+        Job { ticket: Ticket { records_accesses: false, ..self.reference.job.ticket }, ..self.reference.job }
     }
 
     pub fn has_run(&self, is_it: impl Fn(&Op) -> bool) -> bool {
@@ -96,8 +117,10 @@ impl<'a> Replayer<'a> {
         let context = LaunchContext { model: plan.model, ..self.context() };
         let fallthrough_first = plan.fallthrough_first;
         let mut findings = Findings::new(Arc::new(drop));
-        let Execution { outcome, mut undo } =
-            self.reference.job.run_checked(plan, self.memory, self.taint, &mut findings);
+        let job = self.job();
+        let shared = Shared { memory: self.memory, taint: self.taint, findings: &mut findings };
+        let Execution { outcome, undo, .. } = job.run_checked(plan, shared, &mut never_pauses);
+        let mut undo = undo.expect("a replay does not pause");
         self.work += COST_OF_RUN + outcome.warp_instructions + COST_OF_SWITCH * outcome.switches.len() as u64;
         let mismatch = undo.memory.compare(&self.reference.undo.memory, self.memory);
         undo.swap(self.memory, self.taint);
@@ -115,6 +138,21 @@ impl<'a> Replayer<'a> {
             (None, Some((digest, mismatch))) => (digest, Some(self.describe(&mismatch, context.model))),
             _ => (0, None),
         };
+        let races = findings.races();
+        if self.settles && fault.is_none() {
+            if digest == 0 {
+                findings.settle(|read| self.excused.contains(&read).then_some(Usage::Dropped));
+            }
+            let readers = findings.suspects.readers();
+            let delays: Vec<Delay> = outcome.switches.iter().map(Delay::of).collect();
+
+            self.settle(&mut findings, (context.model, fallthrough_first), || {
+                Some(Box::new(FixedDelays::new(&delays)))
+            });
+            if findings.all().all(|finding| finding.severity != Severity::Error) {
+                self.excused.extend(readers.keys());
+            }
+        }
         fault.iter().for_each(|fault| _ = findings.add(fault.clone()));
         findings.flush();
         Some(Trial {
@@ -123,6 +161,7 @@ impl<'a> Replayer<'a> {
             digest,
             difference,
             errors: findings.into_errors(),
+            races,
             fault: fault.map(|fault| fault.finding),
         })
     }
@@ -154,5 +193,6 @@ impl<'a> Replayer<'a> {
 impl Drop for Replayer<'_> {
     fn drop(&mut self) {
         self.reference.undo.swap(self.memory, self.taint);
+        self.detached.drain(..).for_each(|detached| self.memory.reattach(detached));
     }
 }

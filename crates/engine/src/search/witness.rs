@@ -4,7 +4,7 @@ use machine::Switch;
 use report::Witness;
 
 use super::replayer::{Replayer, Trial};
-use crate::schedules::{Choices, Token};
+use crate::schedules::{Choices, Token, Version};
 use crate::schedules::{Delay, FixedDelays};
 use checks::lanes_that;
 
@@ -55,10 +55,11 @@ impl Replayer<'_> {
         let context = self.context();
         let choices = maker.cloned().unwrap_or_else(|| Choices::Delays(trial.switches.iter().map(Delay::of).collect()));
         let token = Token {
-            launch: Some(self.reference.job.name),
+            launch: Some(self.reference.job.ticket.name),
             model: context.model,
             fallthrough_first: trial.fallthrough_first,
             choices,
+            version: Version::W2,
         };
         let site = |Switch { warp, group, .. }: &Switch| {
             context

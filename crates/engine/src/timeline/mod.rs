@@ -19,12 +19,11 @@ use report::recording::Topic;
 use report::{Event, Finding, Kind};
 use rustc_hash::FxHashSet;
 
-use checks::LaunchContext;
 use checks::explain_fault;
 use checks::{Findings, Sink};
 
 use crate::run::Execution;
-use crate::run::Job;
+use crate::run::{Job, Shared, never_pauses};
 use crate::search::ReferenceRun;
 use crate::settings::{Record, Scheduling, Settings};
 use checks::GlobalTaint;
@@ -67,6 +66,11 @@ impl Recorder {
         })
     }
 
+    /// For a launch that cannot be replayed.
+    pub fn pass_over(&mut self) {
+        self.launches += 1;
+    }
+
     pub fn after_check(
         &mut self,
         reference: ReferenceRun,
@@ -75,24 +79,24 @@ impl Recorder {
         found: &Findings,
     ) {
         self.launches += 1;
-        if can_be_undone(reference.job.context) {
-            let foreseen = foreseen(&reference, memory, taint);
-            self.record(reference, memory, taint, found.all().chain(foreseen.all()));
-        }
+        let foreseen = foreseen(&reference, memory, taint);
+        self.record(reference, memory, taint, found.all().chain(foreseen.all()));
     }
 
     /// A launch that is only run keeps no journal, so it is first rehearsed as a checked one, and undone.
     pub fn before_run(&mut self, job: Job, memory: &mut Memory) {
-        if !can_be_undone(job.context) {
-            return;
-        }
+        // The rehearsal has its own list of allocations, and copies of those that the host can see.
+        let memory = &mut memory.clone();
+        memory.host_visible().collect::<Vec<_>>().into_iter().for_each(|id| drop(memory.detach(id)));
         let mut taint = GlobalTaint::default();
         let mut findings = Findings::new(Arc::new(drop));
         memory.allocations().for_each(|allocation| taint.define(allocation, 0..allocation.size as usize));
-        let mut strategy = self.scheduling.token.as_ref().and_then(|token| token.strategy(job.name));
+        let mut strategy = self.scheduling.token.as_ref().and_then(|token| token.strategy(job.ticket.name));
         let strategy = strategy.as_deref_mut().map(|strategy| strategy as &mut dyn Strategy);
-        let Execution { outcome, mut undo } =
-            job.run_checked(Plan { strategy, ..job.plan() }, memory, &mut taint, &mut findings);
+        let shared = Shared { memory, taint: &mut taint, findings: &mut findings };
+        let Execution { outcome, undo, .. } =
+            job.run_checked(Plan { strategy, ..job.plan() }, shared, &mut never_pauses);
+        let mut undo = undo.expect("a rehearsal does not pause");
 
         // A check goes on after a bad address, and a run stops there.
         let bad_access = findings.all().find(|finding| matches!(finding.kind, Kind::OutOfBounds | Kind::Misaligned));
@@ -110,7 +114,8 @@ impl Recorder {
         findings: impl Iterator<Item = &'f Finding>,
     ) {
         let scheduling = Scheduling { model: reference.job.context.model, ..self.scheduling.clone() };
-        let is_singled_out = scheduling.token.as_ref().is_some_and(|token| token.launch == Some(reference.job.name));
+        let is_singled_out =
+            scheduling.token.as_ref().is_some_and(|token| token.launch == Some(reference.job.ticket.name));
         let is_first =
             self.kernels.len() < MAX_KERNELS && self.kernels.insert(reference.job.context.kernel().name.clone());
 
@@ -159,11 +164,6 @@ impl Recorder {
             (self.sink)(Event::Recorded(recording));
         }
     }
-}
-
-/// The journal does not hold the heap.
-fn can_be_undone(context: LaunchContext) -> bool {
-    !context.kernel().uses_heap()
 }
 
 /// What will be found if the host reads all that the launch has left. By then it will be too late to replay.

@@ -129,7 +129,7 @@ impl Request {
 }
 
 fn is_steered(session: &Session, scheduling: &Scheduling) -> bool {
-    scheduling.token.as_ref().is_some_and(|token| token.strategy(session.replayer.reference.job.name).is_some())
+    scheduling.token.as_ref().is_some_and(|token| token.strategy(session.replayer.reference.job.ticket.name).is_some())
 }
 
 fn warps_at<'s>(session: &Session, sites: impl Iterator<Item = &'s Site>) -> Vec<Warp> {

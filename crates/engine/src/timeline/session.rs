@@ -48,7 +48,7 @@ pub(super) fn replay(
     max_steps: u64,
     tracer: &mut dyn FnMut(&Traced),
 ) -> Option<Trial> {
-    let mut strategy = scheduling.token.as_ref().and_then(|token| token.strategy(replayer.reference.job.name));
+    let mut strategy = scheduling.token.as_ref().and_then(|token| token.strategy(replayer.reference.job.ticket.name));
     replayer.run(Plan {
         model: scheduling.model,
         fallthrough_first: scheduling.fallthrough_first,

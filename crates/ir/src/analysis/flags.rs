@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::slices::Definitions;
 use crate::{Kernel, Op, Order, Pc, Reg, Space, Strength};
 
 /// How many instructions a search looks at. Polling loops and fences' partners are short.
@@ -15,15 +16,23 @@ pub(super) fn mark(kernel: &mut Kernel) {
     let reads: Vec<Pc> = (0..kernel.code.len() as u32).map(Pc).filter(|&pc| is_strong_read(&kernel[pc].op)).collect();
     let polls: Vec<Pc> = reads.iter().copied().filter(|&pc| is_polled(kernel, pc)).collect();
     // Compilers copy a loop's first test in front of it.
-    let is_copy = |read: Pc, poll: Pc| {
-        let read = &kernel[read];
-        let poll = &kernel[poll];
-        read.origin.location == poll.origin.location
-            && (read.origin.location.is_some() || read.op.address() == poll.op.address())
+    let definitions = Definitions::of(kernel);
+    let is_first_test = |read: Pc, poll: Pc| {
+        let are_alike = match (&kernel[read].op, &kernel[poll].op) {
+            (Op::Load(a), Op::Load(b)) => (a.order, a.bytes()) == (b.order, b.bytes()),
+            (Op::Atomic(a), Op::Atomic(b)) => (a.order, a.operation) == (b.order, b.operation),
+            _ => false,
+        };
+        let addresses = kernel[read].op.address().zip(kernel[poll].op.address());
+        let leads_there = || {
+            shortest_path(kernel, read, |pc| pc == poll, Op::is_visible_to_others)
+                .is_some_and(|path| decides_a_branch(kernel, read, &path))
+        };
+        read == poll || are_alike && (addresses.is_some_and(|(a, b)| definitions.are_same(a, b)) || leads_there())
     };
     let flags: Vec<Pc> = reads
         .into_iter()
-        .filter(|&read| polls.iter().any(|&poll| is_copy(read, poll)) || precedes_fence(kernel, read))
+        .filter(|&read| polls.iter().any(|&poll| is_first_test(read, poll)) || precedes_fence(kernel, read))
         .collect();
     for pc in flags {
         if let Some(order) = order_mut(&mut kernel.code[pc.index()].op) {

@@ -6,6 +6,7 @@ mod liveness;
 mod loops;
 mod rejoin;
 mod select;
+mod slices;
 mod uniformity;
 mod written;
 
@@ -20,6 +21,7 @@ pub(crate) fn annotate_accesses(kernel: &mut Kernel) {
     drop_unread_atomic_results(kernel);
     flags::mark(kernel);
     guesses::mark(kernel);
+    slices::mark(kernel);
 }
 
 pub(crate) fn annotate(kernel: &mut Kernel) {

@@ -1,5 +1,5 @@
-//! Lowers `cp.async`. A copy is a load and a store, done at once; the store is marked, so that checks can tell who
-//! comes to its bytes too early.
+//! Lowers `cp.async`. A copy is a load and a store, done at once; both are marked, so that checks can tell who
+//! comes to their bytes too early.
 
 use ptx::{Literal, Operand};
 
@@ -30,7 +30,8 @@ pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifier
         let barrier = code.address(barrier, space(modifiers))?;
         // Unless told otherwise, it first adds the arrival that it then makes.
         let amounts = [modifiers.take("noinc").into(), 0].map(|amount| code.constant(amount, Type::U32));
-        track(code, barrier, amounts);
+        code.emit(Op::Copies(Copies::Track(barrier)));
+        mbarrier::update(code, barrier, amounts, false, None, mbarrier::RELEASE);
     } else if space(modifiers) == Space::Shared && modifiers.take("global") {
         let has_policy = instruction.modifiers.iter().any(|modifier| modifier == "L2::cache_hint");
         element(code, &instruction.operands[..instruction.operands.len().saturating_sub(has_policy.into())])?;
@@ -121,7 +122,8 @@ fn bulk(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modi
     code.emit(Op::Branch(top));
     code.place_label(end);
     let delivered = code.computed(Operation::Sub, Type::U32, &[zero, size]);
-    track(code, barrier, [zero, delivered]);
+    code.emit(Op::Copies(Copies::Deliver(barrier)));
+    mbarrier::update(code, barrier, [zero, delivered], false, None, mbarrier::RELEASE);
     Ok(())
 }
 
@@ -134,14 +136,10 @@ fn cursor(code: &mut Emitter, operand: &Operand, space: Space) -> Lowered<Addres
 
 fn halves(code: &mut Emitter, to: Address, from: Address, size: u32) -> (LoadStore, LoadStore) {
     let registers = (0..size / 4).map(|_| code.temporary(Type::U32).reg).collect();
-    let load = LoadStore { address: from, part: Type::U32, registers, order: Order::PLAIN };
-    let store = LoadStore { address: to, order: Order { asynchronous: true, ..Order::PLAIN }, ..load.clone() };
+    let load =
+        LoadStore { address: from, part: Type::U32, registers, order: Order { asynchronous: true, ..Order::PLAIN } };
+    let store = LoadStore { address: to, ..load.clone() };
     (load, store)
-}
-
-fn track(code: &mut Emitter, barrier: Address, amounts: [Value; 2]) {
-    code.emit(Op::Copies(Copies::Track(barrier)));
-    mbarrier::update(code, barrier, amounts, false, None, mbarrier::RELEASE);
 }
 
 fn constant(operand: &Operand) -> Lowered<u32> {

@@ -4,7 +4,7 @@ use ptx::{StateSpace, Variable};
 
 use super::emitter::Emitter;
 use super::scope::{Binding, Declaration};
-use super::variables::{is_on_stack, size_of};
+use super::variables::is_on_stack;
 use super::vectors;
 use crate::register_file::MAX_REGISTERS;
 use crate::{NamedRegister, Type};
@@ -24,7 +24,7 @@ impl Emitter<'_> {
                 }
             }
             StateSpace::Shared => {
-                let address = self.place_shared(&variable.name, Some(size_of(variable)?));
+                let address = self.place_static_shared(variable, self.body.is_kernel)?;
                 self.bind(variable, Binding::Shared(address));
             }
             _ if is_on_stack(variable) => {

@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::scope::NameScope;
+use super::variables::DeclaredShared;
 use super::variables::Packing;
 use crate::program::Item;
 use crate::register_file::RegisterFile;
@@ -23,6 +24,10 @@ pub(crate) struct Emitter<'a> {
     pub(super) code: Vec<Instruction>,
     pub(super) file: RegisterFile,
     pub(super) shared: Vec<SharedVariable>,
+    /// The static ones, as they were declared.
+    pub(super) declared_shared: Vec<DeclaredShared>,
+    /// For each of those, where it starts within 16 bytes. Empty until they are all known.
+    pub(super) misalignments: Vec<u32>,
     pub(super) stack_pointer: Value,
     /// The functions met so far; a call holds an index into this.
     pub(super) functions: Vec<Item>,
@@ -69,6 +74,8 @@ impl<'a> Emitter<'a> {
             carry: file.allocate(false),
             file,
             shared: Vec::new(),
+            declared_shared: Vec::new(),
+            misalignments: Vec::new(),
             functions: vec![kernel],
             function_indices: FxHashMap::default(),
             most_instructions: SPARE_INSTRUCTIONS + program.units.iter().map(|unit| unit.text.len()).sum::<usize>(),
@@ -169,6 +176,17 @@ impl<'a> Emitter<'a> {
         };
         self.shared.push(SharedVariable { name: name.into(), address, size, reserved: false });
         address
+    }
+
+    /// The same for a variable of a known size, which is as well aligned as on a GPU and no better.
+    pub(super) fn place_static_shared(&mut self, variable: &ptx::Variable, in_kernel: bool) -> Result<u32, String> {
+        let declared = DeclaredShared::new(variable, in_kernel)?;
+        self.place_shared(&variable.name, Some(declared.size));
+        let placed = self.shared.last_mut().expect("a variable was just placed");
+        placed.address =
+            placed.address.saturating_add(self.misalignments.get(self.declared_shared.len()).copied().unwrap_or(0));
+        self.declared_shared.push(declared);
+        Ok(placed.address)
     }
 
     /// The address of the shared memory that the system reserves; cooperative groups keep their scratch there.

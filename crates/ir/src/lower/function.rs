@@ -8,7 +8,7 @@ use super::declarations::too_many_registers;
 use super::emitter::{Body, Emitter};
 use super::scope::{Binding, NameScope};
 use super::stack;
-use super::variables::{Packing, STACK_ALIGNMENT};
+use super::variables::{Packing, STACK_ALIGNMENT, local_bytes};
 use crate::program::{Item, function_address};
 use crate::register_file::MAX_REGISTERS;
 use crate::source::Origin;
@@ -60,7 +60,11 @@ impl Emitter<'_> {
         self.resolve_labels(start);
 
         let name = syntax.name.to_string();
-        Ok((Function { name, code: start..self.next_pc(), address: function_address(item), frame_bytes }, parameters))
+        let local_bytes = local_bytes(statements);
+        Ok((
+            Function { name, local_bytes, code: start..self.next_pc(), address: function_address(item), frame_bytes },
+            parameters,
+        ))
     }
 
     pub(super) fn move_stack_pointer(&mut self, bytes: i32) {

@@ -58,7 +58,8 @@ fn transfer<'a>(
     if bypasses_cache && !order.is_strong() && code.program.units[code.body.unit].module.target < 70 {
         order.strength = Strength::Atomic(Scope::Device);
     }
-    modifiers.ignore(|name| matches!(name, "weak" | "nc" | "ca" | "cs" | "lu" | "wb" | "wt") || is_cache_hint(name));
+    order.non_coherent = modifiers.take("nc");
+    modifiers.ignore(|name| matches!(name, "weak" | "ca" | "cs" | "lu" | "wb" | "wt") || is_cache_hint(name));
     modifiers.finish()?;
 
     let address = code.address(address, space)?;

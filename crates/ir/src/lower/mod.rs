@@ -27,7 +27,7 @@ pub(crate) use variables::{literal_bits, size_of};
 
 use crate::program::Item;
 use crate::refusal::{Lowered, malformed};
-use crate::{Error, Kernel, Program, analysis};
+use crate::{Error, Function, Kernel, Parameter, Program, analysis};
 
 fn operands<const N: usize>(instruction: &ptx::Instruction) -> Lowered<&[ptx::Operand; N]> {
     instruction.operands[..].try_into().or_else(|_| {
@@ -37,11 +37,11 @@ fn operands<const N: usize>(instruction: &ptx::Instruction) -> Lowered<&[ptx::Op
 
 pub(crate) fn kernel(program: &Program, item: Item) -> Result<Kernel, Error> {
     let entry = program.function(item);
-    let mut code = Emitter::new(program, item);
-    let (body, parameters) = code.function(item)?;
-    let mut functions = vec![body];
-    while let Some(&callee) = code.functions.get(functions.len()) {
-        functions.push(code.function(callee)?.0);
+    let (mut code, mut functions, mut parameters) = emit(program, item, Vec::new())?;
+    // The addresses of shared variables are constants in the code, and depend on which others the kernel has.
+    let misalignments = variables::misalignments(&code.declared_shared);
+    if misalignments.iter().any(|bytes| *bytes != 0) {
+        (code, functions, parameters) = emit(program, item, misalignments)?;
     }
     let thread_limits = entry.directives.iter().filter(|(name, _)| name == "maxntid" || name == "reqntid");
     let mut kernel = Kernel {
@@ -66,4 +66,19 @@ pub(crate) fn kernel(program: &Program, item: Item) -> Result<Kernel, Error> {
     };
     analysis::annotate(&mut kernel);
     Ok(kernel)
+}
+
+fn emit(
+    program: &Program,
+    item: Item,
+    misalignments: Vec<u32>,
+) -> Result<(Emitter<'_>, Vec<Function>, Vec<Parameter>), Error> {
+    let mut code = Emitter::new(program, item);
+    code.misalignments = misalignments;
+    let (body, parameters) = code.function(item)?;
+    let mut functions = vec![body];
+    while let Some(&callee) = code.functions.get(functions.len()) {
+        functions.push(code.function(callee)?.0);
+    }
+    Ok((code, functions, parameters))
 }

@@ -4,7 +4,7 @@ use ptx::{Linkage, Operand, StateSpace};
 
 use super::emitter::Emitter;
 use super::scope::Binding;
-use super::variables::{literal_bits, size_of};
+use super::variables::literal_bits;
 use crate::program::{Symbol, function_address};
 use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Address, Compute, Operation, Reg, Space, Type, Value};
@@ -166,8 +166,12 @@ impl Emitter<'_> {
                 }
                 let variable = program.variable(item);
                 let is_dynamic = variable.linkage == Linkage::Extern && variable.dimensions.first() == Some(&0);
-                let size = if is_dynamic { None } else { Some(size_of(variable).map_err(Refusal::Malformed)?) };
-                Ok(Binding::Shared(self.place_shared(name, size)))
+                let address = if is_dynamic {
+                    Ok(self.place_shared(name, None))
+                } else {
+                    self.place_static_shared(variable, false)
+                };
+                address.map(Binding::Shared).map_err(Refusal::Malformed)
             }
             Some(Symbol::Variable(_)) => Err(Refusal::Unsupported),
             None if program.declares_function(unit, name)

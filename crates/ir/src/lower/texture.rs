@@ -63,7 +63,12 @@ pub(super) fn fetch(code: &mut Emitter, instruction: &ptx::Instruction, modifier
 
 fn load(code: &mut Emitter, base: Value, part: Type, registers: &[Reg]) {
     let address = Address { space: Space::Global, base, offset: 0 };
-    code.emit(Op::Load(LoadStore { address, part, registers: registers.into(), order: Order::PLAIN }));
+    code.emit(Op::Load(LoadStore {
+        address,
+        part,
+        registers: registers.into(),
+        order: Order { non_coherent: true, ..Order::PLAIN },
+    }));
 }
 
 fn convert(code: &mut Emitter, channel: Channel, value: Value) {

@@ -30,6 +30,39 @@ pub(crate) fn size_of(variable: &Variable) -> Result<u32, String> {
     Ok(size as u32)
 }
 
+/// What decides where ptxas puts a shared variable.
+pub(super) struct DeclaredShared {
+    pub size: u32,
+    alignment: u32,
+    /// The kernel's own come first, and then the others, each in the order of the text.
+    rank: (bool, u32, u32),
+}
+
+impl DeclaredShared {
+    pub fn new(variable: &Variable, in_kernel: bool) -> Result<DeclaredShared, String> {
+        let alignment = variable.align.unwrap_or(1).max(element_bytes(variable)?);
+        Ok(DeclaredShared {
+            size: size_of(variable)?,
+            alignment,
+            rank: (!in_kernel, variable.position.line, variable.position.column),
+        })
+    }
+}
+
+/// Where each starts within 16 bytes, if they are packed as ptxas does in an optimised build.
+pub(super) fn misalignments(variables: &[DeclaredShared]) -> Vec<u32> {
+    let mut order: Vec<usize> = (0..variables.len()).collect();
+    order.sort_by_key(|index| variables[*index].rank);
+    let mut offsets = vec![0; variables.len()];
+    let mut end = 0u64;
+    for index in order {
+        let start = end.next_multiple_of(variables[index].alignment.into());
+        offsets[index] = (start % 16) as u32;
+        end = start + u64::from(variables[index].size);
+    }
+    offsets
+}
+
 /// Lays variables out one after another.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Packing {
@@ -62,6 +95,14 @@ impl Packing {
         }
         extent.max(self.end)
     }
+}
+
+pub(super) fn local_bytes(body: &[Statement]) -> u32 {
+    let size = |statement: &Statement| match statement {
+        Statement::Variable(variable) if variable.space == StateSpace::Local => size_of(variable).ok(),
+        _ => None,
+    };
+    body.iter().filter_map(size).fold(0, u32::saturating_add)
 }
 
 pub(super) fn is_on_stack(variable: &Variable) -> bool {

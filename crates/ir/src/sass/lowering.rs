@@ -86,7 +86,13 @@ impl<'a> Lowering<'a> {
         control::resolve(&mut self, &starts);
 
         let stack_pointer = self.word(LOCAL_BYTES);
-        let body = Function { name: section.name.clone(), code: Pc(0)..self.next_pc(), address: 0, frame_bytes: 0 };
+        let body = Function {
+            name: section.name.clone(),
+            code: Pc(0)..self.next_pc(),
+            address: 0,
+            frame_bytes: 0,
+            local_bytes: 0,
+        };
         let mut kernel = Kernel {
             name: section.name.clone(),
             target: section.arch,

@@ -3,9 +3,10 @@
 //! Device addresses are made up, far apart and not reused for a long time. So the same program sees the same
 //! addresses in every run, and a stray or stale pointer lands in no allocation.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use super::View;
 use super::buffer::Buffer;
@@ -33,6 +34,10 @@ pub struct Allocation {
     pub size: u64,
     /// The address is a real one, which the host can use too.
     pub host_visible: bool,
+    /// Kernels may only read it.
+    pub read_only: bool,
+    /// A kernel made it, with `malloc`.
+    pub on_heap: bool,
 }
 
 impl Allocation {
@@ -45,16 +50,21 @@ impl Allocation {
     }
 }
 
-/// All the allocations of a device.
-#[derive(Debug, Default)]
+/// All the allocations of a device. A clone has the same bytes, and its own list of what is allocated.
+#[derive(Clone, Debug, Default)]
 pub struct Memory {
-    slots: Vec<Option<(Allocation, Buffer)>>,
+    slots: Vec<Option<(Allocation, Arc<Buffer>)>>,
+    heap_bytes: u64,
+    host_visible: BTreeSet<AllocationId>,
     free_slots: Vec<AllocationId>,
     by_base: BTreeMap<u64, AllocationId>,
     freed: VecDeque<Allocation>,
     /// Where the search for the next device address starts.
     cursor: u64,
 }
+
+/// The real bytes of an allocation that works on a copy.
+pub struct Detached(AllocationId, Arc<Buffer>);
 
 /// How a launch holds global memory. Only one that has it to itself can allocate and free.
 pub(crate) enum MemoryRef<'a> {
@@ -76,7 +86,7 @@ impl Deref for MemoryRef<'_> {
 
 impl Memory {
     pub fn allocate(&mut self, size: u64) -> Option<Allocation> {
-        let buffer = Buffer::zeroed(checked(size)?, false)?;
+        let buffer = Buffer::zeroed(checked(size)?.next_multiple_of(4), false)?;
         let gap = size.next_multiple_of(MIN_GAP).max(MIN_GAP);
         let base = self.vacant(3 * gap)? + gap;
         Some(self.insert(base, size, buffer, false))
@@ -89,8 +99,47 @@ impl Memory {
         is_vacant.then(|| self.insert(base, size, buffer, false))
     }
 
+    /// Fails if the heap would then hold more than `limit`.
+    pub(crate) fn allocate_on_heap(&mut self, size: u64, limit: Option<u64>) -> Option<Allocation> {
+        let heap_bytes = self.heap_bytes.checked_add(size).filter(|bytes| limit.is_none_or(|limit| *bytes <= limit))?;
+        let id = self.allocate(size)?.id;
+        self.heap_bytes = heap_bytes;
+        let (allocation, _) = self.slots[id.0 as usize].as_mut()?;
+        allocation.on_heap = true;
+        Some(*allocation)
+    }
+
+    pub fn set_read_only(&mut self, id: AllocationId) {
+        if let Some(Some((allocation, _))) = self.slots.get_mut(id.0 as usize) {
+            allocation.read_only = true;
+        }
+    }
+
+    /// Gives an allocation a copy of its bytes to work on, so that the host sees nothing of that work. Returns the old ones.
+    pub fn detach(&mut self, id: AllocationId) -> Option<Detached> {
+        let (_, buffer) = self.slots.get_mut(id.0 as usize)?.as_mut()?;
+        let copy = Buffer::zeroed(buffer.view().len(), false)?;
+        copy.view().copy_from(0, buffer.view());
+        Some(Detached(id, std::mem::replace(buffer, copy.into())))
+    }
+
+    pub fn reattach(&mut self, Detached(id, old): Detached) {
+        if let Some((_, buffer)) = &mut self.slots[id.0 as usize] {
+            *buffer = old;
+        }
+    }
+
+    /// Takes the bytes that a clone has for an allocation.
+    pub fn share(&mut self, clone: &Memory, id: AllocationId) {
+        self.slots[id.0 as usize].clone_from(&clone.slots[id.0 as usize]);
+    }
+
+    pub fn host_visible(&self) -> impl Iterator<Item = AllocationId> {
+        self.host_visible.iter().copied()
+    }
+
     pub fn allocate_mapped(&mut self, size: u64) -> Option<Allocation> {
-        let buffer = Buffer::zeroed(checked(size)?, true)?;
+        let buffer = Buffer::zeroed(checked(size)?.next_multiple_of(4), true)?;
         Some(self.insert(buffer.address(), size, buffer, true))
     }
 
@@ -111,6 +160,8 @@ impl Memory {
         let id = self.by_base.remove(&base)?;
         let (allocation, _) = self.slots[id.0 as usize].take()?;
         self.free_slots.push(id);
+        self.host_visible.remove(&id);
+        self.heap_bytes -= if allocation.on_heap { allocation.size } else { 0 };
         self.freed.truncate(FREED_TO_REMEMBER);
         self.freed.push_front(allocation);
         Some(allocation)
@@ -135,7 +186,7 @@ impl Memory {
         Some(self.slots.get(id.0 as usize)?.as_ref()?.0)
     }
 
-    /// Empty if the allocation is gone.
+    /// Empty if the allocation is gone. Unless they are the host's own, its bytes go on to the end of a word.
     #[inline(always)]
     pub fn view(&self, id: AllocationId) -> View<'_> {
         match self.slots.get(id.0 as usize) {
@@ -179,9 +230,10 @@ impl Memory {
             self.slots.push(None);
             AllocationId(self.slots.len() as u32 - 1)
         });
-        let allocation = Allocation { id, base, size, host_visible };
-        self.slots[id.0 as usize] = Some((allocation, buffer));
+        let allocation = Allocation { id, base, size, host_visible, read_only: false, on_heap: false };
+        self.slots[id.0 as usize] = Some((allocation, buffer.into()));
         self.by_base.insert(base, id);
+        self.host_visible.extend(host_visible.then_some(id));
         allocation
     }
 }

@@ -11,7 +11,7 @@ mod view;
 pub use access::{Access, Half, MemoryObject, Shape, Span, bytes_of_words};
 pub(crate) use access::{HALF, Region};
 pub(crate) use global::MemoryRef;
-pub use global::{Allocation, AllocationId, Memory, is_device_address};
+pub use global::{Allocation, AllocationId, Detached, Memory, is_device_address};
 pub(crate) use shared::SharedLayout;
 pub(crate) use stack::Stack;
 pub(crate) use stack_flow::{StackFlow, StackSource};

@@ -21,6 +21,11 @@ pub trait Strategy {
     /// Whether it will hold no more lanes, so that the rest of the launch can run at full speed.
     fn is_spent(&self) -> bool;
 
+    /// Whether counted barriers are points too.
+    fn holds_at_barriers(&self) -> bool {
+        true
+    }
+
     /// These lanes of these warps have waited for each other, as they would under any schedule.
     fn met(&mut self, _block: BlockId, _warps: u32, _lanes: Mask) {}
 }
@@ -109,6 +114,10 @@ impl<'a> DelayScheduler<'a> {
 
     pub fn is_spent(&self) -> bool {
         self.strategy.is_spent()
+    }
+
+    pub fn can_hold_at(&self, op: &Op) -> bool {
+        op.depends_on_order() || op.is_counted_barrier() && self.strategy.holds_at_barriers()
     }
 
     pub fn holds_any(&self) -> bool {

@@ -10,20 +10,29 @@ use crate::outcome::Stop;
 use crate::step::Grid;
 use crate::{BlockId, Deadlock, Fault, Observer, Unsupported, Wait};
 
-/// What the largest GPUs hold at once. Blocks that wait for more than these wait for ever there too.
+/// What the largest GPUs hold at once.
 const MAX_RESIDENT_WARPS: u32 = 160 * 64;
 /// Rounds after which another block starts, even if nobody seems to wait for it.
 const ROUNDS_TO_ADMIT: u32 = 256;
+/// Rounds in which no block ends, after which a launch that may wait lets others run.
+const ROUNDS_TO_PAUSE: u32 = 64;
 /// Later blocks may overtake held lanes until so many warps are resident.
 const OVERTAKING_WARPS: u32 = 128;
 pub(super) const STEPS_BETWEEN_POLLS: u64 = 1 << 14;
 
 /// The blocks that run, and the storage of those that have ended.
 #[derive(Default)]
-struct Residents {
+pub(super) struct Residents {
     running: Vec<Block>,
     spare: Vec<Block>,
     started: u32,
+}
+
+/// How a run without a fault ends.
+pub(super) enum Ending {
+    Finished,
+    /// Its loops have polled for long, and others should get a turn.
+    Paused,
 }
 
 /// What came of giving every running block a turn.
@@ -38,21 +47,23 @@ pub(super) fn run(
     grid: &mut Grid<impl Observer>,
     scheduler: &mut Scheduler,
     watch: &mut LivelockWatch,
+    blocks: &mut Residents,
     only: Option<&mut dyn Iterator<Item = u32>>,
-) -> Result<(), Stop> {
+) -> Result<Ending, Stop> {
     if grid.launch.blocks().saturating_mul(grid.launch.warps_per_block().into()) > u32::MAX.into() {
         return Err(unsupported("the launch is past the limit of 2^32 warps".into()));
     } else if let Some(blocks) = only {
-        return run_isolated(grid, scheduler, blocks);
+        return run_isolated(grid, scheduler, blocks).map(|()| Ending::Finished);
     }
-    let mut blocks = Residents::default();
+
     let mut rounds = 0u32;
     while !blocks.running.is_empty() || blocks.admit(grid, scheduler, 1) {
         poll(grid, scheduler, blocks.started - 1)?;
         let changes = grid.changes;
         let round = blocks.take_turns(grid, scheduler)?;
+        let repeats = std::mem::take(&mut grid.repeats);
         if scheduler.delays.as_ref().is_some_and(|delays| delays.holds_any()) {
-            if !round.busy {
+            if !round.busy || repeats {
                 blocks.overtake_or_release(grid, scheduler)?;
             }
             watch.reset();
@@ -62,7 +73,11 @@ pub(super) fn run(
         // Doubling keeps the polling of a grid-wide barrier linear in the number of blocks.
         let is_quiet = changes == grid.changes && !round.finished;
         let as_many_again = blocks.running.len();
-        let wanted = if is_quiet && round.spun { as_many_again } else { rounds.is_multiple_of(ROUNDS_TO_ADMIT).into() };
+        let wanted = if is_quiet && round.spun || repeats && !round.finished {
+            as_many_again
+        } else {
+            rounds.is_multiple_of(ROUNDS_TO_ADMIT).into()
+        };
         if blocks.admit(grid, scheduler, wanted) || !is_quiet {
             watch.reset();
         } else if watch.proves_endless(grid, &mut blocks.running) {
@@ -73,8 +88,11 @@ pub(super) fn run(
                 return Err(deadlock(grid, &blocks.running, grid.launch.blocks() - u64::from(blocks.started)));
             }
         }
+        if scheduler.may_wait && (round.spun || repeats) && rounds.is_multiple_of(ROUNDS_TO_PAUSE) {
+            return Ok(Ending::Paused);
+        }
     }
-    Ok(())
+    Ok(Ending::Finished)
 }
 
 fn run_isolated(
@@ -92,7 +110,7 @@ fn run_isolated(
             match block.take_turn(grid, scheduler)? {
                 Turn::Finished => break,
                 // By then the serial schedule has started another block, which may take this one's tickets.
-                Turn::Paused { spun: false } if turn == ROUNDS_TO_ADMIT && has_atomics() => {
+                Turn::Paused { spun: false } if (turn == ROUNDS_TO_ADMIT || grid.repeats) && has_atomics() => {
                     return Err(unsupported("a block is overtaken".into()));
                 }
                 Turn::Paused { spun: false } => {}
@@ -118,7 +136,8 @@ pub(super) fn poll(grid: &mut Grid<impl Observer>, scheduler: &mut Scheduler, bl
 impl Residents {
     /// Starts up to `count` more blocks, and says whether it started any.
     fn admit(&mut self, grid: &mut Grid<impl Observer>, scheduler: &mut Scheduler, count: usize) -> bool {
-        let room = (MAX_RESIDENT_WARPS / grid.launch.warps_per_block()) as usize - self.running.len();
+        let capacity = grid.launch.limits.resident_blocks.unwrap_or(MAX_RESIDENT_WARPS / grid.launch.warps_per_block());
+        let room = capacity.max(1) as usize - self.running.len();
         let count = count.min(room).min(grid.launch.blocks() as usize - self.started as usize);
         for _ in 0..count {
             let slot = self.running.len() as u32;

@@ -18,13 +18,17 @@ mod warp;
 
 use delays::DelayScheduler;
 pub use delays::{Held, Point, Strategy, Switch};
+use std::collections::BTreeSet;
+
+use deadlock::LivelockWatch;
 pub use divergence::Standing;
+use grid::{Ending, Residents};
 pub use model::Model;
 
 use crate::memory::{MemoryRef, SharedLayout};
 use crate::outcome::Stop;
-use crate::step::{FastPaths, Grid, StopLevel};
-use crate::{Executable, Group, Launch, Memory, Observer, Outcome, Registers, WarpId};
+use crate::step::{FastPaths, Grid, StopLevel, Superblocks};
+use crate::{AllocationId, Executable, Fault, Group, Launch, Memory, Observer, Outcome, Registers, WarpId};
 
 /// How a launch is to be run.
 #[derive(Default)]
@@ -37,6 +41,33 @@ pub struct Plan<'a> {
     pub max_steps: Option<u64>,
     pub tracer: Option<&'a mut dyn FnMut(&Traced)>,
     pub fast_paths: FastPaths,
+    /// What the clock reads at the start.
+    pub start_time: u64,
+    /// Whether something outside the launch may yet write what its loops poll. Then it pauses instead of waiting for ever.
+    pub may_wait: bool,
+    /// Goes on from such a pause, under the default schedule.
+    pub resume: Option<Resumable>,
+}
+
+/// A launch that has paused to let others write what it polls.
+pub struct Resumable(Box<Paused>);
+
+struct Paused {
+    is_stuck: bool,
+    blocks: Residents,
+    watch: LivelockWatch,
+    visited: Vec<bool>,
+    touched: BTreeSet<AllocationId>,
+    superblocks: Superblocks,
+    steps: u64,
+    changes: u64,
+}
+
+impl Resumable {
+    /// Whether it is proved that it cannot end by itself. Then its outcome is that deadlock.
+    pub fn is_stuck(&self) -> bool {
+        self.0.is_stuck
+    }
 }
 
 /// A warp instruction that is about to run.
@@ -60,6 +91,7 @@ struct Scheduler<'a> {
     tracer: Option<&'a mut dyn FnMut(&Traced)>,
     /// The count of steps at which the observer's pulse is next due.
     next_poll: u64,
+    may_wait: bool,
 }
 
 impl Scheduler<'_> {
@@ -104,11 +136,18 @@ fn run<'a>(
     blocks: Option<&mut dyn Iterator<Item = u32>>,
     observer: &'a mut impl Observer,
 ) -> Outcome {
-    let Plan { model, fallthrough_first, strategy, max_steps, tracer, fast_paths } = plan;
+    let Plan { model, fallthrough_first, strategy, max_steps, tracer, fast_paths, start_time, may_wait, resume } = plan;
     let delays = strategy.map(|strategy| DelayScheduler::new(strategy, model));
     let max_steps = max_steps.unwrap_or(u64::MAX);
-    let mut scheduler =
-        Scheduler { model, fallthrough_first, delays, max_steps, tracer, next_poll: grid::STEPS_BETWEEN_POLLS };
+    let mut scheduler = Scheduler {
+        model,
+        fallthrough_first,
+        delays,
+        max_steps,
+        tracer,
+        may_wait,
+        next_poll: grid::STEPS_BETWEEN_POLLS,
+    };
     let instructions = executable.steps.len();
     let mut grid = Grid {
         executable,
@@ -127,21 +166,47 @@ fn run<'a>(
         stop_level: scheduler.stop_level(),
         changes: 0,
         steps: 0,
-        idle_time: 0,
+        idle_time: start_time,
+        repeats: false,
         read_clock: false,
         output: Vec::new(),
     };
-    let mut watch = deadlock::LivelockWatch::default();
-    let end = match grid::run(&mut grid, &mut scheduler, &mut watch, blocks) {
-        Ok(()) => Ok(None),
+    let mut watch = LivelockWatch::default();
+    let mut residents = Residents::default();
+    if let Some(Resumable(paused)) = resume {
+        (residents, watch) = (paused.blocks, paused.watch);
+        (grid.visited, grid.touched, grid.superblocks) = (paused.visited, paused.touched, paused.superblocks);
+        (grid.steps, grid.changes) = (paused.steps, paused.changes);
+        watch.reset();
+    }
+    let ending = grid::run(&mut grid, &mut scheduler, &mut watch, &mut residents, blocks);
+    let reached = watch.ever_reached(&grid);
+    let is_stuck =
+        matches!(&ending, Err(Stop::Fault(fault)) if matches!(&**fault, Fault::Deadlock(it) if !it.polled.is_empty()));
+    let resumable = (may_wait && is_stuck || matches!(ending, Ok(Ending::Paused))).then(|| {
+        Resumable(Box::new(Paused {
+            is_stuck,
+            blocks: residents,
+            watch,
+            visited: grid.visited,
+            touched: grid.touched.clone(),
+            superblocks: grid.superblocks,
+            steps: grid.steps,
+            changes: grid.changes,
+        }))
+    });
+    let end = match ending {
+        Ok(_) => Ok(None),
         Err(Stop::Fault(fault)) => Ok(Some(*fault)),
         Err(Stop::Unsupported(unsupported)) => Err(*unsupported),
     };
     Outcome {
         end,
+        resumable,
+        end_time: grid.steps + grid.idle_time,
         warp_instructions: grid.steps,
         superblock_instructions: grid.superblock_steps,
-        reached: watch.ever_reached(&grid),
+        reached,
         output: grid.output,
         touched: grid.touched.into_iter().collect(),
         switches: scheduler.delays.map(DelayScheduler::into_switches).unwrap_or_default(),

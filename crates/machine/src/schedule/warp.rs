@@ -1,6 +1,6 @@
 //! One warp's turn: runs its groups of lanes, and carries out branches, calls and exits.
 
-use ir::{Kernel, Op, Pc, StackEntryKind, Value};
+use ir::{Function, Kernel, Op, StackEntryKind, Value};
 
 use super::barrier::operands_at;
 use super::collective::{self, Groups, by_value};
@@ -11,7 +11,7 @@ use crate::memory::Stack;
 use crate::outcome::Stop;
 use crate::simd::Simd;
 use crate::step::{Flow, Grid, Pause, StopLevel, WarpContext, WarpState};
-use crate::{ALL_LANES, Group, Observer, Position, Unsupported, Wait, Waiter, first_lane};
+use crate::{ALL_LANES, Fault, Group, Observer, Position, Unsupported, Wait, Waiter, first_lane};
 
 /// Far more than a GPU's stack holds.
 const MAX_CALL_DEPTH: u32 = 4096;
@@ -131,6 +131,10 @@ fn follow<O: Observer>(
             }
         }
         Flow::Paused(Pause::Busy) => lanes.resting.push(group),
+        Flow::Paused(Pause::Repeating) => {
+            context.grid.repeats = true;
+            lanes.resting.push(group);
+        }
         Flow::Paused(Pause::Spinning) => {
             lanes.resting.push(group);
             while scheduler.model.is_independent() && lanes.let_go(ALL_LANES, group.lanes) {}
@@ -150,7 +154,7 @@ fn consult_scheduler<O: Observer>(
 ) -> bool {
     let warp = context.warp.id;
     let instruction = &context.kernel()[group.position.pc];
-    if let Some(delays) = scheduler.delays.as_mut().filter(|_| instruction.op.depends_on_order()) {
+    if let Some(delays) = scheduler.delays.as_mut().filter(|delays| delays.can_hold_at(&instruction.op)) {
         let held = delays.ask(warp, *group, instruction, &context.warp.registers, context.grid.changes);
         lanes.hold(held);
         group.lanes &= !held;
@@ -222,7 +226,7 @@ fn control<O: Observer>(
                 collective::settle(context, scheduler, lanes, waiting);
             }
         }
-        Op::Call(function) => lanes.proceed(enter(context, group, kernel.functions[*function].code.start)?),
+        Op::Call(function) => lanes.proceed(enter(context, group, &kernel.functions[*function])?),
         Op::Return => {
             // Recursion can go on for ever with no loop to pause in.
             poll(context.grid, scheduler, context.warp.id.block.index)?;
@@ -235,7 +239,7 @@ fn control<O: Observer>(
                 let Some(function) = kernel.functions[1..].iter().find(|function| function.address == address) else {
                     return Err(context.trap(part, format!("a call to {address:#x}, which is no function")));
                 };
-                parts.push(enter(context, part, function.code.start)?);
+                parts.push(enter(context, part, function)?);
             }
             branch(context, scheduler, lanes, position, &mut parts);
         }
@@ -284,13 +288,17 @@ fn pop<O: Observer>(
     Err(context.trap(group, format!("{unmatched} on the reconvergence stack")))
 }
 
-fn enter<O: Observer>(context: &WarpContext<O>, group: Group, entry: Pc) -> Result<Group, Stop> {
-    let (position, depth) = context.grid.executable.call_stacks().enter(group.position, entry);
+fn enter<O: Observer>(context: &mut WarpContext<O>, group: Group, function: &Function) -> Result<Group, Stop> {
+    let (position, call) = context.grid.executable.call_stacks().enter(group.position, function);
+    if let Some(limit) = context.grid.launch.limits.stack_bytes.filter(|limit| call.recursion_bytes > *limit) {
+        return Err(Fault::StackOverflow { warp: context.warp.id, group, depth: call.depth, limit }.into());
+    }
     let stack_bytes = context.warp.registers[context.kernel().stack_pointer][first_lane(group.lanes)];
-    if depth > MAX_CALL_DEPTH || stack_bytes > Stack::MAX_BYTES / 2 {
+    if call.depth > MAX_CALL_DEPTH || stack_bytes > Stack::MAX_BYTES / 2 {
         let message =
             format!("calls nest past the limit of {MAX_CALL_DEPTH} levels or {} KiB of stack", Stack::MAX_BYTES >> 11);
         return Err(Unsupported { message, position: Some(group.position) }.into());
     }
+    context.grid.observer.called(&context.warp.active(group), function);
     Ok(Group { position, ..group })
 }

@@ -15,7 +15,8 @@ impl<O: Observer> WarpContext<'_, '_, O> {
         let size = atomic.ty.bytes();
         let significant = u64::MAX >> (64 - 8 * size);
         let mut request = Request::new(&self.warp.registers, group, &atomic.address, size, true);
-        let mut effect = AtomicEffect { found: [0; WARP_SIZE], wrote: 0 };
+        request.may_overhang = atomic.expected.is_some();
+        let mut effect = AtomicEffect { found: [0; WARP_SIZE], wrote: 0, left: [0; WARP_SIZE] };
         while let Some(access) = self.next_access(simd, &mut request) {
             let memory = match access.object {
                 MemoryObject::Global(id) => self.grid.memory.view(id),
@@ -44,7 +45,12 @@ impl<O: Observer> WarpContext<'_, '_, O> {
                 if is_shared {
                     memory.store(at, size, new);
                 }
+                if matches!(atomic.operation, AtomicOperation::Arrive { .. }) && mbarrier::is_overrun(old, operand) {
+                    let reason = "more arrivals than the `mbarrier`'s phase expects".into();
+                    return Err(self.trap(Group { lanes: 1 << lane, ..group }, reason));
+                }
                 effect.found[lane] = old;
+                effect.left[lane] = new;
                 effect.wrote |= u32::from(expected.is_none_or(|expected| expected == old)) << lane;
                 self.grid.changes += u64::from(new != old);
             }

@@ -70,7 +70,11 @@ pub(crate) fn decode(kernel: &Kernel, invariants: &Invariants, is_joined: &[bool
         };
         Step {
             guard: *guard,
-            stop_level: if op.depends_on_order() { StopLevel::Choices } else { StopLevel::Everything },
+            stop_level: if op.depends_on_order() || op.is_counted_barrier() {
+                StopLevel::Choices
+            } else {
+                StopLevel::Everything
+            },
             invariant,
             starts_superblock,
             action,

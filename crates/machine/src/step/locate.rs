@@ -19,6 +19,9 @@ pub(super) struct Request {
     pub space: Space,
     pub size: u32,
     pub writes: bool,
+    /// A compare-and-swap on a whole word is how a narrower field is updated, so it and its first read may reach past
+    /// the end of their object, to the end of that word.
+    pub may_overhang: bool,
     pub low: Row,
     pub high: Row,
     /// The lanes that have not been served.
@@ -41,7 +44,17 @@ impl Request {
                 Row::from_fn(|lane| base[lane].wrapping_add(sign).wrapping_add((low[lane] < offset).into()))
             }
         };
-        Request { group, space: address.space, size, writes, low, high, pending: group.lanes, refused: 0 }
+        Request {
+            group,
+            space: address.space,
+            size,
+            writes,
+            may_overhang: false,
+            low,
+            high,
+            pending: group.lanes,
+            refused: 0,
+        }
     }
 
     #[inline(always)]
@@ -132,7 +145,14 @@ impl<O: Observer> WarpContext<'_, '_, O> {
     /// The region in which `lane`'s address must lie, if the instruction may use that space.
     #[inline(always)]
     fn requested_region(&mut self, request: &Request, lane: usize) -> Option<Region> {
-        self.region(request.group.position, request.space, request.writes, request.address(lane), lane)
+        let region = self.region(request.group.position, request.space, request.writes, request.address(lane), lane)?;
+        let room = match region.object {
+            _ if !request.may_overhang || request.size != 4 => return Some(region),
+            MemoryObject::Global(id) => self.grid.memory.view(id).len(),
+            MemoryObject::Shared(variable) => self.grid.shared_layout.storage(variable).len(),
+            MemoryObject::Local | MemoryObject::Arguments => return Some(region),
+        };
+        Some(Region { size: room.min(u32::MAX as usize) as u32, ..region })
     }
 
     #[inline(always)]
@@ -157,11 +177,12 @@ impl<O: Observer> WarpContext<'_, '_, O> {
                     self.grid.touched.insert(allocation.id);
                     Some(allocation)
                 })?;
-                Some(Region {
+                let region = Region {
                     object: MemoryObject::Global(allocation.id),
                     base: allocation.base,
                     size: allocation.size as u32,
-                })
+                };
+                Some(region).filter(|_| !(writes && allocation.read_only))
             }
         }
     }
@@ -198,7 +219,8 @@ impl<O: Observer> WarpContext<'_, '_, O> {
         let in_bounds = self.requested_region(request, lane).is_some_and(|region| region.holds(address, size));
         let misaligned = in_bounds && !address.is_multiple_of(size.into());
         let group = Group { lanes: request.refused, ..request.group };
-        let access = BadAccess { warp: self.warp.id, group, address, size, misaligned, nearest };
+        let read_only = request.writes && self.grid.memory.containing(address).is_some_and(|it| it.read_only);
+        let access = BadAccess { warp: self.warp.id, group, address, size, misaligned, nearest, read_only };
         match self.grid.observer.bad_access(&access) {
             ControlFlow::Continue(()) => Ok(()),
             ControlFlow::Break(()) => Err(Fault::BadAccess(access).into()),

@@ -78,9 +78,11 @@ pub(crate) struct Grid<'a, O> {
     pub changes: u64,
     /// Counts warp instructions.
     pub steps: u64,
-    /// The clock counts steps, and this time that was skipped while every thread waited.
+    /// The clock counts steps, and this time from before the launch, or that was skipped while every thread waited.
     pub idle_time: u64,
     pub read_clock: bool,
+    /// Whether lanes have paused as [`Pause::Repeating`] since the schedule last looked.
+    pub repeats: bool,
     pub output: Vec<u8>,
 }
 

@@ -50,7 +50,9 @@ impl<O: Observer> WarpContext<'_, '_, O> {
             Op::Malloc { size, result } => {
                 for lane in lanes(group.lanes) {
                     let size = self.warp.registers.get(size, lane);
-                    let allocation = self.heap(group)?.allocate(size);
+                    let limit = self.grid.launch.limits.heap_bytes;
+                    let allocation = self.heap(group)?.allocate_on_heap(size, limit);
+                    allocation.iter().for_each(|allocation| self.grid.observer.allocated(allocation.id));
                     self.warp.registers.set(result, lane, allocation.map_or(0, |allocation| allocation.base));
                 }
             }
@@ -98,6 +100,7 @@ impl<O: Observer> WarpContext<'_, '_, O> {
             space: Space::Generic,
             size,
             writes: false,
+            may_overhang: false,
             low,
             high,
             pending: alone.lanes,

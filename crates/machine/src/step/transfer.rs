@@ -17,7 +17,10 @@ pub(super) struct Word {
 
 impl Word {
     pub fn decode(transfer: &LoadStore) -> Option<Word> {
-        let is_word = transfer.registers.len() == 1 && transfer.bytes() == 4 && !transfer.order.is_strong();
+        let is_word = transfer.registers.len() == 1
+            && transfer.bytes() == 4
+            && !transfer.order.is_strong()
+            && !transfer.order.may_be_guess;
         is_word.then(|| Word { address: transfer.address, register: transfer.registers[0] })
     }
 }
@@ -74,6 +77,7 @@ impl<O: Observer> WarpContext<'_, '_, O> {
         let Op::Load(load) = &self.kernel()[group.position.pc].op else { unreachable!("decoded as a load") };
         let part = load.part.bytes();
         let mut request = Request::new(&self.warp.registers, group, &load.address, load.bytes(), false);
+        request.may_overhang = load.order.may_be_guess;
         while let Some(access) = self.next_access(simd, &mut request) {
             self.read(
                 simd,

@@ -10,7 +10,8 @@ use super::Invariants;
 /// Clearing a register is cheap beside running so many instructions, so the search stops there.
 const MAX_SEARCH: usize = 1024;
 
-pub(crate) fn unset_registers(kernel: &Kernel, invariants: &Invariants) -> Vec<Reg> {
+/// Returns all that must be cleared, and those of the declared ones that a path leads to unset, each with its reader.
+pub(crate) fn unset_registers(kernel: &Kernel, invariants: &Invariants) -> (Vec<Reg>, Vec<(Reg, Pc)>) {
     let mut readers = vec![SmallVec::<[Pc; 4]>::new(); kernel.register_count as usize];
     let mut predecessors = vec![SmallVec::<[Pc; 4]>::new(); kernel.code.len() + 1];
     for (pc, instruction) in (0..).map(Pc).zip(&kernel.code) {
@@ -22,20 +23,29 @@ pub(crate) fn unset_registers(kernel: &Kernel, invariants: &Invariants) -> Vec<R
     kernel.functions.iter().for_each(|function| is_entry[function.code.start.index()] = true);
 
     let mut last_sought = vec![None; predecessors.len()];
-    let mut reaches_an_entry = |reg: Reg| {
+    let mut doubtful = Vec::new();
+    let mut is_declared = vec![false; readers.len()];
+    kernel.register_names.iter().flat_map(|named| named.value.regs()).for_each(|reg| is_declared[reg.index()] = true);
+    let mut may_be_unset = |reg: Reg| {
         let writes = |pc: Pc| kernel[pc].guard.is_none() && kernel[pc].op.outputs().contains(&reg);
-        let mut open = readers[reg.index()].clone();
+        let mut open: Vec<(Pc, Pc)> = readers[reg.index()].iter().rev().map(|reader| (*reader, *reader)).collect();
         let mut searched = 0;
-        while let Some(pc) = open.pop() {
+        while let Some((pc, reader)) = open.pop() {
             searched += 1;
             // Where machine code goes on after a pop is only a guess.
-            if is_entry[pc.index()] || searched > MAX_SEARCH || kernel.is_machine_code() {
+            if searched > MAX_SEARCH || kernel.is_machine_code() {
+                return true;
+            } else if is_entry[pc.index()] {
+                doubtful.extend(is_declared[reg.index()].then_some((reg, reader)));
                 return true;
             }
             let is_new = |before: &Pc| last_sought[before.index()].replace(reg) != Some(reg);
-            open.extend(predecessors[pc.index()].iter().copied().filter(is_new).filter(|before| !writes(*before)));
+            let earlier = predecessors[pc.index()].iter().copied().filter(is_new).filter(|before| !writes(*before));
+            open.extend(earlier.map(|before| (before, reader)));
         }
         false
     };
-    (0..kernel.register_count).map(Reg).filter(|reg| !invariants.holds(*reg) && reaches_an_entry(*reg)).collect()
+    let unset =
+        (0..kernel.register_count).map(Reg).filter(|reg| !invariants.holds(*reg) && may_be_unset(*reg)).collect();
+    (unset, doubtful)
 }

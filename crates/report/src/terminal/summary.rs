@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 
 use super::{Terminal, distinct};
-use crate::{Means, Mode, Report, Severity, Suppressions, Verdict, counted, printable, short};
+use crate::{Means, Mode, OtherSchedules, Report, Severity, Suppressions, Verdict, counted, printable, short};
 
 /// The JSON has them all.
 const MAX_LISTED: usize = 5;
@@ -26,6 +26,12 @@ pub fn closing_lines(report: &Report, terminal: &Terminal) -> Vec<String> {
             let places = report.coverage.lines_not_reached().into_iter();
             let places = places.map(|place| format!("{}:{}", terminal.path(&place.file), place.line));
             lines.extend(listed("synchronising lines never reached", places.collect()));
+            if let OtherSchedules { could_differ: all @ 1.., tried } = report.other_schedules {
+                let launches = counted(all, "launch", "launches");
+                lines.push(format!(
+                    "other schedules: tried on {tried} of {launches} whose result could depend on one\n"
+                ));
+            }
             if !report.explorations.is_empty() {
                 lines.push("the search is of interleavings, not of the reorderings that weak memory allows\n".into());
             }
