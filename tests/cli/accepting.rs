@@ -9,7 +9,8 @@ const START: &str = ".version 8.0\n.target sm_75\n.address_size 64\n.entry k(.pa
 .reg .b32 t, x; .reg .b64 a, own;
 ld.param.u64 a, [v]; mov.u32 t, %tid.x; mul.wide.u32 own, t, 4; add.u64 own, own, a;\n";
 /// Lines 7 and 8.
-pub const RACE: &str = "st.volatile.u32 [own], t;\nld.volatile.u32 x, [own+4];\nbar.sync 0;\n";
+pub const RACE: &str =
+    "st.volatile.u32 [own], t;\nld.volatile.u32 x, [own+4];\nbar.sync 0; st.u32 [own], x; bar.sync 0;\n";
 const OVERRUN: &str = "st.u32 [own+256], t;\n";
 const DEADLOCK: &str = ".reg .pred p;\nwait: ld.volatile.u32 x, [a+200]; setp.eq.u32 p, x, 0; @p bra wait;\n";
 
@@ -24,7 +25,9 @@ fn check(project: &Project, body: &str, options: &str) -> Outcome {
 
 #[track_caller]
 fn assert_left(outcome: &Outcome, kinds: &[&str], suppressed: usize) {
-    let seen = (outcome.status, outcome.error_kinds(), outcome.json["suppressed"].as_array().unwrap().len());
+    let mut found = outcome.error_kinds();
+    found.sort();
+    let seen = (outcome.status, found, outcome.json["suppressed"].as_array().unwrap().len());
     assert_eq!(seen, (i32::from(!kinds.is_empty()), kinds.into(), suppressed), "{}", outcome.stderr);
 }
 

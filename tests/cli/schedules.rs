@@ -64,7 +64,7 @@ fn a_witness_has_one_switch_and_replays_only_on_its_own_launch() {
         assert_no_verdict(&kernel(&project, verb, other, &format!("--block 2 {replay}")), &["did not make"]);
     }
     assert_no_verdict(&kernel(&project, "run", SWAP, &format!("--block 2 --model fermi {replay}")), &["another model"]);
-    assert_no_verdict(&kernel(&project, "run", SWAP, "--schedule w9:1.1:volta:turns"), &["version w1"]);
+    assert_no_verdict(&kernel(&project, "run", SWAP, "--schedule w9:1.1:volta:turns"), &["versions w1 and w2"]);
 }
 
 /// Users keep tokens, so this one must mean the same in every release.

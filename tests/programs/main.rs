@@ -80,6 +80,9 @@ fn check(path: &Path, flags: &[&str]) {
         );
     }
     assert!(outcome.status == 1, "{said}");
+    for word in labels("help") {
+        assert!(outcome.errors().iter().any(|error| error["help"].to_string().contains(word)), "{said}");
+    }
     let marked: Vec<usize> =
         (1..).zip(text.lines()).filter(|(_, line)| line.contains("// <- here")).map(|(number, _)| number).collect();
     let expected = outcome.errors().into_iter().filter(|error| kinds.iter().any(|kind| error["kind"] == *kind));

@@ -304,6 +304,7 @@ impl Findings {
             Some(known) => {
                 if draft.rank() > known.rank() {
                     std::mem::swap(known, &mut draft);
+                    known.finding.add_routes(std::mem::take(&mut draft.finding.routes));
                 }
                 let finding = &mut known.finding;
                 finding.count += draft.finding.count;

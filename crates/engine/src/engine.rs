@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use checks::{Findings, GlobalTaint, LaunchContext, Sink, Summary, explain_fault};
-use ir::{Instruction, Op, Pc, Space, demangle};
+use ir::{InitialValue, Instruction, Op, Pc, Space, Special, demangle};
 use machine::{
     Allocation, Executable, FastPaths, Fault, KernelId, Launch, Memory, Outcome, Plan, Strategy, Traced, Unsupported,
 };
@@ -131,6 +131,10 @@ impl Engine {
     ) -> Progress {
         let Engine { settings, names, launches, wanted, stages } = self;
         stages.begin_call();
+        // A launch with a number of its own never repeats another, so only one that reads it gets one.
+        let reads_id =
+            executable.kernel.initial_values.iter().any(|(_, it)| *it == InitialValue::Special(Special::GridId));
+        let launch = if reads_id { &Launch { id: stages.calls as u32, ..launch.clone() } } else { launch };
         let kernel = demangle(&executable.kernel.name);
         let is_left_out = settings.mode == Mode::Check && !settings.filter.admits(&executable.kernel.name, wanted);
         let fingerprint = LaunchName::fingerprint(&executable.kernel, launch);

@@ -126,6 +126,9 @@ pub enum Special {
         above: bool,
     },
     DynamicSharedBytes,
+    Multiprocessors,
+    /// A number that no other launch has.
+    GridId,
     /// One word of the address of the workspace that `grid.sync()` uses.
     GridWorkspace {
         high: bool,

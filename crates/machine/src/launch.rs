@@ -14,6 +14,8 @@ pub struct Launch {
     /// The address of the workspace for `grid.sync()`; 0 unless the launch is cooperative.
     pub grid_workspace: u64,
     pub limits: Limits,
+    /// What `%gridid` reads.
+    pub id: u32,
 }
 
 /// What the GPU has room for. Where a limit is `None`, only the machine's own holds.
@@ -21,6 +23,7 @@ pub struct Launch {
 pub struct Limits {
     /// How many blocks of this launch it holds at once. Blocks that wait for more than these wait for ever.
     pub resident_blocks: Option<u32>,
+    pub multiprocessors: Option<u32>,
     /// For each thread's recursive calls. Other calls get what they need.
     pub stack_bytes: Option<u64>,
     /// For all that kernels `malloc`.

@@ -66,6 +66,8 @@ struct Warp {
     just_fenced: Mask,
     /// The same since an access that acquires.
     just_acquired: Mask,
+    /// The time and the lanes of its last shuffle.
+    shuffle: (u32, Mask),
 }
 
 /// The clocks of one block's threads.
@@ -256,7 +258,9 @@ impl Clocks {
     #[inline]
     pub fn shuffled(&mut self, warp: WarpId, readers: Mask, sources: &Row) {
         let index = warp.index as usize;
+        let now = self.tick();
         let block = self.block_mut(warp.block);
+        block.warps[index].shuffle = (now, readers);
         let acquirers = block.warps[index].just_acquired;
         let Some(all) = block.warps[index].clock.carried.as_mut().filter(|_| acquirers != 0) else { return };
         for lane in lanes(readers).filter(|lane| acquirers >> sources[*lane] & 1 != 0) {
@@ -313,6 +317,12 @@ impl Block {
         self.carried_by(warp, lane).fold(authors, |authors, carried| {
             authors & !carried.known.known(old.block, old.warp.into(), authors, old.time)
         })
+    }
+
+    /// Whether `lanes` of `warp` have met in a shuffle since `time`.
+    pub fn have_shuffled(&self, warp: usize, lanes: Mask, time: u32) -> bool {
+        let (last, met) = self.warps[warp].shuffle;
+        time < last && lanes & !met == 0
     }
 
     /// Whether a fence in `lane` of `warp` would have ordered `old`.

@@ -19,6 +19,8 @@ pub(crate) enum RaceClass {
     VolatileBetweenWarps,
     /// A write after a read that only a flag with no fence says is over.
     OnlyHeardOf,
+    /// A lane overwrites what all its warp had read before they met in a shuffle.
+    ReadBeforeShuffle,
     /// Blocks each store a value of their own, and with this input those are equal.
     EqualByLuck,
     SameValue,
@@ -300,6 +302,14 @@ impl ConflictSearch<'_> {
             |flags: AccessFlags| flags.contains(AccessFlags::WRITES) && !flags.contains(AccessFlags::OBSERVES);
         if is_plain_store(old.flags) && self.repeats_value(lane) {
             class = self.class_of_equal_values(old, lane, class);
+        }
+        let is_common_read =
+            old.same_warp(&self.new) && old.is_together() && old.lanes >> lane & 1 != 0 && old.flags.is_empty();
+        if is_common_read
+            && self.order(&self.new).update.is_none()
+            && self.block.have_shuffled(old.warp.into(), old.lanes, old.time)
+        {
+            class = class.max(RaceClass::ReadBeforeShuffle);
         }
         let is_others_read = !old.flags.contains(AccessFlags::WRITES) && old.block != self.new.block;
         if is_others_read && self.block.heard.known(old.block, old.warp.into(), authors, old.time) != 0 {

@@ -73,6 +73,7 @@ fn severity(race: &Race) -> Severity {
         RaceClass::VolatileNotAcquired
         | RaceClass::VolatileBetweenWarps
         | RaceClass::OnlyHeardOf
+        | RaceClass::ReadBeforeShuffle
         | RaceClass::EqualByLuck => Severity::Warning,
         RaceClass::SameValue | RaceClass::Unchanged | RaceClass::OnlyAGuess => Severity::Note,
     }
@@ -212,6 +213,9 @@ fn explain(context: LaunchContext, race: &Race) -> Draft {
             .note("the reader's block passed a barrier and then raised a flag, which the writer's has seen; that is safe once the value read has been used, but the memory model asks for fences")
             .help("put `__threadfence()` before the flag is written, and again after it is read"),
         RaceClass::Unchanged => draft.note("the write puts back what its thread has read there, so the read gets one value either way"),
+RaceClass::ReadBeforeShuffle => draft
+            .note("all these lanes read the value and then meet in a shuffle, so on a GPU the reads are over before the write; but a shuffle promises no order for memory")
+            .help("put `__syncwarp()` between the two accesses, where both lanes reach it"),
 RaceClass::EqualByLuck => draft
             .note("each block writes a value of its own; with this input they are equal, and with another the last to write wins")
             .help("give each block its own part of the buffer, or combine the values with an atomic"),

@@ -170,7 +170,7 @@ impl<'a> Detector<'a> {
             (false, _) => {}
         }
         self.begin(active, access, None);
-        self.check_copies(active, access, AccessFlags::empty());
+
         self.catch_up(active, access);
         let flags = AccessFlags::of(order, access.object, false, true);
         if order.is_strong() {
@@ -179,6 +179,7 @@ impl<'a> Detector<'a> {
             lanes(access.lanes)
                 .for_each(|lane| self.release_clocks.read(&mut self.clocks, active.warp, lane, access, order));
         }
+        self.check_copies(active, access, AccessFlags::empty());
         if order.may_be_guess && !flags.is_atomic() {
             for lane in lanes(access.lanes) {
                 let value = memory.load(access.offsets[lane] as usize, access.size);

@@ -152,10 +152,10 @@ impl<'a> Taint<'a> {
 
     /// Reports that `active` uses the values of the tainted lanes, if there are any.
     fn report(&mut self, findings: &mut Findings, active: &Active, tainted: &Tainted, usage: Use) {
-        let op = &self.context.kernel()[active.position.pc].op;
+        let at = (self.context.kernel(), active.position.pc);
         match &mut self.following {
             Some(following) => {
-                machine::lanes(tainted.lanes).for_each(|lane| following.note(tainted.origins[lane], usage, Some(op)))
+                machine::lanes(tainted.lanes).for_each(|lane| following.note(tainted.origins[lane], usage, Some(at)))
             }
             None => self.global.report(self.context, findings, active, tainted, usage),
         }

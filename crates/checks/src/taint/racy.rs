@@ -1,6 +1,6 @@
 //! Follows the values of racing reads, in place of undefined ones, to learn whether they are used.
 
-use ir::{AtomicOperation, Op};
+use ir::{AtomicOperation, Kernel, Op, Pc};
 use machine::{Access, Active, Position, lanes};
 use rustc_hash::FxHashMap;
 
@@ -14,13 +14,15 @@ pub struct Following<'a> {
     reads: &'a RacyReads,
     /// A taint's origin is an index into these. Each has the usage from which it is an error, and that seen so far.
     readers: Vec<(Position, Usage, Usage)>,
+    /// See [`Kernel::guards_only_stores`].
+    branches: FxHashMap<Pc, bool>,
 }
 
 impl<'a> Following<'a> {
     pub fn new(reads: &'a RacyReads, readers: &FxHashMap<Position, Usage>) -> Following<'a> {
         let mut readers: Vec<_> = readers.iter().map(|(read, least)| (*read, *least, Usage::Dropped)).collect();
         readers.sort();
-        Following { reads, readers }
+        Following { reads, readers, branches: FxHashMap::default() }
     }
 
     pub fn has_error(&self) -> bool {
@@ -31,12 +33,15 @@ impl<'a> Following<'a> {
         self.readers.iter().map(|(read, _, seen)| (*read, *seen)).collect()
     }
 
-    /// `op` is `None` for a value that is left in global memory.
-    pub(super) fn note(&mut self, origin: u32, usage: Use, op: Option<&Op>) {
+    /// `at` is `None` for a value that is left in global memory.
+    pub(super) fn note(&mut self, origin: u32, usage: Use, at: Option<(&Kernel, Pc)>) {
         use AtomicOperation::{And, CompareAndSwap, Max, Min, Or};
-        let is_kept = match (usage, op) {
+        let mut guards_only_stores =
+            |(kernel, pc): (&Kernel, Pc)| *self.branches.entry(pc).or_insert_with(|| kernel.guards_only_stores(pc));
+        let is_kept = match (usage, at.map(|(kernel, pc)| &kernel[pc].op)) {
+            (Use::Branch, _) => at.is_some_and(&mut guards_only_stores),
             _ if origin & (DECIDED | CHOSEN) != 0 => false,
-            (Use::Branch | Use::Mask, _) | (Use::Address, Some(Op::Load(_) | Op::Atomic(_))) => false,
+            (Use::Mask, _) | (Use::Address, Some(Op::Load(_) | Op::Atomic(_))) => false,
             (Use::Atomic, Some(Op::Atomic(atomic))) => {
                 !matches!(atomic.operation, CompareAndSwap | Min | Max | And | Or)
             }

@@ -58,7 +58,7 @@ fn access(random: &mut Rng, label: &str) -> String {
     let work = if random.u32(..3) == 0 {
         format!("add.u32 y, sum, thread; not.b32 z, y; st.shared.{ty} [d], {data};")
     } else {
-        format!("ld.shared.{ty} {data}, [d]; xor.b32 w, y, thread; add.u32 sum, sum, w;")
+        format!("mov.u32 z, thread; ld.shared.{ty} {data}, [d]; xor.b32 w, y, z; add.u32 sum, sum, w;")
     };
     format!(
         "{{ .reg .b32 a, b, c, d, m, n, y, z, w; .reg .pred q, r;

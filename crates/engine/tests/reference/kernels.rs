@@ -10,14 +10,18 @@ const DATA_BYTES: u32 = 512;
 /// No statement writes here.
 const UNWRITTEN: u32 = MEMORY_BYTES - 4;
 
+/// A read races only if its value is used.
+const USE: &str = "add.u32 x, y, z; setp.eq.u32 p, x, 0x7fedcba9; @p trap;";
+
 pub fn module(body: &[String]) -> String {
     format!(
         ".version 8.0\n.target sm_80\n.address_size 64
 .visible .entry random(.param .u64 memory) {{
-.reg .b32 thread, lane, warp, block, x, y, sum; .reg .b64 global, shared, at; .reg .pred p;
+.reg .b32 thread, lane, warp, block, x, y, z, sum; .reg .b64 global, shared, at; .reg .pred p;
 .shared .align 16 .b8 scratch[{MEMORY_BYTES}];
 mov.u32 thread, %tid.x; mov.u32 lane, %laneid; shr.u32 warp, thread, 5; mov.u32 block, %ctaid.x;
-ld.param.u64 global, [memory]; cvta.shared.u64 shared, scratch;
+ld.param.u64 global, [memory]; cvta.shared.u64 shared, scratch; mov.u32 sum, 0; mov.u32 z, 0;
+and.b32 x, thread, 63; mad.wide.u32 at, x, 16, shared; setp.lt.u32 p, thread, 64; @p st.v4.u32 [at], {{z, z, z, z}}; bar.sync 0;
 {}
 ret;
 }}",
@@ -51,7 +55,7 @@ fn some_threads(random: &mut Rng) -> String {
 
 fn access(random: &mut Rng) -> String {
     let (size, ty, data) =
-        [(1, "u8", "y"), (4, "u32", "y"), (4, "u32", "y"), (8, "v2.u32", "{y, y}")][random.usize(..4)];
+        [(1, "u8", "y"), (4, "u32", "y"), (4, "u32", "y"), (8, "v2.u32", "{y, z}")][random.usize(..4)];
     let stride = [0, 1, 1, 1, 2, 7, -1][random.usize(..7)];
     let start = [0, 0, 1, 16, 32][random.usize(..5)];
     let index = pick(random, &["thread", "lane"]);
@@ -66,7 +70,11 @@ fn access(random: &mut Rng) -> String {
         0..4 => format!("ld.{ty} {data}, [at]"),
         _ => format!("st.{ty} [at], {data}"),
     };
-    format!("{} {address} add.u32 y, thread, {}; @p {operation};", some_threads(random), random.u16(..))
+    format!(
+        "{} {address} add.u32 y, thread, {}; not.b32 z, y; @p {operation}; {USE}",
+        some_threads(random),
+        random.u16(..)
+    )
 }
 
 fn signal(random: &mut Rng) -> String {
@@ -85,7 +93,7 @@ fn volatile(random: &mut Rng) -> String {
     let stride = [0, 4, 4, 8][random.usize(..4)];
     let operation = pick(random, &["ld.volatile.u32 y, [at]", "st.volatile.u32 [at], thread"]);
     format!(
-        "{} mad.wide.u32 at, lane, {stride}, shared; @p ld.u32 y, [shared+{UNWRITTEN}]; @p {operation}; @p ld.u32 y, [shared+{UNWRITTEN}];",
+        "{} mad.wide.u32 at, lane, {stride}, shared; @p ld.u32 y, [shared+{UNWRITTEN}]; @p {operation}; @p ld.u32 z, [shared+{UNWRITTEN}]; {USE}",
         some_threads(random)
     )
 }

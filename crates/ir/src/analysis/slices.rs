@@ -165,6 +165,23 @@ impl Kernel {
         is_common(&store.address) && (has_block(&value) || value.loads.iter().any(is_own))
     }
 
+    /// Whether the branch or the guard at `pc` decides on a store that others can see, and on no atomic.
+    pub fn guards_only_stores(&self, pc: Pc) -> bool {
+        let mut pending = if matches!(self[pc].op, Op::Branch(_)) { vec![pc] } else { Vec::new() };
+        let mut region = FxHashSet::from_iter([pc]);
+        while let Some(next) = pending.pop() {
+            let inside = self[next].successors(next).into_iter().filter(|it| Some(*it) != self.rejoin[pc.index()]);
+            pending.extend(inside.filter(|it| region.insert(*it)));
+        }
+        let any = |holds: fn(&Op) -> bool| region.iter().any(|pc| holds(&self[*pc].op));
+        let is_in_kernel = self.functions[0].code.contains(&pc);
+        // Unoptimised code stores to its stack through generic addresses, and its atomics are calls.
+        let stores = any(|op| matches!(op, Op::Store(_)) && op.is_visible_to_others());
+        stores
+            && (is_in_kernel || !any(|op| op.address().is_some_and(|it| it.space == Space::Generic)))
+            && !any(|op| matches!(op, Op::Atomic(_) | Op::Call(_) | Op::CallIndirect(_)))
+    }
+
     /// Whether a thread can come from one instruction to another of the same function.
     pub fn leads_to(&self, from: Pc, to: Pc) -> bool {
         let mut pending = vec![from];

@@ -21,8 +21,9 @@ impl Emitter<'_> {
             "%laneid" => InitialValue::Special(Special::Lane),
             "%warpid" => InitialValue::Special(Special::Warp),
             "%nwarpid" => InitialValue::Word(64),
-            "%smid" | "%gridid" => InitialValue::Word(0),
-            "%nsmid" => InitialValue::Word(1),
+            "%smid" => InitialValue::Word(0),
+            "%gridid" => InitialValue::Special(Special::GridId),
+            "%nsmid" => InitialValue::Special(Special::Multiprocessors),
             // Clusters of more than one block are refused.
             "%cluster_ctaid.x" | "%cluster_ctaid.y" | "%cluster_ctaid.z" | "%cluster_ctarank" => InitialValue::Word(0),
             "%cluster_nctaid.x" | "%cluster_nctaid.y" | "%cluster_nctaid.z" | "%cluster_nctarank" => {

@@ -94,7 +94,7 @@ impl Memory {
 
     /// Device memory at an address that [`Memory::allocate`] once gave. Fails if something else is there now.
     pub fn allocate_at(&mut self, base: u64, size: u64) -> Option<Allocation> {
-        let buffer = Buffer::zeroed(checked(size)?, false)?;
+        let buffer = Buffer::zeroed(checked(size)?.next_multiple_of(4), false)?;
         let is_vacant = self.overlapping(base..base.checked_add(size)?).next().is_none();
         is_vacant.then(|| self.insert(base, size, buffer, false))
     }

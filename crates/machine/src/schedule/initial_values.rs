@@ -26,6 +26,8 @@ pub(super) fn row(initial: InitialValue, launch: &Launch, warp: WarpId) -> Row {
             let bit = 1u32 << lane;
             (u32::from(below) * (bit - 1)) | (u32::from(own) * bit) | (u32::from(above) * !(bit | (bit - 1)))
         }),
+        Special::Multiprocessors => Row::splat(launch.limits.multiprocessors.unwrap_or(1)),
+        Special::GridId => Row::splat(launch.id),
         Special::DynamicSharedBytes => Row::splat(launch.shared_bytes),
         Special::GridWorkspace { high } => Row::splat((launch.grid_workspace >> if high { 32 } else { 0 }) as u32),
     }
