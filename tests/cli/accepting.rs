@@ -10,7 +10,7 @@ const START: &str = ".version 8.0\n.target sm_75\n.address_size 64\n.entry k(.pa
 ld.param.u64 a, [v]; mov.u32 t, %tid.x; mul.wide.u32 own, t, 4; add.u64 own, own, a;\n";
 /// Lines 7 and 8.
 pub const RACE: &str =
-    "st.volatile.u32 [own], t;\nld.volatile.u32 x, [own+4];\nbar.sync 0; st.u32 [own], x; bar.sync 0;\n";
+    "st.volatile.u32 [own], t;\nld.volatile.u32 x, [own+4];\nbar.sync 0; red.add.u32 [own], x; bar.sync 0;\n";
 const OVERRUN: &str = "st.u32 [own+256], t;\n";
 const DEADLOCK: &str = ".reg .pred p;\nwait: ld.volatile.u32 x, [a+200]; setp.eq.u32 p, x, 0; @p bra wait;\n";
 
