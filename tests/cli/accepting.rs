@@ -257,12 +257,12 @@ fn a_fault_accepted_in_a_function_is_new_through_another_call_or_on_another_buff
         assert_left(&check("plain"), &[], 2);
         for (how, news) in [("swapped", "not on the buffer in argument 2"), ("called", "called from a.cu:5")] {
             let outcome = check(how);
-            assert_left(&outcome, &["out-of-bounds", "lockstep-race"], 0);
+            assert_left(&outcome, &["lockstep-race", "out-of-bounds"], 0);
             assert_says(&outcome.json.to_string(), &[news]);
         }
     }
 
     project.write("a.cu", TWO_BUFFERS.replace("b : a);", "b : a); // warpcheck: allow(out-of-bounds): known"));
     assert_left(&project.check(["a.cu", "--", "plain"]), &["lockstep-race"], 1);
-    assert_left(&project.check(["a.cu", "--", "called"]), &["out-of-bounds", "lockstep-race"], 0);
+    assert_left(&project.check(["a.cu", "--", "called"]), &["lockstep-race", "out-of-bounds"], 0);
 }

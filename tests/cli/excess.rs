@@ -84,7 +84,7 @@ fn short_ptx(folder: &Path) -> Cases {
         ("variable", ".global .b8 x[4000000000]; .entry k() {}", "limit of 2 GiB"),
         ("variables", &format!("{arrays} .entry k() {{}}"), "limit of 16 GiB"),
         ("frame", ".entry k() { .local .b8 x[2000000000]; }", "limit of 16 MiB"),
-        ("shared", ".entry k() { .shared .b8 x[2147483648], y[2147483648]; }", "that a block can have"),
+        ("shared", ".entry k() { .shared .b8 x[2147483648], y[2147483648]; }", "ptxas allows 49152"),
         (
             "argument",
             ".func f(.param .b8 a[9000000]) {} .entry k() { .param .b8 a[9000000]; call f, (a); }",
@@ -126,7 +126,7 @@ fn arguments(folder: &Path) -> Cases {
         ("--arg i32[4000000000]", "limit of 4 GiB"),
         ("--arg i32[1] --grid 2000000000,65535", "limit of 2^32 warps"),
         ("--arg i32[1] --block 1024,1024", "more than the 1024"),
-        ("--arg i32[1] --shared-bytes 4294967295", "that a block can have"),
+        ("--arg i32[1] --shared-bytes 4294967295", "ptxas allows 49152"),
         ("--arg @long.npy", "limit of 10000 bytes"),
         ("--arg @deep.npy", "header is damaged"),
         ("--arg @vast.npy", "should hold 1000000000000 elements"),

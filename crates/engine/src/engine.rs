@@ -335,12 +335,12 @@ impl Stages {
         if job.settings.snapshots && matches!(launched.end, Ok(None)) {
             let digest = digest(memory.allocations().map(|allocation| memory.view(allocation.id))) as u64;
             let span = match (job.context.launch.blocks(), job.context.launch.warps_per_block()) {
-(1, 1) => RaceScope::Warp,
-(1, _) => RaceScope::Block,
-_ => RaceScope::Grid,
-};
-let kernel = job.context.kernel_name();
-self.findings.send(Event::Snapshot(Snapshot { kernel, digest: format!("{digest:016x}"), span }));
+                (1, 1) => RaceScope::Warp,
+                (1, _) => RaceScope::Block,
+                _ => RaceScope::Grid,
+            };
+            let kernel = job.context.kernel_name();
+            self.findings.send(Event::Snapshot(Snapshot { kernel, digest: format!("{digest:016x}"), span }));
         }
         if job.settings.quiet {
             launched.output.clear();

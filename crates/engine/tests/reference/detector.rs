@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ir::{Barrier, Copies, Fence, Kernel, Op, Order, Scope, Strength};
+use ir::{AtomicOperation, Barrier, Copies, Fence, Kernel, Op, Order, Scope, Strength};
 use machine::{
     Access, Active, AtomicEffect, BlockId, CollectiveEvent, Group, Launch, MemoryObject, Observer, View, WarpId, lanes,
 };
@@ -51,6 +51,15 @@ struct Past {
     /// Whether its thread got the value.
     reads: bool,
     strength: Strength,
+    role: Role,
+}
+
+/// What an access is to one byte. A compare-and-swap of a word is how a field beside that byte is updated.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Narrow,
+    SparedBySwap,
+    Other,
 }
 
 /// An address, and the block whose shared memory it is in.
@@ -109,7 +118,7 @@ impl<'a> Reference<'a> {
         all
     }
 
-    fn access(&mut self, active: &Active, access: &Access, order: Order, reads: bool, writes: bool) {
+    fn access(&mut self, active: &Active, access: &Access, order: Order, reads: bool, writes: bool, spared: u8) {
         let block = active.warp.block.index;
         for lane in lanes(access.lanes) {
             let thread = self.thread(active.warp, lane);
@@ -123,9 +132,15 @@ impl<'a> Reference<'a> {
                 let state = &mut self.threads[thread];
                 if order.acquire { state.clock.join(found) } else { state.pending[scope].join(found) }
             }
-            for location in (0..u64::from(access.size)).map(|byte| (location.0 + byte, location.1)) {
+            for byte in 0..u64::from(access.size) {
+                let location = (location.0 + byte, location.1);
+                let role = match spared >> byte & 1 {
+                    1 => Role::SparedBySwap,
+                    _ if access.size < 4 => Role::Narrow,
+                    _ => Role::Other,
+                };
                 self.found_race |= self.in_flight.iter().any(|copy| copy.location == location);
-                self.touch(thread, location, reads, writes, order.strength);
+                self.touch(thread, location, reads, writes, order.strength, role);
             }
             for (scope, audience) in scopes.iter().enumerate().filter(|_| writes) {
                 let state = &self.threads[thread];
@@ -136,7 +151,7 @@ impl<'a> Reference<'a> {
         }
     }
 
-    fn touch(&mut self, thread: usize, location: Location, reads: bool, writes: bool, strength: Strength) {
+    fn touch(&mut self, thread: usize, location: Location, reads: bool, writes: bool, strength: Strength, role: Role) {
         let clock = &self.threads[thread].clock.0;
         let history = self.history.entry(location).or_default();
 
@@ -151,31 +166,33 @@ impl<'a> Reference<'a> {
             let are_atomic = both_cover(strength, thread) && ![strength, past.strength].contains(&Strength::Volatile);
             // A strong write comes before whatever follows a strong read that saw it.
             let has_seen = |read: &Past| read.reads && is_ordered(read) && both_cover(read.strength, read.thread);
+            let are_beside = [Role::Narrow, Role::SparedBySwap].iter().all(|it| [role, past.role].contains(it));
             (writes || past.writes)
+                && !are_beside
                 && !is_ordered(past)
                 && !are_atomic
                 && !(past.writes && history[index + 1..].iter().any(has_seen))
         });
-        history.push(Past { thread, time: clock[thread], reads, writes, strength });
+        history.push(Past { thread, time: clock[thread], reads, writes, strength, role });
     }
 }
 
 impl Observer for Reference<'_> {
     fn load(&mut self, active: &Active, access: &Access, _: View) {
         let Op::Load(load) = &self.kernel[active.position.pc].op else { unreachable!() };
-        self.access(active, access, load.order, true, false);
+        self.access(active, access, load.order, true, false, 0);
     }
 
     fn store(&mut self, active: &Active, access: &Access, _: View) {
         let Op::Store(store) = &self.kernel[active.position.pc].op else { unreachable!() };
         if !store.order.asynchronous {
-            return self.access(active, access, store.order, false, true);
+            return self.access(active, access, store.order, false, true, 0);
         }
         for lane in lanes(access.lanes) {
             let thread = self.thread(active.warp, lane);
             for byte in 0..access.size {
                 let location = (access.address(lane) + u64::from(byte), Some(active.warp.block.index));
-                self.touch(thread, location, false, true, Strength::Plain);
+                self.touch(thread, location, false, true, Strength::Plain, Role::Other);
                 self.in_flight.push(InFlight { thread, location, group: self.threads[thread].commits });
             }
         }
@@ -189,8 +206,14 @@ impl Observer for Reference<'_> {
                 continue;
             };
             for landed in self.in_flight.extract_if(.., |copy| copy.thread == thread && *commits - copy.group > left) {
-                let past =
-                    Past { thread, time: clock.0[thread], writes: true, reads: false, strength: Strength::Plain };
+                let past = Past {
+                    thread,
+                    time: clock.0[thread],
+                    writes: true,
+                    reads: false,
+                    strength: Strength::Plain,
+                    role: Role::Other,
+                };
                 self.history.entry(landed.location).or_default().push(past);
             }
         }
@@ -200,7 +223,10 @@ impl Observer for Reference<'_> {
         let Op::Atomic(atomic) = &self.kernel[active.position.pc].op else { unreachable!() };
         for lane in lanes(access.lanes) {
             let writes = effect.wrote >> lane & 1 != 0;
-            self.access(active, &access.within(1 << lane), atomic.order, atomic.result.is_some(), writes);
+            let changes = (effect.found[lane] ^ effect.left[lane]).to_le_bytes();
+            let is_spared = |byte: &usize| atomic.operation == AtomicOperation::CompareAndSwap && changes[*byte] == 0;
+            let spared = (0..4).filter(is_spared).map(|byte| 1 << byte).sum();
+            self.access(active, &access.within(1 << lane), atomic.order, atomic.result.is_some(), writes, spared);
         }
     }
 
