@@ -2,12 +2,12 @@
 
 use std::ffi::OsString;
 
-use clap::{Args, CommandFactory, Parser};
+use clap::{CommandFactory, Parser};
 use report::Mode;
 
 use super::job::{Job, options};
 use super::{audit, build, explain, fix, merge, scan, toolchain};
-use crate::nvcc::{Architecture, wrapper};
+use crate::nvcc::wrapper;
 use crate::output::Output;
 use crate::process::isolation::supervisor;
 
@@ -74,17 +74,6 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// The options that say how source files are compiled.
-#[derive(Args)]
-pub struct Compiler {
-    /// The architecture to compile for [default: compute_75, or compute_60 if maskless shuffles need it]
-    #[arg(long)]
-    pub arch: Option<Architecture>,
-    /// If nvcc is missing, first do what `warpcheck toolchain install` does
-    #[arg(long)]
-    pub install_toolchain: bool,
-}
-
 /// A command line that was refused, or that asked for help.
 pub struct Usage {
     pub error: clap::Error,
@@ -126,6 +115,7 @@ pub fn parse(mut line: impl Iterator<Item = OsString>) -> Result<Command, Usage>
     if let Command::Check(job) | Command::Run(job) | Command::Compare(job) | Command::Explore { job, .. } = &mut command
     {
         job.program_arguments = line.collect();
+        job.compiler.is_for_w1_token = job.schedule.replays_w1_token() && job.compiler.gpu.is_none();
     } else if let Command::Fix(options) = &mut command {
         options.program_arguments = line.collect();
     } else if let Command::Scan(options) = &mut command {

@@ -17,7 +17,8 @@ pub fn perform(job: &Job, report: &mut Report) -> Result<()> {
             .with_help("use `run` or `check` for one of them"));
     }
     let mut subject = Subject::of(job, true)?;
-    let settings = Settings { snapshots: true, ..job.schedule.settings(Mode::Run, Model::Volta)? };
+    let settings =
+        Settings { snapshots: true, scheduling: Scheduling::default(), ..job.schedule.settings(Mode::Run, &subject)? };
     // Machine code says itself which side is the taken one.
     let may_flip = subject.usual_model() == Model::Volta;
     let mut run = |name: String, scheduling: Scheduling, report: &mut Report| -> Result<(Run, Scheduling)> {

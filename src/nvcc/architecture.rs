@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use device::Gpu;
+
 /// A virtual architecture. `sm_80` means `compute_80`, since only PTX is run.
 #[derive(Clone, Debug, Hash, PartialEq)]
 pub struct Architecture {
@@ -12,16 +14,22 @@ pub struct Architecture {
 }
 
 impl Architecture {
-    pub const DEFAULT: Architecture = Architecture::numbered(75);
-    /// The newest GPU that the device can stand for.
-    pub const NEWEST: u32 = 90;
+    pub const DEFAULT: Architecture = Architecture::numbered(Gpu::DEFAULT_CAPABILITY);
+    /// The oldest that both CUDA 12 and CUDA 13 compile for.
+    pub const OLDEST_COMMON: Architecture = Architecture::numbered(75);
 
     pub const fn numbered(number: u32) -> Architecture {
         Architecture { number, suffix: String::new() }
     }
 
     pub fn predates_cuda_13(&self) -> bool {
-        (50..75).contains(&self.number)
+        (50..Architecture::OLDEST_COMMON.number).contains(&self.number)
+    }
+}
+
+impl Default for Architecture {
+    fn default() -> Architecture {
+        Architecture::DEFAULT
     }
 }
 

@@ -4,6 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use device::Gpu;
+
 use super::Architecture;
 use super::flags::{self, Value};
 use crate::input;
@@ -121,14 +123,15 @@ impl CommandLine {
         self.all().into_iter().filter(|argument| argument.is(&["-arch", "-gencode"])).filter_map(named).collect()
     }
 
-    /// Of those, the one whose PTX would be run if the program held them all.
-    pub fn architecture(&self) -> Option<Architecture> {
-        fatbin::nearest(self.architectures(), |named| named.number, Architecture::NEWEST)
+    /// Of those, the one whose PTX a GPU of this `capability` would run if the program held them all.
+    pub fn architecture(&self, capability: u32) -> Option<Architecture> {
+        fatbin::nearest(self.architectures(), |named| named.number, capability)
     }
 
     /// The same for a project's own build, which may name GPUs that today's nvcc has dropped.
     pub fn project_architecture(&self) -> Option<Architecture> {
-        self.architecture().filter(|named| named.number > Architecture::DEFAULT.number)
+        let named = self.architecture(Gpu::NEWEST_MODELLED)?;
+        Some(if named.number > Architecture::OLDEST_COMMON.number { named } else { Architecture::OLDEST_COMMON })
     }
 }
 
@@ -171,7 +174,7 @@ mod tests {
     fn every_way_of_naming_an_architecture_is_replaced() {
         for (flags, architecture) in [
             ("-arch sm_13", "compute_75"),
-            ("-arch=native -cudart static -dlto", "compute_75"),
+            ("-arch=native -cudart static -dlto", "compute_80"),
             ("--gpu-architecture=compute_20 --gpu-code sm_20,sm_21", "compute_75"),
             ("-gencode arch=compute_35,code=\"sm_35,compute_35\" -gencode=arch=compute_86,code=sm_86", "compute_86"),
             ("--generate-code=arch=compute_120,code=[sm_120] -gencode arch=compute_80,code=lto_80", "compute_80"),

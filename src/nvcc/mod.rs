@@ -8,9 +8,11 @@ pub mod command_line;
 pub mod compile;
 mod dialect;
 mod flags;
+mod options;
 pub mod stubs;
 pub mod toolchain;
 pub mod wrapper;
 
 pub use architecture::Architecture;
 use dialect::{Dialect, HEADERS};
+pub use options::Compiler;

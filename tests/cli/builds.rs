@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::{env, fs, thread};
 
 use crate::common::{self, Outcome};
-use crate::{Project, STORE, assert_clean, assert_says};
+use crate::{Project, STORE, assert_clean, assert_no_verdict, assert_says};
 
 /// Checks with an nvcc on PATH that counts its links, and returns that count too.
 fn check_counting(project: &Project, arguments: &[&str]) -> (Outcome, usize) {
@@ -72,4 +72,39 @@ int main() {
     assert!(outcome.error_kinds().contains(&"convergence-assumed"));
     assert_says(&outcome.stderr, &["--> mes données/décalé.cu:2:", "2 |   v[threadIdx.x] = __shfl_down(1, 1);\n"]);
     assert!(!outcome.stderr.contains("deprecated") && !outcome.stderr.contains('\x1b'), "{}", outcome.stderr);
+}
+
+/// Prints the architecture that its kernel was compiled for, and the device's.
+const GENERATIONS: &str = r#"
+#include <cstdio>
+#define MASKLESS __shfl(0, 0)
+__global__ void tell() {
+#ifdef __CUDA_ARCH__
+  printf("%d ", __CUDA_ARCH__ / 10 + SHUFFLE);
+#endif
+}
+int main() {
+  cudaDeviceProp device;
+  cudaGetDeviceProperties(&device, 0);
+  tell<<<1, 1>>>(), cudaDeviceSynchronize();
+  printf("%d%d", device.major, device.minor);
+}
+"#;
+
+#[test]
+fn one_gpu_decides_what_is_compiled_and_what_the_program_sees() {
+    let project = Project::new();
+    project.write("a.cu", GENERATIONS);
+    let run = |line: &str| project.run(line.split(' ')).stdout;
+    assert_eq!([run("a.cu -DSHUFFLE=0"), run("a.cu -DSHUFFLE=0")], ["80 80"; 2]);
+    assert_eq!(run("a.cu -DSHUFFLE=0 --gpu sm_89"), "89 89");
+    assert_eq!(run("a.cu -DSHUFFLE=0 --arch compute_75"), "75 75");
+    assert_eq!(run("a.cu -DSHUFFLE=0 --gpu sm_86 -gencode arch=compute_80,code=sm_80 -arch=sm_90"), "80 86");
+    assert_eq!(run("a.cu -DSHUFFLE=MASKLESS --install-toolchain"), "60 60");
+    assert_no_verdict(&project.run(["a.cu", "--gpu=sm_75", "--arch=sm_80"]), &["cannot run code for compute_80"]);
+    assert_no_verdict(&project.run(["a.cu", "--gpu=sm_81"]), &["sm_86"]);
+
+    let build = "build --gpu sm_86 -- nvcc -arch=sm_90 -DSHUFFLE=0 a.cu";
+    assert!(project.command().args(build.split(' ')).output().unwrap().status.success());
+    assert_eq!([run("./a.out"), run("./a.out --gpu sm_90")], ["86 86", "86 90"]);
 }

@@ -20,6 +20,7 @@ mod lone_kernel;
 mod long_launches;
 mod manual;
 mod processes;
+mod samples;
 mod saved_files;
 mod schedules;
 mod stored;

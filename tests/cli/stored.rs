@@ -31,13 +31,14 @@ fn a_project_keeps_its_report_baseline_configuration_and_tokens() {
 
     let configured = project.check(["faults.cu"]);
     let suppressed = configured.json["suppressed"].as_array().unwrap();
-    assert_eq!(Vec::from_iter(suppressed.iter().map(|finding| &finding["kind"])), ERRORS, "{}", configured.stderr);
+    let errors = suppressed.iter().filter(|finding| finding["severity"] == "error");
+    assert_eq!(Vec::from_iter(errors.map(|finding| &finding["kind"])), ERRORS, "{}", configured.stderr);
     assert_eq!((configured.status, &configured.json["unused_suppressions"]), (0, &Value::Array(Vec::new())));
     fs::remove_file(project.path("warpcheck.toml")).unwrap();
 
     for baseline in ["baseline.json", "report.json"] {
         let outcome = project.check(["faults.cu", "--baseline", baseline]);
-        assert_says(&outcome.stderr, &["clean: 0 errors, 6 suppressed"]);
+        assert_says(&outcome.stderr, &["6 findings by the baseline", "clean: 0 errors"]);
     }
 
     let merged = common::outcome(project.command(), "merge", ["report.json"]);

@@ -14,10 +14,11 @@ use report::{Mode, NoVerdict, Report};
 
 use crate::cache;
 use crate::error::{Context, Result};
+use crate::nvcc::command_line::CommandLine;
 use crate::nvcc::toolchain::{headers, jit};
 use crate::nvcc::wrapper::home::{self, Home};
 use crate::nvcc::wrapper::{self, toolkit};
-use crate::nvcc::{Architecture, toolchain};
+use crate::nvcc::{Compiler, toolchain};
 use crate::output::{say, terminal};
 use crate::process::program::Program;
 use tree::BuildTree;
@@ -25,12 +26,8 @@ use tree::BuildTree;
 /// The options of `build`.
 #[derive(Args)]
 pub struct Options {
-    /// The architecture to compile for [default: the newest up to compute_90 that the build names, at least compute_75]
-    #[arg(long)]
-    arch: Option<Architecture>,
-    /// If nvcc is missing, first do what `warpcheck toolchain install` does
-    #[arg(long)]
-    install_toolchain: bool,
+    #[command(flatten)]
+    compiler: Compiler,
     /// The build's command, such as `make`, `./configure` or `cmake --build build`
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -38,7 +35,7 @@ pub struct Options {
 
 /// Returns what to tell the user.
 pub fn run(options: &Options) -> Result<String> {
-    let nvcc = choose_nvcc(options)?;
+    let nvcc = choose_nvcc(&options.compiler)?;
     let home = Home::prepare(&nvcc)?;
     home.vet_path()?;
     let scratch = cache::scratch()?;
@@ -50,13 +47,15 @@ pub fn run(options: &Options) -> Result<String> {
 
     let folders = options.command.iter().map(PathBuf::from).filter(|word| word.is_dir()).chain([".".into()]);
     let mut variables = home.variables(BuildTree::new(folders.clone(), &home.path, started).owns_cuda_dir());
-    variables.extend(wrapper::variables(options.arch.as_ref(), &compiled, &bypassed));
+    variables.extend(wrapper::variables(&options.compiler, &compiled, &bypassed));
     let assignments = variables.into_iter().map(|(name, value)| [name.into(), value].join("=".as_ref()));
     let line: Vec<OsString> = assignments.chain(options.command.iter().cloned()).collect();
     // Builds run programs of their own, to detect the GPU or to list tests. Those see the simulated device.
     let mut report = Report::new(Mode::Run);
+    let gpu = options.compiler.capability(options.compiler.arch.as_ref().map(|arch| arch.number));
+    let settings = Settings { gpu, ..Settings::new(Mode::Run) };
     let mut build = Program::new("env".into(), &line, None, false)?;
-    let status = build.run(&Settings::new(Mode::Run), Arc::new(|_| ()), &mut report)?.code();
+    let status = build.run(&settings, Arc::new(|_| ()), &mut report)?.code();
 
     let tree = BuildTree::new(folders, &home.path, started);
     let (probes, sources): (Vec<_>, Vec<_>) = lines(&compiled).into_iter().partition(|name| is_probe(name));
@@ -74,7 +73,7 @@ pub fn run(options: &Options) -> Result<String> {
     }
     // A test that CTest or Make starts is not looked at before it runs.
     for executable in &tree.new_executables {
-        _ = jit::provide(executable, options.install_toolchain).inspect_err(|gap| say(&terminal().gap(gap)));
+        _ = jit::provide(executable, options.compiler.install_toolchain).inspect_err(|gap| say(&terminal().gap(gap)));
     }
     match sources.len() {
         0 if !probes.is_empty() || tree.has_recorded_home() => {
@@ -89,9 +88,9 @@ pub fn run(options: &Options) -> Result<String> {
     }
 }
 
-fn choose_nvcc(options: &Options) -> Result<PathBuf> {
+fn choose_nvcc(options: &Compiler) -> Result<PathBuf> {
     let nvcc = home::unwrapped(toolchain::find(options.install_toolchain)?);
-    match &options.arch {
+    match &options.chosen(&CommandLine::default())?.or(options.gpu.clone()) {
         Some(architecture) if architecture.predates_cuda_13() && !toolkit::supports(&nvcc, architecture)? => {
             let reason = format!("`{}` does not support {architecture}", nvcc.display());
             toolchain::require_pinned(options.install_toolchain, &reason)

@@ -18,7 +18,7 @@ use oracle::ProgramOracle;
 /// Returns the program's exit status.
 pub fn perform(job: &Job, search: Search, acceptance: &Arc<Acceptance>, report: &mut Report) -> Result<u8> {
     let mut subject = Subject::of(job, false)?;
-    let mut settings = job.schedule.settings(report.mode, subject.usual_model())?;
+    let mut settings = job.schedule.settings(report.mode, &subject)?;
     settings.filter = job.filters.filter();
     // Other schedules are measured against the default one.
     settings.search = if settings.scheduling.token.is_some() { Search::None } else { search };

@@ -92,7 +92,7 @@ impl<'a> Scratch<'a> {
     }
 
     fn request(&self, words: &[OsString]) -> Result<Request> {
-        Request::new(words, self.options.compiler.arch.clone(), self.options.compiler.install_toolchain)
+        Request::new(words, &self.options.compiler)
     }
 
     fn list_inputs(&self) -> Result<Vec<PathBuf>> {
@@ -133,8 +133,7 @@ impl<'a> Scratch<'a> {
 
     fn build_project(&mut self, build: &OsString) -> Result<Vec<Input>> {
         let mut words: Vec<OsString> = vec!["build".into()];
-        words.extend(self.options.compiler.arch.iter().map(|arch| format!("--arch={arch}").into()));
-        words.extend(self.options.compiler.install_toolchain.then(|| "--install-toolchain".into()));
+        words.extend(self.options.compiler.words());
         words.extend(["--".into(), "sh".into(), "-c".into(), build.clone()]);
         let started = SystemTime::now() - std::time::Duration::from_secs(1);
         let (status, log) = self.warpcheck(&words)?;
@@ -191,6 +190,7 @@ impl<'a> Scratch<'a> {
             vec!["check".into(), "--isolate-all".into(), "--json".into(), json.clone().into()];
         let details = self.folder.path().join("details.json");
         words.extend(["--details".into(), details.clone().into()]);
+        words.extend(self.options.compiler.gpu.iter().map(|gpu| format!("--gpu={gpu}").into()));
         words.extend(self.options.fail_regex.iter().map(|regex| format!("--fail-regex={regex}").into()));
         words.extend(self.options.threads.map(|threads| format!("--threads={threads}").into()));
         words.extend(self.options.max_memory.map(|bytes| format!("--max-memory={}M", bytes >> 20).into()));
@@ -266,8 +266,9 @@ impl Builder for Scratch<'_> {
     fn run_in_lockstep(&mut self) -> Result<Output> {
         let scheduling = Scheduling { model: Model::Pascal, ..Scheduling::default() };
         let Options { threads, max_memory, .. } = *self.options;
+        let gpu = self.options.compiler.capability(None);
         let settings =
-            Settings { scheduling, threads, max_memory, snapshots: true, quiet: true, ..Settings::new(Mode::Run) };
+            Settings { gpu, scheduling, threads, max_memory, snapshots: true, quiet: true, ..Settings::new(Mode::Run) };
         let change_to =
             |folder: &Path| env::set_current_dir(folder).context(|| format!("cannot enter `{}`", folder.display()));
         let mut report = Report::new(Mode::Run);

@@ -14,8 +14,8 @@ use clap::Args;
 use migrate::fix::Outcome;
 use regex_lite::Regex;
 
-use crate::commands::arguments::Compiler;
 use crate::error::{Context, Result};
+use crate::nvcc::Compiler;
 use crate::output::{Files, Output, say};
 use crate::{CLEAN, FAULTY, NO_VERDICT};
 use builder::Scratch;

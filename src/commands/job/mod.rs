@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::arguments::Compiler;
+use crate::nvcc::Compiler;
 use crate::output::{Output, accept};
 
 /// A target, and the options that say how to run it.
@@ -37,7 +37,7 @@ pub struct Job {
     pub filters: filter::Options,
     #[command(flatten, next_help_heading = "Known findings, for `check` and `explore`")]
     pub accepting: accept::Options,
-    #[command(flatten, next_help_heading = "Source files")]
+    #[command(flatten, next_help_heading = "The GPU, and source files")]
     pub compiler: Compiler,
     #[command(flatten, next_help_heading = "One kernel in a .ptx or .sass file")]
     pub kernel: kernel::Options,

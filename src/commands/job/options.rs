@@ -8,7 +8,7 @@ use device::{Budget, Exploring, Model, Scheduling, Settings, Token};
 use regex_lite::Regex;
 use report::{Finding, Kind, Mode, NoVerdict};
 
-use super::subject::Reruns;
+use super::subject::{Reruns, Subject};
 use crate::error::Result;
 use crate::process::program::Isolates;
 
@@ -98,12 +98,15 @@ impl Schedule {
         self.models.is_empty() && self.branch_order.is_none() && self.schedule.is_none() && !self.trace
     }
 
-    /// `usual` is the model that the target has unless an option names one.
-    pub fn settings(&self, mode: Mode, usual: Model) -> Result<Settings> {
+    pub fn replays_w1_token(&self) -> bool {
+        self.schedule.as_ref().is_some_and(|token| token.launch.is_some() && token.is_w1())
+    }
+
+    pub fn settings(&self, mode: Mode, subject: &Subject) -> Result<Settings> {
         let named = self.models.iter().rfind(|(kernel, _)| kernel.is_none()).map(|(_, model)| *model);
         let flipped = self.branch_order.map(|order| order == BranchOrder::FallthroughFirst);
         let mut scheduling = Scheduling {
-            model: named.unwrap_or(usual),
+            model: named.unwrap_or(subject.usual_model()),
             fallthrough_first: flipped == Some(true),
             token: self.schedule.clone(),
         };
@@ -118,7 +121,8 @@ impl Schedule {
         }
         let kernel_models = self.models.iter().filter_map(|(kernel, model)| Some((kernel.clone()?, *model))).collect();
         let Schedule { max_steps, max_memory, threads, trace, .. } = *self;
-        Ok(Settings { scheduling, kernel_models, max_steps, max_memory, threads, trace, ..Settings::new(mode) })
+        let gpu = subject.gpu;
+        Ok(Settings { gpu, scheduling, kernel_models, max_steps, max_memory, threads, trace, ..Settings::new(mode) })
     }
 }
 

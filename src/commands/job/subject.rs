@@ -21,6 +21,8 @@ use crate::process::{interrupt, isolation};
 pub struct Subject<'a> {
     kind: Kind<'a>,
     pub reruns: Reruns,
+    /// For [`Settings::gpu`].
+    pub gpu: Option<u32>,
     _build: Option<compile::Kept>,
 }
 
@@ -64,7 +66,8 @@ impl<'a> Subject<'a> {
             Target::Command { program: name, arguments } => program(name.into(), arguments),
             Target::Kernel(path) => Ok(Kind::Kernel(path, &job.kernel)),
         };
-        Ok(Subject { kind: kind?, reruns, _build: build })
+        let gpu = job.compiler.capability(build.as_ref().and_then(|build| build.architecture));
+        Ok(Subject { kind: kind?, reruns, gpu, _build: build })
     }
 
     /// `None` for a lone kernel.

@@ -26,7 +26,8 @@ impl Target<'_> {
     pub fn of(job: &Job) -> Result<Target<'_>> {
         let target = Self::classify(job)?;
         if job.compiler.arch.is_some() && !matches!(target, Target::Sources(_)) {
-            return Err(NoVerdict::new("`--arch` applies only to .cu files: this target is already compiled"));
+            return Err(NoVerdict::new("`--arch` applies only to .cu files: this target is already compiled")
+                .with_help("`--gpu` says which GPU it sees"));
         }
         match target {
             Target::Kernel(_) if !job.program_arguments.is_empty() => {
@@ -45,7 +46,7 @@ impl Target<'_> {
         let is_flag = |word: &OsString| word.as_encoded_bytes().starts_with(b"-");
         match (job.words.as_slice(), job.program_arguments.as_slice()) {
             (words, _) if words.iter().any(|word| Request::is_source(word)) => {
-                Ok(Target::Sources(Request::new(words, job.compiler.arch.clone(), job.compiler.install_toolchain)?))
+                Ok(Target::Sources(Request::new(words, &job.compiler)?))
             }
             ([], []) => Err(NoVerdict::new("there is nothing to run")
                 .with_help("name a .cu file, an executable or a .ptx or .sass file, or put a command after `--`")),

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::error::{Context, Result};
 use crate::input;
-use crate::nvcc::Architecture;
+use crate::nvcc::Compiler;
 use crate::nvcc::command_line::{Argument, CommandLine};
 use crate::nvcc::compile::Request;
 
@@ -17,7 +17,7 @@ const PLAIN_FLAGS: [&str; 7] =
     ["-D", "-U", "-rdc", "-expt-relaxed-constexpr", "-expt-extended-lambda", "-extended-lambda", "-use_fast_math"];
 
 /// One request for each distinct compilation of CUDA.
-pub fn read(path: &Path, architecture: Option<&Architecture>, may_install: bool) -> Result<Vec<Request>> {
+pub fn read(path: &Path, compiler: &Compiler) -> Result<Vec<Request>> {
     let cannot = || format!("cannot read `{}` as a compilation database", path.display());
     let text = input::read_text(path).context(cannot)?;
     let entries: Vec<Value> = serde_json::from_str(&text).context(cannot)?;
@@ -40,8 +40,9 @@ pub fn read(path: &Path, architecture: Option<&Architecture>, may_install: bool)
                 sources: vec![folder.join(file)],
                 language: Some("cu".into()),
                 flags: line.all().into_iter().filter_map(|argument| kept(argument, &folder)).collect(),
-                architecture: architecture.cloned().or(line.project_architecture()),
-                may_install,
+                architecture: compiler.arch.clone(),
+                preferred: compiler.gpu.clone().or(line.project_architecture()).unwrap_or_default(),
+                may_install: compiler.install_toolchain,
                 ..Request::default()
             };
             requests.extend(Some(request).filter(|request| !requests.contains(request)));

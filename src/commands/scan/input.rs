@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
+use device::Gpu;
 use fatbin::{Cubin, Kind};
 
 use rayon::prelude::*;
@@ -17,7 +18,7 @@ use crate::error::{Context, Result};
 use crate::input;
 use crate::nvcc::command_line::CommandLine;
 use crate::nvcc::compile::{self, Request};
-use crate::nvcc::{Architecture, toolchain};
+use crate::nvcc::{Compiler, toolchain};
 use crate::process::interrupt;
 
 /// One thing to scan.
@@ -40,7 +41,7 @@ pub struct ScanResults<T> {
     analyse: Analyse<T>,
 }
 
-pub fn classify(words: &[OsString], architecture: Option<&Architecture>, may_install: bool) -> Result<Vec<Input>> {
+pub fn classify(words: &[OsString], compiler: &Compiler) -> Result<Vec<Input>> {
     let mut inputs = Vec::new();
     let mut sources = Vec::new();
     let mut flags = Vec::<OsString>::new();
@@ -51,9 +52,7 @@ pub fn classify(words: &[OsString], architecture: Option<&Architecture>, may_ins
         };
         match path.extension().and_then(|extension| extension.to_str()) {
             _ if path.is_dir() => sources.extend(cuda_files(path)),
-            Some("json") => {
-                inputs.extend(database::read(path, architecture, may_install)?.into_iter().map(Input::Source))
-            }
+            Some("json") => inputs.extend(database::read(path, compiler)?.into_iter().map(Input::Source)),
             _ if Request::is_source(path.as_os_str()) => sources.push(path.into()),
             _ => inputs.push(Input::File(path.into())),
         }
@@ -64,7 +63,7 @@ pub fn classify(words: &[OsString], architecture: Option<&Architecture>, may_ins
     }
     for source in sources {
         let words: Vec<OsString> = flags.iter().cloned().chain([source.into()]).collect();
-        inputs.push(Input::Source(Request::new(&words, architecture.cloned(), may_install)?));
+        inputs.push(Input::Source(Request::new(&words, compiler)?));
     }
     match inputs.is_empty() {
         true => Err(NoVerdict::new("there is nothing to scan")
@@ -141,7 +140,7 @@ impl<T> ScanResults<T> {
         let mut lacking = 0;
         for container in fatbin::containers(&file).context(cannot_scan)? {
             let versions = container.entries.iter().filter(|entry| entry.kind == Kind::Ptx);
-            if let Some(ptx) = fatbin::nearest(versions, |entry| entry.arch, Architecture::NEWEST) {
+            if let Some(ptx) = fatbin::nearest(versions, |entry| entry.arch, Gpu::NEWEST_MODELLED) {
                 scanned += 1;
                 let module = format!("{name} ({})", container.member.unwrap_or(format!("module {scanned}")));
                 let outcome =

@@ -10,8 +10,8 @@ use clap::Args;
 use migrate::scan::ScanReport;
 use report::{Mode, NoVerdict, Report, Severity};
 
-use crate::commands::arguments::Compiler;
 use crate::error::{Context, Result};
+use crate::nvcc::Compiler;
 use crate::output::accept::{self, Acceptance};
 use crate::output::{Files, Output, say};
 use crate::{CLEAN, FAULTY, NO_VERDICT};
@@ -52,7 +52,7 @@ pub fn perform(options: &Options) -> Result<u8> {
 }
 
 fn scan(options: &Options, run: Option<Report>) -> Result<ScanReport> {
-    let inputs = input::classify(&options.words, options.compiler.arch.as_ref(), options.compiler.install_toolchain)?;
+    let inputs = input::classify(&options.words, &options.compiler)?;
     let results = input::scan_all(inputs, migrate::scan::module)?;
     let mut scan = ScanReport::new(&results.kernels, results.gaps);
     if results.kernels.is_empty() && scan.gaps.is_empty() {

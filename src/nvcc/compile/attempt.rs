@@ -30,6 +30,8 @@ pub struct Built {
     pub executable: PathBuf,
     /// Every file that went into it.
     pub inputs: Vec<PathBuf>,
+    /// The number of the architecture that it was compiled for.
+    pub architecture: u32,
 }
 
 /// nvcc ran, and refused the program.
@@ -49,7 +51,7 @@ impl Nvcc<'_> {
         let mut command = self.command();
         command.args(self.request.language.iter().flat_map(|language| [OsStr::new("-x"), language]));
         command.arg(phase).arg(&self.request.sources[0]).arg("-o").arg(&executable);
-        Ok(self.run(command)?.map_or(Ok(Built { executable, inputs: Vec::new() }), Err))
+        Ok(self.run(command)?.map_or(Ok(self.built(executable, Vec::new())), Err))
     }
 
     /// Sources are compiled one by one, because a call with several lists the headers of the last alone.
@@ -89,7 +91,11 @@ impl Nvcc<'_> {
         if objects.is_empty() && !self.request.has_flag(&["-rdc", "-l"]) {
             link.arg("--no-device-link");
         }
-        Ok(self.run(link)?.map_or(Ok(Built { executable, inputs }), Err))
+        Ok(self.run(link)?.map_or(Ok(self.built(executable, inputs)), Err))
+    }
+
+    fn built(&self, executable: PathBuf, inputs: Vec<PathBuf>) -> Built {
+        Built { executable, inputs, architecture: self.dialect.architecture.number }
     }
 
     /// Reports take files in such a folder for the toolkit's, and point past them to the user's code.

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use report::NoVerdict;
 
-use super::{Architecture, Dialect, toolchain};
+use super::{Dialect, toolchain};
 use crate::cache;
 use crate::error::{Context, Result};
 use attempt::{Attempt, Built, Failure, Nvcc};
@@ -59,7 +59,7 @@ pub fn inputs(request: &Request) -> Result<Vec<PathBuf>> {
 /// The maskless shuffles exist only below compute_70, and CUDA 13 compiles for nothing below compute_75.
 fn compile(nvcc: &Path, request: &Request, scratch: &Path, make: fn(&Nvcc) -> Result<Attempt>) -> Result<Built> {
     let attempt = |path: &Path, dialect: &Dialect| make(&Nvcc { path, request, dialect, scratch });
-    let mut dialect = Dialect::new(request.architecture.clone(), Architecture::DEFAULT);
+    let mut dialect = Dialect::new(request.architecture.clone(), request.preferred.clone());
     let mut nvcc = nvcc.to_owned();
     let mut outcome = attempt(&nvcc, &dialect)?;
     while let Err(failure) = &outcome {

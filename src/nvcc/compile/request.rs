@@ -7,8 +7,8 @@ use report::NoVerdict;
 
 use crate::error::{Context, Result};
 use crate::input;
-use crate::nvcc::Architecture;
 use crate::nvcc::command_line::{Argument, CommandLine, REPLACED};
+use crate::nvcc::{Architecture, Compiler};
 
 const SOURCE_EXTENSIONS: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
 const OBJECT_EXTENSIONS: [&str; 3] = ["o", "a", "so"];
@@ -25,7 +25,10 @@ pub struct Request {
     /// The value of `-x`, for the compiler alone.
     pub language: Option<OsString>,
     pub flags: Vec<Argument>,
+    /// It is compiled for this, or not at all.
     pub architecture: Option<Architecture>,
+    /// Otherwise for this, unless it needs an older one.
+    pub preferred: Architecture,
     pub may_install: bool,
 }
 
@@ -34,16 +37,16 @@ impl Request {
         has_extension(word, &SOURCE_EXTENSIONS)
     }
 
-    /// `architecture` is that of `--arch`, which wins over nvcc's own ways of naming one.
-    pub fn new(words: &[OsString], architecture: Option<Architecture>, may_install: bool) -> Result<Request> {
+    pub fn new(words: &[OsString], compiler: &Compiler) -> Result<Request> {
         let line = CommandLine::parse(words.iter().cloned(), Path::new(""));
         if let Some(argument) = line.all().into_iter().find(|argument| argument.lacks_its_value()) {
             return Err(NoVerdict::new(format!("`{}` needs a value", argument.words[0].display())));
         }
         let mut request = Request {
             language: line.language().map(OsString::from),
-            architecture: architecture.or(line.architecture()),
-            may_install,
+            architecture: compiler.chosen(&line)?,
+            preferred: compiler.preferred(),
+            may_install: compiler.install_toolchain,
             ..Request::default()
         };
         for argument in line.without(&[&REPLACED[..], &["-x"]].concat()) {

@@ -28,6 +28,9 @@ const VARIABLES: [&str; 6] =
 /// Flags that bring in files which nvcc does not list, so that we could not tell when they change.
 const UNTRACKED: [&str; 3] = ["-L", "-Xlinker", "-optf"];
 
+/// A file beside the program.
+const ARCHITECTURE: &str = ".architecture";
+
 /// How much of a digest names a folder.
 const DIGITS: usize = 16;
 
@@ -44,16 +47,18 @@ pub struct Entry {
 /// A program that stays in the cache for as long as this lives.
 pub struct Kept {
     pub executable: PathBuf,
+    /// The number of the architecture that it was compiled for.
+    pub architecture: Option<u32>,
     _hold: File,
 }
 
 impl Entry {
     /// Waits for any other warpcheck that is making the same build.
     pub fn open(nvcc: &Path, request: &Request) -> Result<Entry> {
-        let Request { sources, objects, language, flags, architecture, may_install: _ } = request;
+        let Request { sources, objects, language, flags, architecture, preferred, may_install: _ } = request;
         let mut key = DefaultHasher::new();
         (env!("CARGO_PKG_VERSION"), HEADERS, env::current_dir().ok(), VARIABLES.map(env::var_os)).hash(&mut key);
-        (sources, objects, language, flags, architecture).hash(&mut key);
+        (sources, objects, language, flags, architecture, preferred).hash(&mut key);
         for compiler in [Some(nvcc.to_owned()), which::which("gcc").ok()].into_iter().flatten() {
             (&compiler, modified(&compiler).ok()).hash(&mut key);
         }
@@ -88,6 +93,7 @@ impl Entry {
             fs::write(&self.manifest, "")?;
             fs::read_dir(&self.folder)?.flatten().for_each(|old| cache::remove_unless_held(&old.path()));
             fs::create_dir_all(&version)?;
+            fs::write(version.join(ARCHITECTURE), built.architecture.to_string())?;
             let kept = self.keep(&version)?;
             // The same version may be running, so it is replaced and not overwritten.
             let incoming = NamedTempFile::new_in(&version)?.into_temp_path();
@@ -104,7 +110,8 @@ impl Entry {
     }
 
     fn keep(&self, version: &Path) -> io::Result<Kept> {
-        Ok(Kept { executable: version.join(&self.name), _hold: cache::hold(version)? })
+        let architecture = fs::read_to_string(version.join(ARCHITECTURE)).ok().and_then(|text| text.parse().ok());
+        Ok(Kept { executable: version.join(&self.name), architecture, _hold: cache::hold(version)? })
     }
 }
 

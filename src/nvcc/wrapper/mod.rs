@@ -14,12 +14,13 @@ use clap::Args;
 
 use super::command_line::{Argument, CommandLine, REPLACED};
 use crate::error::{Context, Result};
-use crate::nvcc::{Architecture, Dialect};
+use crate::nvcc::{Architecture, Compiler, Dialect};
 use home::REAL_NVCC;
 
 /// nvcc adds the words of these before and after its own.
 pub const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 const ARCHITECTURE_VARIABLE: &str = "WARPCHECK_BUILD_ARCH";
+const GPU_VARIABLE: &str = "WARPCHECK_BUILD_GPU";
 /// A file that gets a line for each CUDA source.
 const LOG_VARIABLE: &str = "WARPCHECK_BUILD_LOG";
 /// With this flag nvcc lists its work in a file. We take the flag out, so only an nvcc that is not ours does.
@@ -33,9 +34,10 @@ pub struct Call {
     words: Vec<OsString>,
 }
 
-pub fn variables(architecture: Option<&Architecture>, log: &Path, trace: &Path) -> Vec<(&'static str, OsString)> {
+pub fn variables(compiler: &Compiler, log: &Path, trace: &Path) -> Vec<(&'static str, OsString)> {
     let trace = prepended(FLAG_VARIABLES[0], format!("{TRACE_FLAG}{}", trace.display()), " ");
-    let chosen = architecture.map(|architecture| (ARCHITECTURE_VARIABLE, architecture.to_string().into()));
+    let chosen = [(ARCHITECTURE_VARIABLE, &compiler.arch), (GPU_VARIABLE, &compiler.gpu)];
+    let chosen = chosen.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?.to_string().into())));
     [(LOG_VARIABLE, log.into()), trace].into_iter().chain(chosen).collect()
 }
 
@@ -51,8 +53,9 @@ pub fn run(Call { home, words }: Call) -> Result<u8> {
         words.into_iter().filter(|word| !word.starts_with(TRACE_FLAG)).map(OsString::from)
     });
     let line = CommandLine::parse(before.chain(words).chain(after), Path::new(""));
-    let chosen = env::var(ARCHITECTURE_VARIABLE).ok().and_then(|name| name.parse().ok());
-    let mut dialect = Dialect::new(chosen, line.project_architecture().unwrap_or(Architecture::DEFAULT));
+    let [chosen, gpu] =
+        [ARCHITECTURE_VARIABLE, GPU_VARIABLE].map(|name| env::var(name).ok()?.parse::<Architecture>().ok());
+    let mut dialect = Dialect::new(chosen, gpu.or(line.project_architecture()).unwrap_or_default());
     let (status, messages) = loop {
         let output = command(&home, &line, &dialect).output().context(|| "cannot start nvcc".into())?;
         let messages = String::from_utf8_lossy(&output.stderr).into_owned();
