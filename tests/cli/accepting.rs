@@ -242,6 +242,7 @@ int main(int, char **argv) {
   int *a, *b;
   cudaMalloc(&a, 256), cudaMemset(a, 0, 256), cudaMalloc(&b, 256), cudaMemset(b, 0, 256);
   k<<<1, 32>>>(a, b, *argv[1] == 's', *argv[1] == 'c');
+  if (*argv[1] == 'b') k<<<1, 32>>>(a, b, 1, 0);
 }
 ";
 
@@ -255,7 +256,9 @@ fn a_fault_accepted_in_a_function_is_new_through_another_call_or_on_another_buff
     for baseline in ["b.json", "r.json", "stored.json"] {
         let check = |how| project.check(["a.cu", "--baseline", baseline, "--", how]);
         assert_left(&check("plain"), &[], 2);
-        for (how, news) in [("swapped", "not on the buffer in argument 2"), ("called", "called from a.cu:5")] {
+        for (how, news) in
+            [("swapped", "not on the buffer in argument 2"), ("both", "argument 2"), ("called", "called from a.cu:5")]
+        {
             let outcome = check(how);
             assert_left(&outcome, &["lockstep-race", "out-of-bounds"], 0);
             assert_says(&outcome.json.to_string(), &[news]);

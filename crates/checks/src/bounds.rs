@@ -14,7 +14,8 @@ use crate::context::{LaunchContext, lane_list};
 use crate::findings::{Cause, Draft, Findings};
 
 pub(crate) fn report(context: LaunchContext, findings: &mut Findings, access: &BadAccess) {
-    findings.record(Cause::error(context, kind(access), access.group.position), || explain(context, access));
+    let object = access.nearest.map(|nearest| context.object_key(nearest.object, nearest.base));
+    findings.record(Cause::error(context, kind(access), access.group.position).on(object), || explain(context, access));
 }
 
 fn kind(access: &BadAccess) -> Kind {

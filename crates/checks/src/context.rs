@@ -82,6 +82,16 @@ impl<'a> LaunchContext<'a> {
         }
     }
 
+    /// Objects that [`LaunchContext::object`] names alike have the same key.
+    pub(crate) fn object_key(self, object: MemoryObject, base: u64) -> ObjectKey {
+        match object {
+            MemoryObject::Global(_) if !self.names.contains_key(&base) => {
+                ObjectKey::Buffer(self.argument_holding(base))
+            }
+            _ => ObjectKey::Named(object),
+        }
+    }
+
     fn argument_holding(self, pointer: u64) -> Option<usize> {
         self.kernel().parameters.iter().position(|parameter| {
             let bytes =
@@ -89,6 +99,14 @@ impl<'a> LaunchContext<'a> {
             bytes.unwrap_or_default().as_chunks().0.contains(&pointer.to_le_bytes())
         })
     }
+}
+
+/// An object, as far as a user tells it from others.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum ObjectKey {
+    Named(MemoryObject),
+    /// By the argument that points to it, which stays the same while allocations come and go.
+    Buffer(Option<usize>),
 }
 
 pub fn site(executable: &Executable, position: Position, label: impl Into<String>) -> Site {

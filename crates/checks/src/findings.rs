@@ -6,7 +6,7 @@ use machine::{Executable, KernelId, Mask, Position};
 use report::{Detail, Event, Finding, Kind, MissingOrder, Severity, Site, Witness};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::context::LaunchContext;
+use crate::context::{LaunchContext, ObjectKey};
 use crate::races::{Suspect, Suspects, Usage};
 
 /// Takes each event as it happens.
@@ -20,15 +20,21 @@ pub(crate) struct Cause {
     kernel: KernelId,
     positions: [Position; 2],
     detail: Detail,
+    /// One instruction may go wrong on several, and a baseline may know only one.
+    object: Option<ObjectKey>,
 }
 
 impl Cause {
     pub fn new(executable: &Executable, kind: Kind, severity: Severity, positions: [Position; 2]) -> Cause {
-        Cause { kind, severity, kernel: executable.id, positions, detail: Detail::None }
+        Cause { kind, severity, kernel: executable.id, positions, detail: Detail::None, object: None }
     }
 
     pub fn with_detail(self, detail: Detail) -> Cause {
         Cause { detail, ..self }
+    }
+
+    pub fn on(self, object: Option<ObjectKey>) -> Cause {
+        Cause { object, ..self }
     }
 
     pub fn with_severity(self, severity: Severity) -> Cause {

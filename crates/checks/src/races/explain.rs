@@ -17,6 +17,7 @@ pub(crate) fn report(context: LaunchContext, findings: &mut Findings, races: &mu
         let positions = race.sides.map(|side| side.position);
         Cause::new(context.executable, kind(race), severity(race), positions)
             .with_detail(Detail::Race(detail(context, race)))
+            .on(Some(context.object_key(race.object, race.base)))
     };
     let reader = |race: &Race| suspects::reader(context.kernel(), race).filter(|_| race.class == RaceClass::Race);
     for (race, (read, _)) in races.iter().filter_map(|race| Some((race, reader(race)?))) {
