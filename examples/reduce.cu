@@ -35,6 +35,8 @@ int main() {
   cudaMemset(out, 0, sizeof(int));
   block_sum<<<numbers.size() / BLOCK, BLOCK>>>(in, out);
   cudaMemcpy(&sum, out, sizeof(int), cudaMemcpyDeviceToHost);
+  cudaFree(in);
+  cudaFree(out);
   printf("sum = %d\n", sum);
   return sum == std::accumulate(numbers.begin(), numbers.end(), 0) ? 0 : 1;
 }

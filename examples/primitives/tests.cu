@@ -62,6 +62,7 @@ static bool testMark()
 int main()
 {
     bool ok = testSum<int>() && testSum<float>() && testScan() && testMultiply() && testMark();
+    cudaDeviceReset();
     puts(ok ? "PASS" : "FAIL");
     return !ok;
 }

@@ -69,6 +69,8 @@ fn what_version_1_stored_still_opens_and_other_versions_are_refused() {
     merged["findings"][0]["sites"].as_array_mut().unwrap().iter_mut().for_each(|site| {
         site.as_object_mut().unwrap().remove("source");
     });
+    // What that release did not check comes after what this one does not.
+    merged["left_out"].as_array_mut().unwrap().rotate_right(1);
     stored.as_object().unwrap().iter().for_each(|(field, value)| assert_eq!(&merged[field], value, "{field}"));
 
     project
@@ -204,6 +206,7 @@ int main(int count, char **) {
   cudaMalloc(&v, 256);
   first<<<1, 1>>>(v);
   if (count > 1) second<<<1, 1>>>(v);
+  cudaFree(v);
 }
 ";
 
@@ -243,6 +246,7 @@ int main(int, char **argv) {
   cudaMalloc(&a, 256), cudaMemset(a, 0, 256), cudaMalloc(&b, 256), cudaMemset(b, 0, 256);
   k<<<1, 32>>>(a, b, *argv[1] == 's', *argv[1] == 'c');
   if (*argv[1] == 'b') k<<<1, 32>>>(a, b, 1, 0);
+  cudaFree(a), cudaFree(b);
 }
 ";
 

@@ -60,6 +60,7 @@ int main(int, char **argv) {
     if (!strcmp(step, "fail")) return 7;
     cudaDeviceSynchronize();
   }
+  cudaFree(v);
 }
 "#;
 

@@ -125,8 +125,8 @@ fn arguments(folder: &Path) -> Cases {
     let cases = [
         ("--arg i32[4000000000]", "limit of 4 GiB"),
         ("--arg i32[1] --grid 2000000000,65535", "limit of 2^32 warps"),
-        ("--arg i32[1] --block 1024,1024", "more than the 1024"),
-        ("--arg i32[1] --shared-bytes 4294967295", "ptxas allows 49152"),
+        ("--arg i32[1] --block 1024,1024", "and may have 1024"),
+        ("--arg i32[1] --shared-bytes 4294967295", "bytes of shared memory, and may have"),
         ("--arg @long.npy", "limit of 10000 bytes"),
         ("--arg @deep.npy", "header is damaged"),
         ("--arg @vast.npy", "should hold 1000000000000 elements"),

@@ -62,7 +62,8 @@ fn examples_are_faulty_and_repairs_are_clean() {
         let expected = if which == "--example" { (1, vec![kind]) } else { (0, vec![]) };
         assert_eq!((outcome.status, found), expected, "{kind} {which}:\n{}", outcome.stderr);
         // Each explanation invites its reader to see the fault on a timeline.
-        let has_site = findings.iter().any(|finding| !finding["sites"][0].is_null());
-        assert_eq!(fs::read_to_string(&page).unwrap().contains(r#""site":0"#), has_site, "{kind} {which}");
+        let has_site = findings.iter().any(|finding| !finding["sites"][0].is_null()) && kind != "api-error";
+        let mark = if kind == "stream-race" { r#""missing":["# } else { r#""site":0"# };
+        assert_eq!(fs::read_to_string(&page).unwrap().contains(mark), has_site, "{kind} {which}");
     }
 }

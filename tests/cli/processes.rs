@@ -12,7 +12,7 @@ fn a_clean_program_gets_its_verdict_and_no_other_noise() {
     assert_clean(&outcome, "");
     let lines: Vec<&str> = outcome.stderr.lines().collect();
     assert_eq!(lines[0], "kernels that never ran: `endless`, `hang`, `race`");
-    assert!(lines[1].starts_with("not checked: races between streams"), "{}", outcome.stderr);
+    assert!(lines[1].starts_with("not checked: schedules"), "{}", outcome.stderr);
     assert_eq!(lines[2..], ["clean: 0 errors in 2 launches of 1 kernel"]);
 }
 

@@ -90,3 +90,15 @@ fn a_command_shows_the_access_that_stopped_it() {
         assert_eq!(browser.texts("#values .wrong"), numbers((512..516).map(|index| 4 * index)), "{verb}");
     }
 }
+
+#[test]
+fn a_stream_race_shows_a_lane_for_each_stream_and_the_missing_wait() {
+    let browser = &mut Browser::start();
+    open(browser, "check tests/programs/streams/shard_join_faulty.cu", 1);
+    assert_eq!(browser.texts(".streams .lane")[..2], ["stream 1", "stream 4"]);
+    browser.shows(".streams", "cudaStreamWaitEvent");
+    browser.shows(".streams", "add_shards reads");
+    assert_eq!(browser.texts(".streams .absent").len(), 1);
+    // The one wait that the program has is a line and its head.
+    assert_eq!(browser.texts(".streams .arrow").len(), 2);
+}

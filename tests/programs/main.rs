@@ -97,7 +97,9 @@ fn check(path: &Path, flags: &[&str]) {
 /// Each finding's headline, lines and help. The toolkit's own lines differ between its versions, and are left out.
 fn findings(outcome: &common::Outcome) -> String {
     let mut text = format!("verdict: {}\n", outcome.json["verdict"].as_str().unwrap());
-    for finding in outcome.json["findings"].as_array().unwrap() {
+    // These programs need not free their memory.
+    let is_leak = |finding: &&serde_json::Value| finding["kind"] == "api-error" && finding["severity"] == "note";
+    for finding in outcome.json["findings"].as_array().unwrap().iter().filter(|finding| !is_leak(finding)) {
         let word = |key: &str| finding[key].as_str().unwrap_or("");
         let sites = finding["sites"].as_array().unwrap().iter();
         let own = sites.filter(|site| site["file"].as_str().unwrap().contains("tests/programs"));

@@ -1,4 +1,4 @@
-// CUB at the level of a warp and of the device, and libcu++'s atomics.
+// CUB at the level of a warp and of the device, and libcu++'s atomics. With an argument, CUB is given a bad count.
 #include "expect.h"
 #include <cub/device/device_merge_sort.cuh>
 #include <cub/device/device_reduce.cuh>
@@ -38,7 +38,7 @@ __global__ void hand_over(int *out) {
   }
 }
 
-int main() {
+int main(int argc, char **) {
   int *values = zeros<int>(COUNT), *distinct = zeros<int>(COUNT), *out = zeros<int>(4);
   hand_over<<<2, 32>>>(out);
   EXPECT(fetch(out + 2) == 42 && fetch(out + 3) == 63);
@@ -49,6 +49,7 @@ int main() {
   size_t bytes = 1 << 20;
   void *scratch;
   OK(cudaMalloc(&scratch, bytes));
+  if (argc > 1) return cub::DeviceReduce::Sum(scratch, bytes, values + COUNT - 8, out, 9);  // one too many
   OK(cub::DeviceReduce::Sum(scratch, bytes, values, out, COUNT));
   OK(cub::DeviceSelect::Unique(scratch, bytes, values, distinct, out + 1, COUNT));
   EXPECT(fetch(out) == 4 * (4999 * 5000 / 2) && fetch(out + 1) == 5000 && fetch(distinct + 4321) == 4321);

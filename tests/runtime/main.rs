@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod streams;
 
 use std::fs;
 use std::path::Path;
@@ -49,6 +50,15 @@ fn each_generation_has_its_own_limits() {
 }
 
 #[test]
+fn a_w1_token_gets_the_device_that_it_was_made_on() {
+    let shape = |token: &str| {
+        common::warpcheck("run", ["tests/runtime/misuse.cu", "--schedule", token, "--", "describe"]).stdout
+    };
+    assert!(shape("w1:00000000.1:volta:turns").starts_with("sm_90 with 4 multiprocessors"));
+    assert!(!shape("w2:00000000.1:volta:turns").contains("with 4 multiprocessors"));
+}
+
+#[test]
 fn static_shared_memory_that_ptxas_would_refuse_gets_no_verdict() {
     assert_refused(&check("launches.cu -DSTATIC_WORDS=12289"), "49156 bytes of static shared memory");
 }
@@ -72,10 +82,9 @@ fn a_count_on_the_stack_hides_no_deadlock_and_makes_none() {
 }
 
 #[test]
-fn waiting_for_the_host_or_another_stream_gets_no_verdict() {
-    assert_refused(&check("waiting.cu -G -- count,managed"), "the host could write");
-    assert_refused(&check("waiting.cu -G -- count,mapped"), "the host could write");
-    assert_refused(&check("waiting.cu -G -- count,stream"), "another stream could write");
+fn waiting_for_a_host_or_a_stream_that_never_writes_is_a_deadlock() {
+    assert_eq!(check("waiting.cu -G -- count,mapped").error_kinds(), ["deadlock"]);
+    assert_eq!(check("waiting.cu -G -- count,stream").error_kinds(), ["deadlock"]);
     assert_eq!(check("waiting.cu -G --model pascal -- lock,managed").error_kinds(), ["deadlock"]);
 }
 

@@ -65,6 +65,11 @@ pub fn current() -> Origin {
     origin
 }
 
+/// For a stack that was unwound earlier.
+pub fn origin_of(stack: Stack) -> Origin {
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner).share(stack)
+}
+
 fn holds(slots: &[(usize, usize)]) -> bool {
     // SAFETY: the first slot is in our caller's frame. Each later one is read only once the one before it has shown that
     // the function whose frame holds it is running.
@@ -86,9 +91,11 @@ impl CallSite for Stack {
     }
 
     fn frames(&self) -> Vec<Frame> {
-        let ours = library_of((current as *const ()).addr());
+        // The C library may have line tables too, with paths that look like the user's.
+        let foreign =
+            [current as *const (), libc::gnu_get_libc_version as *const ()].map(|code| library_of(code.addr()));
         let mut frames = Vec::new();
-        for &address in self.addresses.iter().filter(|address| library_of(**address) != ours) {
+        for &address in self.addresses.iter().filter(|address| !foreign.contains(&library_of(**address))) {
             resolve(address, &mut frames);
             if frames.last().is_some_and(|frame| frame.function == "main") {
                 break;

@@ -85,7 +85,7 @@ pub fn refuse(message: String, help: &str) -> ! {
 pub fn fail(error: Error) -> ! {
     match error {
         Error::NoVerdict(gap) => stop(gap),
-        Error::Refused { .. } => stop(NoVerdict::new(format!("work that was issued cannot be done: {error}"))),
+        Error::Refused(_) => stop(NoVerdict::new(format!("work that was issued cannot be done: {error}"))),
         Error::Assertion | Error::Trap | Error::Fault => halt(),
     }
 }

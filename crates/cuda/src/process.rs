@@ -2,25 +2,43 @@
 #![allow(unsafe_code)]
 
 use std::fs;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 
-use device::context::{Call, Host, OWN_THREAD_PREFIX, Origin, SharedContext, Threads};
+use device::context::{Call, Guard, Host, OWN_THREAD_PREFIX, Origin, SharedContext, Sighting, Threads};
 use device::{Error, Result};
 
-use crate::{call_sites, channel, thread};
+use crate::thread::{self, Export};
+use crate::{call_sites, channel, watch};
 
-static CONTEXT: LazyLock<Arc<SharedContext>> = LazyLock::new(|| {
-    // SAFETY: it gets only the program's own pointers, for which the program has made that promise.
-    unsafe { SharedContext::new(channel::settings(), Arc::new(channel::send), Arc::new(Process)) }
-});
+static CONTEXT: OnceLock<Arc<SharedContext>> = OnceLock::new();
+
+/// It runs after the program's own destructors.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = finish;
 
 /// For a call that needs a working device.
 pub fn context() -> Result<Call<'static>> {
-    CONTEXT.enter(thread::caller())
+    shared().enter(thread::caller())
 }
 
 pub fn context_even_if_failed() -> Call<'static> {
-    CONTEXT.enter_even_if_failed(thread::caller())
+    shared().enter_even_if_failed(thread::caller())
+}
+
+fn shared() -> &'static Arc<SharedContext> {
+    CONTEXT.get_or_init(|| {
+        watch::begin_to_track();
+        // SAFETY: it gets only the program's own pointers, for which the program has made that promise.
+        unsafe { SharedContext::new(channel::settings(), Arc::new(channel::send), Arc::new(Process)) }
+    })
+}
+
+extern "C" fn finish() {
+    if let Some(shared) = CONTEXT.get() {
+        Export::named("exit").enter();
+        shared.finish(thread::caller());
+    }
 }
 
 struct Process;
@@ -47,6 +65,18 @@ impl Host for Process {
             }
         }
         Some(threads)
+    }
+
+    fn guard(&self, guards: &[Guard]) {
+        watch::guard(guards);
+    }
+
+    fn set_working(&self, is_working: bool) {
+        watch::set_working(is_working);
+    }
+
+    fn take_sightings(&self) -> Vec<Sighting> {
+        watch::take_sightings()
     }
 
     fn stop(&self, error: Error) -> ! {

@@ -9,8 +9,8 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// CUDA answers the call with an error, and the program goes on.
-    #[error("{}", reason.as_deref().unwrap_or("the device refuses it"))]
-    Refused { code: Code, reason: Option<String> },
+    #[error("{}", .0.reason.as_deref().unwrap_or("the device refuses it"))]
+    Refused(Refusal),
     /// A kernel's `assert` failed. The finding has been sent, as for the next two.
     #[error("an assertion failed")]
     Assertion,
@@ -22,6 +22,15 @@ pub enum Error {
     /// Not yet sent.
     #[error("{}", .0.message)]
     NoVerdict(NoVerdict),
+}
+
+/// An error for the program, and what the user can be told of it.
+#[derive(Debug)]
+pub struct Refusal {
+    pub code: Code,
+    pub reason: Option<String>,
+    /// For a launch.
+    pub kernel: Option<String>,
 }
 
 /// The errors that CUDA's APIs return. Each API has its own numbers and names for them.
@@ -66,13 +75,13 @@ pub enum Code {
 impl Code {
     /// The reason is a clause for the user, such as "a block has 2048 threads".
     pub fn because(self, reason: impl Into<String>) -> Error {
-        Error::Refused { code: self, reason: Some(reason.into()) }
+        Error::Refused(Refusal { code: self, reason: Some(reason.into()), kernel: None })
     }
 }
 
 impl From<Code> for Error {
     fn from(code: Code) -> Error {
-        Error::Refused { code, reason: None }
+        Error::Refused(Refusal { code, reason: None, kernel: None })
     }
 }
 

@@ -82,6 +82,11 @@ impl Gpu {
         }
     }
 
+    /// The one that every program saw when `w1` tokens were made. It is like no real GPU.
+    pub(crate) fn of_w1_tokens(capability: u32) -> Gpu {
+        product(capability.max(90), "H100", 4, [2048, 32, 228], [4, 128, 4096])
+    }
+
     /// What the driver keeps for itself of each block's shared memory.
     pub fn reserved_shared_bytes(&self) -> u32 {
         if self.capability >= 80 { KIB } else { 0 }

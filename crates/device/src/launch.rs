@@ -2,7 +2,8 @@
 
 use std::io::Write;
 
-use machine::{Fault, first_lane};
+use engine::{Accessed, LaunchOptions, Meanwhile, Waiting};
+use machine::{AllocationId, Fault, Limits, first_lane};
 
 use crate::{Code, Device, Error, Gpu, Kernel, Result};
 
@@ -18,48 +19,110 @@ pub struct Launch {
     pub arguments: Vec<u8>,
 }
 
-impl Device {
-    /// Then a kernel that waits for ever for global memory may only be waiting for work that has yet to be issued.
-    pub fn set_has_other_streams(&mut self, has_other_streams: bool) {
-        self.engine.set_has_other_streams(has_other_streams);
-    }
+/// What a launch has done since it started or last went on.
+pub(crate) struct Step {
+    pub progress: Progress,
+    pub touches: Touches,
+    pub has_changed_memory: bool,
+}
 
-    /// Runs the kernel to its end. What it prints goes to standard output.
+/// How far a launch has come.
+pub(crate) enum Progress {
+    Ended(Result),
+    Waiting(Box<Paused>),
+}
+
+/// The global memory that a launch has used.
+pub(crate) enum Touches {
+    Bytes(Vec<Accessed>),
+    /// Only the allocations are known, and only once it has ended.
+    Allocations(Vec<AllocationId>),
+}
+
+/// A launch that polls memory, and has paused so that others can write it.
+pub(crate) struct Paused {
+    waiting: Waiting,
+    launch: machine::Launch,
+    lists_accesses: bool,
+}
+
+impl Paused {
+    /// Whether it is proved that it cannot end unless they do.
+    pub fn is_stuck(&self) -> bool {
+        self.waiting.is_stuck
+    }
+}
+
+impl Device {
+    /// Runs the kernel to its end, with nothing beside it. What it prints goes to standard output.
     pub fn launch(&mut self, kernel: &Kernel, launch: &Launch) -> Result {
         self.validate(kernel, launch)?;
+        match self.start(kernel, launch, Limits::default(), LaunchOptions::default()).progress {
+            Progress::Ended(outcome) => outcome,
+            Progress::Waiting(_) => unreachable!("it may not wait"),
+        }
+    }
+
+    /// For a launch that is valid. The GPU decides how many blocks are resident, and `limits` the rest.
+    pub(crate) fn start(&mut self, kernel: &Kernel, launch: &Launch, limits: Limits, options: LaunchOptions) -> Step {
         let Launch { grid, block, shared_bytes, .. } = *launch;
-        let mut run =
-            machine::Launch { grid, block, shared_bytes, arguments: launch.arguments.clone(), ..Default::default() };
+        let arguments = launch.arguments.clone();
+        let mut run = machine::Launch { grid, block, shared_bytes, arguments, ..Default::default() };
+        let attributes = kernel.attributes();
+        let gpu = self.gpu_for(attributes.target);
+        if !self.replays_w1 && !kernel.0.kernel.is_machine_code() {
+            let resident = gpu.resident_blocks(run.threads_per_block(), attributes.shared_bytes + shared_bytes);
+            run.limits =
+                Limits { resident_blocks: Some(resident), multiprocessors: Some(gpu.multiprocessors), ..limits };
+        }
         if launch.cooperative {
             // Cooperative groups expect two words: the workspace's size, and their barrier.
-            run.grid_workspace = self.allocate(8)?;
-            self.write(run.grid_workspace, &8u64.to_le_bytes())?;
+            run.grid_workspace = self.allocate(8).expect("there is room for a few bytes");
+            self.write(run.grid_workspace, &8u64.to_le_bytes()).expect("they were just allocated");
         }
-        let launched = self.engine.launch(&kernel.0, &run, &mut self.memory);
-        if launch.cooperative {
-            self.free(run.grid_workspace)?;
-        }
-        // As with a GPU, a closed stream is no reason to fail the launch.
-        let mut stdout = std::io::stdout();
-        _ = stdout.write_all(&launched.output).and_then(|()| stdout.flush());
-        match launched.end? {
-            None => Ok(()),
-            Some(Fault::Assertion { warp, group, condition, file, line, function }) => {
-                let [block, thread] = [
-                    run.block_index(warp.block.index),
-                    run.thread_index(32 * warp.index + first_lane(group.lanes) as u32),
-                ]
-                .map(|[x, y, z]| format!("[{x},{y},{z}]"));
-                _ = writeln!(
-                    std::io::stderr(),
-                    "{file}:{line}: {function}: block: {block}, thread: {thread} Assertion `{condition}` failed."
-                );
-                Err(Error::Assertion)
+        let progress = self.engine.start(&kernel.0, &run, options, &mut self.memory);
+        self.step(progress, run, options.records_accesses, None)
+    }
+
+    pub(crate) fn resume(&mut self, Paused { waiting, launch, lists_accesses }: Paused, meanwhile: Meanwhile) -> Step {
+        let changes = waiting.changes;
+        let progress = self.engine.resume(waiting, meanwhile, &mut self.memory);
+        self.step(progress, launch, lists_accesses, Some(changes))
+    }
+
+    /// Ends a launch that nothing will help.
+    pub(crate) fn give_up(&mut self, Paused { waiting, launch, lists_accesses }: Paused) -> Step {
+        let launched = self.engine.give_up(waiting, &mut self.memory);
+        self.step(engine::Progress::Ended(launched), launch, lists_accesses, None)
+    }
+
+    /// `changes` is the launch's count of them when it last paused.
+    fn step(
+        &mut self,
+        progress: engine::Progress,
+        launch: machine::Launch,
+        lists_accesses: bool,
+        changes: Option<u64>,
+    ) -> Step {
+        let touches =
+            |accesses, touched| if lists_accesses { Touches::Bytes(accesses) } else { Touches::Allocations(touched) };
+        match progress {
+            engine::Progress::Waiting(mut waiting) => Step {
+                touches: touches(std::mem::take(&mut waiting.accesses), Vec::new()),
+                has_changed_memory: changes != Some(waiting.changes),
+                progress: Progress::Waiting(Box::new(Paused { waiting, launch, lists_accesses })),
+            },
+            engine::Progress::Ended(launched) => {
+                if launch.grid_workspace != 0 {
+                    _ = self.free(launch.grid_workspace);
+                }
+                // As with a GPU, a closed stream is no reason to fail the launch.
+                let mut stdout = std::io::stdout();
+                _ = stdout.write_all(&launched.output).and_then(|()| stdout.flush());
+                let outcome = launched.end.map_err(Error::from).and_then(|fault| outcome_of(fault, &launch));
+                let touches = touches(launched.accesses, launched.touched);
+                Step { progress: Progress::Ended(outcome), touches, has_changed_memory: true }
             }
-            Some(Fault::Trap { .. }) => Err(Error::Trap),
-            Some(
-                Fault::StackOverflow { .. } | Fault::BadAccess(_) | Fault::Deadlock(_) | Fault::DivergentMask { .. },
-            ) => Err(Error::Fault),
         }
     }
 
@@ -101,5 +164,23 @@ impl Device {
             );
         }
         Ok(())
+    }
+}
+
+fn outcome_of(fault: Option<Fault>, launch: &machine::Launch) -> Result {
+    match fault {
+        None => Ok(()),
+        Some(Fault::Assertion { warp, group, condition, file, line, function }) => {
+            let thread = launch.thread_index(32 * warp.index + first_lane(group.lanes) as u32);
+            let [block, thread] =
+                [launch.block_index(warp.block.index), thread].map(|[x, y, z]| format!("[{x},{y},{z}]"));
+            _ = writeln!(
+                std::io::stderr(),
+                "{file}:{line}: {function}: block: {block}, thread: {thread} Assertion `{condition}` failed."
+            );
+            Err(Error::Assertion)
+        }
+        Some(Fault::Trap { .. }) => Err(Error::Trap),
+        Some(_) => Err(Error::Fault),
     }
 }

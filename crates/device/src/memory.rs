@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use machine::Allocation;
 use report::NoVerdict;
 
+use crate::context::PAGE_BYTES;
 use crate::{Code, Device, Error, Result};
 
 /// No GPU has more, so a program that asks for it expects to be refused.
@@ -26,6 +27,8 @@ impl Device {
     pub fn allocate_mapped(&mut self, bytes: u64) -> Result<u64> {
         let allocation = self.memory.allocate_mapped(within_limit(bytes)?).ok_or_else(out_of_memory)?;
         self.engine.written_by_host(allocation, 0..bytes as usize);
+        self.host_visible
+            .insert(allocation.base, allocation.base..(allocation.base + bytes).next_multiple_of(PAGE_BYTES));
         Ok(allocation.base)
     }
 
@@ -34,22 +37,54 @@ impl Device {
     /// # Safety
     /// The bytes must stay readable and writable until they are freed here.
     #[allow(unsafe_code, reason = "the program's own memory")]
-    pub unsafe fn map(&mut self, start: *mut u8, bytes: u64) -> Result {
+    pub unsafe fn map(&mut self, start: *mut u8, bytes: u64, is_read_only: bool) -> Result {
         let start = NonNull::new(start).ok_or_else(invalid_address)?;
         let bytes = within_limit(bytes)?;
         // SAFETY: the caller's promise.
         let allocation = unsafe { self.memory.map(start, bytes) }.ok_or_else(invalid_address)?;
         self.engine.written_by_host(allocation, 0..bytes as usize);
+        let first = allocation.base.next_multiple_of(PAGE_BYTES);
+        // Pages that the host itself may not write must keep their protection.
+        let end = if is_read_only { first } else { first.max((allocation.base + bytes) / PAGE_BYTES * PAGE_BYTES) };
+        self.host_visible.insert(allocation.base, first..end);
+        if is_read_only {
+            self.memory.set_read_only(allocation.id);
+        }
         Ok(())
     }
 
     pub fn free(&mut self, address: u64) -> Result {
+        self.host_visible.remove(&address);
         self.engine.freed(self.memory.free(address).ok_or_else(invalid_address)?);
         Ok(())
     }
 
     pub fn allocation(&self, address: u64) -> Option<Allocation> {
         self.memory.containing(address)
+    }
+
+    pub(crate) fn has_host_visible_memory(&self) -> bool {
+        !self.host_visible.is_empty()
+    }
+
+    pub(crate) fn is_host_visible(&self, base: u64) -> bool {
+        self.host_visible.contains_key(&base)
+    }
+
+    /// The pages that hold nothing but the allocation at `base`, if the host can see that.
+    pub(crate) fn own_pages_of(&self, base: u64) -> Option<Range<u64>> {
+        self.host_visible.get(&base).cloned()
+    }
+
+    /// The same for all such allocations, by ascending address.
+    pub(crate) fn own_pages(&self) -> impl Iterator<Item = Range<u64>> {
+        self.host_visible.values().cloned()
+    }
+
+    /// Reads for no call of the program's. Empty if the bytes are gone.
+    pub(crate) fn peek(&self, address: u64, count: usize) -> Vec<u8> {
+        let found = self.locate(address, count as u64).ok().flatten();
+        found.map(|(allocation, bytes)| self.memory.view(allocation.id).slice(bytes).to_vec()).unwrap_or_default()
     }
 
     pub fn write(&mut self, address: u64, data: &[u8]) -> Result {

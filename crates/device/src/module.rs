@@ -93,6 +93,9 @@ impl Device {
             self.fill(global.address, 0, global.size).map_err(|_| no_room(&global.name))?;
             self.write(global.address, &program.image(global).map_err(explain)?).map_err(|_| no_room(&global.name))?;
             self.engine.name(global.address, global.name.clone());
+            if let Some(allocation) = self.allocation(global.address).filter(|_| global.constant) {
+                self.memory.set_read_only(allocation.id);
+            }
         }
         self.modules.push(Some(Module { program, kernels: HashMap::new() }));
         Ok(ModuleId(self.modules.len() - 1))
@@ -132,6 +135,12 @@ impl Device {
         })?;
         vet_static_shared(&lowered)?;
         Ok(kernels.entry(name.into()).or_insert(Kernel(Arc::new(Executable::new(lowered)))).clone())
+    }
+
+    /// The name, as its author wrote it, of the variable that starts at `address`.
+    pub(crate) fn variable_at(&self, address: u64) -> Option<String> {
+        let mut globals = self.modules.iter().flatten().flat_map(|module| module.program.globals());
+        globals.find(|global| global.address == address).map(|global| crate::demangle(&global.name))
     }
 
     pub fn variable(&self, module: ModuleId, name: &str) -> Option<Variable> {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use checks::{Findings, GlobalTaint, LaunchContext, Sink, Summary, explain_fault};
 use ir::{InitialValue, Instruction, Op, Pc, Space, Special, demangle};
 use machine::{
-    Allocation, Executable, FastPaths, Fault, KernelId, Launch, Memory, Outcome, Plan, Strategy, Traced, Unsupported,
+    Allocation, AllocationId, Executable, FastPaths, Fault, KernelId, Launch, Memory, Outcome, Plan, Strategy, Traced,
+    Unsupported,
 };
 use report::{Event, Mode, NoVerdict, RaceScope, Snapshot, short};
 use rustc_hash::FxHashMap;
@@ -24,7 +25,7 @@ use crate::search::{ReferenceRun, Replayer, Searcher};
 use crate::settings::Settings;
 use crate::timeline::Recorder;
 use crate::trace::Tracer;
-use crate::waiting::{Coroutine, Step, Waiting};
+use crate::waiting::{Coroutine, Meanwhile, Step, Waiting};
 
 /// What the clock counts between two launches, in nanoseconds.
 const LAUNCH_LATENCY: u64 = 4000;
@@ -82,6 +83,8 @@ pub struct Launched {
     pub output: Vec<u8>,
     /// What it has touched since it started or last went on, if that was asked for.
     pub accesses: Vec<Accessed>,
+    /// The allocations that it has read or written.
+    pub touched: Vec<AllocationId>,
 }
 
 /// How often each fast path has served, in the runs whose results the program got.
@@ -159,19 +162,24 @@ impl Engine {
         stages.recall_or_perform(job, options.may_wait, memory)
     }
 
-    pub fn resume(&mut self, waiting: Waiting, memory: &mut Memory) -> Progress {
-        self.go_on(waiting, true, memory)
+    pub fn resume(&mut self, waiting: Waiting, meanwhile: Meanwhile, memory: &mut Memory) -> Progress {
+        self.go_on(waiting, Some(meanwhile), memory)
     }
 
     /// Ends a launch that nothing will help. If it is stuck, that is a deadlock.
     pub fn give_up(&mut self, waiting: Waiting, memory: &mut Memory) -> Launched {
-        match self.go_on(waiting, false, memory) {
+        match self.go_on(waiting, None, memory) {
             Progress::Ended(launched) => launched,
             Progress::Waiting(_) => unreachable!("it was told to end"),
         }
     }
 
-    fn go_on(&mut self, Waiting { coroutine, paused_at, .. }: Waiting, goes_on: bool, memory: &mut Memory) -> Progress {
+    fn go_on(
+        &mut self,
+        Waiting { coroutine, paused_at, .. }: Waiting,
+        goes_on: Option<Meanwhile>,
+        memory: &mut Memory,
+    ) -> Progress {
         let Engine { settings, names, stages, .. } = self;
         let is_undisturbed = paused_at == Some(stages.calls);
         if is_undisturbed {
@@ -180,9 +188,9 @@ impl Engine {
             stages.begin_call();
         }
         let mut execution = match coroutine.run(stages.shared(memory), goes_on) {
-            Step::Waits { is_stuck, accesses } => {
+            Step::Waits { is_stuck, changes, accesses } => {
                 let paused_at = is_undisturbed.then_some(stages.calls);
-                return Progress::Waiting(Waiting { is_stuck, accesses, coroutine, paused_at });
+                return Progress::Waiting(Waiting { is_stuck, changes, accesses, coroutine, paused_at });
             }
             Step::Ended(execution) => execution,
         };
@@ -259,10 +267,14 @@ impl Stages {
             && !settings.trace
             && !self.searcher.needs_every_launch();
         let before = match self.memo.look_up(job, memory, &mut self.taint, may_skip) {
-            Lookup::Applied { output, accesses } => {
+            Lookup::Applied { output, accesses, touched } => {
                 self.statistics.memoised_launches += 1;
                 self.findings.send(Event::LaunchEnded { warp_instructions: 0 });
-                return Progress::Ended(self.hand_over(job, Launched { end: Ok(None), output, accesses }, memory));
+                return Progress::Ended(self.hand_over(
+                    job,
+                    Launched { end: Ok(None), output, accesses, touched },
+                    memory,
+                ));
             }
             Lookup::Missed { before } => before,
         };
@@ -286,10 +298,11 @@ impl Stages {
             Some(execution) => execution,
             None if may_wait && !settings.trace && can_poll(job) => {
                 let coroutine = Coroutine::new(job);
-                match coroutine.run(self.shared(memory), true) {
-                    Step::Waits { is_stuck, accesses } => {
+                match coroutine.run(self.shared(memory), Some(Meanwhile::Unchanged)) {
+                    Step::Waits { is_stuck, changes, accesses } => {
                         return Progress::Waiting(Waiting {
                             is_stuck,
+                            changes,
                             accesses,
                             coroutine,
                             paused_at: Some(self.calls),
@@ -328,7 +341,7 @@ impl Stages {
             self.memo.remember(job, before, (&outcome, &accesses), memory, &mut self.taint);
         }
         let end = outcome.end.map_err(|unsupported| job.context.no_verdict(unsupported));
-        self.hand_over(job, Launched { end, output: outcome.output, accesses }, memory)
+        self.hand_over(job, Launched { end, output: outcome.output, accesses, touched: outcome.touched }, memory)
     }
 
     fn hand_over(&self, job: Job, mut launched: Launched, memory: &Memory) -> Launched {

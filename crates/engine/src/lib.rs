@@ -25,6 +25,13 @@ pub use checks::{Sink, site};
 pub use engine::{Engine, LaunchOptions, Launched, Progress, Statistics};
 pub use filter::{Filter, KernelNames, answers_to};
 pub use machine::FastPaths;
-pub use schedules::Token;
+pub use schedules::{LaunchName, Token};
 pub use settings::{Budget, Exploring, Record, Scheduling, Search, Settings};
-pub use waiting::Waiting;
+pub use waiting::{Meanwhile, Waiting};
+
+/// How the names of our threads begin, by which they are told from those of the program that they run in.
+pub const OWN_THREAD_PREFIX: &str = "warpcheck-";
+
+pub fn own_thread(name: &str) -> std::thread::Builder {
+    std::thread::Builder::new().name(format!("{OWN_THREAD_PREFIX}{name}"))
+}

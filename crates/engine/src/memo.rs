@@ -5,7 +5,7 @@
 
 use checks::{GlobalTaint, Shadow};
 use ir::Op;
-use machine::{Allocation, KernelId, Launch, Memory, Outcome, View};
+use machine::{Allocation, AllocationId, KernelId, Launch, Memory, Outcome, View};
 use report::Mode;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::Xxh3;
@@ -36,7 +36,7 @@ type Key = (KernelId, Launch, Mode, bool);
 /// What the memo could do for a launch.
 pub(crate) enum Lookup {
     /// Memory has been given its effect.
-    Applied { output: Vec<u8>, accesses: Vec<Accessed> },
+    Applied { output: Vec<u8>, accesses: Vec<Accessed>, touched: Vec<AllocationId> },
     /// With what [`LaunchMemo::remember`] needs, if the launch has been seen before.
     Missed { before: Option<State> },
 }
@@ -76,7 +76,8 @@ impl LaunchMemo {
             memory.view(allocation.id).write(0, bytes);
             taint.shadow_of(*allocation).clone_from(shadow);
         }
-        Lookup::Applied { output: effect.output.clone(), accesses: effect.accesses.clone() }
+        let touched = known.touched.iter().map(|allocation| allocation.id).collect();
+        Lookup::Applied { output: effect.output.clone(), accesses: effect.accesses.clone(), touched }
     }
 
     /// For a launch that ran to its end with no error.

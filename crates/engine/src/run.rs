@@ -10,6 +10,7 @@ use crate::journal::{Journal, Undo};
 use crate::meter::Meter;
 use crate::schedules::LaunchName;
 use crate::settings::Settings;
+use crate::waiting::Meanwhile;
 
 /// A launch, with all that stays the same through its stages.
 #[derive(Clone, Copy)]
@@ -37,9 +38,9 @@ pub(crate) struct Shared<'a> {
     pub findings: &'a mut Findings,
 }
 
-/// Lets others run while a launch waits. It is told whether the launch is stuck and what it has touched, and says
-/// whether to go on.
-pub(crate) type Pause<'p> = &'p mut dyn FnMut(Shared, bool, Vec<Accessed>) -> bool;
+/// Lets others run while a launch waits. It is told how the launch stands and what it has touched, and says
+/// `None` if it is not to go on.
+pub(crate) type Pause<'p> = &'p mut dyn FnMut(Shared, &Resumable, Vec<Accessed>) -> Option<Meanwhile>;
 
 /// A run that has ended.
 pub(crate) struct Execution {
@@ -75,8 +76,8 @@ impl Job<'_> {
 
     pub fn run_unchecked(self, plan: Plan, Shared { memory, taint, findings }: Shared, pause: Pause) -> Execution {
         let mut observers = (self, self.access_log());
-        let outcome = self.run_to_end(plan, memory, &mut observers, |memory, (_, log), is_stuck| {
-            pause(Shared { memory, taint, findings }, is_stuck, log.take())
+        let outcome = self.run_to_end(plan, memory, &mut observers, |memory, (_, log), paused| {
+            pause(Shared { memory, taint, findings }, paused, log.take())
         });
         Execution { outcome, undo: None, accesses: observers.1.finish(), usages: FxHashMap::default() }
     }
@@ -90,9 +91,9 @@ impl Job<'_> {
     pub fn run_with(self, mut checks: AllChecks, plan: Plan, memory: &mut Memory, pause: Pause) -> Execution {
         let heap = self.context.kernel().uses_heap().then(|| (memory.clone(), checks.shared().1.shadows()));
         let mut observers = ((self, self.access_log()), (Journal::new(memory), checks));
-        let mut outcome = self.run_to_end(plan, memory, &mut observers, |memory, ((_, log), (_, checks)), is_stuck| {
+        let mut outcome = self.run_to_end(plan, memory, &mut observers, |memory, ((_, log), (_, checks)), paused| {
             let (findings, taint) = checks.shared();
-            pause(Shared { memory, taint, findings }, is_stuck, log.take())
+            pause(Shared { memory, taint, findings }, paused, log.take())
         });
         let ((_, log), (journal, checks)) = observers;
         let aftermath = checks.finish(&outcome, memory);
@@ -108,22 +109,24 @@ impl Job<'_> {
         plan: Plan,
         memory: &mut Memory,
         observer: &mut O,
-        mut pause: impl FnMut(&mut Memory, &mut O, bool) -> bool,
+        mut pause: impl FnMut(&mut Memory, &mut O, &Resumable) -> Option<Meanwhile>,
     ) -> Outcome {
         let LaunchContext { executable, launch, .. } = self.context;
         let mut outcome = machine::launch(executable, launch, plan, memory, observer);
 
-        while let Some(is_stuck) = outcome.resumable.as_ref().map(Resumable::is_stuck) {
-            let resume = outcome.resumable.take();
-            if !pause(memory, observer, is_stuck) {
-                if !is_stuck {
+        while let Some(mut paused) = outcome.resumable.take() {
+            let Some(meanwhile) = pause(memory, observer, &paused) else {
+                if !paused.is_stuck() {
                     outcome.end =
                         Err(Unsupported { message: "the launch was given up while it polled".into(), position: None });
                 }
                 break;
+            };
+            if meanwhile == Meanwhile::MayHaveChanged {
+                paused.note_outside_change();
             }
             let start_time = outcome.end_time - outcome.warp_instructions;
-            let plan = Plan { resume, may_wait: true, start_time, ..self.plan() };
+            let plan = Plan { resume: Some(paused), may_wait: true, start_time, ..self.plan() };
             let earlier = std::mem::replace(&mut outcome, machine::launch(executable, launch, plan, memory, observer));
             outcome.output.splice(..0, earlier.output);
         }
@@ -132,8 +135,8 @@ impl Job<'_> {
 }
 
 /// For a run whose plan does not let it wait.
-pub(crate) fn never_pauses(_: Shared, _: bool, _: Vec<Accessed>) -> bool {
-    false
+pub(crate) fn never_pauses(_: Shared, _: &Resumable, _: Vec<Accessed>) -> Option<Meanwhile> {
+    None
 }
 
 /// Lets the meter look at every run.

@@ -35,6 +35,8 @@ pub struct Settings {
     pub snapshots: bool,
     /// What to record for a page.
     pub record: Option<Record>,
+    /// Looks for stream races in any mode, and has every launch list its bytes even while there is one stream.
+    pub lists_every_access: bool,
     /// Drops what kernels print.
     pub quiet: bool,
 }

@@ -5,14 +5,14 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::thread::Builder;
 
 use checks::{Findings, GlobalTaint, LaunchContext};
-use machine::{Executable, Launch, Memory, Plan, Strategy};
+use machine::{Executable, Launch, Memory, Plan, Resumable, Strategy};
 use report::Mode;
 
 use crate::accesses::Accessed;
 use crate::meter::Meter;
+use crate::own_thread;
 use crate::run::{Execution, Job, Shared, Ticket};
 
 const STACK_BYTES: usize = 8 << 20;
@@ -21,6 +21,8 @@ const STACK_BYTES: usize = 8 << 20;
 pub struct Waiting {
     /// Whether it is proved that the launch cannot end unless they do. If not, it has only polled for long.
     pub is_stuck: bool,
+    /// How often it has changed memory so far.
+    pub changes: u64,
     /// What it has touched since it started or last went on, if that was asked for.
     pub accesses: Vec<Accessed>,
     pub(crate) coroutine: Coroutine,
@@ -28,20 +30,28 @@ pub struct Waiting {
     pub(crate) paused_at: Option<u64>,
 }
 
+/// What has become of memory while a launch was paused.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Meanwhile {
+    MayHaveChanged,
+    /// Then a long proof that it is stuck can go on, and the clock that it may read runs ever faster.
+    Unchanged,
+}
+
 /// The thread of such a launch.
 pub(crate) struct Coroutine {
     pub executable: Arc<Executable>,
     pub launch: Launch,
     pub ticket: Ticket,
-    /// With whether it is to go on.
-    to_launch: Sender<(Lent, bool)>,
+    /// With `None` if it is not to go on.
+    to_launch: Sender<(Lent, Option<Meanwhile>)>,
     from_launch: Receiver<(Lent, Step)>,
 }
 
 /// Why the launch has stopped.
 #[allow(clippy::large_enum_variant, reason = "it is sent, not stored")]
 pub(crate) enum Step {
-    Waits { is_stuck: bool, accesses: Vec<Accessed> },
+    Waits { is_stuck: bool, changes: u64, accesses: Vec<Accessed> },
     Ended(Execution),
 }
 
@@ -61,7 +71,7 @@ impl Shared<'_> {
 impl Coroutine {
     /// It begins at the first [`Coroutine::run`].
     pub fn new(job: Job) -> Coroutine {
-        let (to_launch, from_engine) = channel::<(Lent, bool)>();
+        let (to_launch, from_engine) = channel::<(Lent, Option<Meanwhile>)>();
         let (to_engine, from_launch) = channel();
         let Job { context, ticket, .. } = job;
         let owned = (context.executable.clone(), context.launch.clone(), context.names.clone(), job.settings.clone());
@@ -71,9 +81,10 @@ impl Coroutine {
             let (Lent(mut memory, mut taint, mut findings), _) = from_engine.recv().ok()?;
             let meter = &Meter::start(findings.sink(), settings.max_memory);
             let job = Job { context: LaunchContext { executable, launch, model, names }, ticket, settings, meter };
-            let mut pause = |mut shared: Shared, is_stuck, accesses| {
-                _ = to_engine.send((shared.lend(), Step::Waits { is_stuck, accesses }));
-                from_engine.recv().is_ok_and(|(lent, goes_on)| {
+            let mut pause = |mut shared: Shared, paused: &Resumable, accesses| {
+                let step = Step::Waits { is_stuck: paused.is_stuck(), changes: paused.changes(), accesses };
+                _ = to_engine.send((shared.lend(), step));
+                from_engine.recv().ok().and_then(|(lent, goes_on)| {
                     shared.take_back(lent);
                     goes_on
                 })
@@ -88,7 +99,7 @@ impl Coroutine {
             };
             to_engine.send((Lent(memory, taint, findings), Step::Ended(execution))).ok()
         };
-        Builder::new().stack_size(STACK_BYTES).spawn(body).expect("a thread can be started");
+        own_thread("launch").stack_size(STACK_BYTES).spawn(body).expect("a thread can be started");
         Coroutine {
             executable: context.executable.clone(),
             launch: context.launch.clone(),
@@ -99,7 +110,7 @@ impl Coroutine {
     }
 
     /// Lets the launch run until it stops again, or else ends it where it is.
-    pub fn run(&self, mut shared: Shared, goes_on: bool) -> Step {
+    pub fn run(&self, mut shared: Shared, goes_on: Option<Meanwhile>) -> Step {
         self.to_launch.send((shared.lend(), goes_on)).expect("the launch has not ended");
         let (lent, step) = self.from_launch.recv().expect("the launch has not panicked");
         shared.take_back(lent);

@@ -60,6 +60,8 @@ pub enum Strength {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Order {
     pub strength: Strength,
+    /// Its scope is `.sys`, and so takes in the host.
+    pub is_system: bool,
     pub acquire: bool,
     pub release: bool,
     /// The access reads a flag: it is polled, or it is a fence's partner.
@@ -91,6 +93,7 @@ pub struct Update {
 impl Order {
     pub const PLAIN: Order = Order {
         strength: Strength::Plain,
+        is_system: false,
         acquire: false,
         release: false,
         reads_flag: false,
@@ -161,6 +164,8 @@ pub enum AtomicOperation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fence {
     pub scope: Scope,
+    /// Its scope is `.sys`, and so takes in the host.
+    pub is_system: bool,
     pub acquire: bool,
     pub release: bool,
 }

@@ -98,7 +98,8 @@ impl Known {
             instruction: if site.source.is_none() { opcode(&site.instruction).into() } else { String::new() },
             line: site.frame.line,
         };
-        let sites = finding.sites.iter().map(landmark).collect();
+        // Which line launches a kernel is no part of its fault, and older baselines lack it.
+        let sites = finding.sites.iter().filter(|site| !site.is_launch).map(landmark).collect();
         let kernel = without_template_arguments(&finding.kernel);
         let call = |Call { frame, source }: &Call| Landmark {
             file: name(&frame.file),

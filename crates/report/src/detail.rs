@@ -13,6 +13,18 @@ pub enum Detail {
     /// A result that depends on what `__activemask()` returns.
     ActiveMask,
     Deadlock(Awaited),
+    /// A stream race that one run cannot decide.
+    Doubtful(Doubt),
+}
+
+/// Why a stream race may be none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Doubt {
+    /// One side is a launch that did not list its bytes. A run in which every launch does decides it.
+    UnlistedBytes,
+    /// The later side was queued behind something that may have waited for the host. It ran last, so a program that
+    /// relies on the other order has failed.
+    HostMayHaveOrdered,
 }
 
 /// Two accesses that nothing orders.

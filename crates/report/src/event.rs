@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Coverage, Exploration, Finding, Parting, Recording, Site, Snapshot};
+use crate::{Coverage, Diagram, Exploration, Finding, Parting, Recording, Site, Snapshot};
 
 /// Whether kernels are checked, or only run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -44,6 +44,7 @@ pub enum Event {
     Snapshot(Snapshot),
     Parted(Parting),
     Recorded(Recording),
+    Drawn(Diagram),
     /// The launch that a schedule's token names has come.
     ScheduleApplied,
     /// A launch with no error could come out otherwise under another schedule.

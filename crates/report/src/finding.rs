@@ -21,6 +21,8 @@ pub enum Kind {
     Misaligned,
     Assertion,
     ProgramFailed,
+    StreamRace,
+    ApiError,
 }
 
 /// Only errors make a verdict faulty.
@@ -107,6 +109,10 @@ impl Finding {
             || self.detail == Detail::Deadlock(Awaited::Lanes)
     }
 
+    pub fn is_leak(&self) -> bool {
+        (self.kind, self.severity) == (Kind::ApiError, Severity::Note)
+    }
+
     pub(crate) fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
@@ -148,6 +154,9 @@ impl Kind {
 
     /// Whether the default schedule can hide it, so that it takes a witness to show its harm.
     pub fn needs_witness(self) -> bool {
-        matches!(self, Kind::LockstepRace | Kind::DataRace | Kind::ConvergenceAssumed | Kind::ScheduleDependent)
+        matches!(
+            self,
+            Kind::LockstepRace | Kind::DataRace | Kind::ConvergenceAssumed | Kind::ScheduleDependent | Kind::StreamRace
+        )
     }
 }

@@ -6,9 +6,12 @@ use std::mem;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Comparison, Coverage, Exploration, Finding, Kind, Mode, NoVerdict, OtherSchedules, Recording, Severity, Snapshot,
-    Suppressions, Transcript, counted, short,
+    Comparison, Coverage, Diagram, Exploration, Finding, Kind, Mode, NoVerdict, OtherSchedules, Recording, Severity,
+    Snapshot, Suppressions, Transcript, counted, short,
 };
+
+/// The most lines that the one note on leaks shows.
+pub const MAX_LEAK_SITES: usize = 8;
 
 /// The answer of a check, which decides the exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +51,8 @@ pub struct Report {
     pub comparison: Comparison,
     /// Windows into launches, if a page was asked for.
     pub recordings: Vec<Recording>,
+    /// The streams around each stream race, likewise.
+    pub diagrams: Vec<Diagram>,
     /// Whether the launch came that a schedule's token names.
     pub schedule_applied: bool,
     /// The array arguments of a lone kernel after its launch, if they were asked for.
@@ -83,6 +88,7 @@ impl Report {
         self.snapshots.extend(transcript.snapshots);
         self.comparison.partings.extend(transcript.partings);
         self.recordings.extend(transcript.recordings);
+        self.diagrams.extend(transcript.diagrams);
         self.schedule_applied |= transcript.schedule_applied;
     }
 
@@ -148,6 +154,12 @@ impl Report {
 
     /// One cause gives one finding, however many processes, kernels and template instances show it.
     pub fn add_finding(&mut self, mut finding: Finding) {
+        if let Some(leaks) = self.findings.iter_mut().find(|known| known.is_leak() && finding.is_leak()) {
+            finding.sites.retain(|site| !leaks.sites.iter().any(|known| known.same_line(site)));
+            leaks.sites.extend(finding.sites.into_iter().take(MAX_LEAK_SITES.saturating_sub(leaks.sites.len())));
+            leaks.count += finding.count;
+            return;
+        }
         match self.findings.iter_mut().find(|known| known.has_same_cause(&finding)) {
             Some(known) => {
                 known.count += finding.count;
@@ -201,11 +213,7 @@ impl Report {
     /// What the verdict says nothing about.
     pub(crate) fn left_out(&self) -> Vec<String> {
         let always: &[&str] = match self.mode {
-            Mode::Check => &[
-                "races between streams or with the host",
-                "schedules that were not tried",
-                "inputs and kernels that did not run",
-            ],
+            Mode::Check => &["schedules that were not tried", "inputs and kernels that did not run"],
             Mode::Run => &["all checks"],
         };
         let filtered = match self.launches_not_checked.values().sum() {

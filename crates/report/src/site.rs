@@ -32,6 +32,9 @@ pub struct Site {
     /// Who was seen here first, if a run saw it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lanes: Option<Box<Lanes>>,
+    /// It is no side of the fault, but the host's line that launched the kernel.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_launch: bool,
 }
 
 /// The lanes of one warp that a site is about.
@@ -68,7 +71,7 @@ impl Site {
     /// Picks the frame to point at from `chain`, which is innermost first.
     pub fn new(chain: Vec<Frame>, instruction: String, label: String) -> Site {
         let frame = chain.iter().find(|frame| frame.is_users()).or(chain.first()).cloned().unwrap_or_default();
-        Site { frame, label, chain, instruction, source: None, lanes: None }
+        Site { frame, label, chain, instruction, source: None, lanes: None, is_launch: false }
     }
 
     pub fn by(self, lanes: Lanes) -> Site {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Coverage, Event, Exploration, Finding, NoVerdict, OtherSchedules, Parting, Recording, Snapshot};
+use crate::{Coverage, Diagram, Event, Exploration, Finding, NoVerdict, OtherSchedules, Parting, Recording, Snapshot};
 
 /// What one process has said so far. Its size follows the number of findings, not of events.
 #[derive(Debug, Default)]
@@ -22,6 +22,7 @@ pub struct Transcript {
     pub(crate) snapshots: Vec<Snapshot>,
     pub(crate) partings: Vec<Parting>,
     pub(crate) recordings: Vec<Recording>,
+    pub(crate) diagrams: Vec<Diagram>,
     pub(crate) schedule_applied: bool,
     pub(crate) left_out: BTreeSet<String>,
 }
@@ -60,6 +61,7 @@ impl Transcript {
             Event::CanShowSchedule { is_searched } => {
                 self.other_schedules.add(OtherSchedules { could_differ: 1, tried: is_searched.into() })
             }
+            Event::Drawn(diagram) => self.diagrams.push(diagram),
             Event::ScheduleApplied => self.schedule_applied = true,
             Event::LeftOut(what) => _ = self.left_out.insert(what),
             Event::Halted => self.halted = true,

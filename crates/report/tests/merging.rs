@@ -95,7 +95,7 @@ fn the_json_keeps_its_schema() {
         }],
         "suppressed": [], "unused_suppressions": [], "halted": false, "launches_not_checked": {},
         "gaps": [{"message": "a launch of `k` was cut short", "site": null, "help": null}],
-        "left_out": ["races between streams or with the host", "schedules that were not tried", "inputs and kernels that did not run"],
+        "left_out": ["schedules that were not tried", "inputs and kernels that did not run"],
         "launches": {"k": 2}, "warp_instructions": 10, "other_schedules": {"could_differ": 0, "tried": 0},
         "kernels_not_run": [], "lines_reached": [], "lines_not_reached": [], "lines_accessing_memory": []
     });

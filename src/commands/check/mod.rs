@@ -2,6 +2,7 @@
 
 mod judge;
 mod oracle;
+mod streams;
 
 use std::sync::Arc;
 
@@ -34,6 +35,7 @@ pub fn perform(job: &Job, search: Search, acceptance: &Arc<Acceptance>, report: 
         vet_options(&settings, report)?;
         if report.mode == Mode::Check {
             ProgramOracle::new(subject.program(), subject.reruns, &settings, &ending).confirm(report)?;
+            streams::settle(&subject, &settings, &ending, report)?;
             // A known fault must not explain a new failure away.
             acceptance.sift(report);
             judge_ending(&ending, report);

@@ -149,7 +149,15 @@ impl<'a> ProgramOracle<'a> {
             let token: Token = witness.schedule.parse().map_err(NoVerdict::new)?;
             // A later launch may overwrite what one went wrong with.
             for token in [token.clone()].into_iter().chain(is_launched_again.then(|| token.for_all_alike())) {
-                match self.ask(&token, process, finding.severity != Severity::Error, opinions.is_empty())? {
+                let opinion =
+                    match self.ask(&token, process, finding.severity != Severity::Error, opinions.is_empty())? {
+                        // The race is an error already, and any other result shows it.
+                        Opinion::Defers if finding.kind == Kind::StreamRace => {
+                            Opinion::Minds("leaves other output".into())
+                        }
+                        opinion => opinion,
+                    };
+                match opinion {
                     Opinion::Minds(words) => {
                         let program = Some(format!("under this schedule the program {words}"));
                         let schedule = token.to_string();

@@ -26,6 +26,8 @@ const LESSONS: &[(&str, &str)] = lessons![
     "out-of-bounds",
     "misaligned",
     "assertion",
+    "stream-race",
+    "api-error",
     "program-failed"
 ];
 

@@ -97,6 +97,8 @@ impl<'a> Subject<'a> {
         let is_checking = settings.mode == report::Mode::Check;
         let announce = move |event: &Event| match event {
             Event::Step(line) => say(&format!("{line}\n")),
+            // The program may yet fetch the error, which makes it a warning.
+            Event::Finding { finding, .. } if finding.kind == report::Kind::ApiError => {}
             Event::Finding { finding, .. } if is_checking && finding.severity == Severity::Error && wanted(finding) => {
                 let notice = terminal().notice(finding);
                 if announced.lock().unwrap_or_else(PoisonError::into_inner).insert(notice.clone()) {

@@ -121,7 +121,8 @@ impl Acceptance {
             });
         }
         if let Some(path) = &self.new_baseline {
-            set_aside(&mut left, accepted, |_| vec![recording(path)]);
+            // The note on leaks fails nothing, and its lines change with each test that is added.
+            set_aside(&mut left, accepted, |finding| Vec::from_iter((!finding.is_leak()).then(|| recording(path))));
         }
         left.iter_mut().for_each(|finding| self.say_what_is_new(finding));
         left.into_iter().for_each(|finding| report.add_finding(finding));

@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use device::context::{Limit, PRIORITIES};
+use device::context::{Limit, PRIORITIES, is_in_host_function};
 use device::{Code, Result, require};
 
 use super::version::Version;
@@ -36,6 +36,7 @@ export! {
     }
 
     fn cudaGetDevice | cudaChooseDevice(device: Ptr<i32>) {
+        require(!is_in_host_function(), Code::NotPermitted)?;
         device.set(0)
     }
 

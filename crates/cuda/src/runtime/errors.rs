@@ -3,23 +3,55 @@
 use std::cell::Cell;
 use std::ffi::c_char;
 
-use super::{Status, enter};
+use device::context::Misuse;
+use device::{Code, Refusal};
+
+use super::{Purpose, Status, enter};
+use crate::process::context_even_if_failed;
 use crate::thread::Export;
 
 thread_local! {
-    pub static LAST_ERROR: Cell<Status> = const { Cell::new(Status::SUCCESS) };
+    static LAST_ERROR: Cell<Status> = const { Cell::new(Status::SUCCESS) };
+    /// The finding that it stands for, until the program fetches it.
+    static UNFETCHED: Cell<Option<Misuse>> = const { Cell::new(None) };
+}
+
+/// What the program is told of a call that has failed.
+pub(super) fn answer(refusal: &Refusal, purpose: Purpose) -> Status {
+    let code = refusal.code;
+    let status = Status::from(code);
+    if code == Code::NotReady {
+        return status;
+    }
+    LAST_ERROR.set(status);
+    if code.is_misuse() && (purpose == Purpose::Work || code.spoils_capture() || refusal.kernel.is_some()) {
+        let name = status.name().to_string_lossy();
+        UNFETCHED.set(Some(context_even_if_failed().report_misuse(refusal, &name, UNFETCHED.get())));
+    } else if code != Code::CaptureInvalidated {
+        UNFETCHED.set(None);
+    }
+    status
+}
+
+fn fetch() -> Status {
+    if let Some(misuse) = UNFETCHED.take() {
+        context_even_if_failed().excuse_misuse(misuse);
+    }
+    LAST_ERROR.get()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetLastError() -> Status {
     enter(Export::named("cudaGetLastError"));
-    LAST_ERROR.replace(Status::SUCCESS)
+    let status = fetch();
+    LAST_ERROR.set(Status::SUCCESS);
+    status
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaPeekAtLastError() -> Status {
     enter(Export::named("cudaPeekAtLastError"));
-    LAST_ERROR.get()
+    fetch()
 }
 
 #[unsafe(no_mangle)]

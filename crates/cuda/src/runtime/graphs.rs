@@ -204,7 +204,9 @@ export! {
     fn cudaGraphUpload | cudaGraphUpload_ptsz(instance: Handle) {
         context()?.instantiation(instance).map(drop)
     }
+}
 
+export_work! {
     fn cudaGraphLaunch | cudaGraphLaunch_ptsz(instance: Handle, stream: StreamHandle) {
         context()?.launch_graph(instance, stream.name())
     }

@@ -148,41 +148,6 @@ export! {
         handle.set(function)
     }
 
-    fn cudaLaunchKernel | cudaLaunchKernel_ptsz | __cudaLaunchKernel | __cudaLaunchKernel_ptsz(
-        function: u64, grid: Dim3, block: Dim3, arguments: Ptr<Ptr<u8>>, shared_bytes: u64, stream: StreamHandle
-    ) {
-        launch(function, Configuration { grid: grid.0, block: block.0, shared_bytes, stream }, false, arguments)
-    }
-
-    fn cudaLaunchCooperativeKernel | cudaLaunchCooperativeKernel_ptsz(
-        function: u64, grid: Dim3, block: Dim3, arguments: Ptr<Ptr<u8>>, shared_bytes: u64, stream: StreamHandle
-    ) {
-        launch(function, Configuration { grid: grid.0, block: block.0, shared_bytes, stream }, true, arguments)
-    }
-
-    fn cudaLaunchKernelExC | cudaLaunchKernelExC_ptsz(
-        extended: Ptr<ExtendedConfiguration>, function: u64, arguments: Ptr<Ptr<u8>>
-    ) {
-        let ExtendedConfiguration { configuration, attributes, attribute_count } = extended.get()?;
-        let mut cooperative = false;
-        let mut events = Vec::new();
-        for LaunchAttribute { id, value, .. } in attributes.get_all(attribute_count as usize)? {
-            match id {
-                COOPERATIVE => cooperative = value[0] != 0,
-                CLUSTER_DIMENSION if value[..3].iter().any(|&size| size > 1) => refuse_clusters(),
-                PROGRAMMATIC_EVENT | COMPLETION_EVENT => events.push(u64::from(value[1]) << 32 | u64::from(value[0])),
-                DEVICE_UPDATABLE if value[0] != 0 => channel::refuse(
-                    "graph nodes that kernels update are not supported".into(),
-                    "update the node from the host",
-                ),
-                // The rest are hints, or allow kernels to overlap.
-                _ => {}
-            }
-        }
-        launch(function, configuration, cooperative, arguments)?;
-        events.into_iter().try_for_each(|event| context_even_if_failed().record_event(Handle(event), configuration.stream.name(), false))
-    }
-
     fn cudaFuncGetAttributes(attributes: Ptr<FunctionAttributes>, function: u64) {
         let mut context = context()?;
         let capability = context.gpu().capability;
@@ -240,5 +205,42 @@ export! {
 
     fn cudaOccupancyAvailableDynamicSMemPerBlock(bytes: Ptr<u64>, function: u64, blocks: u32, threads: u32) {
         bytes.set(context()?.function(registry::function(function)?)?.available_shared_bytes(blocks, threads)?.into())
+    }
+}
+
+export_work! {
+    fn cudaLaunchKernel | cudaLaunchKernel_ptsz | __cudaLaunchKernel | __cudaLaunchKernel_ptsz(
+        function: u64, grid: Dim3, block: Dim3, arguments: Ptr<Ptr<u8>>, shared_bytes: u64, stream: StreamHandle
+    ) {
+        launch(function, Configuration { grid: grid.0, block: block.0, shared_bytes, stream }, false, arguments)
+    }
+
+    fn cudaLaunchCooperativeKernel | cudaLaunchCooperativeKernel_ptsz(
+        function: u64, grid: Dim3, block: Dim3, arguments: Ptr<Ptr<u8>>, shared_bytes: u64, stream: StreamHandle
+    ) {
+        launch(function, Configuration { grid: grid.0, block: block.0, shared_bytes, stream }, true, arguments)
+    }
+
+    fn cudaLaunchKernelExC | cudaLaunchKernelExC_ptsz(
+        extended: Ptr<ExtendedConfiguration>, function: u64, arguments: Ptr<Ptr<u8>>
+    ) {
+        let ExtendedConfiguration { configuration, attributes, attribute_count } = extended.get()?;
+        let mut cooperative = false;
+        let mut events = Vec::new();
+        for LaunchAttribute { id, value, .. } in attributes.get_all(attribute_count as usize)? {
+            match id {
+                COOPERATIVE => cooperative = value[0] != 0,
+                CLUSTER_DIMENSION if value[..3].iter().any(|&size| size > 1) => refuse_clusters(),
+                PROGRAMMATIC_EVENT | COMPLETION_EVENT => events.push(u64::from(value[1]) << 32 | u64::from(value[0])),
+                DEVICE_UPDATABLE if value[0] != 0 => channel::refuse(
+                    "graph nodes that kernels update are not supported".into(),
+                    "update the node from the host",
+                ),
+                // The rest are hints, or allow kernels to overlap.
+                _ => {}
+            }
+        }
+        launch(function, configuration, cooperative, arguments)?;
+        events.into_iter().try_for_each(|event| context_even_if_failed().record_event(Handle(event), configuration.stream.name(), false))
     }
 }

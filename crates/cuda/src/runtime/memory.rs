@@ -41,6 +41,7 @@ impl Location {
 
 const CPU_DEVICE: i32 = -1;
 const HOST_MAPPED: u32 = 2;
+const READ_ONLY: u32 = 8;
 
 fn allocate(address: Ptr<u64>, kind: MemoryKind, bytes: u64) -> Result {
     address.set(0)?;
@@ -96,21 +97,7 @@ export! {
 
     fn cudaHostRegister(start: u64, bytes: u64, flags: u32) {
         require_flags(flags, 0b1111)?;
-        context()?.register_memory(start, bytes, flags)
-    }
-
-    fn cudaFree(address: u64) {
-        context()?.free(address, |kind| !kind.is_on_host())
-    }
-
-    fn cudaFreeHost(address: u64) {
-        context()?.free(address, |kind| matches!(kind, MemoryKind::Pinned { .. }))
-    }
-
-    fn cudaHostUnregister(address: u64) {
-        require(address != 0, Code::InvalidValue)?;
-        context()?.memory_kind(address).ok_or(Code::NotRegistered)?;
-        context()?.free(address, |kind| matches!(kind, MemoryKind::Registered { .. }))
+        context()?.register_memory(start, bytes, flags, flags & READ_ONLY != 0)
     }
 
     fn cudaHostGetDevicePointer(device_address: Ptr<u64>, address: u64, flags: u32) {
@@ -179,5 +166,21 @@ export! {
     /// No bytes stand for the whole allocation.
     fn cudaStreamAttachMemAsync | cudaStreamAttachMemAsync_ptsz(stream: StreamHandle, address: u64, bytes: u64) {
         prefetch(address, bytes.max(1), stream)
+    }
+}
+
+export_work! {
+    fn cudaFree(address: u64) {
+        context()?.free(address, |kind| !kind.is_on_host())
+    }
+
+    fn cudaFreeHost(address: u64) {
+        context()?.free(address, |kind| matches!(kind, MemoryKind::Pinned { .. }))
+    }
+
+    fn cudaHostUnregister(address: u64) {
+        require(address != 0, Code::InvalidValue)?;
+        context()?.memory_kind(address).ok_or(Code::NotRegistered)?;
+        context()?.free(address, |kind| matches!(kind, MemoryKind::Registered { .. }))
     }
 }

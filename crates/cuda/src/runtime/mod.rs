@@ -5,15 +5,26 @@
 
 /// Exports functions that return a `cudaError_t`, each under one or more names. Their bodies return a `Result`.
 macro_rules! export {
-    ($($(#[doc = $doc:literal])* fn $($name:ident)|+ ($($parameters:tt)*) $body:block)*) => {
-        $(export!(@each [$($name)+] ($($parameters)*) $body);)*
+    (@as $purpose:ident $($(#[doc = $doc:literal])* fn $($name:ident)|+ ($($parameters:tt)*) $body:block)*) => {
+        $(export!(@each $purpose [$($name)+] ($($parameters)*) $body);)*
     };
-    (@each [$($name:ident)+] $parameters:tt $body:block) => {$(
+    (@each $purpose:ident [$($name:ident)+] $parameters:tt $body:block) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $name $parameters -> $crate::runtime::Status {
-            $crate::runtime::call(const { $crate::thread::Export::named(stringify!($name)) }, || $body)
+            let export = const { $crate::thread::Export::named(stringify!($name)) };
+            $crate::runtime::call(export, $crate::runtime::Purpose::$purpose, || $body)
         }
     )+};
+    ($($functions:tt)*) => {
+        export!(@as Other $($functions)*);
+    };
+}
+
+/// The same, for those that issue, free or capture. If one of them fails, work is left undone, and that is a finding.
+macro_rules! export_work {
+    ($($functions:tt)*) => {
+        export!(@as Work $($functions)*);
+    };
 }
 
 mod device;
@@ -38,7 +49,6 @@ use ::device::{Code, Error, Result, require};
 
 use crate::channel;
 use crate::thread::Export;
-use errors::LAST_ERROR;
 use status::Status;
 
 /// Every exported function starts here.
@@ -51,20 +61,19 @@ fn enter(export: Export) {
     });
 }
 
-fn call(export: Export, body: impl FnOnce() -> Result) -> Status {
-    enter(export);
-    body().err().map_or(Status::SUCCESS, answer)
+/// Whether a function is one of `export_work`'s.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Work,
+    Other,
 }
 
-/// What the program is told of an error, unless that ends the process.
-fn answer(error: Error) -> Status {
-    match error {
-        Error::Refused { code: Code::NotReady, .. } => Code::NotReady.into(),
-        Error::Refused { code, .. } => {
-            LAST_ERROR.set(code.into());
-            code.into()
-        }
-        error => channel::fail(error),
+fn call(export: Export, purpose: Purpose, body: impl FnOnce() -> Result) -> Status {
+    enter(export);
+    match body() {
+        Ok(()) => Status::SUCCESS,
+        Err(Error::Refused(refusal)) => errors::answer(&refusal, purpose),
+        Err(error) => channel::fail(error),
     }
 }
 

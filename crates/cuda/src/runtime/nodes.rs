@@ -118,7 +118,7 @@ fn work_of(node: Handle) -> Result<Work> {
 
 /// Exports the three calls that take the same description of some work: add, set, and set in an instance.
 macro_rules! export_node_calls {
-    ($($add:ident, $set:ident, $set_in_instance:ident: |$($parameter:ident: $type:ty),*| $work:expr;)*) => {$(export! {
+    ($($add:ident, $set:ident, $set_in_instance:ident: |$($parameter:ident: $type:ty),*| $work:expr;)*) => {$(export_work! {
         fn $add(node: Ptr<Handle>, graph: Handle, after: Ptr<Handle>, count: usize, $($parameter: $type),*) {
             add(node, graph, after, count, $work)
         }

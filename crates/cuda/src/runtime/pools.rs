@@ -70,10 +70,6 @@ export! {
         allocate(address, bytes, pool, stream)
     }
 
-    fn cudaFreeAsync | cudaFreeAsync_ptsz(address: u64, stream: StreamHandle) {
-        context()?.free_in_stream(address, stream.name())
-    }
-
     fn cudaDeviceGetDefaultMemPool(pool: Ptr<Handle>, device: i32) {
         require_device(device)?;
         pool.set(Pool::DEFAULT)
@@ -168,5 +164,11 @@ export! {
         require_device(device)?;
         context()?.graph_pool().trim_to(0);
         Ok(())
+    }
+}
+
+export_work! {
+    fn cudaFreeAsync | cudaFreeAsync_ptsz(address: u64, stream: StreamHandle) {
+        context()?.free_in_stream(address, stream.name())
     }
 }

@@ -6,7 +6,7 @@ use std::ffi::c_char;
 use device::context::{Handle, Image};
 
 use super::registry::{self, Managed, Registered, registry};
-use super::{Status, call, enter};
+use super::{Purpose, Status, call, enter};
 use crate::channel;
 use crate::foreign::Ptr;
 use crate::process::context_even_if_failed;
@@ -53,7 +53,7 @@ extern "C" fn __cudaRegisterFatBinary(wrapper: Ptr<Wrapper>) -> Handle {
 #[unsafe(no_mangle)]
 extern "C" fn __cudaInitModule(module: Handle) -> bool {
     registry().managed.iter_mut().for_each(|variable| variable.is_in_use |= variable.module == module);
-    call(Export::named("__cudaInitModule"), registry::place_managed_variables) == Status::SUCCESS
+    call(Export::named("__cudaInitModule"), Purpose::Other, registry::place_managed_variables) == Status::SUCCESS
 }
 
 // These are declared `void`, and have further parameters that we do not need.

@@ -90,7 +90,7 @@ pub fn place_managed_variables() -> Result {
         match context_even_if_failed().variable(*module, name) {
             Ok(variable) => slot.set(variable.address),
             // The linker drops a variable that no kernel uses.
-            Err(device::Error::Refused { .. }) => Ok(()),
+            Err(device::Error::Refused(_)) => Ok(()),
             Err(error) => Err(error),
         }
     })

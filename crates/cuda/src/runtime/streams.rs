@@ -8,7 +8,7 @@ use device::{Code, Result, require};
 use super::graphs::{EdgeData, refuse_special_edges, takes_edge_data};
 use super::{Status, require_flags};
 use crate::foreign::{Ptr, StreamHandle};
-use crate::process::context;
+use crate::process::{context, context_even_if_failed};
 use crate::thread::CAPTURE_MODE;
 
 const NON_BLOCKING: u32 = 1;
@@ -152,24 +152,6 @@ export! {
         Ok(())
     }
 
-    fn cudaStreamWaitEvent | cudaStreamWaitEvent_ptsz(stream: StreamHandle, event: Handle, flags: u32) {
-        require_flags(flags, EXTERNAL)?;
-        context()?.wait_for_event(stream.name(), event, flags == EXTERNAL)
-    }
-
-    fn cudaLaunchHostFunc | cudaLaunchHostFunc_ptsz(stream: StreamHandle, function: Option<extern "C" fn(usize)>, data: usize) {
-        context()?.issue(stream.name(), HostFunction { function, data }.work()?)
-    }
-
-    fn cudaStreamAddCallback | cudaStreamAddCallback_ptsz(
-        stream: StreamHandle, callback: Option<extern "C" fn(StreamHandle, Status, usize)>, data: usize, flags: u32
-    ) {
-        require_flags(flags, 0)?;
-        let callback = callback.ok_or(Code::InvalidValue)?;
-        let function = Arc::new(move |failure: Option<Code>| callback(stream, failure.map_or(Status::SUCCESS, Status::from), data));
-        context()?.add_callback(stream.name(), HostCall { function, description: [callback as usize, data] })
-    }
-
     fn cudaEventCreate(event: Ptr<Handle>) {
         event.set(context()?.create_event(true))
     }
@@ -198,27 +180,12 @@ export! {
     }
 
     fn cudaEventQuery(event: Handle) {
-        context()?.query_event(event)
+        // A host function may ask this.
+        context_even_if_failed().query_event(event)
     }
 
     fn cudaEventElapsedTime | cudaEventElapsedTime_v2(milliseconds: Ptr<f32>, start: Handle, end: Handle) {
         milliseconds.set(context()?.milliseconds_between(start, end)?)
-    }
-
-    fn cudaStreamBeginCapture | cudaStreamBeginCapture_ptsz(stream: StreamHandle, mode: u32) {
-        context()?.begin_capture(stream.name(), capture_mode(mode)?, None, Vec::new())
-    }
-
-    fn cudaStreamBeginCaptureToGraph | cudaStreamBeginCaptureToGraph_ptsz(
-        stream: StreamHandle, graph: Handle, after: Ptr<Handle>, edges: Ptr<EdgeData>, count: usize, mode: u32
-    ) {
-        refuse_special_edges(edges, count)?;
-        context()?.begin_capture(stream.name(), capture_mode(mode)?, Some(graph), after.get_all(count)?)
-    }
-
-    fn cudaStreamEndCapture | cudaStreamEndCapture_ptsz(stream: StreamHandle, graph: Ptr<Handle>) {
-        graph.offer(Handle::NULL)?;
-        graph.offer(context()?.end_capture(stream.name())?)
     }
 
     fn cudaStreamIsCapturing | cudaStreamIsCapturing_ptsz(stream: StreamHandle, status: Ptr<u32>) {
@@ -255,5 +222,41 @@ export! {
     fn cudaThreadExchangeStreamCaptureMode(mode: Ptr<u32>) {
         let old = CAPTURE_MODE.replace(capture_mode(mode.get()?)?);
         mode.set(CAPTURE_MODES.iter().take_while(|other| **other != old).count() as u32)
+    }
+}
+
+export_work! {
+    fn cudaStreamWaitEvent | cudaStreamWaitEvent_ptsz(stream: StreamHandle, event: Handle, flags: u32) {
+        require_flags(flags, EXTERNAL)?;
+        context()?.wait_for_event(stream.name(), event, flags == EXTERNAL)
+    }
+
+    fn cudaLaunchHostFunc | cudaLaunchHostFunc_ptsz(stream: StreamHandle, function: Option<extern "C" fn(usize)>, data: usize) {
+        context()?.issue(stream.name(), HostFunction { function, data }.work()?)
+    }
+
+    fn cudaStreamAddCallback | cudaStreamAddCallback_ptsz(
+        stream: StreamHandle, callback: Option<extern "C" fn(StreamHandle, Status, usize)>, data: usize, flags: u32
+    ) {
+        require_flags(flags, 0)?;
+        let callback = callback.ok_or(Code::InvalidValue)?;
+        let function = Arc::new(move |failure: Option<Code>| callback(stream, failure.map_or(Status::SUCCESS, Status::from), data));
+        context()?.add_callback(stream.name(), HostCall { function, description: [callback as usize, data] })
+    }
+
+    fn cudaStreamBeginCapture | cudaStreamBeginCapture_ptsz(stream: StreamHandle, mode: u32) {
+        context()?.begin_capture(stream.name(), capture_mode(mode)?, None, Vec::new())
+    }
+
+    fn cudaStreamBeginCaptureToGraph | cudaStreamBeginCaptureToGraph_ptsz(
+        stream: StreamHandle, graph: Handle, after: Ptr<Handle>, edges: Ptr<EdgeData>, count: usize, mode: u32
+    ) {
+        refuse_special_edges(edges, count)?;
+        context()?.begin_capture(stream.name(), capture_mode(mode)?, Some(graph), after.get_all(count)?)
+    }
+
+    fn cudaStreamEndCapture | cudaStreamEndCapture_ptsz(stream: StreamHandle, graph: Ptr<Handle>) {
+        graph.offer(Handle::NULL)?;
+        graph.offer(context()?.end_capture(stream.name())?)
     }
 }

@@ -160,7 +160,7 @@ fn issue_synchronously(work: Work) -> Result {
     context()?.issue_synchronously(work)
 }
 
-export! {
+export_work! {
     fn cudaMemcpy | cudaMemcpy_ptds(to: u64, from: u64, bytes: u64, kind: CopyKind) {
         issue_synchronously(linear(to, from, bytes, kind)?)
     }

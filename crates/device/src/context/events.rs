@@ -1,7 +1,7 @@
 //! Events. Each stands for the point at which it was last recorded.
 
 use super::capture::Frontier;
-use super::queue::Point;
+use super::task::Point;
 use super::{Call, Context, Handle, StreamName, Work};
 use crate::{Code, Error, Result};
 
@@ -80,7 +80,7 @@ impl Context {
     fn end_of_event(&mut self, event: Handle) -> Result<Option<Point>> {
         match self.event(event)?.record.clone() {
             Record::Never => Ok(None),
-            Record::At(point) => self.forbid_during_capture().and(Ok(Some(point))),
+            Record::At(point) => Ok(Some(point)),
             Record::Captured(Frontier { capture, .. }) if self.captures.contains_key(&capture) => {
                 Err(self.invalidate(capture, Code::CapturedEvent))
             }
@@ -92,6 +92,7 @@ impl Context {
 impl Call<'_> {
     pub fn synchronize_event(&mut self, event: Handle) -> Result {
         let point = self.end_of_event(event)?;
+        self.forbid_during_capture()?;
         self.wait(point.as_slice());
         self.pools.release();
         self.check_health()
@@ -99,6 +100,7 @@ impl Call<'_> {
 
     pub fn query_event(&mut self, event: Handle) -> Result {
         let point = self.end_of_event(event)?;
+        self.forbid_during_capture()?;
         self.query(point.as_slice())?;
         self.check_health()
     }
@@ -110,7 +112,7 @@ impl Call<'_> {
         };
         let points = [point(start)?, point(end)?];
         self.query(&points)?;
-        let [start, end] = points.map(|point| point.time().expect("the query succeeded"));
+        let [start, end] = points.map(|point| point.reached().expect("the query succeeded").time);
         // One of the two differences saturates at zero.
         Ok(((end - start).as_secs_f32() - (start - end).as_secs_f32()) * 1000.0)
     }

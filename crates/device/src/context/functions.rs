@@ -1,9 +1,11 @@
 //! Kernels as a program sees them: their attributes, their occupancy, and calls of them.
 
-use report::{Event, Finding, Kind, Severity};
+use machine::Limits;
 
-use super::{Context, Handle};
-use crate::{Code, Error, Gpu, Kernel, Launch, Result, demangle, require};
+use super::task::Task;
+use super::{Context, Handle, Limit, Work};
+use crate::launch::Step;
+use crate::{Code, Error, Gpu, Kernel, Launch, Refusal, Result, demangle, require};
 
 /// A kernel, with the attributes that the program has set for it.
 pub struct Function {
@@ -82,38 +84,26 @@ impl Context {
         let kernel = function.kernel.clone();
         let opted_in = function.require_opt_in(&launch);
         match self.device.validate(&kernel, &launch).and(opted_in) {
-            Err(Error::Refused { code, reason: Some(reason) }) => {
-                let name = demangle(self.function_name(handle)?);
-                let message = format!("a launch of `{name}` was rejected: {reason}");
-                self.warn_of_rejection(name, message.clone());
-                Err(code.because(message))
+            Err(Error::Refused(refusal)) => {
+                Err(Error::Refused(Refusal { kernel: Some(demangle(self.function_name(handle)?)), ..refusal }))
             }
             outcome => outcome.and(Ok(KernelCall { function: handle, kernel, launch })),
         }
     }
 
-    /// The program may well ignore the error, so the user is told that a launch went unchecked.
-    fn warn_of_rejection(&mut self, kernel: String, message: String) {
-        let origin = self.origin();
-        let findings = &mut self.rejected_launches;
-        let index = findings.iter().position(|finding| finding.message == message).unwrap_or_else(|| {
-            let sites = origin.site("this launch fails".into()).into_iter().collect();
-            let finding = Finding::new(Kind::ProgramFailed, kernel, message, sites);
-            let notes = vec!["the program got an error, and the kernel did not run".into()];
-            findings.push(Finding { severity: Severity::Warning, notes, count: 0, ..finding });
-            findings.len() - 1
-        });
-        findings[index].count += 1;
-        // The engine numbers its own findings from zero.
-        (self.sink)(Event::Finding { id: usize::MAX - index, finding: findings[index].clone() });
-    }
-
-    pub(super) fn call(&mut self, call: &KernelCall) -> Result {
+    pub(super) fn start_kernel(&mut self, task: &Task) -> Step {
+        let Work::Kernel(call) = &task.operation.work else { unreachable!("the task is a kernel") };
         if self.function(call.function).is_ok_and(|function| !std::mem::replace(&mut function.has_run, true)) {
             self.limits.note_first_launch(&call.kernel);
         }
-        self.host.flush_output();
-        self.device.set_has_other_streams(self.streams.live.len() > 1);
-        self.device.launch(&call.kernel, &call.launch)
+        self.findings.note_launch(&call.kernel, &task.operation.origin);
+        let limits = Limits {
+            stack_bytes: Some(self.limit(Limit::StackBytes)),
+            heap_bytes: Some(self.limit(Limit::HeapBytes)),
+            ..Limits::default()
+        };
+        self.device.engine.set_has_other_streams(self.streams.live.len() > 1);
+        let options = self.launch_options(call);
+        self.device.start(&call.kernel, &call.launch, limits, options)
     }
 }

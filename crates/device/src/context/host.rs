@@ -1,12 +1,16 @@
 //! What a context knows of the process that it serves.
 
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 use std::sync::Arc;
 
 use report::{Frame, NoVerdict, Site};
 
 use super::{CaptureMode, Handle};
 use crate::Error;
+
+/// The size of the host's pages.
+pub const PAGE_BYTES: u64 = 4096;
 
 /// The process that a context serves.
 pub trait Host: Send + Sync {
@@ -19,8 +23,52 @@ pub trait Host: Send + Sync {
     /// `None` if they cannot be counted.
     fn threads(&self) -> Option<Threads>;
 
+    /// From now on the host's accesses to these pages, and to no others, are to be sighted. They are ascending and apart.
+    fn guard(&self, guards: &[Guard]);
+
+    /// While the device works, no access is the host's.
+    fn set_working(&self, is_working: bool);
+
+    /// What the guards have shown since the last call, in order.
+    fn take_sightings(&self) -> Vec<Sighting>;
+
     /// Ends the process for an error that is no answer to a call.
     fn stop(&self, error: Error) -> !;
+}
+
+/// Pages that work in flight uses.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Guard {
+    pub pages: Range<u64>,
+    /// The work only reads them, so only stores matter.
+    pub allows_reads: bool,
+}
+
+/// What a guard has shown.
+pub enum Sighting {
+    Access(HostAccess),
+    /// A page has been open for a while, and accesses may have gone unseen.
+    Gap,
+    /// The same, because the program makes more of them than can be followed.
+    TooMany,
+}
+
+/// Loads or stores that one place in the host's code has made.
+pub struct HostAccess {
+    pub bytes: Range<u64>,
+    pub deed: Deed,
+    pub origin: Origin,
+    pub is_in_host_function: bool,
+}
+
+/// What the host does to some bytes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Deed {
+    Read,
+    /// It reads them in a loop that waits for a change.
+    Poll,
+    /// It may read them too.
+    Write,
 }
 
 /// The program's own threads.
@@ -34,7 +82,7 @@ pub struct Threads {
 /// The thread that makes a call, and the modes that it makes it in.
 #[derive(Clone, Copy, Default)]
 pub struct Caller {
-    /// Stands for the thread, and for its own default stream.
+    /// Stands for the thread, and for its own default stream. It is null for our own threads.
     pub thread: Handle,
     pub default_stream: DefaultStream,
     pub capture_mode: CaptureMode,
@@ -65,9 +113,8 @@ impl Origin {
     /// `None` if the host code has no line tables.
     pub fn site(&self, label: String) -> Option<Site> {
         let mut frames = self.0.frames();
-        frames.first().filter(|frame| frame.line > 0)?;
         frames.retain(|frame| frame.line > 0);
-        Some(Site::new(frames, String::new(), label))
+        frames.iter().any(Frame::is_users).then(|| Site::new(frames, String::new(), label))
     }
 
     /// Points `gap` at this call: by its line, or else by its function's name.
@@ -79,7 +126,7 @@ impl Origin {
         gap
     }
 
-    fn function(&self) -> Option<String> {
+    pub(super) fn function(&self) -> Option<String> {
         self.0.frames().into_iter().next().map(|frame| frame.function).filter(|name| !name.is_empty())
     }
 }

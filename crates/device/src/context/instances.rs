@@ -7,9 +7,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::events::Record;
-use super::queue::Point;
+use super::task::Point;
 use super::work::Operation;
-use super::{Context, Handle, StreamName, Work};
+use super::{Context, Handle, StreamName, Track, Work};
 use crate::{Code, Result, require};
 
 /// What a program asks of an instance.
@@ -36,6 +36,8 @@ struct Plan {
     steps: Vec<Step>,
     /// Indices of `steps`, each after its dependencies.
     order: Vec<usize>,
+    /// Whether some steps are unordered.
+    has_branches: bool,
 }
 
 #[derive(Clone)]
@@ -77,8 +79,9 @@ impl Plan {
                 }
             }
         }
+        let has_branches = order.windows(2).any(|pair| !steps[pair[1]].dependencies.contains(&pair[0]));
         // The steps of a cycle are never ready.
-        require(order.len() == steps.len(), Code::InvalidValue).and(Ok(Plan { steps, order }))
+        require(order.len() == steps.len(), Code::InvalidValue).and(Ok(Plan { steps, order, has_branches }))
     }
 
     /// The steps that none depends on.
@@ -194,7 +197,12 @@ impl Context {
         for address in left_over {
             start = self.enqueue(stream, Work::Free(address), None);
         }
-        let end = self.submit_plan(&plan, start);
+        let track = Track::Graph {
+            launch: start.number(),
+            launched: self.origin(),
+            stream: self.track(stream).to_string().into(),
+        };
+        let end = self.submit_plan(&plan, &track, start);
         self.instance(handle)?.last_end = Some(self.enqueue(stream, Work::Empty, Some(end)));
         Ok(())
     }
@@ -226,30 +234,31 @@ impl Context {
     }
 
     /// Returns the end of all its steps.
-    fn submit_plan(&mut self, plan: &Plan, start: Point) -> Point {
+    fn submit_plan(&mut self, plan: &Plan, track: &Track, start: Point) -> Point {
+        self.order.has_branches |= plan.has_branches;
         let mut ends = vec![start.clone(); plan.steps.len()];
         for &index in &plan.order {
             let step = &plan.steps[index];
             let mut after: Vec<Point> = step.dependencies.iter().map(|&earlier| ends[earlier].clone()).collect();
             after.push(start.clone());
-            ends[index] = self.submit_step(step, after);
+            ends[index] = self.submit_step(step, track, after);
         }
         ends.push(start);
-        self.submit(self.operation(Work::Empty), ends)
+        self.submit(self.operation(Work::Empty), track.clone(), ends)
     }
 
-    fn submit_step(&mut self, step: &Step, mut after: Vec<Point>) -> Point {
+    fn submit_step(&mut self, step: &Step, track: &Track, mut after: Vec<Point>) -> Point {
         let work = if step.is_enabled { step.operation.work.clone() } else { Work::Empty };
         // An event may have been destroyed since the graph was made.
         if let Work::Wait(event) = work {
             after.extend(self.events.get(&event).and_then(|event| event.point()));
         }
-        let end = self.submit(Operation { work, origin: step.operation.origin.clone() }, after);
+        let end = self.submit(Operation { work, origin: step.operation.origin.clone() }, track.clone(), after);
         if let Work::Record(event) = step.operation.work {
             self.events.entry(event).and_modify(|event| event.record = Record::At(end.clone()));
         }
         match &step.child {
-            Some(child) => self.submit_plan(child, end),
+            Some(child) => self.submit_plan(child, track, end),
             None => end,
         }
     }

@@ -2,7 +2,7 @@
 
 use ir::Op;
 
-use super::Context;
+use super::{Call, Context};
 use crate::{Code, Kernel, Result, require};
 
 /// A thread's local memory, which holds its stack.
@@ -70,10 +70,16 @@ impl Context {
     pub fn limit(&self, limit: Limit) -> u64 {
         self.limits.values[limit as usize]
     }
+}
 
+impl Call<'_> {
     pub fn set_limit(&mut self, limit: Limit, value: u64) -> Result {
         require(!self.limits.is_fixed[limit as usize], Code::InvalidValue)?;
         require(limit != Limit::StackBytes || value <= MAX_STACK_BYTES, Code::InvalidValue)?;
+        // Running kernels have their stacks.
+        if limit == Limit::StackBytes {
+            self.wait_for_device();
+        }
         self.limits.values[limit as usize] = value;
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Call, Context, Handle, StreamName, Work};
+use super::{Call, Context, Handle, Origin, StreamName, Track, Work};
 use crate::{Code, Error, Result, is_device_address, require};
 
 /// Which call made an allocation.
@@ -37,6 +37,7 @@ struct Block {
     bytes: u64,
     /// A graph's memory keeps its address while it is not allocated.
     is_live: bool,
+    origin: Origin,
 }
 
 /// What the program has allocated. Modules' variables are not among it.
@@ -46,9 +47,22 @@ pub(super) struct Memory {
     blocks: BTreeMap<u64, Block>,
     /// Of the device's memory.
     used_bytes: u64,
+    /// A reset has freed everything, and nothing has been allocated since.
+    pub is_untouched_since_reset: bool,
 }
 
 impl Memory {
+    /// Where the block that starts at `address` was allocated.
+    pub fn origin_of(&self, address: u64) -> Option<&Origin> {
+        self.blocks.get(&address).map(|block| &block.origin)
+    }
+
+    /// The size and the origin of each block of the device's that has not been freed.
+    pub fn held_on_device(&self) -> impl Iterator<Item = (u64, &Origin)> {
+        let held = self.blocks.values().filter(|block| block.is_live && !block.kind.is_on_host());
+        held.map(|block| (block.bytes, &block.origin))
+    }
+
     /// The last block that starts before `end`, if it reaches past `start`.
     fn overlapping(&self, start: u64, end: u64) -> Option<(u64, &Block)> {
         let (&base, block) = self.blocks.range(..end).next_back()?;
@@ -98,7 +112,7 @@ impl Context {
 
     /// Lets kernels use memory of the host's.
     #[allow(unsafe_code, reason = "the program's own memory")]
-    pub fn register_memory(&mut self, address: u64, bytes: u64, flags: u32) -> Result {
+    pub fn register_memory(&mut self, address: u64, bytes: u64, flags: u32, is_read_only: bool) -> Result {
         let end = address.checked_add(bytes).filter(|_| bytes > 0).ok_or(Code::InvalidValue)?;
         require(address != 0 && !is_device_address(address), Code::InvalidValue)?;
         self.forbid_during_capture()?;
@@ -108,8 +122,8 @@ impl Context {
             None => {}
         }
         // SAFETY: the promise that was made for this context.
-        unsafe { self.device.map(address as *mut u8, bytes) }?;
-        self.memory.blocks.insert(address, Block { kind: MemoryKind::Registered { flags }, bytes, is_live: true });
+        unsafe { self.device.map(address as *mut u8, bytes, is_read_only) }?;
+        self.insert_block(address, MemoryKind::Registered { flags }, bytes);
         Ok(())
     }
 
@@ -119,9 +133,9 @@ impl Context {
         }
         self.forbid_during_capture()?;
         self.block_to_free(address, MemoryKind::is_on_device)?;
-        self.remove_block(address);
         let stream = self.resolve(stream);
         self.enqueue(stream, Work::Free(address), None);
+        self.remove_block(address);
         Ok(())
     }
 
@@ -132,9 +146,15 @@ impl Context {
         } else {
             self.device.allocate_mapped(bytes)?
         };
-        self.memory.blocks.insert(address, Block { kind, bytes, is_live: false });
-        self.set_live(address, true);
+        self.insert_block(address, kind, bytes);
         Ok(address)
+    }
+
+    fn insert_block(&mut self, address: u64, kind: MemoryKind, bytes: u64) {
+        self.memory.blocks.insert(address, Block { kind, bytes, is_live: false, origin: self.origin() });
+        self.memory.is_untouched_since_reset = false;
+        self.order.are_guards_stale |= !kind.is_on_device();
+        self.set_live(address, true);
     }
 
     pub(super) fn remove_block(&mut self, address: u64) {
@@ -175,6 +195,7 @@ impl Context {
             // A graph's may not be allocated.
             _ = self.device.free(address);
         }
+        self.memory.is_untouched_since_reset = true;
     }
 
     pub fn free_bytes(&mut self) -> u64 {
@@ -236,9 +257,9 @@ impl Call<'_> {
             // Another thread may have freed it meanwhile.
             self.block_to_free(address, &frees)?;
         }
-        self.remove_block(address);
         let operation = self.operation(Work::Free(address));
-        self.submit(operation, Vec::new());
+        self.submit(operation, Track::Host, Vec::new());
+        self.remove_block(address);
         Ok(())
     }
 }

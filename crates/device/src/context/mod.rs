@@ -1,9 +1,11 @@
 //! All that a program creates on a device through CUDA's APIs, and the rules for it.
 //!
 //! A [`SharedContext`] is the one context of a process. Each call of an API enters it as a [`Call`], which is a
-//! [`Context`] that can also wait. `work` says what a stream or a graph can hold, and `queue` runs it.
+//! [`Context`] that can also wait. `work` says what a stream or a graph can hold, and `queue` runs it, a
+//! `task` at a time. `checks` looks for the faults between launches.
 
 mod capture;
+mod checks;
 mod events;
 mod functions;
 mod graphs;
@@ -16,6 +18,7 @@ mod pools;
 mod queue;
 mod shared;
 mod streams;
+mod task;
 mod textures;
 mod transfers;
 mod work;
@@ -24,25 +27,28 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use report::NoVerdict;
+use report::{Mode, NoVerdict};
 use rustc_hash::FxHashMap;
 
 pub use capture::{CaptureInfo, CaptureMode};
+pub use checks::Misuse;
+pub use engine::OWN_THREAD_PREFIX;
 pub use functions::{Function, KernelCall};
 pub use graphs::{Edge, Node};
-pub use host::{CallSite, Caller, DefaultStream, Host, Origin, Threads};
+pub use host::{CallSite, Caller, Deed, DefaultStream, Guard, Host, HostAccess, Origin, PAGE_BYTES, Sighting, Threads};
 pub use instances::{Instantiation, Mismatch};
 pub use limits::{Limit, Preferences};
 pub use memory::MemoryKind;
 pub use modules::Image;
 pub use pools::Pool;
-pub use shared::{Call, OWN_THREAD_PREFIX, SharedContext};
+pub use shared::{Call, SharedContext, is_in_host_function};
+use streams::Track;
 pub use streams::{AttributeValue, PRIORITIES, Stream, StreamName};
 pub use textures::{MAX_TEXTURE_WIDTH, TEXTURE_ALIGNMENT};
 pub use transfers::{Direction, Extent, Fill, MAX_PITCH, PITCH_ALIGNMENT, Place, Transfer};
 pub use work::{HostCall, Work};
 
-use crate::{Code, Device, Error, Settings, Sink};
+use crate::{Code, Device, Error, Model, Settings, Sink};
 
 /// What the program holds for a stream, event, graph, node, pool, module or function. No number is used twice, so a
 /// stale handle is an error and never another object.
@@ -64,7 +70,8 @@ impl Handle {
 pub struct Context {
     device: Device,
     host: Arc<dyn Host>,
-    sink: Sink,
+    mode: Mode,
+    model: Model,
     /// Who makes the current call.
     caller: Caller,
     /// Where, once that has been asked.
@@ -82,15 +89,20 @@ pub struct Context {
     pub preferences: Preferences,
     /// A kernel has failed, and so do all later calls.
     sticky_error: Option<Code>,
-    rejected_launches: Vec<report::Finding>,
+    order: checks::Order,
+    misuses: checks::Misuses,
+    findings: checks::Findings,
 }
 
 impl Context {
     fn new(settings: Settings, sink: Sink, host: Arc<dyn Host>) -> Context {
+        let findings = checks::Findings::new(sink);
         Context {
-            device: Device::new(settings, sink.clone()),
+            mode: settings.mode,
+            model: settings.scheduling.model,
+            order: checks::Order::new(&settings),
+            device: Device::new(settings, findings.sink_for_kernels()),
             host,
-            sink,
             caller: Caller::default(),
             origin: OnceCell::new(),
             modules: Default::default(),
@@ -105,7 +117,8 @@ impl Context {
             limits: Default::default(),
             preferences: Default::default(),
             sticky_error: None,
-            rejected_launches: Vec::new(),
+            misuses: Default::default(),
+            findings,
         }
     }
 
@@ -123,6 +136,7 @@ impl Call<'_> {
     /// Waits for all work, and then forgets all but the program's modules, whose variables start afresh.
     pub fn reset(&mut self) {
         self.wait_for_device();
+        self.lift_guards();
         self.free_everything();
         self.unload_modules();
         self.pools = Default::default();

@@ -97,7 +97,7 @@ impl Context {
             fatbin::device_runtime_kernels(&module.image.containers(), Gpu::NEWEST_MODELLED).unwrap_or_default();
         let names = module.functions.keys().filter(|name| !foreign.contains(name));
         let kernels = names.map(|name| demangle(name)).collect();
-        (self.sink)(Event::Coverage(Coverage { kernels, ..Coverage::default() }));
+        self.findings.send(Event::Coverage(Coverage { kernels, ..Coverage::default() }));
         Ok(())
     }
 
@@ -162,6 +162,7 @@ impl Call<'_> {
     pub fn remove_module(&mut self, handle: Handle) -> Result {
         if self.module(handle)?.loaded.is_some() {
             self.wait_for_device();
+            self.lift_guards();
         }
         let module = self.modules.modules.remove(&handle).ok_or(Code::InvalidHandle)?;
         module.functions.values().for_each(|function| _ = self.modules.functions.remove(function));

@@ -1,119 +1,63 @@
 //! Runs work, in an order that its dependencies allow.
 //!
-//! Work runs in the call that issues it, unless it has to wait. A host function is held until the host waits for it, so
-//! that the same program gives the same order in every run. The host may wait by means of its own, which we cannot see:
-//! so a function also starts once the host has long been silent, or has long gone on without it.
+//! Work runs in the call that issues it, unless it comes after work that is not done. Three things leave work undone:
+//!
+//! - A kernel waits for others to write what it polls.
+//! - A host function is held until the host waits for it. That gives the same order in every run, and shows that what
+//!   the host does meanwhile owes nothing to the function.
+//! - A token makes one piece of work late: it is held too, and then runs after all else that can.
+//!
+//! The host may wait for held work by means of its own, which we cannot see. So that also starts once the host has long
+//! been silent, or has long gone on without it.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use report::Event;
 use rustc_hash::FxHashSet;
 
+use super::task::{Point, State, Task};
 use super::work::Operation;
-use super::{Context, Host, HostCall, Work};
+use super::{Context, Host, HostCall, Track, Work};
 
-/// After so long with no call, the host is taken to be waiting for what is held: if it is awake, and if it sleeps.
-const SILENCE: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(4)];
-/// The same, after so many calls.
-const MAX_CALLS_WHILE_HELD: u64 = 2000;
-
-/// The end of a piece of work, for which other work and the host can wait.
-#[derive(Clone, Default)]
-pub(super) struct Point(Arc<PointState>);
-
-#[derive(Default)]
-struct PointState {
-    reached: OnceLock<Instant>,
-    /// The host waits for it, or for work that comes after it.
-    is_wanted: AtomicBool,
+/// What shows that the host waits for held work.
+struct Patience {
+    /// So long with no call.
+    silence: Duration,
+    /// So long, if all its threads are asleep too.
+    sleep: Duration,
+    calls: u64,
 }
 
-/// Work that has been issued and is not done.
-struct Task {
-    operation: Operation,
-    after: Vec<Point>,
-    end: Point,
-    state: State,
-}
+const FOR_HOST_FUNCTIONS: Patience =
+    Patience { silence: Duration::from_millis(200), sleep: Duration::from_millis(4), calls: 2000 };
+const FOR_LATE_WORK: Patience =
+    Patience { silence: Duration::from_secs(1), sleep: Duration::from_millis(300), calls: 20_000 };
 
-enum State {
-    /// It runs as soon as its dependencies allow.
-    Queued,
-    /// It waits to be wanted, since the call with this number.
-    Held { since: u64 },
-    /// A host function, on its thread.
-    Started,
-}
+/// How often a kernel may pause before its call returns without it.
+const TURNS_IN_OWN_CALL: usize = 256;
 
-/// The work that has to wait, in the order of issue.
+/// The work that is not done, in the order of issue.
 #[derive(Default)]
 pub(super) struct Queue {
-    tasks: VecDeque<Task>,
-    calls: u64,
+    pub tasks: VecDeque<Task>,
+    pub calls: u64,
+    /// How often work has changed memory. A kernel that is stuck stays so until this grows, or the host writes.
+    pub changes: u64,
     /// The count of calls when the background thread last saw it change, and when that was.
     last_heard: Option<(u64, Instant)>,
     /// The host functions that the host has been found to wait for by its own means. They are not held again.
     awaited_unseen: FxHashSet<usize>,
-    has_news: bool,
-}
-
-impl Point {
-    pub fn is_reached(&self) -> bool {
-        self.time().is_some()
-    }
-
-    pub fn time(&self) -> Option<Instant> {
-        self.0.reached.get().copied()
-    }
-
-    fn is_wanted(&self) -> bool {
-        self.0.is_wanted.load(Ordering::Relaxed)
-    }
-
-    /// Says whether that is new.
-    fn want(&self) -> bool {
-        !self.0.is_wanted.swap(true, Ordering::Relaxed)
-    }
-
-    fn reach(&self) {
-        self.0.reached.get_or_init(Instant::now);
-    }
-}
-
-impl Task {
-    fn is_held(&self) -> bool {
-        matches!(self.state, State::Held { .. }) && !self.end.is_wanted()
-    }
-
-    fn may_start(&self) -> bool {
-        let is_let_go = match self.state {
-            State::Queued => true,
-            State::Held { .. } => self.end.is_wanted(),
-            State::Started => false,
-        };
-        is_let_go && self.after.iter().all(Point::is_reached)
-    }
+    pub has_news: bool,
+    /// How many of the host's threads wait. They run the queue meanwhile.
+    pub waiters: usize,
+    /// The host waits, and is taken to write no more flags. Until then, a kernel's timeout must not run out early.
+    pub is_host_done: bool,
 }
 
 impl Queue {
     pub fn is_empty(&self) -> bool {
         self.tasks.is_empty()
-    }
-
-    pub fn note_call(&mut self) {
-        self.calls += 1;
-    }
-
-    /// Whether other threads have something new to look at.
-    pub fn take_news(&mut self) -> bool {
-        std::mem::take(&mut self.has_news)
-    }
-
-    /// The ends of all work that is not done.
-    pub fn ends(&self) -> Vec<Point> {
-        self.tasks.iter().map(|task| task.end.clone()).collect()
     }
 
     /// Lets go of all that `points` depend on. Says whether any of them was not wanted before.
@@ -128,67 +72,125 @@ impl Queue {
         is_new
     }
 
-    pub fn started_host_function(&self) -> Option<HostCall> {
-        self.tasks.iter().find_map(|task| match (&task.state, &task.operation.work) {
-            (State::Started, Work::Host(call)) => Some(call.clone()),
+    pub fn started_host_function(&self) -> Option<&Task> {
+        self.tasks.iter().find(|task| matches!(task.state, State::Started))
+    }
+
+    pub fn started_host_call(&self) -> Option<HostCall> {
+        match &self.started_host_function()?.operation.work {
+            Work::Host(call) => Some(call.clone()),
             _ => None,
+        }
+    }
+
+    /// Whether a kernel has paused that may yet end with no help.
+    pub fn is_busy(&self) -> bool {
+        self.tasks.iter().any(|task| matches!(&task.state, State::Waiting { launch, .. } if !launch.is_stuck()))
+    }
+
+    /// Whether only the host can get any work further.
+    pub fn is_stuck(&self) -> bool {
+        self.tasks.iter().all(|task| match &task.state {
+            State::Waiting { launch, changes } => launch.is_stuck() && *changes == self.changes,
+            State::Queued | State::Held { .. } | State::Late { .. } => !task.is_ready(),
+            State::Started => false,
         })
     }
 
     /// Lets go of what the host seems to wait for by its own means.
     fn release_overdue(&mut self, host: &dyn Host) {
-        if self.started_host_function().is_some() || !self.tasks.iter().any(Task::is_held) {
+        let is_held = |task: &Task| matches!(task.state, State::Held { .. } | State::Late { .. });
+        if self.started_host_function().is_some() || !self.tasks.iter().any(is_held) {
             self.last_heard = None;
             return;
         }
         let heard = self.last_heard.filter(|(calls, _)| *calls == self.calls).unwrap_or((self.calls, Instant::now()));
         let silence = self.last_heard.insert(heard).1.elapsed();
-        let is_asleep = || host.threads().is_some_and(|threads| threads.awake == 0);
-        let is_silent = silence >= SILENCE[0] || silence >= SILENCE[1] && is_asleep();
+        let is_asleep = silence >= FOR_HOST_FUNCTIONS.sleep && host.threads().is_some_and(|threads| threads.awake == 0);
         for task in &mut self.tasks {
-            if let (State::Held { since }, Work::Host(call)) = (&task.state, &task.operation.work)
-                && !task.end.is_wanted()
-                && (is_silent || self.calls - since > MAX_CALLS_WHILE_HELD)
+            let (patience, since) = match task.state {
+                State::Held { since } if !task.end.is_wanted() => (FOR_HOST_FUNCTIONS, since),
+                State::Late { since } => (FOR_LATE_WORK, since),
+                _ => continue,
+            };
+            if silence >= patience.silence
+                || is_asleep && silence >= patience.sleep
+                || self.calls - since > patience.calls
             {
-                self.awaited_unseen.insert(call.description[0]);
+                if let Work::Host(call) = &task.operation.work {
+                    self.awaited_unseen.insert(call.description[0]);
+                    task.is_awaited_unseen = true;
+                }
                 task.state = State::Queued;
             }
         }
+    }
+
+    /// Once late work is wanted, lets go of the host functions that could run before it, or else of it. Says whether it did.
+    fn release_late(&mut self) -> bool {
+        let is_due = |task: &Task| matches!(task.state, State::Late { .. }) && task.end.is_wanted() && task.is_ready();
+        let Some(late) = self.tasks.iter().position(is_due).filter(|_| self.started_host_function().is_none()) else {
+            return false;
+        };
+        let held = self.tasks.iter().position(|task| matches!(task.state, State::Held { .. }) && task.is_ready());
+        self.tasks[held.unwrap_or(late)].state = State::Queued;
+        true
     }
 }
 
 impl Context {
     /// Runs the work once all of `after` are reached, which may be now. Returns its end.
-    pub(super) fn submit(&mut self, operation: Operation, after: Vec<Point>) -> Point {
-        let is_held = match &operation.work {
-            Work::Host(call) => !self.queue.awaited_unseen.contains(&call.description[0]),
-            Work::Kernel(call) => self.device.is_gate(&call.kernel, &call.launch),
-            _ => false,
-        };
-        let state = if is_held { State::Held { since: self.queue.calls } } else { State::Queued };
-        let end = Point::default();
-        let mut task = Task { operation, after, end: end.clone(), state };
-        if !self.try_to_finish(&mut task) {
+    pub(super) fn submit(&mut self, operation: Operation, track: Track, after: Vec<Point>) -> Point {
+        let mut task = self.new_task(operation, track, after);
+        let since = self.queue.calls;
+        if task.name.is_some_and(|name| self.order.token.as_ref().is_some_and(|token| token.makes_late(name))) {
+            self.findings.send(Event::ScheduleApplied);
+            task.state = State::Late { since };
+        } else if let Work::Host(call) = &task.operation.work {
+            task.is_awaited_unseen = self.queue.awaited_unseen.contains(&call.description[0]);
+            task.state = if task.is_awaited_unseen { State::Queued } else { State::Held { since } };
+        }
+        let end = task.end.clone();
+        // A kernel that polls, and yet gets on, is most likely waiting only for itself.
+        for _ in 0..TURNS_IN_OWN_CALL {
+            let changes = self.queue.changes;
+            if self.may_go_on(&task, false) {
+                task = self.go_on(task);
+            }
+            if self.queue.changes == changes || end.is_reached() {
+                break;
+            }
+        }
+        if !end.is_reached() {
+            task.is_deferred = true;
             self.queue.has_news |= self.queue.is_empty();
             self.queue.tasks.push_back(task);
+            self.order.are_guards_stale = true;
         }
         end
     }
 
-    /// Runs all that can run now.
+    /// Runs all that can run now, and gives each kernel that waits one more turn.
     pub(super) fn advance(&mut self) {
-        let mut index = 0;
-        while let Some(task) = self.queue.tasks.get(index) {
-            if !task.may_start() {
+        let mut host_may_have_written = self.device.has_host_visible_memory();
+        loop {
+            let mut index = 0;
+            while let Some(task) = self.queue.tasks.get(index) {
+                if self.may_go_on(task, host_may_have_written) {
+                    self.observe_host();
+                    let task = self.queue.tasks.remove(index).expect("it was just seen");
+                    let task = self.go_on(task);
+                    if task.end.is_reached() {
+                        self.queue.has_news = true;
+                        continue;
+                    }
+                    self.queue.tasks.insert(index, task);
+                }
                 index += 1;
-                continue;
             }
-            let mut task = self.queue.tasks.remove(index).expect("it was just seen");
-            if self.try_to_finish(&mut task) {
-                self.queue.has_news = true;
-            } else {
-                self.queue.tasks.insert(index, task);
-                index += 1;
+            host_may_have_written = false;
+            if !self.queue.release_late() {
+                break;
             }
         }
     }
@@ -196,31 +198,42 @@ impl Context {
     /// The same, on no call's behalf.
     pub(super) fn advance_unasked(&mut self) {
         self.queue.release_overdue(&*self.host);
-        self.advance();
+        if self.queue.waiters == 0 {
+            self.advance();
+        }
     }
 
     pub(super) fn finish_host_function(&mut self) {
+        self.observe_host();
         let index = self.queue.tasks.iter().position(|task| matches!(task.state, State::Started));
-        let task = index.and_then(|index| self.queue.tasks.remove(index)).expect("a host function has started");
-        task.end.reach();
+        let mut task = index.and_then(|index| self.queue.tasks.remove(index)).expect("a host function has started");
+        self.meet_host(&mut task);
+        task.finish();
+        self.queue.changes += 1;
         self.queue.has_news = true;
         self.advance();
     }
 
-    /// Says whether the task is done.
-    fn try_to_finish(&mut self, task: &mut Task) -> bool {
-        if !task.may_start() {
-            return false;
+    /// Ends the first kernel that is stuck, of those that the host waits for. That is a deadlock.
+    pub(super) fn give_up(&mut self) {
+        let is_it = |task: &Task| matches!(task.state, State::Waiting { .. }) && task.end.is_wanted();
+        if let Some(task) = self.queue.tasks.iter().position(is_it).and_then(|index| self.queue.tasks.remove(index)) {
+            self.abandon(task);
+            self.queue.has_news = true;
         }
-        if let Work::Host(_) = task.operation.work {
-            if self.queue.started_host_function().is_none() {
-                task.state = State::Started;
-                self.queue.has_news = true;
+    }
+
+    fn may_go_on(&self, task: &Task, host_may_have_written: bool) -> bool {
+        let is_let_go = match &task.state {
+            State::Queued => true,
+            State::Held { .. } => task.end.is_wanted(),
+            State::Late { .. } | State::Started => false,
+            State::Waiting { launch, changes } => {
+                !launch.is_stuck() || *changes != self.queue.changes || host_may_have_written
             }
-            return false;
-        }
-        self.perform(&task.operation);
-        task.end.reach();
-        true
+        };
+        let lacks_its_thread =
+            || matches!(task.operation.work, Work::Host(_)) && self.queue.started_host_function().is_some();
+        is_let_go && task.is_ready() && !lacks_its_thread()
     }
 }

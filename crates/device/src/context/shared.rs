@@ -5,21 +5,38 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::queue::Point;
-use super::{Caller, Context, Host};
+use super::task::Point;
+use super::{Caller, Context, Host, Threads};
 use crate::{Code, Result, Settings, Sink, require};
 
-/// How the names of our own threads begin.
-pub const OWN_THREAD_PREFIX: &str = "warpcheck-";
 /// How often queued work is looked at while nothing else happens.
 const TICK: Duration = Duration::from_millis(2);
 /// How long a query lets a host function run before it answers "not ready".
 const QUERY_PATIENCE: Duration = Duration::from_millis(100);
+/// How long a kernel may be stuck while the host waits for it: if the host has no other thread but can write memory, if its
+/// other threads sleep, and if they are busy.
+const PATIENCE_WITH_SIGNALS: Duration = Duration::from_millis(1200);
+const PATIENCE_WITH_SLEEPERS: Duration = Duration::from_secs(6);
+const PATIENCE_WITH_WORKERS: Duration = Duration::from_secs(120);
 /// Kernels may run on our threads, and these have as much stack as a main thread.
 const STACK_BYTES: usize = 8 << 20;
 
 thread_local! {
     static RUNS_HOST_FUNCTIONS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this is the thread that runs host functions.
+pub fn is_in_host_function() -> bool {
+    RUNS_HOST_FUNCTIONS.get()
+}
+
+/// A time in which no work has got further.
+struct Stall {
+    /// The queue's, of calls and of changes.
+    counts: (u64, u64),
+    since: Instant,
+    /// When another thread of the program was last seen awake.
+    last_awake: Instant,
 }
 
 /// A context that any thread may enter, one at a time.
@@ -51,7 +68,7 @@ impl SharedContext {
 
     /// For a call that needs a working device.
     pub fn enter(self: &Arc<Self>, caller: Caller) -> Result<Call<'_>> {
-        if RUNS_HOST_FUNCTIONS.get() {
+        if is_in_host_function() {
             return Err(Code::NotPermitted.because("a host function may not call CUDA"));
         }
         let call = self.enter_even_if_failed(caller);
@@ -61,18 +78,35 @@ impl SharedContext {
     pub fn enter_even_if_failed(self: &Arc<Self>, caller: Caller) -> Call<'_> {
         let mut call = self.lock();
         call.caller = caller;
-        call.origin.take();
-        call.queue.note_call();
+        call.queue.calls += 1;
+        call.observe_host();
         call
     }
 
+    /// The process is about to end. A forked child has no say, and may find the context taken for good.
+    pub fn finish(self: &Arc<Self>, caller: Caller) {
+        if self.is_in_own_process() {
+            let mut call = self.enter_even_if_failed(caller);
+            call.wait_for_device();
+            call.report_leaks();
+            call.findings.flush();
+        }
+    }
+
+    fn is_in_own_process(&self) -> bool {
+        self.process == std::process::id()
+    }
+
     fn lock(self: &Arc<Self>) -> Call<'_> {
-        Call { shared: self, guard: Some(self.context.lock().unwrap_or_else(PoisonError::into_inner)) }
+        let mut context = self.context.lock().unwrap_or_else(PoisonError::into_inner);
+        context.caller = Caller::default();
+        context.origin.take();
+        Call { shared: self, guard: Some(context) }
     }
 
     fn spawn(self: &Arc<Self>, name: &str, job: fn(&Arc<SharedContext>)) {
         let shared = self.clone();
-        let builder = std::thread::Builder::new().name(format!("{OWN_THREAD_PREFIX}{name}")).stack_size(STACK_BYTES);
+        let builder = engine::own_thread(name).stack_size(STACK_BYTES);
         builder.spawn(move || job(&shared)).expect("a thread can be started");
     }
 
@@ -80,9 +114,10 @@ impl SharedContext {
     fn attend_to_queue(self: &Arc<Self>) {
         let mut call = self.lock();
         loop {
-            let tick = (!call.queue.is_empty()).then_some(TICK);
-            call.pause(tick);
+            let start = Instant::now();
             call.advance_unasked();
+            let time = (!call.queue.is_empty()).then(|| call.time_to_pause(start).max(TICK));
+            call.pause(time);
         }
     }
 
@@ -91,7 +126,7 @@ impl SharedContext {
         RUNS_HOST_FUNCTIONS.set(true);
         let mut call = self.lock();
         loop {
-            let Some(function) = call.queue.started_host_function() else {
+            let Some(function) = call.queue.started_host_call() else {
                 call.pause(None);
                 continue;
             };
@@ -114,13 +149,29 @@ impl Call<'_> {
     /// Returns once the work before `points` is done.
     pub(super) fn wait(&mut self, points: &[Point]) {
         // Both get here only as they exit. A host function would wait for itself, and a forked child for our threads.
-        if RUNS_HOST_FUNCTIONS.get() || !self.queue.is_empty() && self.shared.process != std::process::id() {
+        if is_in_host_function() || !self.queue.is_empty() && !self.shared.is_in_own_process() {
             return;
         }
         self.queue.want(points);
-        while !self.has_reached(points) {
-            self.pause(Some(TICK));
+        if !self.has_reached(points) {
+            let is_alone = self.host.threads().is_some_and(|threads| threads.count == 1);
+            let can_write_flags = !is_alone || self.device.has_host_visible_memory();
+            let mut stall = None;
+            let since = Instant::now();
+            let mut start = since;
+            self.queue.waiters += 1;
+            while !points.iter().all(Point::is_reached) {
+                self.queue.is_host_done = !can_write_flags || since.elapsed() >= PATIENCE_WITH_SIGNALS;
+                let pause = self.time_to_pause(start);
+                self.watch_for_deadlock(&mut stall);
+                self.pause(Some(pause));
+                start = Instant::now();
+                self.advance();
+            }
+            self.queue.waiters -= 1;
+            self.queue.is_host_done = false;
         }
+        self.join_host(points);
     }
 
     /// Fails with "not ready" if the work before `points` cannot be done now.
@@ -132,7 +183,43 @@ impl Call<'_> {
             require(is_first && is_coming, Code::NotReady)?;
             self.pause(Some(TICK));
         }
+        self.join_host(points);
         Ok(())
+    }
+
+    /// This thread waits, so a kernel that is stuck can be helped only by another, or by a signal's handler.
+    fn watch_for_deadlock(&mut self, stall: &mut Option<Stall>) {
+        let counts = (self.queue.calls, self.queue.changes);
+        stall.take_if(|stall| stall.counts != counts);
+        if !self.queue.is_stuck() {
+            return;
+        }
+        let stall = stall.get_or_insert(Stall { counts, since: Instant::now(), last_awake: Instant::now() });
+        let threads = self.host.threads().unwrap_or(Threads { count: 2, awake: 1 });
+        if threads.awake > 1 {
+            stall.last_awake = Instant::now();
+        }
+        let patience = match threads.count {
+            2.. => PATIENCE_WITH_SLEEPERS,
+            _ if self.device.has_host_visible_memory() => PATIENCE_WITH_SIGNALS,
+            _ => Duration::ZERO,
+        };
+        if stall.last_awake.elapsed() >= patience {
+            self.give_up();
+        } else if stall.since.elapsed() >= PATIENCE_WITH_WORKERS {
+            let message =
+                "a kernel has long waited for memory that nothing writes, but other threads are busy and may yet";
+            let gap = self.unsupported(message.into(), "if none of them does, it is a deadlock");
+            self.stop(gap);
+        }
+    }
+
+    /// After running the queue from `start` until now. Polling for a kernel that is stuck must not take all the time.
+    fn time_to_pause(&self, start: Instant) -> Duration {
+        match self.queue.is_busy() {
+            true => TICK / 20,
+            false => (4 * start.elapsed()).clamp(TICK, 50 * TICK),
+        }
     }
 
     fn has_reached(&mut self, points: &[Point]) -> bool {
@@ -144,7 +231,7 @@ impl Call<'_> {
 
     /// Lets other threads in, until the queue changes or the time is up.
     fn pause(&mut self, time: Option<Duration>) {
-        self.announce_changes();
+        self.leave();
         let caller = self.caller;
         let origin = self.origin.clone();
         let guard = self.guard.take().expect("the call is in the context");
@@ -156,8 +243,10 @@ impl Call<'_> {
         self.origin = origin;
     }
 
-    fn announce_changes(&mut self) {
-        if self.queue.take_news() {
+    /// The program is about to go on.
+    fn leave(&mut self) {
+        self.refresh_guards();
+        if std::mem::take(&mut self.queue.has_news) {
             self.shared.threads.call_once(|| {
                 self.shared.spawn("queue", SharedContext::attend_to_queue);
                 self.shared.spawn("host", SharedContext::run_host_functions);
@@ -183,6 +272,6 @@ impl DerefMut for Call<'_> {
 
 impl Drop for Call<'_> {
     fn drop(&mut self) {
-        self.announce_changes();
+        self.leave();
     }
 }

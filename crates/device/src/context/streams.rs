@@ -1,12 +1,14 @@
 //! Streams: what the next work in each depends on, and waiting for them.
 
+use std::fmt::{self, Display, Formatter};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::capture::Frontier;
-use super::queue::Point;
-use super::{Call, Context, DefaultStream, Handle, Work};
+use super::task::Point;
+use super::{Call, Context, DefaultStream, Handle, Origin, Work};
 use crate::{Code, Error, Result};
 
 /// Numerically lower is more urgent.
@@ -27,9 +29,34 @@ pub enum StreamName {
 /// The value of a stream's or a launch's attribute, of whichever type.
 pub type AttributeValue = [u32; 16];
 
+/// Where work runs, as a report names it.
+#[derive(Clone, Default)]
+pub(crate) enum Track {
+    /// In no stream.
+    Host,
+    #[default]
+    Legacy,
+    /// These two are counted from 1, in the order of their making.
+    PerThread {
+        number: u64,
+    },
+    Stream {
+        number: u64,
+        non_blocking: bool,
+        created: Origin,
+    },
+    /// `launch` tells one launch from the next, and `stream` names the one that it is launched in.
+    Graph {
+        launch: u64,
+        launched: Origin,
+        stream: Arc<str>,
+    },
+}
+
 /// A sequence of work.
 #[derive(Default)]
 pub struct Stream {
+    track: Track,
     /// Whether it is free of the legacy default stream.
     pub non_blocking: bool,
     priority: i32,
@@ -45,11 +72,49 @@ pub(super) struct Streams {
     pub live: FxHashMap<Handle, Stream>,
     /// The end of all work in destroyed streams: the blocking ones, then the others.
     orphans: [Option<Point>; 2],
+    created: u64,
+    threads: u64,
+    has_non_blocking: bool,
 }
 
 impl Default for Streams {
     fn default() -> Streams {
-        Streams { live: [(LEGACY, Stream::default())].into_iter().collect(), orphans: [None, None] }
+        Streams {
+            live: [(LEGACY, Stream::default())].into_iter().collect(),
+            orphans: [None, None],
+            created: 0,
+            threads: 0,
+            has_non_blocking: false,
+        }
+    }
+}
+
+impl Streams {
+    /// Whether the program has streams whose work need not be ordered.
+    pub fn may_overlap(&self) -> bool {
+        self.created + self.threads > 1 || self.has_non_blocking && self.live[&LEGACY].tail.is_some()
+    }
+}
+
+impl Track {
+    /// The stream in which the host can wait for it.
+    pub fn stream(&self) -> String {
+        match self {
+            Track::Graph { stream, .. } => stream.to_string(),
+            track => track.to_string(),
+        }
+    }
+}
+
+impl Display for Track {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        match self {
+            Track::Host => write!(out, "the host"),
+            Track::Legacy => write!(out, "the default stream"),
+            Track::PerThread { number } => write!(out, "the default stream of thread {number}"),
+            Track::Stream { number, .. } => write!(out, "stream {number}"),
+            Track::Graph { stream, .. } => write!(out, "a graph in {stream}"),
+        }
     }
 }
 
@@ -66,7 +131,10 @@ impl Stream {
 impl Context {
     pub fn create_stream(&mut self, non_blocking: bool, priority: i32) -> Handle {
         let handle = Handle::fresh();
-        let stream = self.streams.live.entry(handle).or_insert(Stream { non_blocking, ..Stream::default() });
+        self.streams.created += 1;
+        self.streams.has_non_blocking |= non_blocking;
+        let track = Track::Stream { number: self.streams.created, non_blocking, created: self.origin() };
+        let stream = self.streams.live.entry(handle).or_insert(Stream { track, non_blocking, ..Stream::default() });
         stream.set_priority(priority);
         handle
     }
@@ -78,7 +146,7 @@ impl Context {
         self.captures.retain(|_, capture| capture.origin != handle);
         let kind = usize::from(stream.non_blocking);
         let ends = self.streams.orphans[kind].take().into_iter().chain(stream.tail).collect();
-        self.streams.orphans[kind] = Some(self.submit(self.operation(Work::Empty), ends));
+        self.streams.orphans[kind] = Some(self.submit(self.operation(Work::Empty), Track::Host, ends));
         Ok(())
     }
 
@@ -87,7 +155,10 @@ impl Context {
             (StreamName::Created(handle), _) => handle,
             (StreamName::Legacy, _) | (StreamName::Default, DefaultStream::Legacy) => LEGACY,
             (StreamName::PerThread, _) | (StreamName::Default, DefaultStream::PerThread) => {
-                self.streams.live.entry(self.caller.thread).or_default();
+                self.streams.live.entry(self.caller.thread).or_insert_with(|| {
+                    self.streams.threads += 1;
+                    Stream { track: Track::PerThread { number: self.streams.threads }, ..Stream::default() }
+                });
                 self.caller.thread
             }
         }
@@ -116,15 +187,24 @@ impl Context {
     pub(super) fn enqueue(&mut self, stream: Handle, work: Work, also_after: Option<Point>) -> Point {
         let mut after = self.dependencies(stream);
         after.extend(also_after);
-        let end = self.submit(self.operation(work), after);
+        let end = self.submit(self.operation(work), self.track(stream), after);
         self.streams.live.entry(stream).and_modify(|stream| stream.tail = Some(end.clone()));
         end
+    }
+
+    pub(super) fn track(&self, stream: Handle) -> Track {
+        self.streams.live.get(&stream).map(|stream| stream.track.clone()).unwrap_or_default()
     }
 
     /// The end of all work so far.
     pub(super) fn all_ends(&self) -> Vec<Point> {
         let tails = self.streams.live.values().map(|stream| &stream.tail);
-        tails.chain(&self.streams.orphans).flatten().cloned().chain(self.queue.ends()).collect()
+        tails
+            .chain(&self.streams.orphans)
+            .flatten()
+            .cloned()
+            .chain(self.queue.tasks.iter().map(|task| task.end.clone()))
+            .collect()
     }
 
     /// What the host must wait for to see the stream idle.
@@ -132,7 +212,8 @@ impl Context {
         self.require_uncaptured(name)?;
         self.forbid_during_capture()?;
         let stream = self.resolve(name);
-        Ok(self.dependencies(stream))
+        // Only new work in a blocking stream waits for the legacy stream, and not the host.
+        Ok(if stream == LEGACY { self.dependencies(stream) } else { self.stream(name)?.tail.iter().cloned().collect() })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Texture objects on linear memory. Each is the address of a descriptor that kernels read.
 
-use super::{Context, Work};
+use super::{Context, Track, Work};
 use crate::{Code, Result, TexelFormat, Texture, require};
 
 pub const TEXTURE_ALIGNMENT: u32 = 512;
@@ -18,6 +18,6 @@ impl Context {
 
     /// `object` must be one that was created. The work issued so far can still use it.
     pub fn destroy_texture(&mut self, object: u64) {
-        self.submit(self.operation(Work::Free(object)), self.all_ends());
+        self.submit(self.operation(Work::Free(object)), Track::Host, self.all_ends());
     }
 }

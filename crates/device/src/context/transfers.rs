@@ -45,6 +45,8 @@ pub struct Transfer {
     pub from: Place,
     pub extent: Extent,
     pub direction: Direction,
+    /// Its call is synchronous, and yet may return before the bytes land.
+    pub(super) returns_early: bool,
     /// What `from` points into, once the program's own buffer has been read.
     staging: Option<Arc<Vec<u8>>>,
 }
@@ -96,7 +98,7 @@ impl Place {
 
 impl Transfer {
     pub fn new(to: Place, from: Place, extent: Extent, direction: Direction) -> Transfer {
-        Transfer { to, from, extent, direction, staging: None }
+        Transfer { to, from, extent, direction, returns_early: false, staging: None }
     }
 
     pub fn linear(to: u64, from: u64, bytes: u64, direction: Direction) -> Transfer {
@@ -111,8 +113,9 @@ impl Transfer {
             // One row needs no pitch, but one that is given must hold it.
             let is_unused = extent.is_empty() || extent.height == 1 && (pitch == 0 || pitch > MAX_PITCH);
             if !is_unused && !(extent.width..=MAX_PITCH).contains(&pitch) {
+                let code = if extent.height == 1 { Code::InvalidValue } else { Code::InvalidPitch };
                 let reason = format!("a pitch of {pitch} bytes does not suit rows of {}", extent.width);
-                return Err(Code::InvalidPitch.because(reason));
+                return Err(code.because(reason));
             }
         }
         Ok(Transfer::new(to, from, extent, direction))

@@ -1,11 +1,9 @@
-//! The work that a stream or a graph can hold: issuing it, and carrying it out.
+//! The work that a stream or a graph can hold: issuing it, and carrying out the simple kinds.
 
 use std::sync::Arc;
 
-use report::{Event, Finding, Kind};
-
 use super::{Call, Context, Fill, Handle, KernelCall, MemoryKind, Origin, StreamName, Transfer};
-use crate::{Code, Error, Result, require};
+use crate::{Code, Result, require};
 
 /// A function of the host's that runs in a stream's order.
 #[derive(Clone)]
@@ -38,9 +36,16 @@ pub enum Work {
     Free(u64),
 }
 
+impl Work {
+    /// Whether it does nothing but order other work.
+    pub(super) fn is_marker(&self) -> bool {
+        matches!(self, Work::Graph(_) | Work::Empty | Work::Wait(_) | Work::Record(_))
+    }
+}
+
 /// Work, and the call that asked for it.
 #[derive(Clone)]
-pub(super) struct Operation {
+pub(crate) struct Operation {
     pub work: Work,
     pub origin: Origin,
 }
@@ -101,9 +106,11 @@ impl Call<'_> {
         }
         if let Work::Transfer(transfer) = &mut work
             && blocking != Blocking::UntilItEnds
-            && !self.queue.is_empty()
         {
-            self.stage(transfer)?;
+            transfer.returns_early = blocking == Blocking::UntilItStarts;
+            if !self.queue.is_empty() || self.order.token.is_some() {
+                self.stage(transfer)?;
+            }
         }
         let end = self.enqueue(stream, work, None);
         if blocking == Blocking::UntilItEnds {
@@ -141,34 +148,20 @@ impl Context {
         Operation { work, origin: self.origin() }
     }
 
-    /// Its call may have returned long ago, so a failure is for later calls to report, or else ends the process.
-    pub(super) fn perform(&mut self, operation: &Operation) {
-        let outcome = match &operation.work {
-            _ if self.sticky_error.is_some() => Ok(()),
-            Work::Kernel(call) => self.call(call),
+    /// For the work that never waits.
+    pub(super) fn perform(&mut self, work: &Work) -> Result {
+        match work {
             Work::Transfer(transfer) => self.transfer(transfer),
             Work::Fill(fill) => self.fill(fill),
             Work::Allocate { address, .. } if self.device.allocation(*address).is_some() => Ok(()),
             Work::Allocate { address, bytes } => self.device.allocate_again(*address, *bytes),
-            Work::Free(address) => self.device.free(*address),
-            Work::Host(_) | Work::Graph(_) | Work::Empty | Work::Wait(_) | Work::Record(_) => Ok(()),
-        };
-        match outcome {
-            Ok(()) => {}
-            Err(Error::Assertion) => self.sticky_error = Some(Code::Assert),
-            Err(Error::Trap) => self.sticky_error = Some(Code::LaunchFailure),
-            Err(Error::Refused { code: Code::InvalidValue, .. }) => self.stop_for_missing_memory(operation),
-            Err(error) => self.host.stop(error),
+            Work::Free(address) => {
+                if self.device.is_host_visible(*address) {
+                    self.lift_guards();
+                }
+                self.device.free(*address)
+            }
+            Work::Kernel(_) | Work::Host(_) | Work::Graph(_) | Work::Empty | Work::Wait(_) | Work::Record(_) => Ok(()),
         }
-    }
-
-    /// The work was valid when it was issued.
-    fn stop_for_missing_memory(&self, operation: &Operation) -> ! {
-        let message = format!("`{}` uses memory that is not allocated when its turn comes", operation.origin.0.call());
-        let sites = operation.origin.site("the work is issued here".into()).into_iter().collect();
-        let mut finding = Finding::new(Kind::OutOfBounds, String::new(), message, sites);
-        finding.help = Some("order it after the allocation, and before the free".into());
-        (self.sink)(Event::Finding { id: usize::MAX / 2, finding });
-        self.host.stop(Error::Fault)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::thread::Builder;
 
 use checks::{AllChecks, Findings, GlobalTaint, TaintJournal, Writable};
 use machine::{Memory, Outcome};
@@ -63,7 +62,7 @@ pub(super) fn run(
 /// This thread is one of them. One that cannot start leaves its share to the others.
 fn on_threads<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> Vec<T> {
     std::thread::scope(|scope| {
-        let spawn = |_| Builder::new().stack_size(WORKER_STACK_BYTES).spawn_scoped(scope, &work).ok();
+        let spawn = |_| crate::own_thread("blocks").stack_size(WORKER_STACK_BYTES).spawn_scoped(scope, &work).ok();
         let workers: Vec<_> = (1..threads).filter_map(spawn).collect();
         let own = work();
         workers.into_iter().map(|worker| worker.join().expect("a worker has panicked")).chain([own]).collect()

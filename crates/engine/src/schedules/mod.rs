@@ -10,8 +10,8 @@ pub(crate) use fixed_delays::{Delay, FixedDelays};
 pub(crate) use pattern::{HoldPoints, Pattern, Policy, is_site};
 pub(crate) use priorities::Priorities;
 
-pub use token::Token;
-pub(crate) use token::{Choices, LaunchName, Version};
+pub(crate) use token::{Choices, Version};
+pub use token::{LaunchName, Token};
 
 /// After so many holds, the rest of a launch runs under the default schedule.
 const MAX_HOLDS: u32 = 8192;

@@ -4,12 +4,13 @@
 //! token   = choices | version ":" launch ":" model ["+fallthrough"] ":" choices
 //! version = "w1" | "w2"
 //! launch  = fingerprint "." ordinal
-//! choices = "lockstep" | pattern | "seed-" seed "-" length | delay {"," delay}
+//! choices = "late" | "lockstep" | pattern | "seed-" seed "-" length | delay {"," delay}
 //! delay   = block "." warp "." lanes "." step
 //! ```
 //!
 //! Choices alone are for every launch, and an ordinal of 0 for every one with the fingerprint. In `w2` lanes can be held
-//! at counted barriers too, and in `w1` not.
+//! at counted barriers too, and in `w1` not. `late` is for the device, which holds back a whole piece of work: a launch, a
+//! copy or a fill, by a fingerprint of its own.
 
 use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
@@ -26,8 +27,8 @@ const FALLTHROUGH: &str = "+fallthrough";
 /// One launch of a program: the kernel and shape that it has, and which of those launches it is, from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaunchName {
-    pub(crate) fingerprint: u32,
-    pub(crate) ordinal: u64,
+    pub fingerprint: u32,
+    pub ordinal: u64,
 }
 
 /// A schedule, as users store it.
@@ -55,12 +56,18 @@ struct W1(Box<dyn Strategy>);
 /// The part of a token that makes a strategy.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Choices {
+    Late,
     Delays(Vec<Delay>),
     Pattern(Pattern),
     Priorities { seed: u64, length: u32 },
 }
 
 impl LaunchName {
+    /// For a `late` token. `name` is a kernel's mangled one, or says what other work it is.
+    pub fn fingerprint_of_work(name: &str) -> u32 {
+        xxh3_64(name.as_bytes()) as u32
+    }
+
     /// It survives adding a barrier or moving the source, so that a token can test a repair.
     pub(crate) fn fingerprint(kernel: &Kernel, launch: &Launch) -> u32 {
         let points = kernel.code.iter().filter(|instruction| instruction.op.depends_on_order()).count() as u32;
@@ -70,6 +77,19 @@ impl LaunchName {
 }
 
 impl Token {
+    /// Makes one piece of work run as late as the program's waits allow.
+    pub fn late(work: LaunchName, model: Model) -> Token {
+        Token { launch: Some(work), model, fallthrough_first: false, choices: Choices::Late, version: Version::W2 }
+    }
+
+    pub fn makes_late(&self, work: LaunchName) -> bool {
+        self.choices == Choices::Late && self.is_for(work)
+    }
+
+    fn is_for(&self, launch: LaunchName) -> bool {
+        self.launch.is_none_or(|own| own == launch || own == LaunchName { ordinal: 0, ..launch })
+    }
+
     /// Whether it names a launch in the way of the first release, whose GPU the program must then see.
     pub fn is_w1(&self) -> bool {
         self.version == Version::W1
@@ -82,8 +102,7 @@ impl Token {
 
     /// `None` if the token is for another launch.
     pub(crate) fn strategy(&self, launch: LaunchName) -> Option<Box<dyn Strategy>> {
-        self.launch
-            .is_none_or(|own| own == launch || own == LaunchName { ordinal: 0, ..launch })
+        (self.choices != Choices::Late && self.is_for(launch))
             .then(|| if self.is_w1() { Box::new(W1(self.choices.strategy())) } else { self.choices.strategy() })
     }
 }
@@ -109,6 +128,7 @@ impl Strategy for W1 {
 impl Choices {
     pub fn strategy(&self) -> Box<dyn Strategy> {
         match *self {
+            Choices::Late => Box::new(FixedDelays::new(&[])),
             Choices::Delays(ref delays) => Box::new(FixedDelays::new(delays)),
             Choices::Pattern(pattern) => Box::new(pattern.begin()),
             Choices::Priorities { seed, length } => Box::new(Priorities::new(seed, length)),
@@ -118,6 +138,8 @@ impl Choices {
     fn parse(text: &str) -> Option<Choices> {
         if text == "lockstep" {
             return Some(Choices::Delays(Vec::new()));
+        } else if text == "late" {
+            return Some(Choices::Late);
         } else if let Some(numbers) = text.strip_prefix("seed-") {
             let (seed, length) = numbers.split_once('-').unwrap_or((numbers, "1000"));
             return Some(Choices::Priorities { seed: seed.parse().ok()?, length: length.parse().ok()? });
@@ -151,6 +173,7 @@ impl Display for Token {
             )?;
         }
         match &self.choices {
+            Choices::Late => out.write_str("late"),
             Choices::Delays(delays) if delays.is_empty() => out.write_str("lockstep"),
             Choices::Delays(delays) => {
                 let text = |Delay { block, warp, lanes, step }: &Delay| format!("{block}.{warp}.{lanes:x}.{step}");
@@ -185,7 +208,7 @@ impl FromStr for Token {
             {
                 return Err("this warpcheck knows only tokens of versions w1 and w2".into());
             }
-            [choices] => Choices::parse(choices).map(|choices| Token {
+            [choices] if choices != "late" => Choices::parse(choices).map(|choices| Token {
                 launch: None,
                 model: Model::default(),
                 fallthrough_first: false,

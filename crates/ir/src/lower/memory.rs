@@ -127,11 +127,11 @@ pub(super) fn atomic_operation(name: &str) -> Option<AtomicOperation> {
 }
 
 pub(super) fn fence(code: &mut Emitter, modifiers: &mut Modifiers) -> Lowered {
-    let scope = modifiers.take_map(scope).ok_or(Refusal::Unsupported)?;
+    let (scope, is_system) = modifiers.take_map(scope).ok_or(Refusal::Unsupported)?;
     let only_acquires = modifiers.take("acquire");
     let only_releases = modifiers.take("release");
     modifiers.ignore(|name| name == "sc" || name == "acq_rel");
-    code.emit(Op::Fence(Fence { scope, acquire: !only_releases, release: !only_acquires }));
+    code.emit(Op::Fence(Fence { scope, is_system, acquire: !only_releases, release: !only_acquires }));
     Ok(())
 }
 
@@ -207,11 +207,12 @@ pub(super) fn space(modifiers: &mut Modifiers) -> Space {
     named.unwrap_or(Space::Generic)
 }
 
-fn scope(name: &str) -> Option<Scope> {
+/// Also says whether it takes in the host.
+fn scope(name: &str) -> Option<(Scope, bool)> {
     match name {
         // Clusters of more than one block are refused at launch.
-        "cta" | "cluster" => Some(Scope::Block),
-        "gpu" | "gl" | "sys" => Some(Scope::Device),
+        "cta" | "cluster" => Some((Scope::Block, false)),
+        "gpu" | "gl" | "sys" => Some((Scope::Device, name == "sys")),
         _ => None,
     }
 }
@@ -221,13 +222,15 @@ fn order(modifiers: &mut Modifiers, default: Strength) -> Order {
     let acquire = both | modifiers.take("acquire");
     let release = both | modifiers.take("release");
     let is_atomic = acquire | release | modifiers.take("relaxed") | modifiers.take("mmio");
-    let strength = match modifiers.take_map(scope) {
-        Some(scope) => Strength::Atomic(scope),
+    let scope = modifiers.take_map(scope);
+    let is_system = scope.is_some_and(|(_, is_system)| is_system);
+    let strength = match scope {
+        Some((scope, _)) => Strength::Atomic(scope),
         None if is_atomic => Strength::Atomic(Scope::Device),
         None if modifiers.take("volatile") => Strength::Volatile,
         None => default,
     };
-    Order { strength, acquire, release, ..Order::PLAIN }
+    Order { strength, is_system, acquire, release, ..Order::PLAIN }
 }
 
 fn is_cache_hint(name: &str) -> bool {

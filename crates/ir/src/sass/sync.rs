@@ -83,7 +83,12 @@ impl Lowering<'_> {
             "GL" | "SYS" => Some(Scope::Device),
             _ => None,
         });
-        self.emit(Op::Fence(Fence { scope: scope.ok_or(Refusal::Unsupported)?, acquire: true, release: true }));
+        self.emit(Op::Fence(Fence {
+            scope: scope.ok_or(Refusal::Unsupported)?,
+            is_system: false,
+            acquire: true,
+            release: true,
+        }));
         Ok(())
     }
 

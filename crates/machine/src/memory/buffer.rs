@@ -31,7 +31,8 @@ impl Buffer {
     pub fn zeroed(len: usize, page_aligned: bool) -> Option<Buffer> {
         // Aligning by hand lets the allocator hand out untouched pages instead of clearing them.
         let alignment = if page_aligned { PAGE } else { CACHE_LINE };
-        let layout = Layout::array::<u8>(len.checked_add(alignment)?).ok()?;
+        // The last page holds nothing else, so that it can be protected.
+        let layout = Layout::array::<u8>(len.checked_next_multiple_of(alignment)?.checked_add(alignment)?).ok()?;
         // SAFETY: the layout is not empty.
         let block = NonNull::new(unsafe { alloc_zeroed(layout) })?;
         // SAFETY: the offset is under `alignment`, which the block has to spare.

@@ -68,6 +68,16 @@ impl Resumable {
     pub fn is_stuck(&self) -> bool {
         self.0.is_stuck
     }
+
+    /// Others may have written what it polls, so the search for a state that it comes back to starts afresh.
+    pub fn note_outside_change(&mut self) {
+        self.0.watch.reset();
+    }
+
+    /// How often it has changed memory so far.
+    pub fn changes(&self) -> u64 {
+        self.0.changes
+    }
 }
 
 /// A warp instruction that is about to run.
@@ -177,7 +187,6 @@ fn run<'a>(
         (residents, watch) = (paused.blocks, paused.watch);
         (grid.visited, grid.touched, grid.superblocks) = (paused.visited, paused.touched, paused.superblocks);
         (grid.steps, grid.changes) = (paused.steps, paused.changes);
-        watch.reset();
     }
     let ending = grid::run(&mut grid, &mut scheduler, &mut watch, &mut residents, blocks);
     let reached = watch.ever_reached(&grid);

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::recording::Topic;
 use crate::terminal::{lanes, occurrence};
-use crate::{Finding, Frame, Kind, Parting, Recording, Report, Severity, Site, Terminal, printable, short};
+use crate::{Diagram, Finding, Frame, Kind, Parting, Recording, Report, Severity, Site, Terminal, printable, short};
 
 /// One item in the page's list, with the text that is shown when it is picked.
 #[derive(Default, Serialize)]
@@ -18,6 +18,8 @@ pub struct Entry {
     paragraphs: Vec<(&'static str, String)>,
     /// For when there is no recording.
     diagram: String,
+    /// For a stream race, in place of a recording.
+    streams: Option<Diagram>,
     /// Indices, at first into the report's recordings and then into the page's.
     pub recordings: Vec<usize>,
 }
@@ -38,7 +40,7 @@ pub struct Highlight {
 }
 
 pub fn all(report: &Report, terminal: &Terminal) -> Vec<Entry> {
-    let findings = report.findings.iter().map(|finding| of_finding(finding, &report.recordings, terminal));
+    let findings = report.findings.iter().map(|finding| of_finding(finding, report, terminal));
     let mut entries: Vec<Entry> = of_partings(report).into_iter().chain(findings).collect();
     for (index, Recording { topic, kernel, launch, .. }) in report.recordings.iter().enumerate() {
         let (tag, title) = match topic {
@@ -58,7 +60,7 @@ pub fn all(report: &Report, terminal: &Terminal) -> Vec<Entry> {
     entries
 }
 
-fn of_finding(finding: &Finding, recordings: &[Recording], terminal: &Terminal) -> Entry {
+fn of_finding(finding: &Finding, report: &Report, terminal: &Terminal) -> Entry {
     let notes = terminal.chains(&finding.sites).into_iter().chain(occurrence(finding)).chain(finding.notes.clone());
     let paragraphs = notes.map(|note| ("note", note)).chain(terminal.witness(finding));
     let paragraphs = paragraphs.chain(finding.help.clone().map(|help| ("help", help)));
@@ -69,7 +71,12 @@ fn of_finding(finding: &Finding, recordings: &[Recording], terminal: &Terminal) 
         sites: finding.sites.iter().map(place).collect(),
         paragraphs: paragraphs.map(|(heading, text)| (heading, printable(&text))).collect(),
         diagram: lanes::diagram(finding).join("\n"),
-        recordings: recordings_of(finding, recordings),
+        streams: report
+            .diagrams
+            .iter()
+            .find(|diagram| diagram.is_of(finding))
+            .map(|it| Diagram { sites: Vec::new(), ..it.clone() }),
+        recordings: recordings_of(finding, &report.recordings),
     }
 }
 

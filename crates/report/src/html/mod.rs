@@ -16,12 +16,13 @@ use sources::Excerpt;
 
 const SKELETON: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
-const SCRIPTS: [&str; 6] = [
+const SCRIPTS: [&str; 7] = [
     include_str!("lanes.js"),
     include_str!("words.js"),
     include_str!("source.js"),
     include_str!("timeline.js"),
     include_str!("inspector.js"),
+    include_str!("streams.js"),
     include_str!("page.js"),
 ];
 

@@ -75,8 +75,9 @@ function openEntry(index) {
   byId("inspector").hidden = byId("legend").hidden = !hasSteps;
   if (!hasSteps) {
     state.timelines = [];
-    const why = entry.severity && entry.sites.length === 0 ? "This is about no one step of a kernel, so it has no timeline." : NO_TIMELINE;
-    replace("tracks", html("div", { class: "empty" }, html("p", {}, prose(why)), html("pre", {}, entry.diagram)));
+    const why = entry.severity && (entry.sites.length === 0 || entry.tag === "api-error") ? "This is about no one step of a kernel, so it has no timeline." : NO_TIMELINE;
+    const empty = html("div", { class: "empty" }, html("p", {}, prose(why)), html("pre", {}, entry.diagram));
+    replace("tracks", entry.streams ? streamDiagram(entry.streams) : empty);
     return entry.sites.slice(0, 1).forEach((site) => state.source.show(site));
   }
   replace("tracks", state.timelines.map((timeline) => timeline.node));
