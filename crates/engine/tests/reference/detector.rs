@@ -167,11 +167,8 @@ impl<'a> Reference<'a> {
             // A strong write comes before whatever follows a strong read that saw it.
             let has_seen = |read: &Past| read.reads && is_ordered(read) && both_cover(read.strength, read.thread);
             let are_beside = [Role::Narrow, Role::SparedBySwap].iter().all(|it| [role, past.role].contains(it));
-            (writes || past.writes)
-                && !are_beside
-                && !is_ordered(past)
-                && !are_atomic
-                && !(past.writes && history[index + 1..].iter().any(has_seen))
+            let was_seen = || past.writes && history[index + 1..].iter().any(has_seen);
+            (writes || past.writes) && !(are_beside || is_ordered(past) || are_atomic || was_seen())
         });
         history.push(Past { thread, time: clock[thread], reads, writes, strength, role });
     }
