@@ -13,7 +13,7 @@ const MAX_BARE_FLAG_BYTES: u64 = 64;
 const MAX_COPIED_FLAG_BYTES: u64 = 8;
 
 /// What one instruction, or one side of a copy, did to one allocation.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Access {
     /// The allocation's address.
     pub base: u64,

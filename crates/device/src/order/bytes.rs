@@ -2,13 +2,17 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
+type Runs = SmallVec<[Range<u32>; 2]>;
+
 /// Runs of offsets: ascending, not empty, and apart from each other.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Bytes(Vec<Range<u32>>);
+pub(crate) struct Bytes(Runs);
 
 impl FromIterator<Range<u32>> for Bytes {
     fn from_iter<I: IntoIterator<Item = Range<u32>>>(runs: I) -> Bytes {
-        let mut runs: Vec<Range<u32>> = runs.into_iter().filter(|run| !run.is_empty()).collect();
+        let mut runs: Runs = runs.into_iter().filter(|run| !run.is_empty()).collect();
         // This sort merges what is in order already, in linear time.
         runs.sort_by_key(|run| run.start);
         runs.dedup_by(|next, last| {
@@ -25,7 +29,9 @@ impl FromIterator<Range<u32>> for Bytes {
 
 impl From<Range<u32>> for Bytes {
     fn from(run: Range<u32>) -> Bytes {
-        std::iter::once(run).collect()
+        let mut runs = Runs::new();
+        runs.extend((!run.is_empty()).then_some(run));
+        Bytes(runs)
     }
 }
 
@@ -51,7 +57,7 @@ impl Bytes {
     }
 
     pub fn without(&self, other: &Bytes) -> Bytes {
-        let mut left = Vec::new();
+        let mut left = Runs::new();
         for run in &self.0 {
             let mut start = run.start;
             for cut in other.meeting(run) {

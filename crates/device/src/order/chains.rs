@@ -40,7 +40,10 @@ impl Clock {
     }
 
     pub fn join(&mut self, other: &Clock) {
-        other.stamps().rev().for_each(|stamp| self.include(stamp));
+        if self.0.len() < other.0.len() {
+            self.0.resize(other.0.len(), 0);
+        }
+        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| *own = (*own).max(*other));
     }
 
     /// Keeps only what `other` covers too.

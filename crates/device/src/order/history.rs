@@ -132,14 +132,21 @@ impl<A: Actor> History<A> {
 
     pub fn record(&mut self, actor: &Arc<A>, stamp: Stamp, clock: &Clock, accesses: Vec<Access>) {
         for access in accesses {
-            self.weight += weight(&access);
             let chains = self.allocations.entry(access.base).or_default();
             let index = chains.iter().position(|(chain, _)| *chain == stamp.chain).unwrap_or_else(|| {
                 chains.push((stamp.chain, Vec::new()));
                 chains.len() - 1
             });
             let released = access.manner.may_release().then(|| clock.clone());
-            chains[index].1.push(Record { epoch: stamp.epoch, access, actor: actor.clone(), released });
+            let records = &mut chains[index].1;
+            // A loop of launches repeats its accesses, and the latest stands for them all.
+            let is_repeated = |last: &Record<A>| last.access == access && last.actor.key() == actor.key();
+            if records.last().is_some_and(is_repeated) {
+                records.pop();
+            } else {
+                self.weight += weight(&access);
+            }
+            records.push(Record { epoch: stamp.epoch, access, actor: actor.clone(), released });
         }
     }
 

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use engine::{LaunchName, LaunchOptions};
+use ir::{Instruction, Pc};
 use machine::KernelId;
 use report::Mode;
 use rustc_hash::FxHashMap;
@@ -20,7 +21,7 @@ use crate::launch::Touches;
 use crate::order::{Access, Bytes, Chains, Clock, Fences, Hazard, History, Manner, Stamp, Strength};
 use crate::{Settings, Token};
 
-/// The first few small launches are always treated as if other work could run beside them. That costs next to nothing, and
+/// The first few small launches are treated as if other work could run beside them. That costs next to nothing, and
 /// spares most programs that make their second stream late from being run again.
 const EARLY_SMALL_LAUNCHES: u64 = 64;
 const SMALL_LAUNCH_THREADS: u64 = 1 << 14;
@@ -102,7 +103,10 @@ impl Context {
         let is_small = sizes.map(u64::from).fold(1, u64::saturating_mul) <= SMALL_LAUNCH_THREADS;
         order.small_launches += u64::from(is_small);
         let is_early = order.small_launches <= EARLY_SMALL_LAUNCHES;
-        let is_wanted = may_overlap || order.chains.have_forked() || order.lists_every_access || is_small && is_early;
+        let is_wanted = may_overlap
+            || order.chains.have_forked()
+            || order.lists_every_access
+            || is_small && is_early && !has_loop(&call.kernel.0.kernel);
         LaunchOptions {
             records_accesses: order.is_checked && is_wanted,
             // Beside a large launch, that costs nothing.
@@ -233,4 +237,10 @@ impl Context {
         let bytes: Bytes = place.rows(extent).map(row).collect();
         Some(Access { base, manner: Manner::of_copy(writes, bytes.count()), bytes, position: None })
     }
+}
+
+/// Then even a small launch may be long.
+fn has_loop(kernel: &ir::Kernel) -> bool {
+    let goes_back = |(pc, instruction): (Pc, &Instruction)| instruction.successors(pc).iter().any(|next| *next <= pc);
+    (0..).map(Pc).zip(&kernel.code).any(goes_back)
 }
