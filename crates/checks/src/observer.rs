@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use ir::{Barrier, CollectiveKind, Copies, Fence, Function};
 use machine::{
     Access, Active, AllocationId, AtomicEffect, BadAccess, BlockId, CollectiveEvent, Group, Memory, Observer, Outcome,
-    Position, Superblock, Unsupported, View, WarpId,
+    Position, Unsupported, View, WarpId,
 };
 
 use rustc_hash::FxHashMap;
@@ -118,14 +118,6 @@ impl Observer for AllChecks<'_> {
         self.races.block_finished(block);
         self.report_races();
         self.taint.block_finished(block);
-    }
-
-    #[inline(always)]
-    fn accepts_superblock(&mut self, warp: WarpId, start: Position, superblock: &Superblock) -> bool {
-        !self.in_lockstep
-            && (self.taint.following.is_none() || superblock.accesses.is_empty())
-            && self.races.accepts_superblock(warp, start, superblock)
-            && self.taint.accepts_superblock(warp, superblock)
     }
 
     #[inline(always)]

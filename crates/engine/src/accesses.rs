@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use checks::pages::{grown, runs};
 use ir::{Kernel, Op};
-use machine::{Access, Active, AllocationId, MemoryObject, Observer, Position, Span, Superblock, View, WarpId};
+use machine::{Access, Active, AllocationId, MemoryObject, Observer, Position, Span, View};
 use smallvec::SmallVec;
 
 /// A shorter list of runs is not worth merging.
@@ -85,11 +85,6 @@ impl<'a> AccessLog<'a> {
 }
 
 impl Observer for AccessLog<'_> {
-    #[inline(always)]
-    fn accepts_superblock(&mut self, _: WarpId, _: Position, _: &Superblock) -> bool {
-        true
-    }
-
     #[inline(always)]
     fn load(&mut self, active: &Active, access: &Access, _: View) {
         self.note(active, access);

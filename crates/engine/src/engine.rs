@@ -6,8 +6,7 @@ use std::sync::Arc;
 use checks::{Findings, GlobalTaint, LaunchContext, Sink, Summary, explain_fault};
 use ir::{InitialValue, Instruction, Op, Pc, Space, Special, demangle};
 use machine::{
-    Allocation, AllocationId, Executable, FastPaths, Fault, KernelId, Launch, Memory, Outcome, Plan, Strategy, Traced,
-    Unsupported,
+    Allocation, AllocationId, Executable, Fault, KernelId, Launch, Memory, Outcome, Plan, Strategy, Traced, Unsupported,
 };
 use report::{Event, Mode, NoVerdict, RaceScope, Snapshot, short};
 use rustc_hash::FxHashMap;
@@ -22,7 +21,7 @@ use crate::parallel::Parallel;
 use crate::run::{Execution, Job, Shared, Ticket, never_pauses};
 use crate::schedules::LaunchName;
 use crate::search::{ReferenceRun, Replayer, Searcher};
-use crate::settings::Settings;
+use crate::settings::{FastPaths, Settings};
 use crate::timeline::Recorder;
 use crate::trace::Tracer;
 use crate::waiting::{Coroutine, Meanwhile, Step, Waiting};
@@ -90,7 +89,6 @@ pub struct Launched {
 /// How often each fast path has served, in the runs whose results the program got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Statistics {
-    pub superblock_instructions: u64,
     pub parallel_launches: u64,
     pub memoised_launches: u64,
 }
@@ -325,7 +323,7 @@ impl Stages {
     /// `before` is what the memo needs.
     fn finish(&mut self, job: Job, execution: Execution, before: Option<State>, memory: &mut Memory) -> Launched {
         let Execution { mut outcome, undo, accesses, .. } = execution;
-        self.statistics.superblock_instructions += outcome.superblock_instructions;
+
         self.parallel.learn(job.context, &outcome);
         let has_error = self.conclude(job, &outcome, undo, memory);
         enforce_limits(job, &mut outcome);

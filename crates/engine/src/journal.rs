@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use checks::pages::{PAGE_BYTES, PAGE_LINES, PageSet, for_each_line, runs};
 use checks::{GlobalTaint, Shadows, TaintJournal};
 use ir::Pc;
-use machine::{Access, Active, AllocationId, Memory, MemoryObject, Observer, Position, Superblock, View, WarpId};
+use machine::{Access, Active, AllocationId, Memory, MemoryObject, Observer, View};
 use rustc_hash::{FxHashMap, FxHashSet};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -106,11 +106,6 @@ impl SavedPage {
 }
 
 impl Observer for Journal {
-    #[inline(always)]
-    fn accepts_superblock(&mut self, _: WarpId, _: Position, _: &Superblock) -> bool {
-        true
-    }
-
     #[inline(always)]
     fn store(&mut self, active: &Active, access: &Access, memory: View) {
         if let MemoryObject::Global(allocation) = access.object {

@@ -24,9 +24,9 @@ pub use accesses::Accessed;
 pub use checks::{Sink, site};
 pub use engine::{Engine, LaunchOptions, Launched, Progress, Statistics};
 pub use filter::{Filter, KernelNames, answers_to};
-pub use machine::FastPaths;
+
 pub use schedules::{LaunchName, Token};
-pub use settings::{Budget, Exploring, Record, Scheduling, Search, Settings};
+pub use settings::{Budget, Exploring, FastPaths, Record, Scheduling, Search, Settings};
 pub use waiting::{Meanwhile, Waiting};
 
 /// How the names of our threads begin, by which they are told from those of the program that they run in.

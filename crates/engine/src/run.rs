@@ -1,7 +1,7 @@
 //! One run of a launch on one thread, with or without the checks.
 
 use checks::{AllChecks, Findings, GlobalTaint, LaunchContext, Usage};
-use machine::{Memory, Observer, Outcome, Plan, Position, Resumable, Superblock, Unsupported, WarpId};
+use machine::{Memory, Observer, Outcome, Plan, Position, Resumable, Unsupported};
 use report::Mode;
 use rustc_hash::FxHashMap;
 
@@ -64,7 +64,7 @@ impl Job<'_> {
             model: self.context.model,
             fallthrough_first: self.fallthrough_first(),
             max_steps: self.settings.max_steps,
-            fast_paths: self.settings.fast_paths,
+
             start_time: self.ticket.start_time,
             ..Plan::default()
         }
@@ -143,10 +143,5 @@ pub(crate) fn never_pauses(_: Shared, _: &Resumable, _: Vec<Accessed>) -> Option
 impl Observer for Job<'_> {
     fn poll(&mut self, block: u32) -> Result<(), String> {
         self.meter.poll(self.context, block)
-    }
-
-    #[inline(always)]
-    fn accepts_superblock(&mut self, _: WarpId, _: Position, _: &Superblock) -> bool {
-        true
     }
 }

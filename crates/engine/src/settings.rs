@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::time::Duration;
 
-use machine::{FastPaths, Model, Outcome};
+use machine::{Model, Outcome};
 use report::Mode;
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +39,16 @@ pub struct Settings {
     pub lists_every_access: bool,
     /// Drops what kernels print.
     pub quiet: bool,
+}
+
+/// When the engine leaves the plain step, which defines every result, for a faster way to the same one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FastPaths {
+    Never,
+    #[default]
+    WhenWorthwhile,
+    /// However small the launch is, so that tests reach them.
+    Always,
 }
 
 /// What to record for a page.

@@ -7,7 +7,7 @@ use ir::{Kernel, Pc, Reg};
 
 use crate::position::CallStacks;
 use crate::simd::InstructionSet;
-use crate::step::{Invariants, Readers, Step, decode, unset_registers};
+use crate::step::{Invariants, Step, decode, unset_registers};
 use crate::{Mask, Position, Registers};
 
 /// Tells a kernel from every other that this process has loaded, even once it is unloaded.
@@ -20,12 +20,11 @@ pub struct Executable {
     pub kernel: Kernel,
     pub(crate) steps: Vec<Step>,
     pub(crate) invariants: Invariants,
-    pub(crate) readers: Readers,
+
     pub(crate) unset: Vec<Reg>,
     /// Those of them that the text declares and that are surely in doubt, each with an instruction that may read it so.
     pub maybe_unset: Vec<(Reg, Pc)>,
-    /// For each instruction, whether a branch leads there.
-    pub(crate) is_joined: Vec<bool>,
+
     pub(crate) instruction_set: InstructionSet,
     /// Kept across launches, so that a position can be explained long after it was seen.
     call_stacks: Mutex<CallStacks>,
@@ -34,25 +33,14 @@ pub struct Executable {
 impl Executable {
     pub fn new(kernel: Kernel) -> Executable {
         let invariants = Invariants::of(&kernel);
-        let readers = Readers::of(&kernel);
+
         let is_joined = joins(&kernel);
         let steps = decode(&kernel, &invariants, &is_joined);
         let (unset, maybe_unset) = unset_registers(&kernel, &invariants);
         let instruction_set = InstructionSet::chosen();
         static LOADED: AtomicU32 = AtomicU32::new(0);
         let id = KernelId(LOADED.fetch_add(1, Ordering::Relaxed));
-        Executable {
-            id,
-            kernel,
-            steps,
-            invariants,
-            readers,
-            unset,
-            maybe_unset,
-            is_joined,
-            instruction_set,
-            call_stacks: Mutex::default(),
-        }
+        Executable { id, kernel, steps, invariants, unset, maybe_unset, instruction_set, call_stacks: Mutex::default() }
     }
 
     /// The instruction at `position`, then the calls that led there, innermost first.

@@ -26,4 +26,4 @@ pub use outcome::{BadAccess, Deadlock, Fault, Nearest, Outcome, Unsupported, Wai
 pub use position::{Group, Position};
 pub use registers::*;
 pub use schedule::{Held, Model, Plan, Point, Resumable, Standing, Strategy, Switch, Traced, launch, launch_blocks};
-pub use step::{FastPaths, FixedAccess, Superblock, collective_at, route};
+pub use step::{collective_at, route};

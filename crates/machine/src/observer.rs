@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use ir::{Barrier, CollectiveKind, Copies, Fence, Function};
 
-use crate::{Access, AllocationId, BadAccess, Group, Mask, Position, Registers, Row, Superblock, View, WARP_SIZE};
+use crate::{Access, AllocationId, BadAccess, Group, Mask, Position, Registers, Row, View, WARP_SIZE};
 
 /// A block that is running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -70,16 +70,9 @@ pub trait Observer {
     }
 
     /// Comes before every instruction, with all the lanes that reach it, whatever its guard says. Only those
-    /// are left out that compute invariants, or lead a whole warp past all else to a barrier or its exit.
+    /// are left out that compute invariants.
     #[inline(always)]
     fn instruction(&mut self, active: &Active) {}
-
-    /// Whether it can do without the events of `superblock`, which the whole of `warp` is about to run from `start`.
-    /// That goes for [`Observer::instruction`] at the instruction after it, too.
-    #[inline(always)]
-    fn accepts_superblock(&mut self, warp: WarpId, start: Position, superblock: &Superblock) -> bool {
-        false
-    }
 
     /// A load, or what `printf` reads. An instruction that reaches several places gives an event for each.
     /// `memory` is the whole place; it is empty for local memory.
@@ -159,11 +152,6 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
 
     fn poll(&mut self, block: u32) -> Result<(), String> {
         self.0.poll(block).and_then(|()| self.1.poll(block))
-    }
-
-    #[inline(always)]
-    fn accepts_superblock(&mut self, warp: WarpId, start: Position, superblock: &Superblock) -> bool {
-        self.0.accepts_superblock(warp, start, superblock) && self.1.accepts_superblock(warp, start, superblock)
     }
 
     /// The launch goes on if either wants it to.

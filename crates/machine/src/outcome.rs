@@ -7,8 +7,7 @@ pub struct Outcome {
     /// What stopped the launch, if it did not run to its end.
     pub end: Result<Option<Fault>, Unsupported>,
     pub warp_instructions: u64,
-    /// How many of those ran in superblocks.
-    pub superblock_instructions: u64,
+
     /// What the kernel printed.
     pub output: Vec<u8>,
     /// For each instruction, whether any lane came to it.

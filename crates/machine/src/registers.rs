@@ -85,6 +85,11 @@ impl Registers {
         Registers(vec![Row::splat(0); count as usize])
     }
 
+    #[inline(always)]
+    pub(crate) fn rows(&mut self) -> &mut [Row] {
+        &mut self.0
+    }
+
     /// Writes the lanes of `mask`, and leaves the others as they are.
     #[inline(always)]
     pub(crate) fn write(&mut self, reg: Reg, mask: Mask, row: &Row) {

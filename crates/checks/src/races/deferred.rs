@@ -7,12 +7,12 @@
 use machine::{Access, Active, BlockId, Half, MemoryObject, Position, Row, Shape, WarpId, first_lane};
 
 use super::Detector;
-use super::batches::Run;
+
 use super::footprint::{AccessFlags, Footprint, LINE_BYTES};
 use crate::pages::grown;
 
 /// A longer list is turned into footprints, of which repeats are dropped.
-pub(super) const MAX_LISTED: usize = 4096;
+const MAX_LISTED: usize = 4096;
 
 /// An access that has left no footprint yet.
 #[derive(Clone, Copy)]
@@ -36,10 +36,6 @@ pub(super) struct Variable {
     pub listed: Vec<Listed>,
     /// The offsets of those that have a scattered half.
     offsets: Vec<Row>,
-    /// The batches that have run, the number of that list, and whether any of them writes.
-    pub runs: Vec<Run>,
-    pub list: u32,
-    pub runs_write: bool,
 }
 
 /// All the accesses that have been put off.
@@ -104,8 +100,7 @@ impl Deferred {
     pub fn since(&mut self, barrier: u32, block: BlockId, variable: u32) -> &mut Variable {
         let variable = grown(&mut self.variables, block.slot as usize * self.per_block + variable as usize);
         if variable.barrier != barrier {
-            (variable.barrier, variable.is_closed, variable.list, variable.runs_write) = (barrier, false, 0, false);
-            variable.runs.clear();
+            (variable.barrier, variable.is_closed) = (barrier, false);
             variable.listed.clear();
             variable.offsets.clear();
         }
@@ -120,8 +115,8 @@ impl Variable {
         if self.listed.is_empty() {
             self.flags = flags;
         }
-        let suits_runs = self.runs.is_empty() || flags.is_empty() && !self.runs_write;
-        if self.is_closed || self.flags != flags || !suits_runs || self.listed.len() == MAX_LISTED {
+
+        if self.is_closed || self.flags != flags || self.listed.len() == MAX_LISTED {
             return false;
         }
         let listed = Listed::new(active.warp, active.position, access, time);
@@ -136,7 +131,7 @@ impl Variable {
     #[inline(always)]
     pub fn close(&mut self) -> bool {
         self.is_closed = true;
-        !self.listed.is_empty() || !self.runs.is_empty()
+        !self.listed.is_empty()
     }
 }
 
@@ -187,9 +182,6 @@ impl Detector<'_> {
                 flags,
                 &mut check_and_record,
             );
-        }
-        for run in list.runs.drain(..) {
-            self.batches.footprints(run, block).for_each(|(line, footprint)| check_and_record(line, footprint));
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use ir::{Barrier, CollectiveKind, Copies, Fence, Op, Order, mbarrier};
 use machine::{
-    Access, Active, AllocationId, AtomicEffect, BlockId, CollectiveEvent, Group, MemoryObject, Observer, Position,
-    Shape, Superblock, View, WarpId, first_lane, lanes,
+    Access, Active, AllocationId, AtomicEffect, BlockId, CollectiveEvent, Group, MemoryObject, Observer, Shape, View,
+    WarpId, first_lane, lanes,
 };
 
 use super::Detector;
@@ -25,11 +25,6 @@ impl Observer for Detector<'_> {
         if self.has_isolated_blocks {
             self.histories.recycle_global();
         }
-    }
-
-    #[inline(always)]
-    fn accepts_superblock(&mut self, warp: WarpId, start: Position, superblock: &Superblock) -> bool {
-        superblock.accesses.is_empty() || self.defer_superblock(warp, start, superblock)
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@
 //!
 //! **Shortcuts.** Memory that no store of the kernel can reach has no history. A footprint is dropped only when one
 //! that is kept would show the same later races, so a race is never lost, although its first site may be a later one.
-//! Shared accesses that cannot race with each other are `deferred`, and those of superblocks are judged in `batches`.
+//! Shared accesses that cannot race with each other are `deferred`.
 //! Where blocks are isolated, global memory remembers only the block that runs.
 //!
 //! A racing read is only a `suspect`, until a replay has shown that its value is used.
@@ -17,7 +17,6 @@
 //! took a lock or a ticket happens to hide; and strong accesses of
 //! different sizes, which it takes to be atomic towards each other.
 
-mod batches;
 mod clocks;
 mod conflict;
 mod copies;
@@ -33,7 +32,6 @@ mod suspects;
 mod unfenced_flags;
 mod vector_clock;
 
-use batches::Batches;
 use clocks::Clocks;
 use conflict::ConflictSearch;
 pub(crate) use conflict::Race;
@@ -65,7 +63,7 @@ pub(crate) struct Detector<'a> {
     histories: Histories,
     prereads: CasPrereads,
     deferred: Deferred,
-    batches: Batches,
+
     /// By instruction.
     is_deferrable: Vec<bool>,
     in_flight: InFlight,
@@ -130,7 +128,7 @@ impl<'a> Detector<'a> {
             histories: Histories::new(kernel, Writable::of(kernel, launch, memory)),
             prereads: CasPrereads::default(),
             deferred: Deferred::new(kernel.shared.len()),
-            batches: Batches::default(),
+
             is_deferrable,
             in_flight: InFlight::default(),
             abreast: None,

@@ -23,7 +23,6 @@ mod registers;
 mod rules;
 mod selects;
 mod shadow;
-mod superblocks;
 
 use std::sync::Arc;
 
@@ -56,8 +55,7 @@ pub(crate) struct Taint<'a> {
     origins: FxHashMap<(Position, u64), u32>,
     last_mark: Option<(Stored, Mark)>,
     scratch: Option<Registers>,
-    /// By the superblock's id.
-    superblocks: Vec<Option<Vec<superblocks::Touch>>>,
+
     pub has_tainted_global: bool,
     /// If it is set, nothing but these reads makes a taint.
     pub following: Option<Following<'a>>,
@@ -97,7 +95,7 @@ impl<'a> Taint<'a> {
             origins: FxHashMap::default(),
             last_mark: None,
             scratch: None,
-            superblocks: Vec::new(),
+
             has_tainted_global: false,
             following: None,
             unset,

@@ -2,9 +2,7 @@
 
 use checks::pages::{PageSet, grown};
 use ir::{Kernel, Scope, Strength};
-use machine::{
-    Access, Active, AllocationId, BlockId, MemoryObject, Observer, Position, Span, Superblock, View, WarpId,
-};
+use machine::{Access, Active, AllocationId, BlockId, MemoryObject, Observer, Span, View};
 
 use super::conflict_table::{Claim, ClaimKind, ConflictTable};
 use crate::journal::SavedPage;
@@ -26,11 +24,6 @@ pub(super) struct AccessSet<'a> {
 }
 
 impl Observer for AccessSet<'_> {
-    #[inline(always)]
-    fn accepts_superblock(&mut self, _: WarpId, _: Position, _: &Superblock) -> bool {
-        true
-    }
-
     #[inline(always)]
     fn load(&mut self, active: &Active, access: &Access, _: View) {
         if let MemoryObject::Global(allocation) = access.object

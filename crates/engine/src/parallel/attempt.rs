@@ -108,7 +108,7 @@ fn work(
 
 fn together(mut all: Outcome, part: Outcome) -> Outcome {
     all.warp_instructions += part.warp_instructions;
-    all.superblock_instructions += part.superblock_instructions;
+
     all.reached.iter_mut().zip(part.reached).for_each(|(all, part)| *all |= part);
     all.touched.extend(part.touched);
     all.touched.sort();

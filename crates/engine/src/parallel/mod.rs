@@ -17,11 +17,12 @@ use std::sync::OnceLock;
 
 use checks::{GlobalTaint, LaunchContext, Writable};
 use ir::{Op, Pc};
-use machine::{FastPaths, KernelId, Memory, Outcome};
+use machine::{KernelId, Memory, Outcome};
 use report::Mode;
 use rustc_hash::FxHashMap;
 
 use crate::run::{Execution, Job, Ticket};
+use crate::settings::FastPaths;
 
 /// A thread is worth starting for so many warp instructions.
 const STEPS_FOR_A_THREAD: u64 = 40_000;

@@ -6,7 +6,7 @@
 //! The plain detector sees every instruction on one thread, so it also says what the fast paths must leave in memory.
 
 mod detector;
-mod hot;
+
 mod kernels;
 
 use std::num::NonZero;
@@ -42,8 +42,8 @@ fn races(text: &str, blocks: u32, ways: &[Way]) -> Verdict {
 
     let (launch, mut expected, _) = fresh();
     let mut reference = detector::Reference::new(&executable.kernel, &launch);
-    let plain = Plan { fast_paths: FastPaths::Never, ..Plan::default() };
-    let steps = machine::launch(&executable, &launch, plain, &mut expected, &mut reference).warp_instructions;
+
+    let steps = machine::launch(&executable, &launch, Plan::default(), &mut expected, &mut reference).warp_instructions;
 
     let mut statistics = Vec::new();
     for &(mode, threads, fast_paths) in ways {
@@ -138,11 +138,4 @@ fn parallel_blocks_give_what_they_give_in_turn() {
         let parallel = statistics.iter().filter(|own| own[index].parallel_launches == 1).count();
         assert!(parallel > statistics.len() / 10, "{way:?}: {parallel} of {} ran in parallel", statistics.len());
     }
-}
-
-#[test]
-fn superblocks_give_what_single_steps_give() {
-    let ways = [Mode::Check, Mode::Run].map(|mode| (mode, 1, FastPaths::Always));
-    let statistics = grow(3, hot::statement, |body, _| races(&hot::module(body), 1, &ways));
-    assert!(statistics.iter().flatten().all(|own| own.superblock_instructions > 0));
 }

@@ -4,8 +4,7 @@ use ir::{Compute, Operation, Type};
 
 use super::format::WHOLE;
 use super::lanewise::{Lanewise, one_by_one, wide, words};
-use super::{bits, holds, predicate};
-use crate::registers::lanes;
+use super::{bits, holds, predicate, threads};
 
 /// An integer type, as its arithmetic needs it.
 #[derive(Clone, Copy)]
@@ -106,12 +105,12 @@ fn divide_words(ty: Integer, a: u32, b: u32) -> (u32, u32) {
 
 fn add_with_carry(compute: &Compute, ty: Integer) -> Option<Lanewise> {
     let (&[sum, carry_out], &[a, b, carry_in]) = (&compute.outputs[..], &compute.inputs[..]) else { return None };
-    Some(Box::new(move |registers, mask| {
-        for lane in lanes(mask) {
-            let total: u128 =
-                [a, b, carry_in].iter().map(|&term| u128::from(registers.get(term, lane) & ty.mask)).sum();
-            registers.set(sum, lane, total as u64);
-            registers.set(carry_out, lane, (total >> ty.bits) as u64);
+    Some(Box::new(move |rows, places, masks| {
+        for thread in threads(masks) {
+            let term = |(input, value): (usize, ir::Value)| places.get(rows, input, value.wide, thread) & ty.mask;
+            let total: u128 = [a, b, carry_in].into_iter().enumerate().map(term).map(u128::from).sum();
+            places.set(rows, 0, sum.wide, thread, total as u64);
+            places.set(rows, 1, carry_out.wide, thread, (total >> ty.bits) as u64);
         }
     }))
 }

@@ -10,14 +10,16 @@ mod float;
 mod format;
 mod integer;
 mod lanewise;
+mod places;
 mod product;
 mod single;
 mod video;
 
 pub(crate) use atomic::combine_floats;
 use ir::{Compute, Operation, Type};
-pub(crate) use lanewise::Lanewise;
+pub(crate) use lanewise::{Lanewise, threads};
 use lanewise::{wide, words};
+pub(crate) use places::Places;
 pub(crate) use product::multiply;
 
 /// `None` where the operation does not exist for the type.

@@ -9,7 +9,7 @@ use super::initial_values;
 use super::rounds::Rounds;
 use super::warp::Warp;
 use crate::outcome::Stop;
-use crate::step::{Grid, SCRATCH_ROWS, SpinWatch, WarpState};
+use crate::step::{Grid, SpinWatch, WarpState};
 use crate::{ALL_LANES, BlockId, Group, Observer, Registers, Row, WARP_SIZE, WarpId};
 
 /// How a block's turn ended.
@@ -47,7 +47,7 @@ impl Block {
         let id = BlockId { index: 0, slot };
         let warp = |index| {
             let id = WarpId { block: id, index };
-            let mut registers = Registers::new(kernel.register_count + SCRATCH_ROWS);
+            let mut registers = Registers::new(kernel.register_count);
             for &(reg, initial) in &kernel.initial_values {
                 registers[reg] = initial_values::row(initial, grid.launch, id);
             }

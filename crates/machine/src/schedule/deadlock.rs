@@ -70,7 +70,6 @@ impl LivelockWatch {
             self.earlier = blocks.iter().cloned().map(Some).collect();
             self.visited_earlier = self.ever_visited(grid);
             grid.visited.fill(false);
-            grid.superblocks.forget();
         }
         false
     }

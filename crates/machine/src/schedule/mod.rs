@@ -27,7 +27,7 @@ pub use model::Model;
 
 use crate::memory::{MemoryRef, SharedLayout};
 use crate::outcome::Stop;
-use crate::step::{FastPaths, Grid, StopLevel, Superblocks};
+use crate::step::{Grid, StopLevel};
 use crate::{AllocationId, Executable, Fault, Group, Launch, Memory, Observer, Outcome, Registers, WarpId};
 
 /// How a launch is to be run.
@@ -40,7 +40,7 @@ pub struct Plan<'a> {
     /// Past about so many warp instructions the launch ends as unsupported.
     pub max_steps: Option<u64>,
     pub tracer: Option<&'a mut dyn FnMut(&Traced)>,
-    pub fast_paths: FastPaths,
+
     /// What the clock reads at the start.
     pub start_time: u64,
     /// Whether something outside the launch may yet write what its loops poll. Then it pauses instead of waiting for ever.
@@ -58,7 +58,7 @@ struct Paused {
     watch: LivelockWatch,
     visited: Vec<bool>,
     touched: BTreeSet<AllocationId>,
-    superblocks: Superblocks,
+
     steps: u64,
     changes: u64,
 }
@@ -146,7 +146,7 @@ fn run<'a>(
     blocks: Option<&mut dyn Iterator<Item = u32>>,
     observer: &'a mut impl Observer,
 ) -> Outcome {
-    let Plan { model, fallthrough_first, strategy, max_steps, tracer, fast_paths, start_time, may_wait, resume } = plan;
+    let Plan { model, fallthrough_first, strategy, max_steps, tracer, start_time, may_wait, resume } = plan;
     let delays = strategy.map(|strategy| DelayScheduler::new(strategy, model));
     let max_steps = max_steps.unwrap_or(u64::MAX);
     let mut scheduler = Scheduler {
@@ -166,13 +166,12 @@ fn run<'a>(
         memory,
         arguments: launch.arguments.clone(),
         observer,
-        fast_paths,
-        superblock_steps: 0,
+
         shared_layout: SharedLayout::new(&executable.kernel, launch.shared_bytes),
         hints: vec![Grid::<()>::NO_HINT; instructions],
         touched: Default::default(),
         visited: vec![false; instructions + 1],
-        superblocks: Default::default(),
+
         stop_level: scheduler.stop_level(),
         changes: 0,
         steps: 0,
@@ -185,7 +184,7 @@ fn run<'a>(
     let mut residents = Residents::default();
     if let Some(Resumable(paused)) = resume {
         (residents, watch) = (paused.blocks, paused.watch);
-        (grid.visited, grid.touched, grid.superblocks) = (paused.visited, paused.touched, paused.superblocks);
+        (grid.visited, grid.touched) = (paused.visited, paused.touched);
         (grid.steps, grid.changes) = (paused.steps, paused.changes);
     }
     let ending = grid::run(&mut grid, &mut scheduler, &mut watch, &mut residents, blocks);
@@ -199,7 +198,7 @@ fn run<'a>(
             watch,
             visited: grid.visited,
             touched: grid.touched.clone(),
-            superblocks: grid.superblocks,
+
             steps: grid.steps,
             changes: grid.changes,
         }))
@@ -214,7 +213,7 @@ fn run<'a>(
         resumable,
         end_time: grid.steps + grid.idle_time,
         warp_instructions: grid.steps,
-        superblock_instructions: grid.superblock_steps,
+
         reached,
         output: grid.output,
         touched: grid.touched.into_iter().collect(),

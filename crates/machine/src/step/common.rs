@@ -1,23 +1,17 @@
 //! The arithmetic that most instructions are, in a form that inlines into the step as a few vector instructions.
 
-use ir::{Comparison, Compute, Mode, Operation, Reg, Type};
+use ir::{Comparison, Compute, Mode, Operation, Type};
 
+use crate::arithmetic::Places;
 use crate::simd::Simd;
-use crate::{Mask, Registers, Row};
+use crate::{Mask, Row};
 
 /// What a GPU makes of every single-precision NaN result.
 const CANONICAL_NAN: u32 = 0x7fff_ffff;
 
-/// A frequent computation, decoded.
+/// A frequent computation.
 #[derive(Clone, Copy)]
-pub(super) struct Common {
-    code: Code,
-    result: Reg,
-    inputs: [Reg; 3],
-}
-
-#[derive(Clone, Copy)]
-enum Code {
+pub(crate) enum Common {
     Move,
     Select,
     Add,
@@ -44,8 +38,7 @@ enum Code {
     MulAddFloat,
     MoveWide,
     AddWide,
-    /// Adds a word, extended and shifted, to a wide value.
-    AddScaled(Scale),
+
     ShiftLeftWide,
     MulWideUnsigned,
     MulWideSigned,
@@ -53,150 +46,125 @@ enum Code {
     ExtendSigned,
 }
 
-/// Turns an index into an offset in bytes.
-#[derive(Clone, Copy)]
-pub(super) struct Scale {
-    pub signed: bool,
-    pub shift: u8,
-}
-
 impl Common {
-    pub fn add_scaled(result: Reg, index: Reg, scale: Scale, base: Reg) -> Common {
-        Common { code: Code::AddScaled(scale), result, inputs: [index, base, base] }
-    }
-
     pub fn decode(compute: &Compute) -> Option<Common> {
         use Operation as O;
         use Type::{F32, Pred, S32, S64, U32, U64};
-        let [result] = compute.outputs[..] else { return None };
-        let code = match (compute.operation, compute.ty) {
-            _ if compute.mode != Mode::default() => return None,
-            (O::Move, ty) if ty.is_wide() => Code::MoveWide,
-            (O::Move, _) | (O::Convert { from: U32 | S32 | U64 | S64 }, U32 | S32) => Code::Move,
-            (O::Select, ty) if !ty.is_wide() => Code::Select,
-            (O::Add, U32 | S32) => Code::Add,
-            (O::Sub, U32 | S32) => Code::Sub,
-            (O::Mul, U32 | S32) => Code::Mul,
-            (O::MulAdd, U32 | S32) => Code::MulAdd,
-            (O::And, U32 | Pred) => Code::And,
-            (O::Or, U32 | Pred) => Code::Or,
-            (O::Xor, U32 | Pred) => Code::Xor,
-            (O::Not, U32 | Pred) => Code::Not,
-            (O::ShiftLeft, U32) => Code::ShiftLeft,
-            (O::ShiftRight, U32) => Code::ShiftRightUnsigned,
-            (O::ShiftRight, S32) => Code::ShiftRightSigned,
-            (O::Min, U32) => Code::MinUnsigned,
-            (O::Min, S32) => Code::MinSigned,
-            (O::Max, U32) => Code::MaxUnsigned,
-            (O::Max, S32) => Code::MaxSigned,
-            (O::Compare(comparison), U32) => Code::CompareUnsigned(comparison),
-            (O::Compare(comparison), S32) => Code::CompareSigned(comparison),
-            (O::Compare(comparison), F32) => Code::CompareFloat(comparison),
-            (O::Add, F32) => Code::AddFloat,
-            (O::Sub, F32) => Code::SubFloat,
-            (O::Mul, F32) => Code::MulFloat,
-            (O::MulAdd, F32) => Code::MulAddFloat,
-            (O::Add, U64 | S64) => Code::AddWide,
-            (O::ShiftLeft, U64) => Code::ShiftLeftWide,
-            (O::MulWide, U32) => Code::MulWideUnsigned,
-            (O::MulWide, S32) => Code::MulWideSigned,
-            (O::Convert { from: U32 }, U64 | S64) => Code::ExtendUnsigned,
-            (O::Convert { from: S32 }, U64 | S64) => Code::ExtendSigned,
+        Some(match (compute.operation, compute.ty) {
+            _ if compute.outputs.len() != 1 || compute.mode != Mode::default() => return None,
+            (O::Move, ty) if ty.is_wide() => Common::MoveWide,
+            (O::Move, _) | (O::Convert { from: U32 | S32 | U64 | S64 }, U32 | S32) => Common::Move,
+            (O::Select, ty) if !ty.is_wide() => Common::Select,
+            (O::Add, U32 | S32) => Common::Add,
+            (O::Sub, U32 | S32) => Common::Sub,
+            (O::Mul, U32 | S32) => Common::Mul,
+            (O::MulAdd, U32 | S32) => Common::MulAdd,
+            (O::And, U32 | Pred) => Common::And,
+            (O::Or, U32 | Pred) => Common::Or,
+            (O::Xor, U32 | Pred) => Common::Xor,
+            (O::Not, U32 | Pred) => Common::Not,
+            (O::ShiftLeft, U32) => Common::ShiftLeft,
+            (O::ShiftRight, U32) => Common::ShiftRightUnsigned,
+            (O::ShiftRight, S32) => Common::ShiftRightSigned,
+            (O::Min, U32) => Common::MinUnsigned,
+            (O::Min, S32) => Common::MinSigned,
+            (O::Max, U32) => Common::MaxUnsigned,
+            (O::Max, S32) => Common::MaxSigned,
+            (O::Compare(comparison), U32) => Common::CompareUnsigned(comparison),
+            (O::Compare(comparison), S32) => Common::CompareSigned(comparison),
+            (O::Compare(comparison), F32) => Common::CompareFloat(comparison),
+            (O::Add, F32) => Common::AddFloat,
+            (O::Sub, F32) => Common::SubFloat,
+            (O::Mul, F32) => Common::MulFloat,
+            (O::MulAdd, F32) => Common::MulAddFloat,
+            (O::Add, U64 | S64) => Common::AddWide,
+            (O::ShiftLeft, U64) => Common::ShiftLeftWide,
+            (O::MulWide, U32) => Common::MulWideUnsigned,
+            (O::MulWide, S32) => Common::MulWideSigned,
+            (O::Convert { from: U32 }, U64 | S64) => Common::ExtendUnsigned,
+            (O::Convert { from: S32 }, U64 | S64) => Common::ExtendSigned,
             _ => return None,
-        };
-        let inputs = std::array::from_fn(|index| compute.inputs.get(index).unwrap_or(&result).reg);
-        Some(Common { code, result: result.reg, inputs })
+        })
     }
 
+    /// For each of some warps, computes the lanes of its mask.
     #[inline(always)]
-    pub fn execute(&self, simd: impl Simd, registers: &mut Registers, lanes: Mask) {
-        let [a, b, c] = self.inputs;
-        // Names one lane's word of each register, and computes one result or both halves of one from them.
+    pub fn execute(self, simd: impl Simd, rows: &mut [Row], places: &Places, masks: &[Mask]) {
+        let [[a, a_high], [b, b_high], [c, _], _] = places.inputs;
+        // Names a warp's row of each input, and computes one result or both halves of one from them.
+        macro_rules! rows {
+            ($($name:ident),* => $low:expr $(, $high:expr)?) => {
+                for (warp, &lanes) in masks.iter().enumerate() {
+                    if lanes != 0 {
+                        $(let $name = &rows[$name.of(warp)];)*
+                        let low = $low;
+                        $(let high = $high;
+                        simd.write(&mut rows[places.outputs[0][1] as usize + warp], lanes, &high);)?
+                        simd.write(&mut rows[places.outputs[0][0] as usize + warp], lanes, &low);
+                    }
+                }
+            };
+        }
+        // The same within a row, for one lane's words.
         macro_rules! row {
-            ($($name:ident = $reg:expr),* => $word:expr) => {{
-                $(let $name = &registers[$reg];)*
+            ($($name:ident),* => $word:expr) => {
                 Row::from_fn(#[inline(always)] |lane| { $(let $name = $name[lane];)* $word })
-            }};
+            };
         }
         macro_rules! word {
             ($($name:ident),* => $word:expr) => {
-                word!(row!($($name = $name),* => $word))
+                rows!($($name),* => row!($($name),* => $word))
             };
-            ($row:expr) => {{
-                let row = $row;
-                simd.write(&mut registers[self.result], lanes, &row);
-            }};
-        }
-        macro_rules! wide {
-            ($low:expr, $high:expr) => {{
-                let low = $low;
-                let high = $high;
-                simd.write(&mut registers[self.result], lanes, &low);
-                simd.write(&mut registers[self.result.high()], lanes, &high);
-            }};
         }
         let float = f32::from_bits;
-        match self.code {
-            Code::Move => word!(a => a),
-            Code::Select => word!(a, b, c => a & c | b & !c),
-            Code::Add => word!(a, b => a.wrapping_add(b)),
-            Code::Sub => word!(a, b => a.wrapping_sub(b)),
-            Code::Mul => word!(a, b => a.wrapping_mul(b)),
-            Code::MulAdd => word!(a, b, c => a.wrapping_mul(b).wrapping_add(c)),
-            Code::And => word!(a, b => a & b),
-            Code::Or => word!(a, b => a | b),
-            Code::Xor => word!(a, b => a ^ b),
-            Code::Not => word!(a => !a),
-            Code::ShiftLeft => word!(simd.shift_left(&registers[a], &registers[b])),
-            Code::ShiftRightUnsigned => word!(simd.shift_right(&registers[a], &registers[b])),
-            Code::ShiftRightSigned => word!(simd.shift_right_signed(&registers[a], &registers[b])),
-            Code::MinUnsigned => word!(a, b => a.min(b)),
-            Code::MinSigned => word!(a, b => (a as i32).min(b as i32) as u32),
-            Code::MaxUnsigned => word!(a, b => a.max(b)),
-            Code::MaxSigned => word!(a, b => (a as i32).max(b as i32) as u32),
-            Code::CompareUnsigned(holds) => word!(a, b => compare(holds, a, b)),
-            Code::CompareSigned(holds) => word!(a, b => compare(holds, a as i32, b as i32)),
-            Code::CompareFloat(holds) => word!(a, b => {
+        match self {
+            Common::Move => word!(a => a),
+            Common::Select => word!(a, b, c => a & c | b & !c),
+            Common::Add => word!(a, b => a.wrapping_add(b)),
+            Common::Sub => word!(a, b => a.wrapping_sub(b)),
+            Common::Mul => word!(a, b => a.wrapping_mul(b)),
+            Common::MulAdd => word!(a, b, c => a.wrapping_mul(b).wrapping_add(c)),
+            Common::And => word!(a, b => a & b),
+            Common::Or => word!(a, b => a | b),
+            Common::Xor => word!(a, b => a ^ b),
+            Common::Not => word!(a => !a),
+            Common::ShiftLeft => rows!(a, b => simd.shift_left(a, b)),
+            Common::ShiftRightUnsigned => rows!(a, b => simd.shift_right(a, b)),
+            Common::ShiftRightSigned => rows!(a, b => simd.shift_right_signed(a, b)),
+            Common::MinUnsigned => word!(a, b => a.min(b)),
+            Common::MinSigned => word!(a, b => (a as i32).min(b as i32) as u32),
+            Common::MaxUnsigned => word!(a, b => a.max(b)),
+            Common::MaxSigned => word!(a, b => (a as i32).max(b as i32) as u32),
+            Common::CompareUnsigned(holds) => word!(a, b => compare(holds, a, b)),
+            Common::CompareSigned(holds) => word!(a, b => compare(holds, a as i32, b as i32)),
+            Common::CompareFloat(holds) => word!(a, b => {
                 compare(holds, float(a), float(b)) | truth(holds.unordered) & truth(float(a).is_nan() | float(b).is_nan())
             }),
-            Code::AddFloat => word!(a, b => canonical(float(a) + float(b))),
-            Code::SubFloat => word!(a, b => canonical(float(a) - float(b))),
-            Code::MulFloat => word!(a, b => canonical(float(a) * float(b))),
-            Code::MulAddFloat => word!(a, b, c => canonical(float(a).mul_add(float(b), float(c)))),
-            Code::MoveWide => wide!(registers[a], registers[a.high()]),
-            Code::AddWide => wide!(
-                row!(x = a, y = b => x.wrapping_add(y)),
-                row!(x = a, y = b, p = a.high(), q = b.high() => p.wrapping_add(q).wrapping_add((x.wrapping_add(y) < x).into()))
+            Common::AddFloat => word!(a, b => canonical(float(a) + float(b))),
+            Common::SubFloat => word!(a, b => canonical(float(a) - float(b))),
+            Common::MulFloat => word!(a, b => canonical(float(a) * float(b))),
+            Common::MulAddFloat => word!(a, b, c => canonical(float(a).mul_add(float(b), float(c)))),
+            Common::MoveWide => rows!(a, a_high => *a, *a_high),
+            Common::AddWide => rows!(a, b, a_high, b_high =>
+                row!(a, b => a.wrapping_add(b)),
+                row!(a, b, a_high, b_high => a_high.wrapping_add(b_high).wrapping_add((a.wrapping_add(b) < a).into()))
             ),
-            Code::AddScaled(Scale { signed, shift }) => {
-                let shift = u32::from(shift) % 32;
-                let signs = truth(signed);
-                let low = row!(index = a, base = b => base.wrapping_add(index << shift));
-                let high = row!(index = a, base = b, upper = b.high() => {
-                    let sign = (index as i32 >> 31) as u32 & signs;
-                    let carries = base.wrapping_add(index << shift) < base;
-                    upper.wrapping_add(index >> 1 >> (31 - shift) | sign << shift).wrapping_add(carries.into())
-                });
-                wide!(low, high)
-            }
-            Code::ShiftLeftWide => {
-                let low = &registers[a];
-                let by = &registers[b];
-                let high = simd.shift_left(&registers[a.high()], by);
-                let carried = simd.shift_right(low, &row!(by = b => 32u32.wrapping_sub(by)));
-                let moved = simd.shift_left(low, &row!(by = b => by.wrapping_sub(32)));
-                wide!(simd.shift_left(low, by), Row::from_fn(|lane| high[lane] | carried[lane] | moved[lane]))
-            }
-            Code::MulWideUnsigned => wide!(
-                row!(x = a, y = b => x.wrapping_mul(y)),
-                row!(x = a, y = b => ((u64::from(x) * u64::from(y)) >> 32) as u32)
+            Common::ShiftLeftWide => rows!(a, a_high, b => simd.shift_left(a, b), {
+                let high = simd.shift_left(a_high, b);
+                let carried = simd.shift_right(a, &row!(b => 32u32.wrapping_sub(b)));
+                let moved = simd.shift_left(a, &row!(b => b.wrapping_sub(32)));
+                row!(high, carried, moved => high | carried | moved)
+            }),
+            Common::MulWideUnsigned => rows!(a, b =>
+                row!(a, b => a.wrapping_mul(b)),
+                row!(a, b => ((u64::from(a) * u64::from(b)) >> 32) as u32)
             ),
-            Code::MulWideSigned => wide!(
-                row!(x = a, y = b => x.wrapping_mul(y)),
-                row!(x = a, y = b => ((i64::from(x as i32) * i64::from(y as i32)) >> 32) as u32)
+            Common::MulWideSigned => rows!(a, b =>
+                row!(a, b => a.wrapping_mul(b)),
+                row!(a, b => ((i64::from(a as i32) * i64::from(b as i32)) >> 32) as u32)
             ),
-            Code::ExtendUnsigned => wide!(registers[a], Row::splat(0)),
-            Code::ExtendSigned => wide!(registers[a], row!(x = a => (x as i32 >> 31) as u32)),
+            Common::ExtendUnsigned => rows!(a => *a, Row::splat(0)),
+            Common::ExtendSigned => rows!(a => *a, row!(a => (a as i32 >> 31) as u32)),
         }
     }
 }

@@ -4,9 +4,9 @@ use ir::{Barrier, Guard, InitialValue, Instruction, Kernel, Op, Pc};
 
 use super::common::Common;
 use super::invariants::Invariants;
-use super::superblock;
+
 use super::transfer::Word;
-use crate::arithmetic::{self, Lanewise};
+use crate::arithmetic::{self, Lanewise, Places};
 use crate::simd::Portable;
 use crate::{Mask, Registers};
 
@@ -17,8 +17,8 @@ pub(crate) struct Step {
     pub(super) stop_level: StopLevel,
     /// How many instructions from this one on need not run, because their results are in place.
     pub(super) invariant: u32,
-    pub(super) starts_superblock: bool,
-    pub(super) action: Action,
+
+    pub action: Action,
 }
 
 /// How often the step hands back to the schedule, beyond where it must.
@@ -31,10 +31,10 @@ pub(crate) enum StopLevel {
 }
 
 /// How the step carries an instruction out.
-pub(super) enum Action {
+pub(crate) enum Action {
     /// Arithmetic frequent enough to be inlined into the loop.
-    Common(Common),
-    Lanewise(Lanewise),
+    Common(Common, Places),
+    Lanewise(Lanewise, Places),
     LoadWord(Word),
     StoreWord(Word),
     Load,
@@ -54,7 +54,7 @@ pub(crate) fn decode(kernel: &Kernel, invariants: &Invariants, is_joined: &[bool
         let has_first_id = kernel.initial_values.contains(&(barrier.id, InitialValue::Word(0)));
         has_first_id && barrier.waits && barrier.count.is_none() && barrier.reduction.is_none()
     };
-    let step = |((Instruction { op, guard, .. }, invariant), starts_superblock): ((&Instruction, u32), bool)| {
+    let step = |(Instruction { op, guard, .. }, invariant): (&Instruction, u32)| {
         let action = match op {
             Op::Compute(compute) => computation(compute).unwrap_or(Action::Rare),
             Op::Load(load) => Word::decode(load).map_or(Action::Load, Action::LoadWord),
@@ -76,29 +76,26 @@ pub(crate) fn decode(kernel: &Kernel, invariants: &Invariants, is_joined: &[bool
                 StopLevel::Everything
             },
             invariant,
-            starts_superblock,
             action,
         }
     };
-    kernel
-        .code
-        .iter()
-        .zip(invariants.runs(is_joined))
-        .zip(superblock::starts(kernel, invariants, is_joined))
-        .map(step)
-        .collect()
+    kernel.code.iter().zip(invariants.runs(is_joined)).map(step).collect()
 }
 
 pub(super) fn computation(compute: &ir::Compute) -> Option<Action> {
-    Common::decode(compute).map(Action::Common).or_else(|| arithmetic::decode(compute).map(Action::Lanewise))
+    let places = Places::of(compute)?;
+    match Common::decode(compute) {
+        Some(common) => Some(Action::Common(common, places)),
+        None => Some(Action::Lanewise(arithmetic::decode(compute)?, places)),
+    }
 }
 
 impl Step {
     /// Carries it out if it only computes.
     pub fn compute(&self, registers: &mut Registers, lanes: Mask) {
         match &self.action {
-            Action::Common(common) => common.execute(Portable, registers, lanes),
-            Action::Lanewise(function) => function(registers, lanes),
+            Action::Common(common, places) => common.execute(Portable, registers.rows(), places, &[lanes]),
+            Action::Lanewise(function, places) => function(registers.rows(), places, &[lanes]),
             _ => {}
         }
     }

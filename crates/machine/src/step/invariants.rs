@@ -44,11 +44,6 @@ impl Invariants {
         self.holds[reg.index()]
     }
 
-    /// Whether the results of `op`, a computation, are in place from the start.
-    pub(super) fn computes(&self, op: &Op) -> bool {
-        op.outputs().first().is_some_and(|reg| self.holds(*reg))
-    }
-
     /// For each instruction, how many from there on can be passed over. Lanes may have to stop where paths join, so no
     /// such run reaches that far.
     pub(super) fn runs(&self, is_joined: &[bool]) -> Vec<u32> {

@@ -9,7 +9,7 @@ mod locate;
 mod matrix;
 mod printf;
 mod spin;
-mod superblock;
+
 mod system;
 mod transfer;
 mod unset;
@@ -18,13 +18,11 @@ use std::collections::BTreeSet;
 
 pub(crate) use collective::meet;
 pub use collective::{collective_at, route};
-use decode::Action;
-pub(crate) use decode::{Step, StopLevel, decode};
+pub(crate) use decode::{Action, Step, StopLevel, decode};
 pub(crate) use invariants::Invariants;
 use ir::{Guard, Kernel, Op, Pc};
 pub(crate) use spin::{Pause, SpinWatch};
-pub use superblock::{FastPaths, FixedAccess, Superblock};
-pub(crate) use superblock::{Reached, Readers, SCRATCH_ROWS, Superblocks};
+
 pub(crate) use unset::unset_registers;
 
 use crate::memory::{MemoryRef, SharedLayout, Stack};
@@ -69,10 +67,7 @@ pub(crate) struct Grid<'a, O> {
     pub touched: BTreeSet<AllocationId>,
     /// The instructions at which a run of straight code began.
     pub visited: Vec<bool>,
-    pub superblocks: Superblocks,
-    pub fast_paths: FastPaths,
-    /// How many of the steps were taken in superblocks.
-    pub superblock_steps: u64,
+
     pub stop_level: StopLevel,
     /// Counts the stores and atomics that changed shared or global memory.
     pub changes: u64,
@@ -138,16 +133,10 @@ impl<'a, O: Observer> WarpContext<'_, 'a, O> {
         let stop_level = self.grid.stop_level;
         let first = *steps;
         self.grid.visited[pc.index()] = true;
-        let is_whole = stop_level == StopLevel::None && stop == NOWHERE && group.lanes == self.warp.threads;
+
         while *pc != stop {
             let mut step = &code[pc.index()];
-            if step.starts_superblock
-                && is_whole
-                && let Some((end, count)) = self.run_superblock(simd, group.position.at(*pc), *steps)
-            {
-                (*pc, *steps) = (end, *steps + u64::from(count));
-                step = &code[pc.index()];
-            } else if step.invariant != 0 && stop_level != StopLevel::Everything {
+            if step.invariant != 0 && stop_level != StopLevel::Everything {
                 (pc.0, *steps) = (pc.0 + step.invariant, *steps + u64::from(step.invariant));
                 step = &code[pc.index()];
             }
@@ -159,8 +148,8 @@ impl<'a, O: Observer> WarpContext<'_, 'a, O> {
             self.grid.observer.instruction(&self.warp.active(Group { position, ..group }));
             let lanes = group.lanes & step.guard.map_or(Mask::MAX, |guard| self.warp.registers.passing(simd, guard));
             match &step.action {
-                Action::Common(common) => common.execute(simd, &mut self.warp.registers, lanes),
-                Action::Lanewise(function) => function(&mut self.warp.registers, lanes),
+                Action::Common(common, places) => common.execute(simd, self.warp.registers.rows(), places, &[lanes]),
+                Action::Lanewise(function, places) => function(self.warp.registers.rows(), places, &[lanes]),
                 Action::LoadWord(word) => self.load_word(simd, Group { lanes, position }, word)?,
                 Action::StoreWord(word) => self.store_word(simd, Group { lanes, position }, word)?,
                 Action::Load => self.load(simd, Group { lanes, position })?,

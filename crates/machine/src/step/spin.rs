@@ -48,13 +48,7 @@ impl SpinWatch {
         self.seen |= 1;
     }
 
-    /// Stands for [`SpinWatch::loop_turned`] if that is sure to ask for no pause, and says whether it did.
-    #[inline(always)]
-    pub fn turn_quietly(&mut self) -> bool {
-        let is_quiet = self.seen == 0 && !self.turns.wrapping_add(1).is_multiple_of(SLICE);
-        self.turns = self.turns.wrapping_add(is_quiet.into());
-        is_quiet
-    }
+    
 
     /// Called at every backward branch, with the count of changes to memory.
     #[inline(always)]

@@ -10,7 +10,7 @@ use crate::{Access, Group, MemoryObject, Observer, Registers, Row, View, first_l
 
 /// A transfer of one word for each lane, frequent enough to be inlined into the step.
 #[derive(Clone, Copy)]
-pub(super) struct Word {
+pub(crate) struct Word {
     address: Address,
     register: Reg,
 }
