@@ -8,7 +8,9 @@ use std::{env, fs};
 use rattler_conda_types::{Channel, ChannelConfig};
 
 const STAND_IN: &str = "libwarpcheck_cuda.so";
-const SONAMES: [&str; 2] = ["libcudart.so.12", "libcudart.so.13"];
+const SONAMES: [&str; 4] = ["libcudart.so.12", "libcudart.so.13", "libcuda.so.1", "libcuda.so"];
+/// The code of the runtimes' aliases.
+const VERSIONED_CALLS: &str = "crates/cuda/src/runtime/version.c";
 
 fn main() {
     for input in ["build.rs", "crates", "Cargo.toml", "Cargo.lock"] {
@@ -47,13 +49,17 @@ fn build_stand_in(out: &Path) {
     fs::copy(folder.join(target).join(profile).join(STAND_IN), out.join(STAND_IN)).expect("Cargo built the stand-in");
 }
 
-/// Programs ask for the runtime by soname and symbol version, and rustc can give a library neither. An alias has both
-/// and no code. It depends on the stand-in, so that `dlsym` on a `dlopen`ed runtime finds our functions too.
+/// Programs ask for the runtime by soname and symbol version, and rustc can give a library neither. An alias has both,
+/// and next to no code. It depends on the stand-in, so that `dlsym` on a `dlopen`ed runtime finds our functions too.
 fn build_alias(out: &Path, soname: &str) {
     let script = format!("{soname}.map");
-    fs::write(out.join(&script), format!("{soname} {{ }};\n")).expect("OUT_DIR is writable");
+    fs::write(out.join(&script), format!("{soname} {{ *; }};\n")).expect("OUT_DIR is writable");
     let mut cc = Command::new(env::var("RUSTC_LINKER").unwrap_or("cc".into()));
     cc.current_dir(out).args(["-shared", "-nostdlib", "-o", soname]);
+    if let Some(major) = soname.strip_prefix("libcudart.so.") {
+        cc.args(["-O2", "-fPIC", &format!("-DMAJOR={major}")]);
+        cc.arg(Path::new(&variable("CARGO_MANIFEST_DIR")).join(VERSIONED_CALLS));
+    }
     cc.arg(format!("-Wl,-soname,{soname},--version-script,{script},-rpath,$ORIGIN,--no-as-needed"));
     run(cc.args(["-L.", &format!("-l:{STAND_IN}")]));
 }

@@ -15,7 +15,7 @@ const EXAMPLES: &str = "\
 Examples:
   warpcheck check reduce.cu                      build a program with nvcc, and check it
   warpcheck check a.cu b.cpp -Iinc -DN=4 -- 100  with nvcc's flags, and arguments for the program
-  warpcheck check ./tests                        an executable built with `-cudart shared -lineinfo`
+  warpcheck check ./tests                        an executable, best built with `-lineinfo`
   warpcheck build -- make                        run your own build so that its output can be checked
   warpcheck check -- ctest -R reduce             any command; all its processes go into one report
   warpcheck compare reduce.cu                    run it as every generation of GPUs would

@@ -65,9 +65,9 @@ fn names_that_nvcc_would_run_as_commands() {
 fn executables_that_hide_their_kernels_are_told_the_flag() {
     let project = Project::new();
     project.write("a.cu", STORE).build(common::nvcc(), "-DVALUE=1 -gencode=arch=compute_75,code=sm_75 -c a.cu");
-    project.build(common::nvcc(), "--no-device-link a.o -o static");
+    project.build(common::nvcc(), "--no-device-link a.o -o static -Xlinker -s");
     project.build(common::nvcc(), "--no-device-link a.o -o no-ptx -cudart shared");
-    assert_no_verdict(&project.check(["./static"]), &["statically", "-cudart shared"]);
+    assert_no_verdict(&project.check(["./static"]), &["statically", "stripped", "-cudart shared"]);
     assert_no_verdict(&project.run(["./no-ptx"]), &["no PTX", "code=compute_75"]);
     // Behind a shell the executable is not seen, but what it does is.
     assert_no_verdict(&project.check(["--", "sh", "-c", "./no-ptx"]), &["PTX"]);

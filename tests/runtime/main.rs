@@ -117,5 +117,5 @@ fn separate_compilation_and_libraries_from_an_old_makefile() {
     let program = folder.path().join("linking/program").display().to_string();
     assert_passes(&common::warpcheck("check", [&program]));
     let called_driver = common::warpcheck("check", ["--", "env", &program, "driver"]);
-    assert_refused(&called_driver, "`cuMemsetD16` is not supported: warpcheck does not model the driver API");
+    assert_refused(&called_driver, "`cuIpcCloseMemHandle` is not supported");
 }

@@ -6,6 +6,7 @@ use device::Gpu;
 use device::context::{MAX_PITCH, MAX_TEXTURE_WIDTH, TEXTURE_ALIGNMENT};
 
 pub const PCI_BUS_ID: &str = "0000:01:00.0";
+pub const UUID: [u8; 16] = *b"warpcheck device";
 /// A tick is a warp instruction, so a kernel that waits for the clock takes about as long as it means to.
 const CLOCK_KHZ: u32 = 20_000;
 
@@ -93,7 +94,7 @@ const FIELDS: &[Fields] = &[
     Added(&[(139, 0), (140, 0), (143, 0)]),                   // PCI device and subsystem, multi-node IPC
 ];
 
-/// The attributes that are in no field say whether an optional feature is there. None is.
+/// The attributes that are in no field say whether an optional feature is there. Few are.
 const ATTRIBUTES: std::ops::RangeInclusive<u32> = 1..=147;
 
 impl Fields {
@@ -122,6 +123,8 @@ fn of_gpu(attribute: u32, gpu: &Gpu) -> Option<u32> {
         108 => since(80) * gpu.l2_cache_bytes / 8 * 5,
         109 => since(80) << 27,
         111 => gpu.reserved_shared_bytes(),
+        // Virtual memory management.
+        102 => 1,
         // The count of synchronisation domains.
         126 => 1,
         _ => return None,
@@ -141,7 +144,7 @@ pub fn name(gpu: &Gpu) -> String {
 pub fn structure(layout: Layout, gpu: &Gpu) -> Vec<u8> {
     let mut bytes = name(gpu).into_bytes();
     bytes.resize(256, 0);
-    bytes.extend(b"warpcheck device"); // uuid
+    bytes.extend(UUID);
     bytes.extend([0; 16]); // luid, its node mask and padding
     bytes.extend(gpu.memory_bytes.to_le_bytes());
     for fields in FIELDS {

@@ -1,7 +1,9 @@
 //! Pointers and handles, as the program passes them.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use device::context::{Handle, StreamName};
 use device::{Code, Result};
@@ -12,6 +14,8 @@ use device::{Code, Result};
 pub struct StreamHandle(u64);
 
 impl StreamHandle {
+    pub const DEFAULT: StreamHandle = StreamHandle(0);
+
     pub fn name(self) -> StreamName {
         match self.0 {
             0 => StreamName::Default,
@@ -39,9 +43,16 @@ impl<T> Copy for Ptr<T> {}
 unsafe impl<T> Send for Ptr<T> {}
 
 impl<T> Ptr<T> {
+    pub const NULL: Ptr<T> = Ptr(std::ptr::null_mut());
+
     /// Gives `values` to the program for good.
     pub fn leak(values: Vec<T>) -> Ptr<T> {
         Ptr(values.leak().as_mut_ptr())
+    }
+
+    /// For values of our own, which must outlast every use of the result.
+    pub fn to(values: &mut [T]) -> Ptr<T> {
+        Ptr(values.as_mut_ptr())
     }
 
     pub fn is_null(self) -> bool {
@@ -106,7 +117,16 @@ impl Ptr<u8> {
 
 impl Ptr<c_char> {
     pub fn text(self) -> Result<String> {
+        Ok(self.c_text()?.to_string_lossy().into_owned())
+    }
+
+    /// The string in place. It lasts as long as the program keeps it.
+    pub fn c_text<'a>(self) -> Result<&'a CStr> {
         // SAFETY: the program's promise, which for a string includes the final NUL.
-        Ok(unsafe { CStr::from_ptr(self.checked()?) }.to_string_lossy().into_owned())
+        Ok(unsafe { CStr::from_ptr(self.checked()?) })
+    }
+
+    pub fn path(self) -> Result<PathBuf> {
+        Ok(OsStr::from_bytes(self.c_text()?.to_bytes()).into())
     }
 }

@@ -4,7 +4,9 @@
 use std::fs;
 use std::sync::{Arc, OnceLock};
 
-use device::context::{Call, Guard, Host, OWN_THREAD_PREFIX, Origin, SharedContext, Sighting, Threads};
+use device::context::{
+    Call, Guard, Handle, Host, OWN_THREAD_PREFIX, Origin, PRIMARY_CONTEXT, SharedContext, Sighting, Threads,
+};
 use device::{Error, Result};
 
 use crate::thread::{self, Export};
@@ -17,9 +19,15 @@ static CONTEXT: OnceLock<Arc<SharedContext>> = OnceLock::new();
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = finish;
 
-/// For a call that needs a working device.
+/// For a call that needs a working device. The runtime takes the primary context unless another is current.
 pub fn context() -> Result<Call<'static>> {
-    shared().enter(thread::caller())
+    if Export::current().is_drivers() || ![Handle::NULL, PRIMARY_CONTEXT].contains(&thread::current_context()) {
+        return shared().enter(thread::caller());
+    }
+    thread::set_current_context(PRIMARY_CONTEXT);
+    let mut call = shared().enter(thread::caller())?;
+    call.use_primary_context_for_runtime();
+    Ok(call)
 }
 
 pub fn context_even_if_failed() -> Call<'static> {

@@ -70,6 +70,12 @@ pub enum Code {
     CapturedEvent,
     CaptureWrongThread,
     GraphUpdateFailure,
+    NotInitialized,
+    InvalidImage,
+    InvalidContext,
+    FileNotFound,
+    NotFound,
+    ContextDestroyed,
 }
 
 impl Code {

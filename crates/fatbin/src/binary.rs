@@ -6,8 +6,8 @@ use object::read::elf::{Dyn, ElfFile64, FileHeader};
 use object::{Object, ObjectSection, ObjectSymbol};
 
 use crate::Error;
-use crate::choice::choose_ptx;
-use crate::container::{Kind, container_len, entries};
+use crate::choice::choose_code;
+use crate::container::{Entry, container_len, entries};
 
 type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
@@ -34,8 +34,10 @@ pub struct Binary {
 pub enum Runtime {
     /// It needs `libcudart.so.{major}`.
     Shared { major: u32 },
-    /// It holds a copy of its own.
+    /// It holds a copy of its own, whose functions are named in its symbol table.
     Static,
+    /// The same without the names.
+    Stripped,
     /// It neither holds a runtime nor names one, though a library that it loads may.
     None,
 }
@@ -56,12 +58,12 @@ pub fn inspect(file: &[u8]) -> Result<Binary, Error> {
     Ok(Binary {
         runtime: runtime(&elf)?,
         has_device_code: !code.is_empty() || !unlinked.is_empty(),
-        has_ptx: code.iter().any(|entry| entry.kind == Kind::Ptx) || !choose_ptx(&unlinked, CAPABILITY)?.is_empty(),
+        has_ptx: code.iter().any(Entry::holds_ptx) || !choose_code(&unlinked, CAPABILITY)?.is_empty(),
     })
 }
 
 /// The linker lays containers end to end, with zeros between them where their alignment asks for it.
-fn containers(mut section: &[u8]) -> Result<Vec<&[u8]>, Error> {
+pub(crate) fn containers(mut section: &[u8]) -> Result<Vec<&[u8]>, Error> {
     let mut all = Vec::new();
     while let Some(start) = section.iter().position(|&byte| byte != 0) {
         let container = &section[start..];
@@ -76,20 +78,19 @@ fn runtime(elf: &Elf) -> Result<Runtime, Error> {
     if elf.elf_header().e_type(LittleEndian) == ET_REL {
         return Ok(Runtime::None);
     }
-    if holds_runtime(elf) {
+    if elf.symbols().any(|symbol| symbol.is_definition() && symbol.name_bytes() == Ok(REGISTER_FUNCTION)) {
         return Ok(Runtime::Static);
+    } else if hides_runtime(elf) {
+        return Ok(Runtime::Stripped);
     }
     Ok(needed(elf)?.into_iter().find_map(runtime_major).map_or(Runtime::None, |major| Runtime::Shared { major }))
 }
 
 /// A stripped file no longer names the runtime's functions, but gives itself away: it has device code to register,
 /// and imports nothing to register it with.
-fn holds_runtime(elf: &Elf) -> bool {
-    if elf.section_by_name(REGISTRATION_SECTION).is_some() {
-        !elf.dynamic_symbols().any(|symbol| symbol.is_undefined() && symbol.name_bytes() == Ok(REGISTER_FUNCTION))
-    } else {
-        elf.symbols().any(|symbol| symbol.is_definition() && symbol.name_bytes() == Ok(REGISTER_FUNCTION))
-    }
+fn hides_runtime(elf: &Elf) -> bool {
+    elf.section_by_name(REGISTRATION_SECTION).is_some()
+        && !elf.dynamic_symbols().any(|symbol| symbol.is_undefined() && symbol.name_bytes() == Ok(REGISTER_FUNCTION))
 }
 
 /// The sonames of the libraries that a file asks the loader for.

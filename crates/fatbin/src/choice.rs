@@ -22,6 +22,18 @@ pub fn choose_ptx<'a>(containers: &[&'a [u8]], capability: u32) -> Result<Vec<En
     Ok(chosen)
 }
 
+/// The same, or where there is no PTX, the cubins that have kept theirs.
+pub fn choose_code<'a>(containers: &[&'a [u8]], capability: u32) -> Result<Vec<Entry<'a>>, Error> {
+    let mut chosen = choose_ptx(containers, capability)?;
+    if chosen.is_empty() {
+        for container in containers {
+            let cubins = entries(container)?.into_iter().filter(|entry| entry.kind == Kind::Cubin && entry.holds_ptx());
+            chosen.extend(nearest(cubins, |entry| entry.arch, capability));
+        }
+    }
+    Ok(chosen)
+}
+
 /// The one rule for choosing among versions of the same code: the newest that the device can run, or else the oldest.
 pub fn nearest<T>(versions: impl IntoIterator<Item = T>, arch: impl Fn(&T) -> u32, capability: u32) -> Option<T> {
     versions.into_iter().min_by_key(|version| (arch(version) > capability, arch(version).abs_diff(capability)))

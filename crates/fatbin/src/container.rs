@@ -147,6 +147,16 @@ impl<'a> Entry<'a> {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    /// Whether it is PTX, or a cubin that was built with `-lineinfo` and so has kept its PTX.
+    pub fn holds_ptx(&self) -> bool {
+        self.kind == Kind::Ptx || self.kind == Kind::Cubin && self.source().is_some()
+    }
+
+    /// The PTX that it holds: a linked cubin has several units.
+    pub fn ptx(&self) -> Result<Vec<String>, Error> {
+        if self.kind == Kind::Cubin { crate::image::ptx_in_cubin(&self.contents()?) } else { Ok(vec![self.text()?]) }
+    }
+
     pub(crate) fn contents(&self) -> Result<Vec<u8>, Error> {
         let compressed_length = read(self.header, COMPRESSED_LENGTH);
         let length = if compressed_length == 0 { self.payload.len() } else { read(self.header, PLAIN_LENGTH) };

@@ -38,6 +38,11 @@ pub enum Event {
     /// Findings that stand if the launch is cut short now. They replace those sent in this way before.
     Withheld(Vec<Finding>),
     Coverage(Coverage),
+    /// The text of a source file that may not be there when the report is written.
+    Source {
+        file: String,
+        text: String,
+    },
     /// One line of a trace.
     Step(String),
     Explored(Exploration),

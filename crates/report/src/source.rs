@@ -1,13 +1,19 @@
 //! Finds a site in the user's source.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::ops::{Range, RangeInclusive};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use crate::{Frame, printable};
 
 /// A larger file is not quoted.
 const MAX_BYTES: u64 = 64 << 20;
+
+/// Code that was compiled from a string, by the path that its line table gives. It stands in for files, and so like them
+/// it is there for every part of this process.
+static KEPT: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
 
 /// A source file as it will be shown.
 pub struct Source {
@@ -17,9 +23,15 @@ pub struct Source {
 impl Source {
     /// The path comes from the program under test, so it may name anything: a device or a pipe is not read.
     pub fn read(path: &Path) -> Option<Source> {
-        path.metadata().ok().filter(|file| file.is_file() && (1..=MAX_BYTES).contains(&file.len()))?;
-        let bytes = fs::read(path).ok()?;
+        let kept = || Some(KEPT.lock().unwrap_or_else(PoisonError::into_inner).get(path)?.clone().into_bytes());
+        let is_fit = path.metadata().is_ok_and(|file| file.is_file() && (1..=MAX_BYTES).contains(&file.len()));
+        let bytes = kept().or_else(|| fs::read(is_fit.then_some(path)?).ok())?;
         Some(Source { bytes: bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec() })
+    }
+
+    /// From now on, `path` reads as `text`.
+    pub(crate) fn keep(path: PathBuf, text: String) {
+        KEPT.lock().unwrap_or_else(PoisonError::into_inner).insert(path, text);
     }
 
     /// Only these lines, of which the first becomes line 1.

@@ -53,6 +53,7 @@ impl Transcript {
             Event::NoVerdict(gap) if self.gaps.contains(&gap) => {}
             Event::NoVerdict(gap) => self.gaps.push(gap),
             Event::Coverage(coverage) => self.coverage.add(coverage),
+            Event::Source { file, text } => crate::Source::keep(file.into(), text),
             Event::Step(_) | Event::Progress(_) => {}
             Event::Explored(exploration) => self.explorations.push(exploration),
             Event::Snapshot(snapshot) => self.snapshots.push(snapshot),

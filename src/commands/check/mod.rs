@@ -98,8 +98,8 @@ fn judge_ending(ending: &Ending, report: &mut Report) {
         ));
     } else if report.launches.is_empty() {
         report.add_gap(NoVerdict::new(format!("no kernel was launched before the program {ending}")).with_help(
-            "if it should have launched one, see that it has the input it needs, and that it is built with \
-             `-cudart shared`: warpcheck cannot see into a statically linked runtime",
+            "if it should have launched one, see that it has the input it needs, and that nothing clears its \
+             environment: warpcheck reaches it through LD_PRELOAD",
         ));
     } else if ending.has_failed() {
         let mut finding = Finding::new(Kind::ProgramFailed, String::new(), format!("the program {ending}"), Vec::new());

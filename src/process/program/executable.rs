@@ -34,8 +34,8 @@ pub fn vet(path: &Path) -> Result<()> {
     let Binary { runtime, has_device_code, has_ptx } =
         fatbin::inspect(&bytes).context(|| format!("`{name}` is damaged"))?;
     match runtime {
-        Runtime::Static => Err(NoVerdict::new(format!("`{name}` links the CUDA runtime statically")).with_help(format!(
-            "{REBUILD}, or add nvcc's `-cudart shared -lineinfo`; under CMake, set `CMAKE_CUDA_RUNTIME_LIBRARY=Shared`"
+        Runtime::Stripped => Err(NoVerdict::new(format!("`{name}` links the CUDA runtime statically, and is stripped")).with_help(format!(
+            "check it before it is stripped; or {REBUILD}; or add nvcc's `-cudart shared -lineinfo`; under CMake, set `CMAKE_CUDA_RUNTIME_LIBRARY=Shared`"
         ))),
         Runtime::Shared { major } if !(OLDEST_RUNTIME..=NEWEST_RUNTIME).contains(&major) => {
             Err(NoVerdict::new(format!("`{name}` uses version {major} of the CUDA runtime"))

@@ -16,20 +16,25 @@ macro_rules! embedded {
     };
 }
 
-/// The first has the code. The others answer to the real runtime's names, so that the loader never looks for it.
-static LIBRARIES: [(&str, &[u8]); 3] = embedded!("libwarpcheck_cuda.so", "libcudart.so.12", "libcudart.so.13");
+/// The last has the code. The others answer to the names of NVIDIA's libraries, so that the loader never looks for those.
+static LIBRARIES: &[(&str, &[u8])] =
+    &embedded!("libcudart.so.12", "libcudart.so.13", "libcuda.so.1", "libcuda.so", "libwarpcheck_cuda.so");
+
+/// The link to their folder, in the scratch folder.
+const LINK: &str = "runtime";
 
 /// The value for `LD_PRELOAD`. The loader splits it at spaces and colons, which the cache's path may hold, so the
 /// libraries are named through a link in `scratch`.
 pub fn preload_list(executable: &Path, scratch: &Path, library_path: Option<&OsStr>) -> Result<OsString> {
-    let link = scratch.join("runtime");
+    let link = scratch.join(LINK);
     symlink(unpack()?, &link).context(|| format!("cannot create `{}`", link.display()))?;
     let ours = LIBRARIES.iter().map(|(name, _)| link.join(name));
     let ours = ours.chain(absent::stub_libraries(executable, scratch, library_path)?).map(PathBuf::into_os_string);
     Ok(ours.chain(env::var_os("LD_PRELOAD")).collect::<Vec<_>>().join(":".as_ref()))
 }
 
-/// The value for `LD_LIBRARY_PATH`, if we have fetched libraries to add to it. They come after the user's own.
+/// The value for `LD_LIBRARY_PATH`: the user's own, the libraries that we have fetched, and ours, for programs that look
+/// for the driver's file.
 pub fn library_path(scratch: &Path) -> Result<Option<OsString>> {
     let mut folders = Vec::new();
     for (number, folder) in jit::folders()?.into_iter().enumerate() {
@@ -38,7 +43,8 @@ pub fn library_path(scratch: &Path) -> Result<Option<OsString>> {
         folders.push(link.into_os_string());
     }
     let users = env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty());
-    Ok((!folders.is_empty()).then(|| Vec::from_iter(users.into_iter().chain(folders)).join(":".as_ref())))
+    folders.push(scratch.join(LINK).into_os_string());
+    Ok(Some(Vec::from_iter(users.into_iter().chain(folders)).join(":".as_ref())))
 }
 
 fn unpack() -> Result<PathBuf> {

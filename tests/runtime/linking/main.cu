@@ -21,6 +21,6 @@ int main(int argc, char **) {
     EXPECT(((int (*)(int *))dlsym(library, "opened"))(out) == 0 && fetch(out) == 129 + round);
     dlclose(library);
   }
-  if (argc > 1) cuMemsetD16((CUdeviceptr)out, 0, 1);
+  if (argc > 1) cuIpcCloseMemHandle((CUdeviceptr)out);
   return verdict();
 }

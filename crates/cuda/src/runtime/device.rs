@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use device::context::{Limit, PRIORITIES, is_in_host_function};
+use device::context::{Limit, PRIMARY_CONTEXT, PRIORITIES, is_in_host_function};
 use device::{Code, Result, require};
 
 use super::version::Version;
@@ -10,6 +10,7 @@ use super::{registry, require_device, require_flags};
 use crate::attributes::{self, Layout, PCI_BUS_ID};
 use crate::foreign::Ptr;
 use crate::process::{context, context_even_if_failed};
+use crate::thread;
 
 /// The `cudaDeviceSchedule...` bits, `cudaDeviceMapHost`, `cudaDeviceLmemResizeToMax` and `cudaDeviceSyncMemops`.
 const DEVICE_FLAGS: u32 = 0x9f;
@@ -23,15 +24,19 @@ fn describe(structure: Ptr<u8>, device: i32, layout: Layout) -> Result {
     structure.set_all(&attributes::structure(layout, &gpu))
 }
 
-fn set_flags(flags: u32) -> Result {
+pub fn check_flags(flags: u32) -> Result {
     require_flags(flags, DEVICE_FLAGS)?;
-    require((flags & SCHEDULING_FLAGS).count_ones() <= 1, Code::InvalidValue)?;
+    require((flags & SCHEDULING_FLAGS).count_ones() <= 1, Code::InvalidValue)
+}
+
+pub fn set_flags(flags: u32) -> Result {
+    check_flags(flags)?;
     context_even_if_failed().preferences.flags = flags;
     Ok(())
 }
 
 export! {
-    fn cudaGetDeviceCount(count: Ptr<i32>) {
+    fn cudaGetDeviceCount | cuDeviceGetCount(count: Ptr<i32>) {
         count.set(1)
     }
 
@@ -41,7 +46,10 @@ export! {
     }
 
     fn cudaSetDevice(device: i32) {
-        require_device(device)
+        require_device(device)?;
+        thread::set_current_context(PRIMARY_CONTEXT);
+        context_even_if_failed().use_primary_context_for_runtime();
+        Ok(())
     }
 
     fn cudaInitDevice(device: i32, device_flags: u32, flags_are_valid: u32) {
@@ -70,13 +78,13 @@ export! {
         describe(structure, device, Layout::Cuda13)
     }
 
-    fn cudaDeviceGetAttribute(value: Ptr<u32>, attribute: u32, device: i32) {
+    fn cudaDeviceGetAttribute | cuDeviceGetAttribute(value: Ptr<u32>, attribute: u32, device: i32) {
         require_device(device)?;
         let gpu = context_even_if_failed().gpu();
         value.set(attributes::attribute(attribute, &gpu).ok_or(Code::InvalidValue)?)
     }
 
-    fn cudaDeviceSynchronize | cudaThreadSynchronize() {
+    fn cudaDeviceSynchronize | cudaThreadSynchronize | cuCtxSynchronize | cuCtxSynchronize_v2() {
         context()?.synchronize_device()
     }
 
@@ -86,57 +94,57 @@ export! {
         registry::place_managed_variables()
     }
 
-    fn cudaDeviceGetLimit | cudaThreadGetLimit(value: Ptr<u64>, limit: u32) {
+    fn cudaDeviceGetLimit | cudaThreadGetLimit | cuCtxGetLimit(value: Ptr<u64>, limit: u32) {
         value.set(context()?.limit(Limit::numbered(limit)?))
     }
 
-    fn cudaDeviceSetLimit | cudaThreadSetLimit(limit: u32, value: u64) {
+    fn cudaDeviceSetLimit | cudaThreadSetLimit | cuCtxSetLimit(limit: u32, value: u64) {
         context()?.set_limit(Limit::numbered(limit)?, value)
     }
 
-    fn cudaDeviceGetCacheConfig | cudaThreadGetCacheConfig(preference: Ptr<u32>) {
+    fn cudaDeviceGetCacheConfig | cudaThreadGetCacheConfig | cuCtxGetCacheConfig(preference: Ptr<u32>) {
         preference.set(context()?.preferences.cache)
     }
 
-    fn cudaDeviceSetCacheConfig | cudaThreadSetCacheConfig(preference: u32) {
+    fn cudaDeviceSetCacheConfig | cudaThreadSetCacheConfig | cuCtxSetCacheConfig(preference: u32) {
         require(preference <= 3, Code::InvalidValue)?;
         context()?.preferences.cache = preference;
         Ok(())
     }
 
-    fn cudaDeviceGetSharedMemConfig(banks: Ptr<u32>) {
+    fn cudaDeviceGetSharedMemConfig | cuCtxGetSharedMemConfig(banks: Ptr<u32>) {
         banks.set(FOUR_BYTE_BANKS)
     }
 
-    fn cudaDeviceSetSharedMemConfig(banks: u32) {
+    fn cudaDeviceSetSharedMemConfig | cuCtxSetSharedMemConfig(banks: u32) {
         require(banks <= 2, Code::InvalidValue)
     }
 
-    fn cudaDeviceGetStreamPriorityRange(least: Ptr<i32>, greatest: Ptr<i32>) {
+    fn cudaDeviceGetStreamPriorityRange | cuCtxGetStreamPriorityRange(least: Ptr<i32>, greatest: Ptr<i32>) {
         least.offer(*PRIORITIES.end())?;
         greatest.offer(*PRIORITIES.start())
     }
 
-    fn cudaDeviceGetPCIBusId(text: Ptr<u8>, capacity: i32, device: i32) {
+    fn cudaDeviceGetPCIBusId | cuDeviceGetPCIBusId(text: Ptr<u8>, capacity: i32, device: i32) {
         require_device(device)?;
         require(capacity > 0, Code::InvalidValue)?;
         text.set_all(&PCI_BUS_ID.bytes().take(capacity as usize - 1).chain([0]).collect::<Vec<_>>())
     }
 
     /// The domain or the function may be left out.
-    fn cudaDeviceGetByPCIBusId(device: Ptr<i32>, text: Ptr<c_char>) {
+    fn cudaDeviceGetByPCIBusId | cuDeviceGetByPCIBusId(device: Ptr<i32>, text: Ptr<c_char>) {
         let text = text.text()?;
         require(text.contains("01:00") && PCI_BUS_ID.contains(&text), Code::InvalidDevice)?;
         device.set(0)
     }
 
-    fn cudaDeviceCanAccessPeer(can: Ptr<i32>, device: i32, peer: i32) {
+    fn cudaDeviceCanAccessPeer | cuDeviceCanAccessPeer(can: Ptr<i32>, device: i32, peer: i32) {
         require_device(device).and(require_device(peer))?;
         can.set(0)
     }
 
     /// A device is not its own peer, and there is no other.
-    fn cudaDeviceEnablePeerAccess | cudaDeviceGetP2PAttribute() {
+    fn cudaDeviceEnablePeerAccess | cudaDeviceGetP2PAttribute | cuDeviceGetP2PAttribute() {
         Err(Code::InvalidDevice.into())
     }
 
@@ -145,15 +153,16 @@ export! {
     }
 
     fn cudaRuntimeGetVersion(version: Ptr<i32>) {
-        version.set(Version::of_program().number())
+        version.set(Version::of_call().number())
     }
 
-    fn cudaDriverGetVersion(version: Ptr<i32>) {
-        version.set(Version::Cuda13.number())
+    fn cudaDriverGetVersion | cuDriverGetVersion(version: Ptr<i32>) {
+        version.set(crate::driver::VERSION)
     }
 
     /// There is no profiler to tell, and no cache to reset.
-    fn cudaProfilerStart | cudaProfilerStop | cudaCtxResetPersistingL2Cache() {
+    fn cudaProfilerStart | cudaProfilerStop | cudaCtxResetPersistingL2Cache | cuProfilerStart | cuProfilerStop
+        | cuCtxResetPersistingL2Cache() {
         context().map(drop)
     }
 }

@@ -17,14 +17,14 @@ thread_local! {
 }
 
 /// What the program is told of a call that has failed.
-pub(super) fn answer(refusal: &Refusal, purpose: Purpose) -> Status {
+pub fn answer(refusal: &Refusal, purpose: Purpose) -> Status {
     let code = refusal.code;
     let status = Status::from(code);
     if code == Code::NotReady {
         return status;
     }
     LAST_ERROR.set(status);
-    if code.is_misuse() && (purpose == Purpose::Work || code.spoils_capture() || refusal.kernel.is_some()) {
+    if purpose.makes_finding_of(refusal) {
         let name = status.name().to_string_lossy();
         UNFETCHED.set(Some(context_even_if_failed().report_misuse(refusal, &name, UNFETCHED.get())));
     } else if code != Code::CaptureInvalidated {

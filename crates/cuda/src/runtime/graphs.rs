@@ -35,7 +35,7 @@ struct UpdateResult {
 /// Several calls have a `_v2` in CUDA 12 with one more parameter, for edge data, and lose the suffix in 13. They are
 /// declared here in that form; without edge data, the later arguments arrive one place early.
 pub fn takes_edge_data() -> bool {
-    Export::current().symbol.contains("_v2") || Version::of_program() == Version::Cuda13
+    Export::current().symbol.contains("_v2") || Version::of_call() == Version::Cuda13
 }
 
 pub fn refuse_special_edges(edges: Ptr<EdgeData>, count: usize) -> Result {
@@ -45,7 +45,7 @@ pub fn refuse_special_edges(edges: Ptr<EdgeData>, count: usize) -> Result {
     Ok(())
 }
 
-fn instantiate(graph: Handle, flags: u64) -> Result<Handle> {
+pub fn instantiate(graph: Handle, flags: u64) -> Result<Handle> {
     const AUTO_FREE_ON_LAUNCH: u64 = 1;
     context()?.instantiate(graph, Instantiation { flags, frees_on_launch: flags & AUTO_FREE_ON_LAUNCH != 0 })
 }
@@ -89,42 +89,42 @@ fn list_with_edges(nodes: Vec<Handle>, to: Ptr<Handle>, edges: Ptr<EdgeData>, co
 }
 
 export! {
-    fn cudaGraphCreate(graph: Ptr<Handle>, flags: u32) {
+    fn cudaGraphCreate | cuGraphCreate(graph: Ptr<Handle>, flags: u32) {
         super::require_flags(flags, 0)?;
         graph.set(context()?.create_graph())
     }
 
-    fn cudaGraphDestroy(graph: Handle) {
+    fn cudaGraphDestroy | cuGraphDestroy(graph: Handle) {
         context()?.destroy_graph(graph)
     }
 
-    fn cudaGraphClone(clone: Ptr<Handle>, graph: Handle) {
+    fn cudaGraphClone | cuGraphClone(clone: Ptr<Handle>, graph: Handle) {
         clone.set(context()?.clone_graph(graph)?)
     }
 
-    fn cudaGraphNodeFindInClone(twin: Ptr<Handle>, node: Handle, clone: Handle) {
+    fn cudaGraphNodeFindInClone | cuGraphNodeFindInClone(twin: Ptr<Handle>, node: Handle, clone: Handle) {
         twin.set(context()?.find_in_clone(node, clone)?)
     }
 
-    fn cudaGraphDestroyNode(node: Handle) {
+    fn cudaGraphDestroyNode | cuGraphDestroyNode(node: Handle) {
         context()?.destroy_node(node)
     }
 
-    fn cudaGraphNodeGetType(node: Handle, result: Ptr<u32>) {
+    fn cudaGraphNodeGetType | cuGraphNodeGetType(node: Handle, result: Ptr<u32>) {
         result.set(node_type(&context()?.node(node)?.work))
     }
 
-    fn cudaGraphGetNodes(graph: Handle, nodes: Ptr<Handle>, count: Ptr<usize>) {
+    fn cudaGraphGetNodes | cuGraphGetNodes(graph: Handle, nodes: Ptr<Handle>, count: Ptr<usize>) {
         list(context()?.nodes(graph)?.to_vec(), nodes, count)
     }
 
-    fn cudaGraphGetRootNodes(graph: Handle, nodes: Ptr<Handle>, count: Ptr<usize>) {
+    fn cudaGraphGetRootNodes | cuGraphGetRootNodes(graph: Handle, nodes: Ptr<Handle>, count: Ptr<usize>) {
         let context = context()?;
         let is_root = |&node: &Handle| context.node(node).is_ok_and(|node| node.dependencies.is_empty());
         list(context.nodes(graph)?.iter().copied().filter(is_root).collect(), nodes, count)
     }
 
-    fn cudaGraphGetEdges | cudaGraphGetEdges_v2(
+    fn cudaGraphGetEdges | cudaGraphGetEdges_v2 | cuGraphGetEdges | cuGraphGetEdges_v2(
         graph: Handle, from: Ptr<Handle>, to: Ptr<Handle>, edges: Ptr<EdgeData>, count: Ptr<usize>
     ) {
         require(from.is_null() == to.is_null(), Code::InvalidValue)?;
@@ -133,14 +133,16 @@ export! {
         list(targets, to, count)
     }
 
-    fn cudaGraphNodeGetDependencies | cudaGraphNodeGetDependencies_v2(
+    fn cudaGraphNodeGetDependencies | cudaGraphNodeGetDependencies_v2 | cuGraphNodeGetDependencies
+        | cuGraphNodeGetDependencies_v2(
         node: Handle, nodes: Ptr<Handle>, edges: Ptr<EdgeData>, count: Ptr<usize>
     ) {
         let dependencies = context()?.node(node)?.dependencies.clone();
         list_with_edges(dependencies, nodes, edges, count).map(drop)
     }
 
-    fn cudaGraphNodeGetDependentNodes | cudaGraphNodeGetDependentNodes_v2(
+    fn cudaGraphNodeGetDependentNodes | cudaGraphNodeGetDependentNodes_v2 | cuGraphNodeGetDependentNodes
+        | cuGraphNodeGetDependentNodes_v2(
         node: Handle, nodes: Ptr<Handle>, edges: Ptr<EdgeData>, count: Ptr<usize>
     ) {
         let graph = context()?.node(node)?.graph;
@@ -148,23 +150,27 @@ export! {
         list_with_edges(dependents, nodes, edges, count).map(drop)
     }
 
-    fn cudaGraphAddDependencies | cudaGraphAddDependencies_v2(
+    fn cudaGraphAddDependencies | cudaGraphAddDependencies_v2 | cuGraphAddDependencies | cuGraphAddDependencies_v2(
         graph: Handle, from: Ptr<Handle>, to: Ptr<Handle>, edges: Ptr<EdgeData>, count: usize
     ) {
         change_edges(Context::add_edge, graph, [from, to], edges, count)
     }
 
-    fn cudaGraphRemoveDependencies | cudaGraphRemoveDependencies_v2(
+    fn cudaGraphRemoveDependencies | cudaGraphRemoveDependencies_v2 | cuGraphRemoveDependencies
+        | cuGraphRemoveDependencies_v2(
         graph: Handle, from: Ptr<Handle>, to: Ptr<Handle>, edges: Ptr<EdgeData>, count: usize
     ) {
         change_edges(Context::remove_edge, graph, [from, to], edges, count)
     }
 
-    fn cudaGraphInstantiate | cudaGraphInstantiateWithFlags(instance: Ptr<Handle>, graph: Handle, flags: u64) {
+    fn cudaGraphInstantiate | cudaGraphInstantiateWithFlags | cuGraphInstantiateWithFlags(
+        instance: Ptr<Handle>, graph: Handle, flags: u64
+    ) {
         instance.set(instantiate(graph, flags)?)
     }
 
-    fn cudaGraphInstantiateWithParams | cudaGraphInstantiateWithParams_ptsz(
+    fn cudaGraphInstantiateWithParams | cudaGraphInstantiateWithParams_ptsz | cuGraphInstantiateWithParams
+        | cuGraphInstantiateWithParams_ptsz(
         instance: Ptr<Handle>, graph: Handle, parameters: Ptr<InstantiationParameters>
     ) {
         let given = parameters.get()?;
@@ -173,15 +179,15 @@ export! {
         instance.set(outcome?)
     }
 
-    fn cudaGraphExecDestroy(instance: Handle) {
+    fn cudaGraphExecDestroy | cuGraphExecDestroy(instance: Handle) {
         context()?.destroy_instance(instance)
     }
 
-    fn cudaGraphExecGetFlags(instance: Handle, flags: Ptr<u64>) {
+    fn cudaGraphExecGetFlags | cuGraphExecGetFlags(instance: Handle, flags: Ptr<u64>) {
         flags.set(context()?.instantiation(instance)?.flags)
     }
 
-    fn cudaGraphExecUpdate(instance: Handle, graph: Handle, outcome: Ptr<UpdateResult>) {
+    fn cudaGraphExecUpdate | cuGraphExecUpdate_v2(instance: Handle, graph: Handle, outcome: Ptr<UpdateResult>) {
         let mismatch = context()?.update_instance(instance, graph)?;
         let (result, node) = match mismatch {
             None => (0, Handle::NULL),
@@ -192,22 +198,24 @@ export! {
         require(mismatch.is_none(), Code::GraphUpdateFailure)
     }
 
-    fn cudaGraphNodeGetEnabled(instance: Handle, node: Handle, enabled: Ptr<u32>) {
+    fn cudaGraphNodeGetEnabled | cuGraphNodeGetEnabled(instance: Handle, node: Handle, enabled: Ptr<u32>) {
         enabled.set(u32::from(*context()?.is_enabled(instance, node)?))
     }
 
-    fn cudaGraphNodeSetEnabled(instance: Handle, node: Handle, enabled: u32) {
+    fn cudaGraphNodeSetEnabled | cuGraphNodeSetEnabled(instance: Handle, node: Handle, enabled: u32) {
         *context()?.is_enabled(instance, node)? = enabled != 0;
         Ok(())
     }
 
-    fn cudaGraphUpload | cudaGraphUpload_ptsz(instance: Handle) {
+    fn cudaGraphUpload | cudaGraphUpload_ptsz | cuGraphUpload | cuGraphUpload_ptsz(instance: Handle) {
         context()?.instantiation(instance).map(drop)
     }
 }
 
 export_work! {
-    fn cudaGraphLaunch | cudaGraphLaunch_ptsz(instance: Handle, stream: StreamHandle) {
+    fn cudaGraphLaunch | cudaGraphLaunch_ptsz | cuGraphLaunch | cuGraphLaunch_ptsz(
+        instance: Handle, stream: StreamHandle
+    ) {
         context()?.launch_graph(instance, stream.name())
     }
 }

@@ -1,4 +1,4 @@
-//! Execution control and occupancy. The handle of a kernel is the address of its host-side twin.
+//! Execution control and occupancy. A kernel is named by its handle, or by the address of its host-side twin.
 
 use std::cell::RefCell;
 use std::ffi::c_char;
@@ -7,8 +7,7 @@ use std::mem::ManuallyDrop;
 use device::context::{AttributeValue, Handle, Work};
 use device::{Code, Launch, Result, require};
 
-use super::registry::{self, Registered, registry};
-use super::{require_device, require_flags};
+use super::{registry, require_device, require_flags};
 use crate::channel;
 use crate::foreign::{Ptr, StreamHandle};
 use crate::process::{context, context_even_if_failed};
@@ -22,11 +21,11 @@ thread_local! {
 /// What stands between `<<<` and `>>>`, laid out as the start of `cudaLaunchConfig_t`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Configuration {
-    grid: [u32; 3],
-    block: [u32; 3],
-    shared_bytes: u64,
-    stream: StreamHandle,
+pub struct Configuration {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u64,
+    pub stream: StreamHandle,
 }
 
 #[repr(C)]
@@ -36,8 +35,8 @@ struct Dim3([u32; 3]);
 /// `cudaLaunchConfig_t`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct ExtendedConfiguration {
-    configuration: Configuration,
+pub struct ExtendedConfiguration {
+    pub configuration: Configuration,
     attributes: Ptr<LaunchAttribute>,
     attribute_count: u32,
 }
@@ -69,7 +68,7 @@ const CLUSTER_POLICY: u32 = 15;
 /// `cudaFuncAttributes`.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-struct FunctionAttributes {
+pub struct FunctionAttributes {
     shared_bytes: u64,
     constant_bytes: u64,
     local_bytes: u64,
@@ -84,6 +83,28 @@ struct FunctionAttributes {
     reserved: [u32; 16],
 }
 
+impl FunctionAttributes {
+    /// By its `CUfunction_attribute`.
+    pub fn numbered(&self, attribute: u32) -> Result<u32> {
+        Ok(match attribute {
+            0 => self.max_threads,
+            1 => self.shared_bytes as u32,
+            2 => self.constant_bytes as u32,
+            3 => self.local_bytes as u32,
+            4 => self.registers,
+            5 => self.ptx_version,
+            6 => self.binary_version,
+            7 => self.cache_mode,
+            8 => self.max_dynamic_shared_bytes,
+            9 => self.shared_carveout.cast_unsigned(),
+            10..=13 => self.clusters[attribute as usize - 10],
+            14 => self.clusters[5],
+            15 => self.clusters[4],
+            _ => return Err(Code::InvalidValue.into()),
+        })
+    }
+}
+
 /// Completes `launch` with the arguments, of which `arguments` has a pointer to each.
 pub fn kernel_work(twin: u64, mut launch: Launch, arguments: Ptr<Ptr<u8>>) -> Result<Work> {
     let function = registry::function(twin)?;
@@ -95,24 +116,67 @@ pub fn kernel_work(twin: u64, mut launch: Launch, arguments: Ptr<Ptr<u8>>) -> Re
     context.prepare_call(function, launch).map(Work::Kernel)
 }
 
-fn launch(twin: u64, configuration: Configuration, cooperative: bool, arguments: Ptr<Ptr<u8>>) -> Result {
+pub fn launch(twin: u64, configuration: Configuration, cooperative: bool, arguments: Ptr<Ptr<u8>>) -> Result {
     let Configuration { grid, block, shared_bytes, stream } = configuration;
     let shared_bytes = shared_bytes.try_into().unwrap_or(u32::MAX);
     let work = kernel_work(twin, Launch { grid, block, shared_bytes, cooperative, arguments: Vec::new() }, arguments)?;
     context()?.issue(stream.name(), work)
 }
 
-fn registered(twin: u64) -> Result<Registered> {
-    Ok(registry().kernel(twin).ok_or(Code::InvalidFunction)?)
+pub fn launch_extended(extended: ExtendedConfiguration, function: u64, arguments: Ptr<Ptr<u8>>) -> Result {
+    let ExtendedConfiguration { configuration, attributes, attribute_count } = extended;
+    let mut cooperative = false;
+    let mut events = Vec::new();
+    for LaunchAttribute { id, value, .. } in attributes.get_all(attribute_count as usize)? {
+        match id {
+            COOPERATIVE => cooperative = value[0] != 0,
+            CLUSTER_DIMENSION if value[..3].iter().any(|&size| size > 1) => refuse_clusters(),
+            PROGRAMMATIC_EVENT | COMPLETION_EVENT => events.push(u64::from(value[1]) << 32 | u64::from(value[0])),
+            DEVICE_UPDATABLE if value[0] != 0 => channel::refuse(
+                "graph nodes that kernels update are not supported".into(),
+                "update the node from the host",
+            ),
+            // The rest are hints, or allow kernels to overlap.
+            _ => {}
+        }
+    }
+    launch(function, configuration, cooperative, arguments)?;
+    events
+        .into_iter()
+        .try_for_each(|event| context_even_if_failed().record_event(Handle(event), configuration.stream.name(), false))
+}
+
+pub fn attributes_of(function: u64) -> Result<FunctionAttributes> {
+    let function = registry::function(function)?;
+    let mut context = context()?;
+    let capability = context.gpu().capability;
+    let function = context.function(function)?;
+    let kernel = function.kernel.attributes();
+    Ok(FunctionAttributes {
+        shared_bytes: kernel.shared_bytes.into(),
+        local_bytes: kernel.local_bytes.into(),
+        max_threads: kernel.max_threads,
+        registers: function.registers_per_thread(),
+        ptx_version: kernel.target,
+        binary_version: capability,
+        max_dynamic_shared_bytes: function.max_dynamic_shared_bytes(),
+        shared_carveout: function.shared_carveout,
+        ..Default::default()
+    })
+}
+
+fn registered(twin: u64) -> Result<Handle> {
+    registry::function(twin).map_err(|_| Code::InvalidFunction.into())
 }
 
 fn refuse_clusters() -> ! {
     channel::refuse("thread block clusters are not supported".into(), "check a path of the program that uses none")
 }
 
-fn set_attribute(function: u64, attribute: u32, value: i32) -> Result {
+pub fn set_attribute(function: u64, attribute: u32, value: i32) -> Result {
+    let function = registry::function(function)?;
     let mut context = context()?;
-    let function = context.function(registry::function(function)?)?;
+    let function = context.function(function)?;
     match (attribute, value) {
         (MAX_DYNAMIC_SHARED, 0..) => function.allow_dynamic_shared(value.cast_unsigned())?,
         (SHARED_CARVEOUT, -1..=100) => function.shared_carveout = value,
@@ -125,7 +189,8 @@ fn set_attribute(function: u64, attribute: u32, value: i32) -> Result {
 
 fn occupancy(blocks: Ptr<u32>, function: u64, threads: i32, shared_bytes: u64) -> Result {
     require(threads > 0, Code::InvalidValue)?;
-    blocks.set(context()?.function(registry::function(function)?)?.occupancy(threads.cast_unsigned(), shared_bytes))
+    let function = registry::function(function)?;
+    blocks.set(context()?.function(function)?.occupancy(threads.cast_unsigned(), shared_bytes))
 }
 
 export! {
@@ -143,30 +208,15 @@ export! {
         stream.set(top.stream)
     }
 
-    fn __cudaGetKernel | cudaGetKernel | cudaGetFuncBySymbol(handle: Ptr<u64>, function: u64) {
-        registered(function)?;
-        handle.set(function)
+    fn __cudaGetKernel | cudaGetKernel | cudaGetFuncBySymbol(handle: Ptr<Handle>, function: u64) {
+        handle.set(registered(function)?)
     }
 
     fn cudaFuncGetAttributes(attributes: Ptr<FunctionAttributes>, function: u64) {
-        let mut context = context()?;
-        let capability = context.gpu().capability;
-        let function = context.function(registry::function(function)?)?;
-        let kernel = function.kernel.attributes();
-        attributes.set(FunctionAttributes {
-            shared_bytes: kernel.shared_bytes.into(),
-            local_bytes: kernel.local_bytes.into(),
-            max_threads: kernel.max_threads,
-            registers: function.registers_per_thread(),
-            ptx_version: kernel.target,
-            binary_version: capability,
-            max_dynamic_shared_bytes: function.max_dynamic_shared_bytes(),
-            shared_carveout: function.shared_carveout,
-            ..Default::default()
-        })
+        attributes.set(attributes_of(function)?)
     }
 
-    fn cudaFuncSetAttribute(function: u64, attribute: u32, value: i32) {
+    fn cudaFuncSetAttribute | cuFuncSetAttribute(function: u64, attribute: u32, value: i32) {
         set_attribute(function, attribute, value)
     }
 
@@ -175,36 +225,45 @@ export! {
         set_attribute(function, attribute, value)
     }
 
-    fn cudaFuncSetCacheConfig | cudaFuncSetSharedMemConfig(function: u64, preference: u32) {
+    fn cudaFuncSetCacheConfig | cudaFuncSetSharedMemConfig | cuFuncSetCacheConfig | cuKernelSetCacheConfig
+        | cuFuncSetSharedMemConfig(function: u64, preference: u32) {
         registered(function)?;
         require(preference <= 3, Code::InvalidValue)
     }
 
-    fn cudaFuncGetName(name: Ptr<Ptr<c_char>>, function: u64) {
-        name.set(registered(function)?.name)
+    fn cudaFuncGetName | cuFuncGetName | cuKernelGetName(name: Ptr<*const c_char>, function: u64) {
+        name.set(registry::name_of(registered(function)?)?)
     }
 
-    fn cudaFuncGetParamInfo(function: u64, index: usize, offset: Ptr<u64>, size: Ptr<u64>) {
+    fn cudaFuncGetParamInfo | cuFuncGetParamInfo | cuKernelGetParamInfo(
+        function: u64, index: usize, offset: Ptr<u64>, size: Ptr<u64>
+    ) {
+        let function = registry::function(function)?;
         let mut context = context()?;
-        let function = context.function(registry::function(function)?)?;
+        let function = context.function(function)?;
         let parameter = function.kernel.parameters().get(index).ok_or(Code::InvalidValue)?;
         offset.set(parameter.offset.into())?;
         size.offer(parameter.size.into())
     }
 
-    fn cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks: Ptr<u32>, function: u64, threads: i32, shared_bytes: u64) {
+    fn cudaOccupancyMaxActiveBlocksPerMultiprocessor | cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        blocks: Ptr<u32>, function: u64, threads: i32, shared_bytes: u64
+    ) {
         occupancy(blocks, function, threads, shared_bytes)
     }
 
-    fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+    fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags | cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
         blocks: Ptr<u32>, function: u64, threads: i32, shared_bytes: u64, flags: u32
     ) {
         require_flags(flags, 1)?;
         occupancy(blocks, function, threads, shared_bytes)
     }
 
-    fn cudaOccupancyAvailableDynamicSMemPerBlock(bytes: Ptr<u64>, function: u64, blocks: u32, threads: u32) {
-        bytes.set(context()?.function(registry::function(function)?)?.available_shared_bytes(blocks, threads)?.into())
+    fn cudaOccupancyAvailableDynamicSMemPerBlock | cuOccupancyAvailableDynamicSMemPerBlock(
+        bytes: Ptr<u64>, function: u64, blocks: u32, threads: u32
+    ) {
+        let function = registry::function(function)?;
+        bytes.set(context()?.function(function)?.available_shared_bytes(blocks, threads)?.into())
     }
 }
 
@@ -224,23 +283,6 @@ export_work! {
     fn cudaLaunchKernelExC | cudaLaunchKernelExC_ptsz(
         extended: Ptr<ExtendedConfiguration>, function: u64, arguments: Ptr<Ptr<u8>>
     ) {
-        let ExtendedConfiguration { configuration, attributes, attribute_count } = extended.get()?;
-        let mut cooperative = false;
-        let mut events = Vec::new();
-        for LaunchAttribute { id, value, .. } in attributes.get_all(attribute_count as usize)? {
-            match id {
-                COOPERATIVE => cooperative = value[0] != 0,
-                CLUSTER_DIMENSION if value[..3].iter().any(|&size| size > 1) => refuse_clusters(),
-                PROGRAMMATIC_EVENT | COMPLETION_EVENT => events.push(u64::from(value[1]) << 32 | u64::from(value[0])),
-                DEVICE_UPDATABLE if value[0] != 0 => channel::refuse(
-                    "graph nodes that kernels update are not supported".into(),
-                    "update the node from the host",
-                ),
-                // The rest are hints, or allow kernels to overlap.
-                _ => {}
-            }
-        }
-        launch(function, configuration, cooperative, arguments)?;
-        events.into_iter().try_for_each(|event| context_even_if_failed().record_event(Handle(event), configuration.stream.name(), false))
+        launch_extended(extended.get()?, function, arguments)
     }
 }

@@ -43,13 +43,13 @@ const CPU_DEVICE: i32 = -1;
 const HOST_MAPPED: u32 = 2;
 const READ_ONLY: u32 = 8;
 
-fn allocate(address: Ptr<u64>, kind: MemoryKind, bytes: u64) -> Result {
+pub fn allocate(address: Ptr<u64>, kind: MemoryKind, bytes: u64) -> Result {
     address.set(0)?;
     address.set(context()?.allocate(kind, bytes)?)
 }
 
 /// Returns the pitch.
-fn allocate_rows(address: Ptr<u64>, extent: Extent) -> Result<u64> {
+pub fn allocate_rows(address: Ptr<u64>, extent: Extent) -> Result<u64> {
     let pitch = extent.width.checked_next_multiple_of(PITCH_ALIGNMENT).ok_or(Code::OutOfMemory)?;
     allocate(address, MemoryKind::Device, pitch.saturating_mul(extent.height).saturating_mul(extent.depth))?;
     Ok(pitch)
@@ -81,26 +81,26 @@ export! {
         memory.set(Pitched { address: memory.cast().get()?, pitch, width: extent.width, height: extent.height })
     }
 
-    fn cudaMallocManaged(address: Ptr<u64>, bytes: u64, attachment: u32) {
+    fn cudaMallocManaged | cuMemAllocManaged(address: Ptr<u64>, bytes: u64, attachment: u32) {
         require(matches!(attachment, 1 | 2), Code::InvalidValue)?;
         allocate(address, MemoryKind::Managed, bytes)
     }
 
-    fn cudaMallocHost(address: Ptr<u64>, bytes: u64) {
+    fn cudaMallocHost | cuMemAllocHost_v2(address: Ptr<u64>, bytes: u64) {
         allocate(address, MemoryKind::Pinned { flags: 0 }, bytes)
     }
 
-    fn cudaHostAlloc(address: Ptr<u64>, bytes: u64, flags: u32) {
+    fn cudaHostAlloc | cuMemHostAlloc(address: Ptr<u64>, bytes: u64, flags: u32) {
         require_flags(flags, 0b111)?;
         allocate(address, MemoryKind::Pinned { flags }, bytes)
     }
 
-    fn cudaHostRegister(start: u64, bytes: u64, flags: u32) {
+    fn cudaHostRegister | cuMemHostRegister_v2(start: u64, bytes: u64, flags: u32) {
         require_flags(flags, 0b1111)?;
         context()?.register_memory(start, bytes, flags, flags & READ_ONLY != 0)
     }
 
-    fn cudaHostGetDevicePointer(device_address: Ptr<u64>, address: u64, flags: u32) {
+    fn cudaHostGetDevicePointer | cuMemHostGetDevicePointer_v2(device_address: Ptr<u64>, address: u64, flags: u32) {
         require_flags(flags, 0)?;
         match context()?.memory_kind(address) {
             Some(MemoryKind::Pinned { .. } | MemoryKind::Registered { .. } | MemoryKind::Managed) => device_address.set(address),
@@ -108,14 +108,14 @@ export! {
         }
     }
 
-    fn cudaHostGetFlags(result: Ptr<u32>, address: u64) {
+    fn cudaHostGetFlags | cuMemHostGetFlags(result: Ptr<u32>, address: u64) {
         match context()?.memory_kind(address) {
             Some(MemoryKind::Pinned { flags } | MemoryKind::Registered { flags }) => result.set(flags | HOST_MAPPED),
             _ => Err(Code::InvalidValue.into()),
         }
     }
 
-    fn cudaMemGetInfo(free: Ptr<u64>, total: Ptr<u64>) {
+    fn cudaMemGetInfo | cuMemGetInfo_v2(free: Ptr<u64>, total: Ptr<u64>) {
         free.offer(context()?.free_bytes())?;
         total.offer(context()?.gpu().memory_bytes)
     }
@@ -138,16 +138,16 @@ export! {
         bytes.set(registry::variable(symbol)?.size)
     }
 
-    fn cudaMemAdvise | cudaMemAdvise_v2(address: u64, bytes: u64, advice: u32) {
+    fn cudaMemAdvise | cudaMemAdvise_v2 | cuMemAdvise | cuMemAdvise_v2(address: u64, bytes: u64, advice: u32) {
         require((1..=6).contains(&advice), Code::InvalidValue)?;
         hint(address, bytes)
     }
 
     /// CUDA 12 passes a device and a stream where 13 passes a location, flags and a stream.
-    fn cudaMemPrefetchAsync | cudaMemPrefetchAsync_ptsz(
+    fn cudaMemPrefetchAsync | cudaMemPrefetchAsync_ptsz | cuMemPrefetchAsync | cuMemPrefetchAsync_ptsz(
         address: u64, bytes: u64, location: Location, stream_in_12: StreamHandle, stream_in_13: StreamHandle
     ) {
-        if Version::of_program() == Version::Cuda12 {
+        if Version::of_call() == Version::Cuda12 {
             let device = location.kind.cast_signed();
             require(device == 0 || device == CPU_DEVICE, Code::InvalidDevice)?;
             return prefetch(address, bytes, stream_in_12);
@@ -156,7 +156,7 @@ export! {
         prefetch(address, bytes, stream_in_13)
     }
 
-    fn cudaMemPrefetchAsync_v2 | cudaMemPrefetchAsync_v2_ptsz(
+    fn cudaMemPrefetchAsync_v2 | cudaMemPrefetchAsync_v2_ptsz | cuMemPrefetchAsync_v2 | cuMemPrefetchAsync_v2_ptsz(
         address: u64, bytes: u64, location: Location, _flags: u32, stream: StreamHandle
     ) {
         location.is_device()?;
@@ -164,21 +164,23 @@ export! {
     }
 
     /// No bytes stand for the whole allocation.
-    fn cudaStreamAttachMemAsync | cudaStreamAttachMemAsync_ptsz(stream: StreamHandle, address: u64, bytes: u64) {
+    fn cudaStreamAttachMemAsync | cudaStreamAttachMemAsync_ptsz | cuStreamAttachMemAsync | cuStreamAttachMemAsync_ptsz(
+        stream: StreamHandle, address: u64, bytes: u64
+    ) {
         prefetch(address, bytes.max(1), stream)
     }
 }
 
 export_work! {
-    fn cudaFree(address: u64) {
+    fn cudaFree | cuMemFree_v2(address: u64) {
         context()?.free(address, |kind| !kind.is_on_host())
     }
 
-    fn cudaFreeHost(address: u64) {
+    fn cudaFreeHost | cuMemFreeHost(address: u64) {
         context()?.free(address, |kind| matches!(kind, MemoryKind::Pinned { .. }))
     }
 
-    fn cudaHostUnregister(address: u64) {
+    fn cudaHostUnregister | cuMemHostUnregister(address: u64) {
         require(address != 0, Code::InvalidValue)?;
         context()?.memory_kind(address).ok_or(Code::NotRegistered)?;
         context()?.free(address, |kind| matches!(kind, MemoryKind::Registered { .. }))

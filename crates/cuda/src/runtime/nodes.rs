@@ -10,8 +10,10 @@ use super::registry::registry;
 use super::streams::HostFunction;
 use super::transfers::{BoxTransfer, CopyKind, from_symbol, linear, to_symbol};
 use crate::channel;
+use crate::driver::{BoxCopy, with_arguments};
 use crate::foreign::Ptr;
 use crate::process::context;
+use crate::thread::Export;
 
 /// `cudaKernelNodeParams`.
 #[repr(C)]
@@ -22,7 +24,7 @@ struct KernelNode {
     block: [u32; 3],
     shared_bytes: u32,
     arguments: Ptr<Ptr<u8>>,
-    extra: u64,
+    extra: Ptr<Ptr<u8>>,
 }
 
 /// `cudaMemsetParams`.
@@ -50,10 +52,19 @@ struct AllocationNode {
 
 fn kernel(node: Ptr<KernelNode>) -> Result<Work> {
     let KernelNode { function, grid, block, shared_bytes, arguments, extra } = node.get()?;
-    if extra != 0 {
-        channel::refuse("kernel arguments packed in `extra` are not supported".into(), "pass them in `kernelParams`");
+    // The driver's later structures go on with a kernel, for when no function is given.
+    let function = if function == 0 && Export::current().is_drivers() { node.skip(1).cast().get()? } else { function };
+    let launch = Launch { grid, block, shared_bytes, ..Launch::default() };
+    with_arguments(function, arguments, extra, |arguments| kernel_work(function, launch, arguments))
+}
+
+/// Each API has a structure of its own for it.
+fn copy(node: Ptr<u32>) -> Result<Work> {
+    if Export::current().is_drivers() {
+        node.cast::<BoxCopy>().get()?.work()
+    } else {
+        node.cast::<BoxTransfer>().get()?.work()
     }
-    kernel_work(function, Launch { grid, block, shared_bytes, ..Launch::default() }, arguments)
 }
 
 fn fill(node: Ptr<FillNode>) -> Result<Work> {
@@ -91,7 +102,7 @@ fn any(node: Ptr<u32>) -> Result<Work> {
     let own = node.skip(4);
     match node.get()? {
         0 => kernel(own.cast()),
-        1 => own.skip(4).cast::<BoxTransfer>().get()?.work(),
+        1 => copy(own.skip(4)),
         2 => fill(own.cast()),
         3 => own.cast::<HostFunction>().get()?.work(),
         4 => own.cast().get().map(Work::Graph),
@@ -100,8 +111,8 @@ fn any(node: Ptr<u32>) -> Result<Work> {
         7 => own.cast().get().map(Work::Record),
         10 => allocation(own.cast()),
         11 => own.cast().get().map(Work::Free),
-        8 | 9 | 13 => channel::refuse(
-            "semaphore and conditional graph nodes are not supported".into(),
+        8 | 9 | 12 | 13 => channel::refuse(
+            "semaphore, memory operation and conditional graph nodes are not supported".into(),
             "check a path of the program that uses none",
         ),
         _ => Err(Code::InvalidValue.into()),
@@ -118,17 +129,17 @@ fn work_of(node: Handle) -> Result<Work> {
 
 /// Exports the three calls that take the same description of some work: add, set, and set in an instance.
 macro_rules! export_node_calls {
-    ($($add:ident, $set:ident, $set_in_instance:ident: |$($parameter:ident: $type:ty),*| $work:expr;)*) => {$(export_work! {
-        fn $add(node: Ptr<Handle>, graph: Handle, after: Ptr<Handle>, count: usize, $($parameter: $type),*) {
+    ($($($add:ident)|+, $($set:ident)|+, $($set_in_instance:ident)|+: |$($parameter:ident: $type:ty),*| $work:expr;)*) => {$(export_work! {
+        fn $($add)|+(node: Ptr<Handle>, graph: Handle, after: Ptr<Handle>, count: usize, $($parameter: $type),*) {
             add(node, graph, after, count, $work)
         }
 
-        fn $set(node: Handle, $($parameter: $type),*) {
+        fn $($set)|+(node: Handle, $($parameter: $type),*) {
             let work = $work;
             context()?.set_work(node, work)
         }
 
-        fn $set_in_instance(instance: Handle, node: Handle, $($parameter: $type),*) {
+        fn $($set_in_instance)|+(instance: Handle, node: Handle, $($parameter: $type),*) {
             let work = $work;
             context()?.set_instance_work(instance, node, work)
         }
@@ -136,48 +147,68 @@ macro_rules! export_node_calls {
 }
 
 export_node_calls! {
-    cudaGraphAddKernelNode, cudaGraphKernelNodeSetParams, cudaGraphExecKernelNodeSetParams:
+    cudaGraphAddKernelNode | cuGraphAddKernelNode | cuGraphAddKernelNode_v2,
+    cudaGraphKernelNodeSetParams | cuGraphKernelNodeSetParams | cuGraphKernelNodeSetParams_v2,
+    cudaGraphExecKernelNodeSetParams | cuGraphExecKernelNodeSetParams | cuGraphExecKernelNodeSetParams_v2:
         |given: Ptr<KernelNode>| kernel(given)?;
-    cudaGraphAddMemcpyNode, cudaGraphMemcpyNodeSetParams, cudaGraphExecMemcpyNodeSetParams:
-        |given: Ptr<BoxTransfer>| given.get()?.work()?;
+    cudaGraphAddMemcpyNode | cuGraphAddMemcpyNode,
+    cudaGraphMemcpyNodeSetParams | cuGraphMemcpyNodeSetParams,
+    cudaGraphExecMemcpyNodeSetParams | cuGraphExecMemcpyNodeSetParams:
+        |given: Ptr<u32>| copy(given)?;
     cudaGraphAddMemcpyNode1D, cudaGraphMemcpyNodeSetParams1D, cudaGraphExecMemcpyNodeSetParams1D:
         |to: u64, from: u64, bytes: u64, direction: CopyKind| linear(to, from, bytes, direction)?;
     cudaGraphAddMemcpyNodeToSymbol, cudaGraphMemcpyNodeSetParamsToSymbol, cudaGraphExecMemcpyNodeSetParamsToSymbol:
         |to: u64, from: u64, bytes: u64, offset: u64, way: CopyKind| to_symbol(to, from, bytes, offset, way)?;
     cudaGraphAddMemcpyNodeFromSymbol, cudaGraphMemcpyNodeSetParamsFromSymbol, cudaGraphExecMemcpyNodeSetParamsFromSymbol:
         |to: u64, from: u64, bytes: u64, offset: u64, way: CopyKind| from_symbol(to, from, bytes, offset, way)?;
-    cudaGraphAddMemsetNode, cudaGraphMemsetNodeSetParams, cudaGraphExecMemsetNodeSetParams:
+    cudaGraphAddMemsetNode | cuGraphAddMemsetNode,
+    cudaGraphMemsetNodeSetParams | cuGraphMemsetNodeSetParams,
+    cudaGraphExecMemsetNodeSetParams | cuGraphExecMemsetNodeSetParams:
         |given: Ptr<FillNode>| fill(given)?;
-    cudaGraphAddHostNode, cudaGraphHostNodeSetParams, cudaGraphExecHostNodeSetParams:
+    cudaGraphAddHostNode | cuGraphAddHostNode,
+    cudaGraphHostNodeSetParams | cuGraphHostNodeSetParams,
+    cudaGraphExecHostNodeSetParams | cuGraphExecHostNodeSetParams:
         |given: Ptr<HostFunction>| given.get()?.work()?;
-    cudaGraphAddEventRecordNode, cudaGraphEventRecordNodeSetEvent, cudaGraphExecEventRecordNodeSetEvent:
+    cudaGraphAddEventRecordNode | cuGraphAddEventRecordNode,
+    cudaGraphEventRecordNodeSetEvent | cuGraphEventRecordNodeSetEvent,
+    cudaGraphExecEventRecordNodeSetEvent | cuGraphExecEventRecordNodeSetEvent:
         |event: Handle| Work::Record(event);
-    cudaGraphAddEventWaitNode, cudaGraphEventWaitNodeSetEvent, cudaGraphExecEventWaitNodeSetEvent:
+    cudaGraphAddEventWaitNode | cuGraphAddEventWaitNode,
+    cudaGraphEventWaitNodeSetEvent | cuGraphEventWaitNodeSetEvent,
+    cudaGraphExecEventWaitNodeSetEvent | cuGraphExecEventWaitNodeSetEvent:
         |event: Handle| Work::Wait(event);
 }
 
 export! {
-    fn cudaGraphAddEmptyNode(node: Ptr<Handle>, graph: Handle, after: Ptr<Handle>, count: usize) {
+    fn cudaGraphAddEmptyNode | cuGraphAddEmptyNode(node: Ptr<Handle>, graph: Handle, after: Ptr<Handle>, count: usize) {
         add(node, graph, after, count, Work::Empty)
     }
 
-    fn cudaGraphAddChildGraphNode(node: Ptr<Handle>, graph: Handle, after: Ptr<Handle>, count: usize, child: Handle) {
+    fn cudaGraphAddChildGraphNode | cuGraphAddChildGraphNode(
+        node: Ptr<Handle>, graph: Handle, after: Ptr<Handle>, count: usize, child: Handle
+    ) {
         add(node, graph, after, count, Work::Graph(child))
     }
 
-    fn cudaGraphExecChildGraphNodeSetParams(instance: Handle, node: Handle, child: Handle) {
+    fn cudaGraphExecChildGraphNodeSetParams | cuGraphExecChildGraphNodeSetParams(
+        instance: Handle, node: Handle, child: Handle
+    ) {
         context()?.set_instance_work(instance, node, Work::Graph(child))
     }
 
-    fn cudaGraphAddMemAllocNode(node: Ptr<Handle>, graph: Handle, after: Ptr<Handle>, count: usize, given: Ptr<AllocationNode>) {
+    fn cudaGraphAddMemAllocNode | cuGraphAddMemAllocNode(
+        node: Ptr<Handle>, graph: Handle, after: Ptr<Handle>, count: usize, given: Ptr<AllocationNode>
+    ) {
         add(node, graph, after, count, allocation(given)?)
     }
 
-    fn cudaGraphAddMemFreeNode(node: Ptr<Handle>, graph: Handle, after: Ptr<Handle>, count: usize, address: u64) {
+    fn cudaGraphAddMemFreeNode | cuGraphAddMemFreeNode(
+        node: Ptr<Handle>, graph: Handle, after: Ptr<Handle>, count: usize, address: u64
+    ) {
         add(node, graph, after, count, Work::Free(address))
     }
 
-    fn cudaGraphAddNode | cudaGraphAddNode_v2(
+    fn cudaGraphAddNode | cudaGraphAddNode_v2 | cuGraphAddNode | cuGraphAddNode_v2(
         node: Ptr<Handle>, graph: Handle, after: Ptr<Handle>, edges: Ptr<EdgeData>, count: Ptr<u32>, given: Ptr<u32>
     ) {
         if !takes_edge_data() {
@@ -187,24 +218,29 @@ export! {
         add(node, graph, after, count.address() as usize, any(given)?)
     }
 
-    fn cudaGraphNodeSetParams(node: Handle, given: Ptr<u32>) {
+    fn cudaGraphNodeSetParams | cuGraphNodeSetParams(node: Handle, given: Ptr<u32>) {
         let work = any(given)?;
         context()?.set_work(node, work)
     }
 
-    fn cudaGraphExecNodeSetParams(instance: Handle, node: Handle, given: Ptr<u32>) {
+    fn cudaGraphExecNodeSetParams | cuGraphExecNodeSetParams(instance: Handle, node: Handle, given: Ptr<u32>) {
         let work = any(given)?;
         context()?.set_instance_work(instance, node, work)
     }
 
     /// The arguments are a copy that is never freed, since the program may hold on to it as long as the node lives.
-    fn cudaGraphKernelNodeGetParams(node: Handle, result: Ptr<KernelNode>) {
+    fn cudaGraphKernelNodeGetParams | cuGraphKernelNodeGetParams | cuGraphKernelNodeGetParams_v2(
+        node: Handle, result: Ptr<KernelNode>
+    ) {
         let Work::Kernel(call) = work_of(node)? else { return Err(Code::InvalidValue.into()) };
         let Launch { grid, block, shared_bytes, arguments, .. } = call.launch;
         let packed = Ptr::leak(arguments);
         let arguments = Ptr::leak(call.kernel.parameters().iter().map(|one| packed.skip(one.offset as usize)).collect());
-        let function = registry().twin_of(call.function).ok_or(Code::InvalidFunction)?;
-        result.set(KernelNode { function, grid, block, shared_bytes, arguments, extra: 0 })
+        let function = registry().twin_of(call.function).filter(|_| !Export::current().is_drivers()).unwrap_or(call.function.0);
+        if Export::current().symbol.ends_with("_v2") {
+            result.skip(1).cast().set([Handle::NULL; 2])?;
+        }
+        result.set(KernelNode { function, grid, block, shared_bytes, arguments, extra: Ptr::NULL })
     }
 
     fn cudaGraphMemcpyNodeGetParams(node: Handle, result: Ptr<BoxTransfer>) {
@@ -212,34 +248,40 @@ export! {
         result.set(BoxTransfer::describing(&transfer))
     }
 
-    fn cudaGraphMemsetNodeGetParams(node: Handle, result: Ptr<FillNode>) {
+    fn cuGraphMemcpyNodeGetParams(node: Handle, result: Ptr<BoxCopy>) {
+        let Work::Transfer(transfer) = work_of(node)? else { return Err(Code::InvalidValue.into()) };
+        result.set(BoxCopy::describing(&transfer))
+    }
+
+    fn cudaGraphMemsetNodeGetParams | cuGraphMemsetNodeGetParams(node: Handle, result: Ptr<FillNode>) {
         let Work::Fill(Fill { to, extent, value, element_bytes }) = work_of(node)? else { return Err(Code::InvalidValue.into()) };
         let width = extent.width / u64::from(element_bytes);
         let height = extent.height;
         result.set(FillNode { to: to.address, pitch: to.pitch, value, element_bytes, width, height })
     }
 
-    fn cudaGraphHostNodeGetParams(node: Handle, result: Ptr<[usize; 2]>) {
+    fn cudaGraphHostNodeGetParams | cuGraphHostNodeGetParams(node: Handle, result: Ptr<[usize; 2]>) {
         let Work::Host(call) = work_of(node)? else { return Err(Code::InvalidValue.into()) };
         result.set(call.description)
     }
 
-    fn cudaGraphChildGraphNodeGetGraph(node: Handle, result: Ptr<Handle>) {
+    fn cudaGraphChildGraphNodeGetGraph | cuGraphChildGraphNodeGetGraph(node: Handle, result: Ptr<Handle>) {
         let Work::Graph(child) = work_of(node)? else { return Err(Code::InvalidValue.into()) };
         result.set(child)
     }
 
-    fn cudaGraphEventRecordNodeGetEvent | cudaGraphEventWaitNodeGetEvent(node: Handle, result: Ptr<Handle>) {
+    fn cudaGraphEventRecordNodeGetEvent | cudaGraphEventWaitNodeGetEvent | cuGraphEventRecordNodeGetEvent
+        | cuGraphEventWaitNodeGetEvent(node: Handle, result: Ptr<Handle>) {
         let (Work::Record(event) | Work::Wait(event)) = work_of(node)? else { return Err(Code::InvalidValue.into()) };
         result.set(event)
     }
 
-    fn cudaGraphMemAllocNodeGetParams(node: Handle, result: Ptr<AllocationNode>) {
+    fn cudaGraphMemAllocNodeGetParams | cuGraphMemAllocNodeGetParams(node: Handle, result: Ptr<AllocationNode>) {
         let Work::Allocate { address, bytes } = work_of(node)? else { return Err(Code::InvalidValue.into()) };
         result.set(AllocationNode { pool: PoolProperties::ON_DEVICE, accesses: [0; 2], bytes, address })
     }
 
-    fn cudaGraphMemFreeNodeGetParams(node: Handle, result: Ptr<u64>) {
+    fn cudaGraphMemFreeNodeGetParams | cuGraphMemFreeNodeGetParams(node: Handle, result: Ptr<u64>) {
         let Work::Free(address) = work_of(node)? else { return Err(Code::InvalidValue.into()) };
         result.set(address)
     }

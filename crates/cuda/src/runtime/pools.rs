@@ -61,47 +61,51 @@ fn allocate(address: Ptr<u64>, bytes: u64, pool: Handle, stream: StreamHandle) -
 }
 
 export! {
-    fn cudaMallocAsync | cudaMallocAsync_ptsz(address: Ptr<u64>, bytes: u64, stream: StreamHandle) {
+    fn cudaMallocAsync | cudaMallocAsync_ptsz | cuMemAllocAsync | cuMemAllocAsync_ptsz(
+        address: Ptr<u64>, bytes: u64, stream: StreamHandle
+    ) {
         let pool = context()?.current_pool();
         allocate(address, bytes, pool, stream)
     }
 
-    fn cudaMallocFromPoolAsync | cudaMallocFromPoolAsync_ptsz(address: Ptr<u64>, bytes: u64, pool: Handle, stream: StreamHandle) {
+    fn cudaMallocFromPoolAsync | cudaMallocFromPoolAsync_ptsz | cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(
+        address: Ptr<u64>, bytes: u64, pool: Handle, stream: StreamHandle
+    ) {
         allocate(address, bytes, pool, stream)
     }
 
-    fn cudaDeviceGetDefaultMemPool(pool: Ptr<Handle>, device: i32) {
+    fn cudaDeviceGetDefaultMemPool | cuDeviceGetDefaultMemPool(pool: Ptr<Handle>, device: i32) {
         require_device(device)?;
         pool.set(Pool::DEFAULT)
     }
 
-    fn cudaDeviceGetMemPool(pool: Ptr<Handle>, device: i32) {
+    fn cudaDeviceGetMemPool | cuDeviceGetMemPool(pool: Ptr<Handle>, device: i32) {
         require_device(device)?;
         pool.set(context()?.current_pool())
     }
 
-    fn cudaDeviceSetMemPool(device: i32, pool: Handle) {
+    fn cudaDeviceSetMemPool | cuDeviceSetMemPool(device: i32, pool: Handle) {
         require_device(device)?;
         context()?.set_current_pool(pool)
     }
 
-    fn cudaMemPoolCreate(pool: Ptr<Handle>, properties: Ptr<PoolProperties>) {
+    fn cudaMemPoolCreate | cuMemPoolCreate(pool: Ptr<Handle>, properties: Ptr<PoolProperties>) {
         let properties = properties.get()?;
         properties.check()?;
         pool.set(context()?.create_pool(Some(properties.max_bytes).filter(|bytes| *bytes > 0)))
     }
 
-    fn cudaMemPoolDestroy(pool: Handle) {
+    fn cudaMemPoolDestroy | cuMemPoolDestroy(pool: Handle) {
         context()?.destroy_pool(pool)
     }
 
-    fn cudaMemPoolTrimTo(pool: Handle, bytes: u64) {
+    fn cudaMemPoolTrimTo | cuMemPoolTrimTo(pool: Handle, bytes: u64) {
         context()?.pool(pool).map(|pool| pool.trim_to(bytes))
     }
 
     /// The attributes are three reuse switches, the release threshold, and then the current and highest count of
     /// bytes reserved and of bytes used.
-    fn cudaMemPoolGetAttribute(pool: Handle, attribute: u32, value: Ptr<u64>) {
+    fn cudaMemPoolGetAttribute | cuMemPoolGetAttribute(pool: Handle, attribute: u32, value: Ptr<u64>) {
         let mut context = context()?;
         let pool = context.pool(pool)?;
         match attribute {
@@ -115,7 +119,7 @@ export! {
         }
     }
 
-    fn cudaMemPoolSetAttribute(pool: Handle, attribute: u32, value: Ptr<u64>) {
+    fn cudaMemPoolSetAttribute | cuMemPoolSetAttribute(pool: Handle, attribute: u32, value: Ptr<u64>) {
         let mut context = context()?;
         let pool = context.pool(pool)?;
         match attribute {
@@ -128,13 +132,13 @@ export! {
         Ok(())
     }
 
-    fn cudaMemPoolGetAccess(flags: Ptr<u32>, pool: Handle, location: Ptr<Location>) {
+    fn cudaMemPoolGetAccess | cuMemPoolGetAccess(flags: Ptr<u32>, pool: Handle, location: Ptr<Location>) {
         context()?.pool(pool)?;
         flags.set(if location.get()?.is_device()? { READ_WRITE } else { 0 })
     }
 
     /// A device always has access to its own pools, and the host never has.
-    fn cudaMemPoolSetAccess(pool: Handle, accesses: Ptr<Access>, count: usize) {
+    fn cudaMemPoolSetAccess | cuMemPoolSetAccess(pool: Handle, accesses: Ptr<Access>, count: usize) {
         context()?.pool(pool)?;
         accesses.get_all(count)?.into_iter().try_for_each(|access| {
             require(access.location.is_device()? && access.flags == READ_WRITE, Code::InvalidValue)
@@ -142,13 +146,13 @@ export! {
     }
 
     /// The attributes are the current and highest count of bytes used, and then of bytes reserved.
-    fn cudaDeviceGetGraphMemAttribute(device: i32, attribute: u32, value: Ptr<u64>) {
+    fn cudaDeviceGetGraphMemAttribute | cuDeviceGetGraphMemAttribute(device: i32, attribute: u32, value: Ptr<u64>) {
         require_device(device)?;
         let Pool { used, most_used, reserved, most_reserved, .. } = *context()?.graph_pool();
         value.set(*[used, most_used, reserved, most_reserved].get(attribute as usize).ok_or(Code::InvalidValue)?)
     }
 
-    fn cudaDeviceSetGraphMemAttribute(device: i32, attribute: u32, value: Ptr<u64>) {
+    fn cudaDeviceSetGraphMemAttribute | cuDeviceSetGraphMemAttribute(device: i32, attribute: u32, value: Ptr<u64>) {
         require_device(device)?;
         let mut context = context()?;
         let pool = context.graph_pool();
@@ -160,7 +164,7 @@ export! {
         Ok(())
     }
 
-    fn cudaDeviceGraphMemTrim(device: i32) {
+    fn cudaDeviceGraphMemTrim | cuDeviceGraphMemTrim(device: i32) {
         require_device(device)?;
         context()?.graph_pool().trim_to(0);
         Ok(())
@@ -168,7 +172,7 @@ export! {
 }
 
 export_work! {
-    fn cudaFreeAsync | cudaFreeAsync_ptsz(address: u64, stream: StreamHandle) {
+    fn cudaFreeAsync | cudaFreeAsync_ptsz | cuMemFreeAsync | cuMemFreeAsync_ptsz(address: u64, stream: StreamHandle) {
         context()?.free_in_stream(address, stream.name())
     }
 }

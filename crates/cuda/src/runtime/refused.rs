@@ -1,4 +1,4 @@
-//! The rest of the runtime, and the ways into the driver and NVIDIA's libraries. Each ends the run, by name.
+//! The rest of the runtime, and the ways into NVIDIA's libraries. Each ends the run, by name.
 
 use std::ffi::c_char;
 
@@ -7,17 +7,7 @@ use crate::channel;
 use crate::foreign::Ptr;
 use crate::thread::Export;
 
-/// Each group is what is not modelled, the next step, and the functions.
-macro_rules! refuse {
-    ($($what:literal, $help:literal: $($name:ident)+;)*) => {$($(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name() -> ! {
-            refuse(stringify!($name), $what, $help)
-        }
-    )+)*};
-}
-
-fn refuse(name: &'static str, what: &str, help: &str) -> ! {
+pub fn refuse(name: &'static str, what: &str, help: &str) -> ! {
     enter(Export::named(name));
     channel::refuse(format!("`{}` is not supported: warpcheck does not model {what}", Export::current().name()), help)
 }
@@ -79,47 +69,21 @@ refuse! {
     "check a path of the program that uses none":
         cudaOccupancyMaxActiveClusters cudaOccupancyMaxPotentialClusterSize;
 
-    "device code that is loaded at run time",
-    "compile the kernels into the program with nvcc":
-        cudaLibraryEnumerateKernels cudaLibraryGetGlobal cudaLibraryGetKernel cudaLibraryGetKernelCount
-        cudaLibraryGetManaged cudaLibraryGetUnifiedFunction cudaLibraryLoadData cudaLibraryLoadFromFile
-        cudaLibraryUnload nvrtcCreateProgram;
-
     "batched copies and hints",
     "make one call for each range":
         cudaMemDiscardAndPrefetchBatchAsync cudaMemDiscardAndPrefetchBatchAsync_ptsz cudaMemDiscardBatchAsync
         cudaMemDiscardBatchAsync_ptsz cudaMemPrefetchBatchAsync cudaMemPrefetchBatchAsync_ptsz cudaMemcpy3DBatchAsync
         cudaMemcpy3DBatchAsync_ptsz cudaMemcpyBatchAsync cudaMemcpyBatchAsync_ptsz;
 
-    "the driver API",
-    "use the runtime API for this, or check a test that does":
-        __cudaGetProcAddress cudaGetDriverEntryPoint cudaGetDriverEntryPointByVersion
-        cudaGetDriverEntryPointByVersion_ptsz cudaGetDriverEntryPoint_ptsz cudaGetExportTable cuInit cuGetProcAddress
-        cuGetProcAddress_v2 cuGetExportTable cuDriverGetVersion cuGetErrorName cuGetErrorString cuDeviceGet
-        cuDeviceGetCount cuDeviceGetName cuDeviceGetAttribute cuDeviceComputeCapability cuDeviceTotalMem_v2
-        cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 cuDevicePrimaryCtxGetState cuCtxCreate_v2 cuCtxCreate_v3
-        cuCtxCreate_v4 cuCtxDestroy_v2 cuCtxGetCurrent cuCtxSetCurrent cuCtxGetDevice cuCtxPushCurrent_v2
-        cuCtxPopCurrent_v2 cuCtxSynchronize cuModuleLoad cuModuleLoadData cuModuleLoadDataEx cuModuleLoadFatBinary
-        cuModuleUnload cuModuleGetFunction cuModuleGetGlobal_v2 cuLibraryLoadData cuLibraryLoadFromFile
-        cuLinkCreate_v2 cuFuncGetAttribute cuFuncSetAttribute cuLaunchKernel cuLaunchKernel_ptsz cuLaunchKernelEx
-        cuLaunchKernelEx_ptsz cuLaunchCooperativeKernel cuLaunchCooperativeKernel_ptsz
-        cuOccupancyMaxActiveBlocksPerMultiprocessor cuOccupancyMaxPotentialBlockSize cuMemAlloc_v2 cuMemAllocPitch_v2
-        cuMemAllocHost_v2 cuMemAllocManaged cuMemAllocAsync cuMemHostAlloc cuMemFree_v2 cuMemFreeHost cuMemGetInfo_v2
-        cuMemGetAddressRange_v2 cuMemcpy cuMemcpyAsync cuMemcpyHtoD_v2 cuMemcpyDtoH_v2 cuMemcpyDtoD_v2
-        cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemsetD8_v2 cuMemsetD32_v2 cuMemGetAllocationGranularity
-        cuMemAddressReserve cuMemAddressFree cuMemCreate cuMemRelease cuMemMap cuMemUnmap cuMemSetAccess
-        cuPointerGetAttribute cuPointerGetAttributes cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize
-        cuStreamGetCtx cuStreamWaitValue32_v2 cuStreamWriteValue32_v2 cuEventCreate cuEventRecord
-        cuTensorMapEncodeTiled;
-
     "this part of the runtime",
     "check a test or a path of the program that does not call it":
-        __cudaRegisterHostVar __cudaRegisterUnifiedTable cudaDeviceGetHostAtomicCapabilities
+        __cudaGetProcAddress __cudaRegisterHostVar __cudaRegisterUnifiedTable cudaDeviceGetHostAtomicCapabilities
+        cudaGetExportTable cudaLibraryGetUnifiedFunction
         cudaDeviceRegisterAsyncNotification cudaDeviceUnregisterAsyncNotification
         cudaGraphConditionalHandleCreate cudaGraphDebugDotPrint cudaGraphKernelNodeCopyAttributes
         cudaGraphKernelNodeGetAttribute cudaGraphKernelNodeSetAttribute
         cudaGraphReleaseUserObject cudaGraphRetainUserObject cudaLogsCurrent cudaLogsDumpToFile cudaLogsDumpToMemory
-        cudaLogsRegisterCallback cudaLogsUnregisterCallback cudaMemGetDefaultMemPool cudaMemGetMemPool
+        cudaMemGetDefaultMemPool cudaMemGetMemPool
         cudaMemRangeGetAttribute cudaMemRangeGetAttributes cudaMemSetMemPool cudaSetDoubleForDevice
         cudaSetDoubleForHost cudaUserObjectCreate cudaUserObjectRelease cudaUserObjectRetain;
 

@@ -15,7 +15,7 @@ use crate::thread::Export;
 /// `__fatBinC_Wrapper_t`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Wrapper {
+pub struct Wrapper {
     magic: u32,
     version: u32,
     container: Ptr<u8>,
@@ -23,11 +23,11 @@ struct Wrapper {
     parts: Ptr<Ptr<u8>>,
 }
 
-const WRAPPER_MAGIC: u32 = 0x4662_43b1;
+pub const WRAPPER_MAGIC: u32 = 0x4662_43b1;
 const LINKED_VERSION: u32 = 2;
 
 /// They stay in the program's image until their module is unregistered.
-fn containers(wrapper: Ptr<Wrapper>) -> Option<Vec<&'static [u8]>> {
+pub fn containers(wrapper: Ptr<Wrapper>) -> Option<Vec<&'static [u8]>> {
     let container =
         |start: Ptr<u8>| start.bytes(fatbin::container_len(start.bytes(fatbin::HEADER_BYTES).ok()?).ok()?).ok();
     let wrapper = wrapper.get().ok().filter(|wrapper| wrapper.magic == WRAPPER_MAGIC)?;
@@ -60,7 +60,7 @@ extern "C" fn __cudaInitModule(module: Handle) -> bool {
 export! {
     fn __cudaRegisterFunction(module: Handle, twin: u64, _: usize, name: Ptr<c_char>) {
         let function = context_even_if_failed().declare_function(module, &name.text()?)?;
-        registry().kernels.entry(twin).or_default().push(Registered { module, function, name });
+        registry().kernels.entry(twin).or_default().push(Registered { module, function });
         Ok(())
     }
 

@@ -1,23 +1,22 @@
 //! The runtime names a kernel or a variable by the address of its twin in the host's code.
 
-use std::ffi::c_char;
+use std::ffi::{CString, c_char};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use device::context::Handle;
 use device::{Code, Result, Variable};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::version::Version;
 use crate::foreign::Ptr;
 use crate::process::context_even_if_failed;
+use crate::thread::Export;
 
 /// A kernel that a module has registered.
 #[derive(Clone, Copy)]
 pub struct Registered {
     pub module: Handle,
     pub function: Handle,
-    /// The mangled name, in the program's image.
-    pub name: Ptr<c_char>,
 }
 
 /// A `__managed__` variable.
@@ -37,6 +36,8 @@ pub struct Registry {
     pub kernels: FxHashMap<u64, Vec<Registered>>,
     pub variables: FxHashMap<u64, Vec<(Handle, String)>>,
     pub managed: Vec<Managed>,
+    /// Those that the program has been given.
+    names: FxHashSet<CString>,
 }
 
 /// Whoever holds it must not go on to enter the context.
@@ -69,12 +70,22 @@ impl Registry {
     }
 }
 
-pub fn function(twin: u64) -> Result<Handle> {
-    let kernel = registry().kernel(twin);
-    kernel.map(|kernel| kernel.function).ok_or_else(|| {
-        let code = if Version::of_program() == Version::Cuda12 { Code::InvalidFunction } else { Code::InvalidHandle };
-        code.because("the function is no kernel that the program has registered")
+/// Either API takes the handle of a function, and the runtime takes its twin too.
+pub fn function(twin_or_handle: u64) -> Result<Handle> {
+    let kernel = registry().kernel(twin_or_handle).filter(|_| !Export::current().is_drivers());
+    let handle = || Some(Handle(twin_or_handle)).filter(|handle| context_even_if_failed().module_of(*handle).is_ok());
+    kernel.map(|kernel| kernel.function).or_else(handle).ok_or_else(|| {
+        let code = if Version::of_call() == Version::Cuda12 { Code::InvalidFunction } else { Code::InvalidHandle };
+        code.because("the function is no kernel that the program has registered or loaded")
     })
+}
+
+/// The mangled name, as a string that lasts.
+pub fn name_of(function: Handle) -> Result<*const c_char> {
+    let name = CString::new(context_even_if_failed().function_name(function)?).map_err(|_| Code::InvalidValue)?;
+    let mut registry = registry();
+    registry.names.insert(name.clone());
+    Ok(registry.names.get(&name).expect("it was just added").as_ptr())
 }
 
 pub fn variable(twin: u64) -> Result<Variable> {

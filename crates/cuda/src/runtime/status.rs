@@ -6,10 +6,10 @@ use device::Code;
 
 use super::version::Version;
 
-/// A `cudaError_t`.
+/// A `cudaError_t`, or a `CUresult`, which has the same numbers for the errors that both know.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Status(u32);
+pub struct Status(pub u32);
 
 macro_rules! statuses {
     ($($code:ident = $number:literal, $name:literal, $text:literal;)*) => {
@@ -57,12 +57,18 @@ statuses! {
     CapturedEvent = 907, c"cudaErrorCapturedEvent", c"the event was recorded during a capture";
     CaptureWrongThread = 908, c"cudaErrorStreamCaptureWrongThread", c"the capture began in another thread";
     GraphUpdateFailure = 910, c"cudaErrorGraphExecUpdateFailure", c"the instantiated graph cannot be updated so";
+    NotInitialized = 3, c"cudaErrorInitializationError", c"initialization error";
+    InvalidImage = 200, c"cudaErrorInvalidKernelImage", c"device kernel image is invalid";
+    InvalidContext = 201, c"cudaErrorDeviceUninitialized", c"invalid device context";
+    FileNotFound = 301, c"cudaErrorFileNotFound", c"file not found";
+    NotFound = 500, c"cudaErrorSymbolNotFound", c"named symbol not found";
+    ContextDestroyed = 709, c"cudaErrorContextIsDestroyed", c"context is destroyed";
 }
 
 /// Codes that this runtime never returns, but that a program may ask about.
 #[rustfmt::skip]
 const OTHERS: &[(u32, &CStr)] = &[
-    (3, c"cudaErrorInitializationError"), (4, c"cudaErrorCudartUnloading"), (5, c"cudaErrorProfilerDisabled"),
+    (4, c"cudaErrorCudartUnloading"), (5, c"cudaErrorProfilerDisabled"),
     (6, c"cudaErrorProfilerNotInitialized"), (7, c"cudaErrorProfilerAlreadyStarted"),
     (8, c"cudaErrorProfilerAlreadyStopped"), (16, c"cudaErrorInvalidHostPointer"),
     (17, c"cudaErrorInvalidDevicePointer"), (18, c"cudaErrorInvalidTexture"), (19, c"cudaErrorInvalidTextureBinding"),
@@ -77,7 +83,6 @@ const OTHERS: &[(u32, &CStr)] = &[
     (66, c"cudaErrorLaunchFileScopedTex"), (67, c"cudaErrorLaunchFileScopedSurf"), (68, c"cudaErrorSyncDepthExceeded"),
     (69, c"cudaErrorLaunchPendingCountExceeded"), (100, c"cudaErrorNoDevice"), (102, c"cudaErrorDeviceNotLicensed"),
     (103, c"cudaErrorSoftwareValidityNotEstablished"), (127, c"cudaErrorStartupFailure"),
-    (200, c"cudaErrorInvalidKernelImage"), (201, c"cudaErrorDeviceUninitialized"),
     (205, c"cudaErrorMapBufferObjectFailed"), (206, c"cudaErrorUnmapBufferObjectFailed"),
     (207, c"cudaErrorArrayIsMapped"), (208, c"cudaErrorAlreadyMapped"), (209, c"cudaErrorNoKernelImageForDevice"),
     (210, c"cudaErrorAlreadyAcquired"), (211, c"cudaErrorNotMapped"), (212, c"cudaErrorNotMappedAsArray"),
@@ -86,12 +91,12 @@ const OTHERS: &[(u32, &CStr)] = &[
     (220, c"cudaErrorNvlinkUncorrectable"), (221, c"cudaErrorJitCompilerNotFound"),
     (222, c"cudaErrorUnsupportedPtxVersion"), (223, c"cudaErrorJitCompilationDisabled"),
     (224, c"cudaErrorUnsupportedExecAffinity"), (225, c"cudaErrorUnsupportedDevSideSync"),
-    (226, c"cudaErrorContained"), (300, c"cudaErrorInvalidSource"), (301, c"cudaErrorFileNotFound"),
+    (226, c"cudaErrorContained"), (300, c"cudaErrorInvalidSource"),
     (302, c"cudaErrorSharedObjectSymbolNotFound"), (303, c"cudaErrorSharedObjectInitFailed"),
-    (304, c"cudaErrorOperatingSystem"), (402, c"cudaErrorLossyQuery"), (500, c"cudaErrorSymbolNotFound"),
+    (304, c"cudaErrorOperatingSystem"), (402, c"cudaErrorLossyQuery"),
     (700, c"cudaErrorIllegalAddress"), (701, c"cudaErrorLaunchOutOfResources"), (702, c"cudaErrorLaunchTimeout"),
     (703, c"cudaErrorLaunchIncompatibleTexturing"), (704, c"cudaErrorPeerAccessAlreadyEnabled"),
-    (708, c"cudaErrorSetOnActiveProcess"), (709, c"cudaErrorContextIsDestroyed"), (711, c"cudaErrorTooManyPeers"),
+    (708, c"cudaErrorSetOnActiveProcess"), (711, c"cudaErrorTooManyPeers"),
     (714, c"cudaErrorHardwareStackError"), (715, c"cudaErrorIllegalInstruction"), (716, c"cudaErrorMisalignedAddress"),
     (717, c"cudaErrorInvalidAddressSpace"), (718, c"cudaErrorInvalidPc"), (721, c"cudaErrorTensorMemoryLeak"),
     (802, c"cudaErrorSystemNotReady"), (803, c"cudaErrorSystemDriverMismatch"),
@@ -107,7 +112,7 @@ const OTHERS: &[(u32, &CStr)] = &[
 impl From<Code> for Status {
     fn from(code: Code) -> Status {
         match code {
-            Code::InvalidConfiguration if Version::of_program() == Version::Cuda13 => Code::InvalidValue.into(),
+            Code::InvalidConfiguration if Version::of_call() == Version::Cuda13 => Code::InvalidValue.into(),
             code => Status(number(code)),
         }
     }
@@ -123,6 +128,11 @@ impl Status {
     }
 
     pub fn text(self) -> &'static CStr {
-        RETURNED.iter().find(|&&(code, ..)| code == self.0).map_or_else(|| self.name(), |&(.., text)| text)
+        self.own_text().unwrap_or_else(|| self.name())
+    }
+
+    /// `None` for a code that we never return.
+    pub fn own_text(self) -> Option<&'static CStr> {
+        RETURNED.iter().find(|&&(code, ..)| code == self.0).map(|&(.., text)| text)
     }
 }

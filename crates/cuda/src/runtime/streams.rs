@@ -89,45 +89,57 @@ export! {
         create_stream(stream, 0, 0)
     }
 
-    fn cudaStreamCreateWithFlags(stream: Ptr<Handle>, flags: u32) {
+    fn cudaStreamCreateWithFlags | cuStreamCreate(stream: Ptr<Handle>, flags: u32) {
         create_stream(stream, flags, 0)
     }
 
-    fn cudaStreamCreateWithPriority(stream: Ptr<Handle>, flags: u32, priority: i32) {
+    fn cudaStreamCreateWithPriority | cuStreamCreateWithPriority(stream: Ptr<Handle>, flags: u32, priority: i32) {
         create_stream(stream, flags, priority)
     }
 
-    fn cudaStreamDestroy(stream: StreamHandle) {
+    fn cudaStreamDestroy | cuStreamDestroy | cuStreamDestroy_v2(stream: StreamHandle) {
         context()?.destroy_stream(stream.name())
     }
 
-    fn cudaStreamSynchronize | cudaStreamSynchronize_ptsz(stream: StreamHandle) {
+    fn cudaStreamSynchronize | cudaStreamSynchronize_ptsz | cuStreamSynchronize | cuStreamSynchronize_ptsz(
+        stream: StreamHandle
+    ) {
         context()?.synchronize_stream(stream.name())
     }
 
-    fn cudaStreamQuery | cudaStreamQuery_ptsz(stream: StreamHandle) {
+    fn cudaStreamQuery | cudaStreamQuery_ptsz | cuStreamQuery | cuStreamQuery_ptsz(stream: StreamHandle) {
         context()?.query_stream(stream.name())
     }
 
-    fn cudaStreamGetFlags | cudaStreamGetFlags_ptsz(stream: StreamHandle, flags: Ptr<u32>) {
+    fn cudaStreamGetFlags | cudaStreamGetFlags_ptsz | cuStreamGetFlags | cuStreamGetFlags_ptsz(
+        stream: StreamHandle, flags: Ptr<u32>
+    ) {
         flags.set(context()?.stream(stream.name())?.non_blocking.into())
     }
 
-    fn cudaStreamGetPriority | cudaStreamGetPriority_ptsz(stream: StreamHandle, priority: Ptr<i32>) {
+    fn cudaStreamGetPriority | cudaStreamGetPriority_ptsz | cuStreamGetPriority | cuStreamGetPriority_ptsz(
+        stream: StreamHandle, priority: Ptr<i32>
+    ) {
         priority.set(context()?.stream(stream.name())?.priority())
     }
 
-    fn cudaStreamGetDevice | cudaStreamGetDevice_ptsz(stream: StreamHandle, device: Ptr<i32>) {
+    fn cudaStreamGetDevice | cudaStreamGetDevice_ptsz | cuStreamGetDevice | cuStreamGetDevice_ptsz(
+        stream: StreamHandle, device: Ptr<i32>
+    ) {
         context()?.stream(stream.name())?;
         device.set(0)
     }
 
-    fn cudaStreamGetId | cudaStreamGetId_ptsz(stream: StreamHandle, id: Ptr<Handle>) {
+    fn cudaStreamGetId | cudaStreamGetId_ptsz | cuStreamGetId | cuStreamGetId_ptsz(
+        stream: StreamHandle, id: Ptr<Handle>
+    ) {
         context()?.stream(stream.name())?;
         id.set(context()?.resolve(stream.name()))
     }
 
-    fn cudaStreamGetAttribute | cudaStreamGetAttribute_ptsz(stream: StreamHandle, attribute: u32, value: Ptr<AttributeValue>) {
+    fn cudaStreamGetAttribute | cudaStreamGetAttribute_ptsz | cuStreamGetAttribute | cuStreamGetAttribute_ptsz(
+        stream: StreamHandle, attribute: u32, value: Ptr<AttributeValue>
+    ) {
         let mut context = context()?;
         let stream = context.stream(stream.name())?;
         match attribute {
@@ -136,7 +148,9 @@ export! {
         }
     }
 
-    fn cudaStreamSetAttribute | cudaStreamSetAttribute_ptsz(stream: StreamHandle, attribute: u32, value: Ptr<AttributeValue>) {
+    fn cudaStreamSetAttribute | cudaStreamSetAttribute_ptsz | cuStreamSetAttribute | cuStreamSetAttribute_ptsz(
+        stream: StreamHandle, attribute: u32, value: Ptr<AttributeValue>
+    ) {
         let mut context = context()?;
         let stream = context.stream(stream.name())?;
         match attribute {
@@ -146,7 +160,9 @@ export! {
         Ok(())
     }
 
-    fn cudaStreamCopyAttributes | cudaStreamCopyAttributes_ptsz(to: StreamHandle, from: StreamHandle) {
+    fn cudaStreamCopyAttributes | cudaStreamCopyAttributes_ptsz | cuStreamCopyAttributes | cuStreamCopyAttributes_ptsz(
+        to: StreamHandle, from: StreamHandle
+    ) {
         let attributes = context()?.stream(from.name())?.attributes.clone();
         context()?.stream(to.name())?.attributes = attributes;
         Ok(())
@@ -156,43 +172,52 @@ export! {
         event.set(context()?.create_event(true))
     }
 
-    fn cudaEventCreateWithFlags(event: Ptr<Handle>, flags: u32) {
+    fn cudaEventCreateWithFlags | cuEventCreate(event: Ptr<Handle>, flags: u32) {
         require_flags(flags, 0b111)?;
         require(flags & (INTERPROCESS | DISABLE_TIMING) != INTERPROCESS, Code::InvalidValue)?;
         event.set(context()?.create_event(flags & DISABLE_TIMING == 0))
     }
 
-    fn cudaEventDestroy(event: Handle) {
+    fn cudaEventDestroy | cuEventDestroy | cuEventDestroy_v2(event: Handle) {
         context()?.destroy_event(event)
     }
 
-    fn cudaEventRecord | cudaEventRecord_ptsz(event: Handle, stream: StreamHandle) {
+    fn cudaEventRecord | cudaEventRecord_ptsz | cuEventRecord | cuEventRecord_ptsz(
+        event: Handle, stream: StreamHandle
+    ) {
         context()?.record_event(event, stream.name(), false)
     }
 
-    fn cudaEventRecordWithFlags | cudaEventRecordWithFlags_ptsz(event: Handle, stream: StreamHandle, flags: u32) {
+    fn cudaEventRecordWithFlags | cudaEventRecordWithFlags_ptsz | cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz(
+        event: Handle, stream: StreamHandle, flags: u32
+    ) {
         require_flags(flags, EXTERNAL)?;
         context()?.record_event(event, stream.name(), flags == EXTERNAL)
     }
 
-    fn cudaEventSynchronize(event: Handle) {
+    fn cudaEventSynchronize | cuEventSynchronize(event: Handle) {
         context()?.synchronize_event(event)
     }
 
-    fn cudaEventQuery(event: Handle) {
+    fn cudaEventQuery | cuEventQuery(event: Handle) {
         // A host function may ask this.
         context_even_if_failed().query_event(event)
     }
 
-    fn cudaEventElapsedTime | cudaEventElapsedTime_v2(milliseconds: Ptr<f32>, start: Handle, end: Handle) {
+    fn cudaEventElapsedTime | cudaEventElapsedTime_v2 | cuEventElapsedTime | cuEventElapsedTime_v2(
+        milliseconds: Ptr<f32>, start: Handle, end: Handle
+    ) {
         milliseconds.set(context()?.milliseconds_between(start, end)?)
     }
 
-    fn cudaStreamIsCapturing | cudaStreamIsCapturing_ptsz(stream: StreamHandle, status: Ptr<u32>) {
+    fn cudaStreamIsCapturing | cudaStreamIsCapturing_ptsz | cuStreamIsCapturing | cuStreamIsCapturing_ptsz(
+        stream: StreamHandle, status: Ptr<u32>
+    ) {
         status.set(capture_status(context()?.capture_info(stream.name())?.as_ref()))
     }
 
-    fn cudaStreamGetCaptureInfo_v2 | cudaStreamGetCaptureInfo_v2_ptsz(
+    fn cudaStreamGetCaptureInfo_v2 | cudaStreamGetCaptureInfo_v2_ptsz | cuStreamGetCaptureInfo_v2
+        | cuStreamGetCaptureInfo_v2_ptsz(
         stream: StreamHandle, status: Ptr<u32>, id: Ptr<Handle>, graph: Ptr<Handle>, dependencies: Ptr<*const Handle>,
         count: Ptr<usize>
     ) {
@@ -201,7 +226,7 @@ export! {
 
     /// CUDA 12's header always adds a suffix.
     fn cudaStreamGetCaptureInfo | cudaStreamGetCaptureInfo_ptsz | cudaStreamGetCaptureInfo_v3
-        | cudaStreamGetCaptureInfo_v3_ptsz(
+        | cudaStreamGetCaptureInfo_v3_ptsz | cuStreamGetCaptureInfo_v3 | cuStreamGetCaptureInfo_v3_ptsz(
         stream: StreamHandle, status: Ptr<u32>, id: Ptr<Handle>, graph: Ptr<Handle>, dependencies: Ptr<*const Handle>,
         edges: Ptr<Ptr<EdgeData>>, count: Ptr<usize>
     ) {
@@ -209,7 +234,9 @@ export! {
     }
 
     fn cudaStreamUpdateCaptureDependencies | cudaStreamUpdateCaptureDependencies_ptsz
-        | cudaStreamUpdateCaptureDependencies_v2 | cudaStreamUpdateCaptureDependencies_v2_ptsz(
+        | cudaStreamUpdateCaptureDependencies_v2 | cudaStreamUpdateCaptureDependencies_v2_ptsz
+        | cuStreamUpdateCaptureDependencies | cuStreamUpdateCaptureDependencies_ptsz
+        | cuStreamUpdateCaptureDependencies_v2 | cuStreamUpdateCaptureDependencies_v2_ptsz(
         stream: StreamHandle, nodes: Ptr<Handle>, edges: Ptr<EdgeData>, count: usize, flags: u32
     ) {
         if !takes_edge_data() {
@@ -219,23 +246,27 @@ export! {
         update_dependencies(stream, nodes, count, flags)
     }
 
-    fn cudaThreadExchangeStreamCaptureMode(mode: Ptr<u32>) {
+    fn cudaThreadExchangeStreamCaptureMode | cuThreadExchangeStreamCaptureMode(mode: Ptr<u32>) {
         let old = CAPTURE_MODE.replace(capture_mode(mode.get()?)?);
         mode.set(CAPTURE_MODES.iter().take_while(|other| **other != old).count() as u32)
     }
 }
 
 export_work! {
-    fn cudaStreamWaitEvent | cudaStreamWaitEvent_ptsz(stream: StreamHandle, event: Handle, flags: u32) {
+    fn cudaStreamWaitEvent | cudaStreamWaitEvent_ptsz | cuStreamWaitEvent | cuStreamWaitEvent_ptsz(
+        stream: StreamHandle, event: Handle, flags: u32
+    ) {
         require_flags(flags, EXTERNAL)?;
         context()?.wait_for_event(stream.name(), event, flags == EXTERNAL)
     }
 
-    fn cudaLaunchHostFunc | cudaLaunchHostFunc_ptsz(stream: StreamHandle, function: Option<extern "C" fn(usize)>, data: usize) {
+    fn cudaLaunchHostFunc | cudaLaunchHostFunc_ptsz | cuLaunchHostFunc | cuLaunchHostFunc_ptsz(
+        stream: StreamHandle, function: Option<extern "C" fn(usize)>, data: usize
+    ) {
         context()?.issue(stream.name(), HostFunction { function, data }.work()?)
     }
 
-    fn cudaStreamAddCallback | cudaStreamAddCallback_ptsz(
+    fn cudaStreamAddCallback | cudaStreamAddCallback_ptsz | cuStreamAddCallback | cuStreamAddCallback_ptsz(
         stream: StreamHandle, callback: Option<extern "C" fn(StreamHandle, Status, usize)>, data: usize, flags: u32
     ) {
         require_flags(flags, 0)?;
@@ -244,18 +275,23 @@ export_work! {
         context()?.add_callback(stream.name(), HostCall { function, description: [callback as usize, data] })
     }
 
-    fn cudaStreamBeginCapture | cudaStreamBeginCapture_ptsz(stream: StreamHandle, mode: u32) {
+    fn cudaStreamBeginCapture | cudaStreamBeginCapture_ptsz | cuStreamBeginCapture_v2 | cuStreamBeginCapture_v2_ptsz(
+        stream: StreamHandle, mode: u32
+    ) {
         context()?.begin_capture(stream.name(), capture_mode(mode)?, None, Vec::new())
     }
 
-    fn cudaStreamBeginCaptureToGraph | cudaStreamBeginCaptureToGraph_ptsz(
+    fn cudaStreamBeginCaptureToGraph | cudaStreamBeginCaptureToGraph_ptsz | cuStreamBeginCaptureToGraph
+        | cuStreamBeginCaptureToGraph_ptsz(
         stream: StreamHandle, graph: Handle, after: Ptr<Handle>, edges: Ptr<EdgeData>, count: usize, mode: u32
     ) {
         refuse_special_edges(edges, count)?;
         context()?.begin_capture(stream.name(), capture_mode(mode)?, Some(graph), after.get_all(count)?)
     }
 
-    fn cudaStreamEndCapture | cudaStreamEndCapture_ptsz(stream: StreamHandle, graph: Ptr<Handle>) {
+    fn cudaStreamEndCapture | cudaStreamEndCapture_ptsz | cuStreamEndCapture | cuStreamEndCapture_ptsz(
+        stream: StreamHandle, graph: Ptr<Handle>
+    ) {
         graph.offer(Handle::NULL)?;
         graph.offer(context()?.end_capture(stream.name())?)
     }

@@ -41,6 +41,28 @@ struct Sampling {
     unused: [u32; 12],
 }
 
+/// `CUDA_RESOURCE_DESC`, likewise.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct DriverResource {
+    kind: u32,
+    address: u64,
+    format: u32,
+    channels: u32,
+    bytes: u64,
+}
+
+/// The start of `CUDA_TEXTURE_DESC`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct DriverSampling {
+    address_modes: [u32; 3],
+    filter_mode: u32,
+    flags: u32,
+}
+
+const READ_AS_INTEGER: u32 = 0x01;
+const SRGB: u32 = 0x10;
 const LINEAR: u32 = 2;
 const SIGNED: u32 = 0;
 const UNSIGNED: u32 = 1;
@@ -99,6 +121,22 @@ fn create(resource: Resource, sampling: Sampling) -> Result<u64> {
     Ok(object)
 }
 
+fn create_for_driver(resource: DriverResource, sampling: DriverSampling) -> Result<u64> {
+    let DriverResource { kind, address, format, channels, bytes } = resource;
+    let DriverSampling { address_modes, filter_mode, flags } = sampling;
+    // By `CUarray_format`.
+    let (number, width) = match format {
+        0x01..=0x03 => (UNSIGNED, 4 << format),
+        0x08..=0x0a => (SIGNED, 8 << (format - 0x08)),
+        0x10 | 0x20 => (FLOAT, format),
+        _ => (u32::MAX, 8),
+    };
+    let format = ChannelFormat { bits: [0, 1, 2, 3].map(|index| width * u32::from(index < channels)), kind: number };
+    let read_mode = u32::from(flags & READ_AS_INTEGER == 0 && number != FLOAT && width < 32);
+    let sampling = Sampling { address_modes, filter_mode, read_mode, srgb: flags & SRGB, unused: [0; 12] };
+    create(Resource { kind, address, format, bytes, unused: [0; 2] }, sampling)
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn cudaCreateChannelDesc(x: u32, y: u32, z: u32, w: u32, kind: u32) -> ChannelFormat {
     ChannelFormat { bits: [x, y, z, w], kind }
@@ -110,7 +148,11 @@ export! {
         object.set(create(resource.get()?, sampling.get()?)?)
     }
 
-    fn cudaDestroyTextureObject(object: u64) {
+    fn cuTexObjectCreate(object: Ptr<u64>, resource: Ptr<DriverResource>, sampling: Ptr<DriverSampling>) {
+        object.set(create_for_driver(resource.get()?, sampling.get()?)?)
+    }
+
+    fn cudaDestroyTextureObject | cuTexObjectDestroy(object: u64) {
         if object != 0 {
             descriptions().remove(&object).ok_or(Code::InvalidValue)?;
             context()?.destroy_texture(object);

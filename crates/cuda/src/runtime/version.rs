@@ -1,10 +1,18 @@
-//! Which runtime the program was built for. A few names mean different things in 12 and 13.
+//! Which runtime a call was built for. A few names mean different things in 12 and 13, and one process may use both.
+//!
+//! `version.c` lists those names. Their calls come through the alias for the caller's runtime, which tells us.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::cell::Cell;
+use std::ffi::{CStr, c_char};
 
-use crate::channel;
+use crate::foreign::Ptr;
 use crate::thread::Export;
+use crate::{channel, loader};
+
+thread_local! {
+    static LATEST: Cell<Version> = const { Cell::new(Version::Cuda12) };
+}
 
 /// A major version of the runtime.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,16 +22,9 @@ pub enum Version {
 }
 
 impl Version {
-    /// Not cached: the answer can change with each `dlopen`.
-    pub fn of_program() -> Version {
-        match (is_needed(c"libcudart.so.12"), is_needed(c"libcudart.so.13")) {
-            (true, false) => Version::Cuda12,
-            (false, true) => Version::Cuda13,
-            _ => channel::refuse(
-                format!("cannot tell whether `{}` is meant as in CUDA 12 or 13", Export::current().name()),
-                "build the program and its libraries with one toolkit, and link them with `-cudart shared`",
-            ),
-        }
+    /// The driver gives each new form of a call a suffix for good, as CUDA 12's runtime does.
+    pub fn of_call() -> Version {
+        if Export::current().is_drivers() { Version::Cuda12 } else { LATEST.get() }
     }
 
     /// As `cudaRuntimeGetVersion` gives it: the last release of each whose interface we have.
@@ -33,51 +34,35 @@ impl Version {
             Version::Cuda13 => 13000,
         }
     }
+
+    pub fn soname(self) -> &'static CStr {
+        match self {
+            Version::Cuda12 => c"libcudart.so.12",
+            Version::Cuda13 => c"libcudart.so.13",
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn warpcheckCalledThrough(major: i32) {
+    LATEST.set(if major == 12 { Version::Cuda12 } else { Version::Cuda13 });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn warpcheckOwnFunction(name: Ptr<c_char>) -> usize {
+    name.c_text().ok().and_then(loader::own_function).expect("the aliases name only functions that we have")
 }
 
 /// Older runtimes have the same names for other structures.
 pub fn refuse_old_runtimes() {
-    const OLD: [&CStr; 8] = [
-        c"libcudart.so.11.0",
-        c"libcudart.so.10.2",
-        c"libcudart.so.10.1",
-        c"libcudart.so.10.0",
-        c"libcudart.so.9.2",
-        c"libcudart.so.9.1",
-        c"libcudart.so.9.0",
-        c"libcudart.so.8.0",
-    ];
-    if let Some(soname) = OLD.into_iter().find(|soname| is_needed(soname)) {
+    let is_old = |soname: &String| {
+        let major = soname.strip_prefix("libcudart.so.").and_then(|version| version.split('.').next()?.parse().ok());
+        major.is_some_and(|major: u32| major < 12)
+    };
+    if let Some(soname) = loader::needed_libraries().into_iter().find(is_old) {
         channel::refuse(
-            format!("the program uses `{}`, a runtime older than CUDA 12", soname.to_string_lossy()),
+            format!("the program uses `{soname}`, a runtime older than CUDA 12"),
             "clean its build, and run that again as `warpcheck build -- COMMAND`",
         );
-    }
-}
-
-/// Whether the program or one of its libraries was linked against `soname`. Being loaded says nothing, since
-/// warpcheck preloads a library under each name.
-fn is_needed(soname: &CStr) -> bool {
-    // SAFETY: `needs` gets what it expects, and stops the search by returning non-zero.
-    unsafe { libc::dl_iterate_phdr(Some(needs), soname.as_ptr().cast_mut().cast()) != 0 }
-}
-
-unsafe extern "C" fn needs(object: *mut libc::dl_phdr_info, _: usize, soname: *mut c_void) -> c_int {
-    const DT_NEEDED: u64 = 1;
-    const DT_STRTAB: u64 = 5;
-    // SAFETY: the loader describes an object that stays mapped during this call. Its dynamic section is pairs of a
-    // tag and a value, up to a zero tag.
-    unsafe {
-        let base = (*object).dlpi_addr;
-        let segments = std::slice::from_raw_parts((*object).dlpi_phdr, (*object).dlpi_phnum.into());
-        let Some(dynamic) = segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC) else { return 0 };
-        let first = base.wrapping_add(dynamic.p_vaddr) as *const [u64; 2];
-        let entries = (0..).map(|index| *first.add(index)).take_while(|&[tag, _]| tag != 0);
-        let values = |wanted| entries.clone().filter(move |&[tag, _]| tag == wanted).map(|[_, value]| value);
-        let Some(strings) = values(DT_STRTAB).next() else { return 0 };
-        // The loader relocates the section only if it is writable.
-        let strings = if dynamic.p_flags & libc::PF_W == 0 { base.wrapping_add(strings) } else { strings };
-        let soname = CStr::from_ptr(soname.cast());
-        values(DT_NEEDED).any(|offset| CStr::from_ptr((strings + offset) as *const c_char) == soname).into()
     }
 }

@@ -55,6 +55,16 @@ impl Function {
         }
     }
 
+    /// The largest block of at most `limit` threads that lets the most threads share a multiprocessor, and how many such
+    /// blocks fill the GPU. `shared_bytes` gives the dynamic shared memory for a size of block.
+    pub fn best_block(&self, limit: u32, shared_bytes: impl Fn(u32) -> u64) -> (u32, u32) {
+        let limit = limit.min(self.kernel.attributes().max_threads);
+        let sizes = (1..=limit.div_ceil(Gpu::WARP_SIZE)).map(|warps| limit.min(warps * Gpu::WARP_SIZE));
+        let choices = sizes.map(|threads| (threads, self.occupancy(threads, shared_bytes(threads))));
+        let best = choices.filter(|(_, blocks)| *blocks > 0).max_by_key(|(threads, blocks)| threads * blocks);
+        best.map_or((0, 0), |(threads, blocks)| (threads, blocks * self.gpu.multiprocessors))
+    }
+
     /// The most dynamic shared memory that still lets `blocks` share a multiprocessor.
     pub fn available_shared_bytes(&self, blocks: u32, threads: u32) -> Result<u32> {
         require((1..=self.occupancy(threads, 0)).contains(&blocks), Code::InvalidValue)?;

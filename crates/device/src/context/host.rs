@@ -86,6 +86,8 @@ pub struct Caller {
     pub thread: Handle,
     pub default_stream: DefaultStream,
     pub capture_mode: CaptureMode,
+    /// The context of the driver API that is current in the thread, or null.
+    pub context: Handle,
 }
 
 /// Which stream a call means if it names none.

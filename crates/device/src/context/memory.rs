@@ -38,6 +38,8 @@ struct Block {
     /// A graph's memory keeps its address while it is not allocated.
     is_live: bool,
     origin: Origin,
+    /// The context of the driver API that was current.
+    owner: Handle,
 }
 
 /// What the program has allocated. Modules' variables are not among it.
@@ -61,6 +63,12 @@ impl Memory {
     pub fn held_on_device(&self) -> impl Iterator<Item = (u64, &Origin)> {
         let held = self.blocks.values().filter(|block| block.is_live && !block.kind.is_on_host());
         held.map(|block| (block.bytes, &block.origin))
+    }
+
+    /// The addresses of the blocks that end with a context.
+    pub fn owned_by(&self, context: Handle) -> Vec<u64> {
+        let owned = self.blocks.iter().filter(|(_, block)| block.is_live && block.owner == context);
+        owned.map(|(address, _)| *address).collect()
     }
 
     /// The last block that starts before `end`, if it reaches past `start`.
@@ -151,7 +159,8 @@ impl Context {
     }
 
     fn insert_block(&mut self, address: u64, kind: MemoryKind, bytes: u64) {
-        self.memory.blocks.insert(address, Block { kind, bytes, is_live: false, origin: self.origin() });
+        let block = Block { kind, bytes, is_live: false, origin: self.origin(), owner: self.caller.context };
+        self.memory.blocks.insert(address, block);
         self.memory.is_untouched_since_reset = false;
         self.order.are_guards_stale |= !kind.is_on_device();
         self.set_live(address, true);
@@ -199,12 +208,17 @@ impl Context {
     }
 
     pub fn free_bytes(&mut self) -> u64 {
-        self.gpu().memory_bytes.saturating_sub(self.memory.used_bytes)
+        self.gpu().memory_bytes.saturating_sub(self.memory.used_bytes + self.virtual_memory.bytes())
     }
 
     /// What lies at `address`, if kernels can reach it.
     pub fn memory_kind(&self, address: u64) -> Option<MemoryKind> {
         self.find_allocation(address).map(|(_, _, kind)| kind)
+    }
+
+    /// The context of the driver API in which what holds `address` was allocated.
+    pub fn owner_of(&self, address: u64) -> Handle {
+        self.memory.containing(address).map_or(self.caller.context, |(_, block)| block.owner)
     }
 
     /// The start, the size and the kind of what holds `address`.

@@ -6,10 +6,12 @@
 
 mod capture;
 mod checks;
+mod driver_contexts;
 mod events;
 mod functions;
 mod graphs;
 mod host;
+mod images;
 mod instances;
 mod limits;
 mod memory;
@@ -21,6 +23,7 @@ mod streams;
 mod task;
 mod textures;
 mod transfers;
+mod virtual_memory;
 mod work;
 
 use std::cell::OnceCell;
@@ -32,20 +35,22 @@ use rustc_hash::FxHashMap;
 
 pub use capture::{CaptureInfo, CaptureMode};
 pub use checks::Misuse;
+pub use driver_contexts::PRIMARY_CONTEXT;
 pub use engine::OWN_THREAD_PREFIX;
 pub use functions::{Function, KernelCall};
 pub use graphs::{Edge, Node};
 pub use host::{CallSite, Caller, Deed, DefaultStream, Guard, Host, HostAccess, Origin, PAGE_BYTES, Sighting, Threads};
+pub use images::Image;
 pub use instances::{Instantiation, Mismatch};
 pub use limits::{Limit, Preferences};
 pub use memory::MemoryKind;
-pub use modules::Image;
 pub use pools::Pool;
 pub use shared::{Call, SharedContext, is_in_host_function};
 use streams::Track;
 pub use streams::{AttributeValue, PRIORITIES, Stream, StreamName};
 pub use textures::{MAX_TEXTURE_WIDTH, TEXTURE_ALIGNMENT};
 pub use transfers::{Direction, Extent, Fill, MAX_PITCH, PITCH_ALIGNMENT, Place, Transfer};
+pub use virtual_memory::{GRANULARITY, Protection};
 pub use work::{HostCall, Work};
 
 use crate::{Code, Device, Error, Model, Settings, Sink};
@@ -76,8 +81,10 @@ pub struct Context {
     caller: Caller,
     /// Where, once that has been asked.
     origin: OnceCell<Origin>,
+    driver_contexts: driver_contexts::DriverContexts,
     modules: modules::Modules,
     memory: memory::Memory,
+    virtual_memory: virtual_memory::VirtualMemory,
     pools: pools::Pools,
     streams: streams::Streams,
     events: FxHashMap<Handle, events::Event>,
@@ -105,8 +112,10 @@ impl Context {
             host,
             caller: Caller::default(),
             origin: OnceCell::new(),
+            driver_contexts: Default::default(),
             modules: Default::default(),
             memory: Default::default(),
+            virtual_memory: Default::default(),
             pools: Default::default(),
             streams: Default::default(),
             events: Default::default(),

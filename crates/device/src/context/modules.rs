@@ -1,21 +1,12 @@
 //! The device code that a program hands over. It is parsed only when first needed.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use fatbin::Entry;
 use report::{Coverage, Event};
 use rustc_hash::FxHashMap;
 
-use super::{Call, Context, Function, Handle};
-use crate::{Code, Gpu, ModuleId, Result, Source, Variable, demangle};
-
-/// A module's code, as the program gives it.
-pub enum Image {
-    /// One fat binary, or with `-rdc` one for each file to be linked.
-    FatBinaries(Vec<Cow<'static, [u8]>>),
-    Ptx(Vec<Source>),
-}
+use super::{Call, Context, Function, Handle, Image};
+use crate::{Code, Gpu, ModuleId, Result, Variable, demangle};
 
 /// The modules of a context, and the functions that the program has named in them.
 #[derive(Default)]
@@ -38,28 +29,6 @@ struct Declaration {
     function: Option<Function>,
 }
 
-impl Image {
-    fn containers(&self) -> Vec<&[u8]> {
-        match self {
-            Image::FatBinaries(containers) => containers.iter().map(AsRef::as_ref).collect(),
-            Image::Ptx(_) => Vec::new(),
-        }
-    }
-
-    /// The PTX that a GPU of this capability runs.
-    fn sources(&self, capability: u32) -> Result<Vec<Source>, fatbin::Error> {
-        let source = |(index, entry): (usize, &Entry)| {
-            Ok(Source { name: format!("embedded.{}.sm_{}.ptx", index + 1, entry.arch), text: entry.text()? })
-        };
-        match self {
-            Image::FatBinaries(_) => {
-                fatbin::choose_ptx(&self.containers(), capability)?.iter().enumerate().map(source).collect()
-            }
-            Image::Ptx(sources) => Ok(sources.clone()),
-        }
-    }
-}
-
 impl Context {
     /// Unless the settings name one, it is the oldest that runs the PTX of all modules so far. Code for GPUs that are
     /// not modelled yet counts only if there is no other. It never changes once it has been asked for.
@@ -68,7 +37,7 @@ impl Context {
             return gpu;
         }
         let chosen = |module: &Module| {
-            let entries = fatbin::choose_ptx(&module.image.containers(), Gpu::NEWEST_MODELLED).ok()?;
+            let entries = fatbin::choose_code(&module.image.containers(), Gpu::NEWEST_MODELLED).ok()?;
             entries.iter().map(|entry| entry.arch).max()
         };
         let capabilities = self.modules.modules.values().filter_map(chosen);
@@ -99,6 +68,30 @@ impl Context {
         let kernels = names.map(|name| demangle(name)).collect();
         self.findings.send(Event::Coverage(Coverage { kernels, ..Coverage::default() }));
         Ok(())
+    }
+
+    /// The kernels of a module that the program has loaded itself, in the order of their code. `wanted` is the one that
+    /// they are needed for.
+    pub fn functions_of(&mut self, module: Handle, wanted: &str) -> Result<Vec<Handle>> {
+        let id = self.load(module, wanted)?;
+        let is_new = self.module(module)?.functions.is_empty();
+        let names = self.device.kernel_names(id);
+        let functions = names.iter().map(|name| self.declare_function(module, name)).collect();
+        if is_new {
+            self.announce_functions(module)?;
+        }
+        functions
+    }
+
+    pub fn find_function(&mut self, module: Handle, name: &str) -> Result<Handle> {
+        if self.module(module)?.functions.is_empty() {
+            self.functions_of(module, name)?;
+        }
+        Ok(*self.module(module)?.functions.get(name).ok_or(Code::NotFound)?)
+    }
+
+    pub fn module_of(&self, function: Handle) -> Result<Handle> {
+        Ok(self.modules.functions.get(&function).ok_or(Code::InvalidFunction)?.module)
     }
 
     /// The mangled name.

@@ -86,13 +86,16 @@ fn a_shared_runtime_has_its_major_version() {
 
 #[test]
 fn a_static_runtime_is_known_without_symbols_or_without_device_code() {
-    assert_eq!(diagnose(&[code(".nv_fatbin", PTX), registration()]).runtime, Runtime::Static);
+    assert_eq!(diagnose(&[code(".nv_fatbin", PTX), registration()]).runtime, Runtime::Stripped);
     assert_eq!(diagnose(&[register_symbol(".symtab", 1)]).runtime, Runtime::Static);
 }
 
 #[test]
 fn needing_the_shared_runtime_is_not_using_it() {
-    assert_eq!(diagnose(&[code(".nv_fatbin", PTX), registration(), needs("libcudart.so.12")]).runtime, Runtime::Static);
+    assert_eq!(
+        diagnose(&[code(".nv_fatbin", PTX), registration(), needs("libcudart.so.12")]).runtime,
+        Runtime::Stripped
+    );
 }
 
 #[test]

@@ -92,7 +92,13 @@ impl Memory {
         Some(self.insert(base, size, buffer, false))
     }
 
-    /// Device memory at an address that [`Memory::allocate`] once gave. Fails if something else is there now.
+    /// The start of so many addresses that [`Memory::allocate`] will not give.
+    pub fn reserve(&mut self, size: u64) -> Option<u64> {
+        self.vacant(size)
+    }
+
+    /// Device memory at an address that was reserved, or that [`Memory::allocate`] once gave.
+    /// Fails if something else is there now.
     pub fn allocate_at(&mut self, base: u64, size: u64) -> Option<Allocation> {
         let buffer = Buffer::zeroed(checked(size)?.next_multiple_of(4), false)?;
         let is_vacant = self.overlapping(base..base.checked_add(size)?).next().is_none();

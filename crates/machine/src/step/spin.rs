@@ -48,8 +48,6 @@ impl SpinWatch {
         self.seen |= 1;
     }
 
-    
-
     /// Called at every backward branch, with the count of changes to memory.
     #[inline(always)]
     pub fn loop_turned(&mut self, changes: u64) -> Option<Pause> {

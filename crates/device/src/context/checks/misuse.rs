@@ -70,6 +70,10 @@ impl Code {
                 "the GPU cannot hold all its blocks",
                 "size the grid by `cudaOccupancyMaxActiveBlocksPerMultiprocessor`, or choose a larger GPU with `--gpu`",
             ),
+            NotInitialized => ("the driver has not been initialized", "call `cuInit` first"),
+            InvalidContext | ContextDestroyed => {
+                ("the thread's context has been destroyed", "make a context current with `cuCtxSetCurrent`")
+            }
             IllegalState => ("the stream's capture is not in a state that allows it", "pair each begin with one end"),
             _ => ("an argument is invalid", "correct the call, and check what each call returns"),
         }
