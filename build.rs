@@ -8,7 +8,17 @@ use std::{env, fs};
 use rattler_conda_types::{Channel, ChannelConfig};
 
 const STAND_IN: &str = "libwarpcheck_cuda.so";
-const SONAMES: [&str; 4] = ["libcudart.so.12", "libcudart.so.13", "libcuda.so.1", "libcuda.so"];
+const SONAMES: [&str; 9] = [
+    "libcudart.so.12",
+    "libcudart.so.13",
+    "libcuda.so.1",
+    "libcuda.so",
+    "libcublas.so.12",
+    "libcublas.so.13",
+    "libcublasLt.so.12",
+    "libcublasLt.so.13",
+    "libcurand.so.10",
+];
 /// The code of the runtimes' aliases.
 const VERSIONED_CALLS: &str = "crates/cuda/src/runtime/version.c";
 

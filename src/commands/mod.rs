@@ -100,7 +100,7 @@ fn merged(options: &merge::Options) -> Result<u8> {
 }
 
 fn unchecked(job: &Job, work: impl FnOnce(&mut Report) -> Result<u8>) -> Result<u8> {
-    let is_plain = job.filters.filter().is_empty() && job.accepting.is_empty() && !job.output.is_for_ci();
+    let is_plain = job.filters.is_empty() && job.accepting.is_empty() && !job.output.is_for_ci();
     reported(&job.output, Mode::Run, |report| match is_plain {
         true => work(report),
         false => Err(NoVerdict::new("filters, baselines, SARIF and JUnit apply only to `check` and `explore`")),

@@ -38,3 +38,22 @@ fn filters_choose_launches_and_the_verdict_names_the_rest() {
     assert_no_verdict(&check("--launch-skip 4"), &["no launch to check"]);
     assert_no_verdict(&project.run(["a.cu", "--launch-skip", "1"]), &["only to `check`"]);
 }
+
+#[test]
+fn stop_after_gives_the_verdict_for_the_first_launches_and_says_so() {
+    let project = Project::new();
+    project.write("a.cu", format!("#include <initializer_list>{PROGRAM}"));
+    for (limit, status, is_stopped) in [("2", 0, true), ("3", 1, true), ("4", 1, false)] {
+        let outcome = project.check(["a.cu", "--stop-after", limit]);
+        assert_eq!(
+            (outcome.status, &outcome.json["stopped_early"]),
+            (status, &json!(is_stopped)),
+            "{}",
+            outcome.stderr
+        );
+        assert_says(&outcome.stderr, &[&format!("in {limit} launches")]);
+        let left_out = format!("all that follows {limit} launches, where `--stop-after` ended the program");
+        assert_eq!(outcome.stderr.contains(&left_out), is_stopped, "{}", outcome.stderr);
+    }
+    assert_no_verdict(&project.run(["a.cu", "--stop-after", "1"]), &["only to `check`"]);
+}

@@ -146,3 +146,15 @@ fn without_isolation_the_program_runs_once_unless_its_user_says_otherwise() {
     project.check(["./subject", "--no-isolation", "--", "claim", "save"]);
     assert!(read(&project, "runs.log").lines().count() > 1);
 }
+
+#[test]
+fn a_program_that_is_stopped_early_is_neither_blamed_nor_excused() {
+    let project = project();
+    let check = |script| project.check(["--stop-after", "1", "--", "sh", "-c", script]);
+    // Its own check would mind another schedule, but never comes.
+    let unjudged = check("./subject claim claim exit");
+    assert_eq!(unjudged.status, 0, "{}", unjudged.stderr);
+    assert_says(&unjudged.stderr, &["could not judge", "whether the program minds"]);
+    assert_eq!(check("./subject claim word claim").error_kinds(), ["schedule-dependent"]);
+    assert_no_verdict(&check("./subject claim claim save && test -e result.txt"), &["perhaps because `--stop-after`"]);
+}

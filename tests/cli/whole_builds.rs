@@ -46,7 +46,7 @@ fn both_of_cmakes_ways_with_cuda_work_and_ctest_is_checked() {
 #[test]
 fn a_configure_script_finds_what_it_probes_for_and_old_source_compiles() {
     let project = Project::new();
-    project.write("probe.c", "char cublasInit(), cufftPlan1d(); int main() { return cublasInit() + cufftPlan1d(); }");
+    project.write("probe.c", "char cublasSgemm(), cufftPlan1d(); int main() { cublasSgemm(); cufftPlan1d(); }");
     project
         .write("a.cu", format!("texture<int> unbound;\n#define VALUE __shfl(7, 0) + tex1Dfetch(unbound, 0)\n{STORE}"));
     project.script(
@@ -61,7 +61,7 @@ fn a_configure_script_finds_what_it_probes_for_and_old_source_compiles() {
     let outcome = project.check(["./a"]);
     assert_eq!((outcome.stdout.as_str(), outcome.error_kinds()), ("7\n", vec!["convergence-assumed"]));
     assert_says(&outcome.stderr, &["--> a.cu:5:"]);
-    assert_no_verdict(&project.check(["./probe"]), &["`cublasInit` is not supported", "cuBLAS"]);
+    assert_no_verdict(&project.check(["./probe"]), &["`cublasSgemm` is not supported", "cuBLAS"]);
 }
 
 #[test]

@@ -23,5 +23,5 @@ pub use findings::{Draft, Findings, Lead, Sink, Summary};
 pub use masks::intrinsic;
 pub use observer::{Aftermath, AllChecks};
 pub use races::{RacyReads, Usage};
-pub use taint::{Following, GlobalTaint, Shadow, Shadows, TaintJournal};
+pub use taint::{Following, GlobalTaint, Mark, OutsideRead, Shadow, Shadows, TaintJournal};
 pub use writable::Writable;

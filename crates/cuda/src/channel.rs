@@ -46,7 +46,7 @@ pub fn send(event: Event) {
 fn write(bytes: &[u8]) {
     if let Err(error) = try_write(bytes) {
         let _ = writeln!(io::stderr(), "error: this program's CUDA runtime cannot reach warpcheck: {error}");
-        exit();
+        exit(NO_VERDICT);
     }
 }
 
@@ -98,7 +98,13 @@ fn stop(gap: NoVerdict) -> ! {
 /// Ends the process once the reason has been sent.
 fn halt() -> ! {
     send(Event::Halted);
-    exit()
+    exit(NO_VERDICT)
+}
+
+/// Ends the process with success, so that whatever runs a suite of tests goes on to the next.
+pub fn stop_early() -> ! {
+    send(Event::StoppedEarly);
+    exit(0)
 }
 
 /// Kernels print straight to the descriptor, so what the host has printed must go first.
@@ -111,10 +117,10 @@ pub fn flush_stdout() {
 }
 
 /// The program's exit handlers are skipped: they would call the runtime, whose lock may be held.
-fn exit() -> ! {
+fn exit(status: i32) -> ! {
     // SAFETY: a null stream stands for all of them.
     unsafe {
         libc::fflush(std::ptr::null_mut());
-        libc::_exit(NO_VERDICT)
+        libc::_exit(status)
     }
 }

@@ -10,7 +10,7 @@ use device::{Code, Result};
 
 /// A `cudaStream_t`: a stream's handle, or one of the names for a default stream.
 #[repr(transparent)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct StreamHandle(u64);
 
 impl StreamHandle {
@@ -108,6 +108,18 @@ impl<T: Copy> Ptr<T> {
 }
 
 impl Ptr<u8> {
+    /// Zeroed bytes for the program to hold, until it hands them to a call that frees them.
+    pub fn allocate(count: usize) -> Result<Ptr<u8>> {
+        // SAFETY: the call has no precondition.
+        let bytes = Ptr(unsafe { libc::calloc(count, 1) }.cast());
+        if bytes.is_null() { Err(Code::OutOfMemory.into()) } else { Ok(bytes) }
+    }
+
+    pub fn free(self) {
+        // SAFETY: the program's promise, which for such a call is that they came from `allocate`.
+        unsafe { libc::free(self.0.cast()) }
+    }
+
     /// The bytes in place, for data too large to copy. They last as long as the program keeps them.
     pub fn bytes<'a>(self, count: usize) -> Result<&'a [u8]> {
         // SAFETY: the program's promise.

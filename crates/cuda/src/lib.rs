@@ -15,6 +15,7 @@ mod driver;
 mod foreign;
 mod invocation;
 mod jit;
+mod libraries;
 mod loader;
 mod process;
 mod runtime;

@@ -90,4 +90,8 @@ impl Host for Process {
     fn stop(&self, error: Error) -> ! {
         channel::fail(error)
     }
+
+    fn stop_early(&self) -> ! {
+        channel::stop_early()
+    }
 }

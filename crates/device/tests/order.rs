@@ -67,6 +67,10 @@ impl Host for MockHost {
     fn stop(&self, error: Error) -> ! {
         panic!("{error}")
     }
+
+    fn stop_early(&self) -> ! {
+        unreachable!("there is no limit on launches")
+    }
 }
 
 /// The numbers of some work.

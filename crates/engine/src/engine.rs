@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use checks::{Findings, GlobalTaint, LaunchContext, Sink, Summary, explain_fault};
+use checks::{Findings, GlobalTaint, LaunchContext, Mark, OutsideRead, Sink, Summary, explain_fault};
 use ir::{InitialValue, Instruction, Op, Pc, Space, Special, demangle};
 use machine::{
     Allocation, AllocationId, Executable, Fault, KernelId, Launch, Memory, Outcome, Plan, Strategy, Traced, Unsupported,
@@ -237,6 +237,24 @@ impl Engine {
         if self.settings.mode == Mode::Check {
             self.stages.taint.copy(to, start, from, bytes);
         }
+    }
+
+    /// These four are for work that is computed outside the machine.
+    pub fn undefined_runs(&mut self, allocation: Allocation, bytes: Range<usize>) -> Vec<(Range<usize>, Mark)> {
+        if self.settings.mode == Mode::Check { self.stages.taint.undefined_runs(allocation, bytes) } else { Vec::new() }
+    }
+
+    pub fn mark_results(&mut self, read: OutsideRead, input: Mark) -> Mark {
+        self.stages.taint.mark_results(read, input)
+    }
+
+    pub fn spoil(&mut self, allocation: Allocation, runs: impl Iterator<Item = Range<usize>>, mark: Mark) {
+        self.stages.taint.spoil(allocation, runs, mark);
+    }
+
+    pub fn returned_to_host(&mut self, mark: Mark) {
+        self.stages.taint.outside_reaches_host(mark, &mut self.stages.findings);
+        self.stages.findings.flush();
     }
 
     pub fn freed(&mut self, allocation: Allocation) {

@@ -21,7 +21,7 @@ mod trace;
 mod waiting;
 
 pub use accesses::Accessed;
-pub use checks::{Sink, site};
+pub use checks::{Mark, OutsideRead, Sink, site};
 pub use engine::{Engine, LaunchOptions, Launched, Progress, Statistics};
 pub use filter::{Filter, KernelNames, answers_to};
 

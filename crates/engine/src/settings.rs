@@ -16,6 +16,8 @@ pub struct Settings {
     pub mode: Mode,
     /// The launches that it leaves out are only run, whatever the mode.
     pub filter: Filter,
+    /// The process is ended when it comes to the launch after this many.
+    pub stop_after: Option<NonZero<u64>>,
     /// The GPU that the program sees: 80 for `sm_80`. If `None`, the device decides from the code that it is given.
     pub gpu: Option<u32>,
     pub scheduling: Scheduling,

@@ -28,6 +28,10 @@ pub enum Event {
     LaunchEnded {
         warp_instructions: u64,
     },
+    /// A library's call has issued work that is computed on the host, with no launch.
+    LibraryCalled,
+    /// `--stop-after` ends the process, whose exit status then says nothing about the program.
+    StoppedEarly,
     Progress(Progress),
     /// A finding is sent when it is made, and again under the same `id` when it has grown.
     Finding {

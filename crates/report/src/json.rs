@@ -28,6 +28,10 @@ struct Document {
     launches: BTreeMap<String, u64>,
     #[serde(default)]
     launches_not_checked: BTreeMap<String, u64>,
+    #[serde(default)]
+    library_calls: u64,
+    #[serde(default)]
+    stopped_early: bool,
     warp_instructions: u64,
     #[serde(default)]
     other_schedules: OtherSchedules,
@@ -58,6 +62,8 @@ impl Report {
             left_out: self.left_out(),
             launches: self.launches.clone(),
             launches_not_checked: self.launches_not_checked.clone(),
+            library_calls: self.library_calls,
+            stopped_early: self.stopped_early,
             warp_instructions: self.warp_instructions,
             other_schedules: self.other_schedules,
             kernels_not_run: self.kernels_not_run().into_iter().cloned().collect(),
@@ -96,6 +102,8 @@ impl Report {
             gaps: document.gaps,
             launches: document.launches,
             launches_not_checked: document.launches_not_checked,
+            library_calls: document.library_calls,
+            stopped_early: document.stopped_early,
             warp_instructions: document.warp_instructions,
             other_schedules: document.other_schedules,
             coverage: Coverage {

@@ -37,6 +37,10 @@ pub struct Report {
     pub launches: BTreeMap<String, u64>,
     /// The launches that filters left out, which are not among those.
     pub launches_not_checked: BTreeMap<String, u64>,
+    /// The computations of cuBLAS and cuRAND, which are checked too.
+    pub library_calls: u64,
+    /// Whether `--stop-after` ended a process.
+    pub stopped_early: bool,
     pub warp_instructions: u64,
     pub other_schedules: OtherSchedules,
     /// Whether a device ended its process.
@@ -79,6 +83,8 @@ impl Report {
         }
         add_counts(&mut self.launches, launches);
         add_counts(&mut self.launches_not_checked, transcript.launches_not_checked);
+        self.library_calls += transcript.library_calls;
+        self.stopped_early |= transcript.stopped_early;
         self.warp_instructions += warp_instructions;
         self.other_schedules.add(transcript.other_schedules);
         self.halted |= halted;
@@ -112,10 +118,12 @@ impl Report {
         }
         self.suppressions.merge(other.suppressions);
         self.halted |= other.halted;
+        self.stopped_early |= other.stopped_early;
         other.gaps.into_iter().for_each(|gap| self.add_gap(gap));
         if !is_shard {
             add_counts(&mut self.launches, other.launches);
             add_counts(&mut self.launches_not_checked, other.launches_not_checked);
+            self.library_calls += other.library_calls;
             self.warp_instructions += other.warp_instructions;
             self.other_schedules.add(other.other_schedules);
         }
@@ -199,11 +207,16 @@ impl Report {
         self.mode == Mode::Check || !self.comparison.runs.is_empty()
     }
 
+    /// Whether a launch was checked; or, in a program that made none, a library's call.
+    pub fn has_checked_work(&self) -> bool {
+        !self.launches.is_empty() || self.library_calls > 0 && self.launches_not_checked.is_empty()
+    }
+
     /// An error stands even if the run was cut short. What was not checked is never clean.
     pub fn verdict(&self) -> Verdict {
         if self.count(Severity::Error) > 0 || self.comparison.differs() {
             Verdict::Faulty
-        } else if self.is_judged() && self.gaps.is_empty() && !self.launches.is_empty() {
+        } else if self.is_judged() && self.gaps.is_empty() && self.has_checked_work() {
             Verdict::Clean
         } else {
             Verdict::Incomplete

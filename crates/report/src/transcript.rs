@@ -12,6 +12,8 @@ pub struct Transcript {
     pub(crate) gaps: Vec<NoVerdict>,
     pub(crate) launches: BTreeMap<String, u64>,
     pub(crate) launches_not_checked: BTreeMap<String, u64>,
+    pub(crate) library_calls: u64,
+    pub(crate) stopped_early: bool,
     /// The kernels whose launches have started and not ended.
     pub(crate) running: Vec<String>,
     pub(crate) warp_instructions: u64,
@@ -45,6 +47,13 @@ impl Transcript {
             Event::LaunchEnded { warp_instructions } => {
                 self.running.pop();
                 self.warp_instructions += warp_instructions;
+            }
+            Event::LibraryCalled => self.library_calls += 1,
+            Event::StoppedEarly => {
+                self.stopped_early = true;
+                let launches = self.launches.values().chain(self.launches_not_checked.values()).sum();
+                let launches = crate::counted(launches, "launch", "launches");
+                self.left_out.insert(format!("all that follows {launches}, where `--stop-after` ended the program"));
             }
             Event::Finding { id, finding } => {
                 self.findings.insert(id, finding);

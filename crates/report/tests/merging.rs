@@ -94,6 +94,7 @@ fn the_json_keeps_its_schema() {
             "notes": [], "help": null, "count": 2
         }],
         "suppressed": [], "unused_suppressions": [], "halted": false, "launches_not_checked": {},
+        "library_calls": 0, "stopped_early": false,
         "gaps": [{"message": "a launch of `k` was cut short", "site": null, "help": null}],
         "left_out": ["schedules that were not tried", "inputs and kernels that did not run"],
         "launches": {"k": 2}, "warp_instructions": 10, "other_schedules": {"could_differ": 0, "tried": 0},

@@ -33,6 +33,8 @@ pub enum Opinion {
     /// It could not be run as it was at first.
     CannotTell,
     TookTooLong,
+    /// `--stop-after` ended it before it failed, but its own check may have been yet to come.
+    Stopped,
     /// There was no time left to ask.
     NotAsked,
 }
@@ -114,6 +116,8 @@ impl<'a> Judge<'a> {
             return Ok(if is_steady { Opinion::Minds(difference) } else { Opinion::CannotTell });
         } else if trial.has_failed() {
             return Ok(Opinion::FailsAnyway);
+        } else if trial.report.stopped_early {
+            return Ok(Opinion::Stopped);
         }
 
         let changed = trial.outputs_unlike(&self.controls[0]);
@@ -158,9 +162,9 @@ impl<'a> Judge<'a> {
 }
 
 impl Run {
-    /// Whether it came to kernels, and then to an end of its own.
+    /// Whether it came to work on the device, and then to an end of its own.
     fn is_complete(&self) -> bool {
-        self.report.gaps.is_empty() && self.report.kernels_run().next().is_some()
+        self.report.gaps.is_empty() && (self.report.kernels_run().next().is_some() || self.report.library_calls > 0)
     }
 
     /// The fault that stopped it.

@@ -21,6 +21,7 @@ pub fn perform(job: &Job, search: Search, acceptance: &Arc<Acceptance>, report: 
     let mut subject = Subject::of(job, false)?;
     let mut settings = job.schedule.settings(report.mode, &subject)?;
     settings.filter = job.filters.filter();
+    settings.stop_after = job.filters.stop_after;
     // Other schedules are measured against the default one.
     settings.search = if settings.scheduling.token.is_some() { Search::None } else { search };
     settings.record = job.output.html.as_ref().map(|_| Record::Findings);
@@ -96,11 +97,16 @@ fn judge_ending(ending: &Ending, report: &mut Report) {
             "name one of the kernels below; `kne=`, `kns=` and `regex=` test the mangled name, and launches are \
              counted in each process",
         ));
-    } else if report.launches.is_empty() {
+    } else if !report.has_checked_work() {
         report.add_gap(NoVerdict::new(format!("no kernel was launched before the program {ending}")).with_help(
             "if it should have launched one, see that it has the input it needs, and that nothing clears its \
              environment: warpcheck reaches it through LD_PRELOAD",
         ));
+    } else if report.stopped_early && ending.code() != 0 {
+        report.add_gap(
+            NoVerdict::new(format!("the command {ending}, perhaps because `--stop-after` ended one of its processes"))
+                .with_help("check that program on its own, or leave the option out"),
+        );
     } else if ending.has_failed() {
         let mut finding = Finding::new(Kind::ProgramFailed, String::new(), format!("the program {ending}"), Vec::new());
         finding.notes.push("no fault was found in its kernels; its own output may say what went wrong".into());

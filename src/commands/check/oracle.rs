@@ -175,6 +175,7 @@ impl<'a> ProgramOracle<'a> {
         let outcome = match opinions.iter().filter(|opinion| **opinion == Opinion::Passes).count() {
             count if count == opinions.len() => Outcome::Passes,
             1.. => Outcome::PassesSoFar,
+            0 if opinions.contains(&Opinion::Stopped) => Outcome::PassesSoFar,
             0 if opinions.contains(&Opinion::FailsAnyway) => {
                 Outcome::Undecided(match self.has_passed && !self.has_error {
                     true => {

@@ -1,5 +1,7 @@
 //! The options that leave launches unchecked.
 
+use std::num::NonZero;
+
 use clap::Args;
 use device::{Filter, KernelNames};
 
@@ -19,9 +21,16 @@ pub struct Options {
     /// Then check N of them; 0 checks all
     #[arg(long, value_name = "N", default_value_t = 0)]
     launch_count: u64,
+    /// End each process when it comes to the launch after its first N, and give the verdict for those
+    #[arg(long, value_name = "N")]
+    pub stop_after: Option<NonZero<u64>>,
 }
 
 impl Options {
+    pub fn is_empty(&self) -> bool {
+        self.filter().is_empty() && self.stop_after.is_none()
+    }
+
     pub fn filter(&self) -> Filter {
         let kernels = self.kernel_name.clone();
         let excluded = self.kernel_name_exclude.clone();

@@ -79,10 +79,11 @@ impl Nvcc<'_> {
 
         let executable = self.scratch.join("program");
         link.args(objects).arg("-o").arg(&executable);
-        if self
-            .request
-            .links(|name| STUBBED.contains(&name) || name == EMPTY || jit::LIBRARIES.iter().any(|it| it.name == name))
-        {
+        if self.request.links(|name| {
+            STUBBED.contains(&name.trim_end_matches("_static"))
+                || name == EMPTY
+                || jit::LIBRARIES.iter().any(|it| it.name == name)
+        }) {
             // By way of a link, since nvcc hands the path to a shell.
             let libraries = self.scratch.join("libraries");
             _ = symlink(Home::prepare(&home::unwrapped(self.path.into()))?.libraries(), &libraries);

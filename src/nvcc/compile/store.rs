@@ -19,7 +19,7 @@ use super::Request;
 use super::attempt::Built;
 use crate::cache;
 use crate::error::{Context, Result};
-use crate::nvcc::HEADERS;
+use crate::nvcc::{HEADERS, stubs};
 
 /// The variables through which the environment changes what nvcc builds.
 const VARIABLES: [&str; 6] =
@@ -57,7 +57,8 @@ impl Entry {
     pub fn open(nvcc: &Path, request: &Request) -> Result<Entry> {
         let Request { sources, objects, language, flags, architecture, preferred, may_install: _ } = request;
         let mut key = DefaultHasher::new();
-        (env!("CARGO_PKG_VERSION"), HEADERS, env::current_dir().ok(), VARIABLES.map(env::var_os)).hash(&mut key);
+        (env!("CARGO_PKG_VERSION"), HEADERS, stubs::LIBRARIES, env::current_dir().ok(), VARIABLES.map(env::var_os))
+            .hash(&mut key);
         (sources, objects, language, flags, architecture, preferred).hash(&mut key);
         for compiler in [Some(nvcc.to_owned()), which::which("gcc").ok()].into_iter().flatten() {
             (&compiler, modified(&compiler).ok()).hash(&mut key);

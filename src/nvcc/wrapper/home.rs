@@ -3,7 +3,7 @@
 //! - `bin/nvcc`: a script that starts our wrapper.
 //! - `libexec/nvcc`: the real nvcc, with a profile that makes this folder its toolkit.
 //! - `include`, `nvvm`: the real ones, and our own headers.
-//! - `lib64`: the real libraries, but the shared runtime under both its names, and stubs for what we refuse.
+//! - `lib64`: the real libraries, but the shared runtime under both its names, and stubs for the others that we know.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -21,6 +21,7 @@ use super::prepended;
 use super::toolkit::Toolkit;
 use crate::cache;
 use crate::error::{Context, Result};
+use crate::nvcc::stubs::Role;
 use crate::nvcc::toolchain::jit;
 use crate::nvcc::{HEADERS, stubs};
 
@@ -152,11 +153,17 @@ impl Home {
         self.link("lib64/libcudart.so", runtime)?;
         self.write("lib64/libcudart_static.a", format!("INPUT(\"{}/libcudart.so\")\n", folder.display()))?;
         let mut replaced = vec!["libcudart.so".to_owned(), "libcudart_static.a".to_owned()];
-        for name in STUBBED.map(|library| format!("lib{library}.so")) {
-            let script = format!("INPUT(\"{}/libwarpcheck_stubs.a\" -ldl)\n", folder.display());
-            self.write(&format!("lib64/{name}"), &script)?;
-            self.write(&format!("lib64/stubs/{name}"), &script)?;
-            replaced.push(name);
+        for library in stubs::LIBRARIES.iter().filter(|library| STUBBED.contains(&library.name)) {
+            let name = library.name;
+            let script = match library.role {
+                Role::Served(_) => format!("INPUT(\"{}/{}\")\n", folder.display(), self.soname(library)),
+                _ => format!("INPUT(\"{}/libwarpcheck_stubs.a\" -ldl)\n", folder.display()),
+            };
+            for file in [format!("lib{name}.so"), format!("stubs/lib{name}.so"), format!("lib{name}_static.a")] {
+                self.write(&format!("lib64/{file}"), &script)?;
+                replaced.push(file);
+            }
+            replaced.extend(library.is_served().then(|| self.soname(library)));
         }
         if !real.contains_key(&format!("lib{EMPTY}.so")) {
             self.write(&format!("lib64/lib{EMPTY}.so"), "/* It is empty. */\n")?;
@@ -169,7 +176,18 @@ impl Home {
         self.link("lib", Path::new("lib64"))
     }
 
-    /// They are linked statically, so that the program loads anywhere.
+    /// For a library that the stand-in serves.
+    fn soname(&self, library: &stubs::Library) -> String {
+        let runtime = self.path.join("lib64/libcudart.so").canonicalize().unwrap_or_default();
+        let version = match library.role {
+            Role::Served(Some(version)) => version,
+            _ if runtime.to_string_lossy().contains("libcudart.so.13") => 13,
+            _ => 12,
+        };
+        format!("lib{}.so.{version}", library.name)
+    }
+
+    /// Those that stay in the program are linked statically, so that it loads anywhere.
     fn add_stubs(&self) -> Result<()> {
         let read = |name| fs::read(self.path.join("include").join(name)).unwrap_or_default();
         let text = String::from_utf8_lossy(&Vec::from_iter(STUBBED_HEADERS.split_whitespace().flat_map(read)))
@@ -181,31 +199,39 @@ impl Home {
         });
         let suffixed: Vec<String> = suffixed.into_iter().flatten().collect();
         let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').chain(suffixed.iter().map(String::as_str));
-        let source = stubs::source(words.filter(|word| stubs::owner(word).is_some()).collect::<BTreeSet<_>>());
+        let functions: BTreeSet<_> = words.filter(|word| stubs::owner(word).is_some()).collect();
+        let source = stubs::source(functions.iter().copied(), |_| true);
 
         let folder = self.path.join("libexec");
         let record = "libexec/stubs.done";
         if fs::read_to_string(self.path.join(record)).is_ok_and(|done| done == source) {
             return Ok(());
         }
-        stubs::compile(&source, &folder, &["-c"])?;
+        for library in stubs::LIBRARIES.iter().filter(|library| library.is_served()) {
+            let soname = self.soname(library);
+            self.add_shared(&stubs::source(functions.iter().copied(), |it| it == library), &soname, &soname)?;
+        }
+        stubs::compile(&stubs::source(functions, |library| !library.is_served()), &folder, &["-c"])?;
         stubs::run(Command::new("ar").current_dir(&folder).args(["rcs", "../lib64/libwarpcheck_stubs.a", "stubs.o"]))?;
         self.write(record, source).context(|| format!("cannot write to `{}`", folder.display()))
     }
 
     /// A program that is linked against this asks the loader for the real library, which need not be here until it runs.
     fn add_jit_stub(&self, library: &jit::Library) -> Result<()> {
-        let name = format!("lib64/lib{}.so", library.name);
+        let name = format!("lib{}.so", library.name);
         let header = fs::read(self.path.join(format!("include/{}.h", library.name)));
-        let (Ok(header), false) = (header, self.path.join(&name).exists()) else { return Ok(()) };
+        let (Ok(header), false) = (header, self.libraries().join(&name).exists()) else { return Ok(()) };
         let text = String::from_utf8_lossy(&header);
         let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
         let functions =
             BTreeSet::from_iter(words.filter(|word| word.trim_start_matches('_').starts_with(library.name)));
-        let source = stubs::source_of(functions.into_iter().map(|function| (function, library.name)));
+        self.add_shared(&stubs::refusals(functions, library.name), &library.soname(), &name)
+    }
+
+    fn add_shared(&self, source: &str, soname: &str, name: &str) -> Result<()> {
         let folder = self.path.join("libexec");
-        stubs::compile(&source, &folder, &["-shared", &format!("-Wl,-soname,{}", library.soname()), "-o", "jit.so"])?;
-        fs::rename(folder.join("jit.so"), self.path.join(&name)).context(|| format!("cannot write `{name}`"))
+        stubs::compile(source, &folder, &["-shared", &format!("-Wl,-soname,{soname}"), "-ldl", "-o", "new.so"])?;
+        fs::rename(folder.join("new.so"), self.libraries().join(name)).context(|| format!("cannot write `{name}`"))
     }
 
     fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> io::Result<()> {

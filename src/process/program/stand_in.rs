@@ -17,8 +17,18 @@ macro_rules! embedded {
 }
 
 /// The last has the code. The others answer to the names of NVIDIA's libraries, so that the loader never looks for those.
-static LIBRARIES: &[(&str, &[u8])] =
-    &embedded!("libcudart.so.12", "libcudart.so.13", "libcuda.so.1", "libcuda.so", "libwarpcheck_cuda.so");
+static LIBRARIES: &[(&str, &[u8])] = &embedded!(
+    "libcudart.so.12",
+    "libcudart.so.13",
+    "libcuda.so.1",
+    "libcuda.so",
+    "libcublas.so.12",
+    "libcublas.so.13",
+    "libcublasLt.so.12",
+    "libcublasLt.so.13",
+    "libcurand.so.10",
+    "libwarpcheck_cuda.so"
+);
 
 /// The link to their folder, in the scratch folder.
 const LINK: &str = "runtime";
@@ -28,8 +38,9 @@ const LINK: &str = "runtime";
 pub fn preload_list(executable: &Path, scratch: &Path, library_path: Option<&OsStr>) -> Result<OsString> {
     let link = scratch.join(LINK);
     symlink(unpack()?, &link).context(|| format!("cannot create `{}`", link.display()))?;
-    let ours = LIBRARIES.iter().map(|(name, _)| link.join(name));
-    let ours = ours.chain(absent::stub_libraries(executable, scratch, library_path)?).map(PathBuf::into_os_string);
+    let names = Vec::from_iter(LIBRARIES.iter().map(|(name, _)| *name));
+    let stubs = absent::stub_libraries(executable, scratch, library_path, &names)?;
+    let ours = stubs.into_iter().chain(names.iter().map(|name| link.join(name))).map(PathBuf::into_os_string);
     Ok(ours.chain(env::var_os("LD_PRELOAD")).collect::<Vec<_>>().join(":".as_ref()))
 }
 

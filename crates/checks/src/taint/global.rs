@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use ir::{Kernel, Op};
 use machine::{Active, Allocation, AllocationId, Executable, KernelId, Memory, Position, lanes};
-use report::Severity;
+use report::{Kind, Severity, Site};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::explain::{self, Origin, Reason, Use};
+use super::outside::OutsideOrigin;
 use super::registers::{COMPUTED, FLAGS, Tainted};
 use super::shadow::{Mark, NEVER_WRITTEN, Shadow};
 use crate::context::{LaunchContext, site};
@@ -48,6 +49,7 @@ pub struct GlobalTaint {
     origins: Numbered<Origin>,
     /// Marks count these from 1.
     stores: Numbered<Stored>,
+    pub(super) outside: Vec<Arc<OutsideOrigin>>,
 }
 
 /// A copy of all the shadows of global memory.
@@ -116,7 +118,13 @@ impl GlobalTaint {
     }
 
     pub(super) fn stored(&self, mark: Mark) -> Option<Stored> {
-        Some(self.stores.items[mark.checked_sub(1)? as usize].1)
+        Stored::outside(mark).or_else(|| Some(self.stores.items[mark.checked_sub(1)? as usize].1))
+    }
+
+    /// `None` for one outside any kernel.
+    pub(super) fn site_of_origin(&self, number: u32) -> Option<Site> {
+        let (executable, origin) = self.origins.items.get((number & !FLAGS) as usize)?;
+        Some(site(executable, origin.position, "the undefined value comes from here"))
     }
 
     /// Reports that `active` uses the values of the tainted lanes, if there are any.
@@ -130,14 +138,18 @@ impl GlobalTaint {
     ) {
         let mut last = None;
         for lane in lanes(tainted.lanes) {
+            let usage = || {
+                context
+                    .site(active.position, format!("in {}, {}", context.thread(active.warp, lane), usage.words()))
+                    .by(context.lanes(active.warp, tainted.lanes, "use the value"))
+            };
+            if let Some(origin) = self.outside_origin(tainted.origins[lane]) {
+                let cause = Cause::error(context, Kind::UninitializedRead, active.position);
+                return findings.record(cause, || origin.draft(context.kernel_name(), Some(usage())));
+            }
             let (executable, origin) = &self.origins.items[(tainted.origins[lane] & !FLAGS) as usize];
             if last.replace(origin.position) != Some(origin.position) {
                 let cause = Cause::new(executable, origin.kind(), Severity::Error, [origin.position, active.position]);
-                let usage = || {
-                    context
-                        .site(active.position, format!("in {}, {}", context.thread(active.warp, lane), usage.words()))
-                        .by(context.lanes(active.warp, tainted.lanes, "use the value"))
-                };
                 findings.record_unless_raced(cause, || explain::draft(executable, origin, usage(), Severity::Error));
             }
         }
@@ -150,7 +162,8 @@ impl GlobalTaint {
             if mark != NEVER_WRITTEN {
                 self.define(allocation, bytes.clone());
             }
-            if !seen.insert(mark) {
+            if !seen.insert(mark) || self.stored(mark).is_some_and(|it| self.outside_reaches_host(it.origin, findings))
+            {
                 continue;
             }
             let Some((storer, Stored { position: store, origin: number, .. })) =

@@ -6,8 +6,8 @@ use machine::Span;
 
 use crate::pages::{PAGE_BYTES, PAGE_LINES, bits, for_each_line};
 
-/// Why a word's undefined bytes are so: the number of a stored taint, or [`NEVER_WRITTEN`].
-pub(super) type Mark = u32;
+/// Why a word's undefined bytes are so: the number of a stored taint, or 0 if nothing has written them.
+pub type Mark = u32;
 
 pub(super) const NEVER_WRITTEN: Mark = 0;
 

@@ -84,7 +84,7 @@ fn allocation(node: Ptr<AllocationNode>) -> Result<Work> {
 /// Its `cudaGraphNodeType`.
 pub fn node_type(work: &Work) -> u32 {
     match work {
-        Work::Kernel(_) => 0,
+        Work::Kernel(_) | Work::Computation(_) => 0,
         Work::Transfer(_) => 1,
         Work::Fill(_) => 2,
         Work::Host(_) => 3,

@@ -87,17 +87,9 @@ refuse! {
         cudaMemRangeGetAttribute cudaMemRangeGetAttributes cudaMemSetMemPool cudaSetDoubleForDevice
         cudaSetDoubleForHost cudaUserObjectCreate cudaUserObjectRelease cudaUserObjectRetain;
 
-    "cuBLAS",
-    "check a test that launches your own kernels without it":
-        cublasCreate_v2 cublasInit cublasLtCreate cublasXtCreate;
-
     "cuFFT",
     "check a test that launches your own kernels without it":
         cufftCreate cufftPlan1d cufftPlan2d cufftPlan3d cufftPlanMany;
-
-    "cuRAND's host API",
-    "generate the numbers on the host, or in a kernel with `curand_kernel.h`":
-        curandCreateGenerator;
 
     "cuSPARSE",
     "check a test that launches your own kernels without it":

@@ -2,7 +2,7 @@
 
 use machine::Limits;
 
-use super::task::Task;
+use super::task::{State, Task};
 use super::{Context, Handle, Limit, Work};
 use crate::launch::Step;
 use crate::{Code, Error, Gpu, Kernel, Launch, Refusal, Result, demangle, require};
@@ -101,7 +101,18 @@ impl Context {
         }
     }
 
+    /// Ends the process if it has made all the launches that it may. A kernel that waits is first allowed to end.
+    fn count_launch(&mut self) {
+        let is_waiting = |task: &Task| matches!(task.state, State::Waiting { .. });
+        if self.launches_left == Some(0) && !self.queue.tasks.iter().any(is_waiting) {
+            self.findings.flush();
+            self.host.stop_early();
+        }
+        self.launches_left = self.launches_left.map(|left| left.saturating_sub(1));
+    }
+
     pub(super) fn start_kernel(&mut self, task: &Task) -> Step {
+        self.count_launch();
         let Work::Kernel(call) = &task.operation.work else { unreachable!("the task is a kernel") };
         if self.function(call.function).is_ok_and(|function| !std::mem::replace(&mut function.has_run, true)) {
             self.limits.note_first_launch(&call.kernel);

@@ -34,6 +34,9 @@ pub trait Host: Send + Sync {
 
     /// Ends the process for an error that is no answer to a call.
     fn stop(&self, error: Error) -> !;
+
+    /// Ends the process because it has made as many launches as the settings allow.
+    fn stop_early(&self) -> !;
 }
 
 /// Pages that work in flight uses.

@@ -258,6 +258,13 @@ impl Context {
 }
 
 impl Call<'_> {
+    /// What a library's call does that frees memory of its own. During a capture it waits for nothing.
+    pub fn wait_to_free(&mut self) {
+        if self.captures.is_empty() {
+            self.wait_for_device();
+        }
+    }
+
     /// Frees the block that starts at `address`, if it is of a kind that the calling function `frees`. That waits for the
     /// whole device, unless the block is stream-ordered.
     pub fn free(&mut self, address: u64, frees: impl Fn(MemoryKind) -> bool) -> Result {

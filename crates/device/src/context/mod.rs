@@ -6,6 +6,7 @@
 
 mod capture;
 mod checks;
+mod computation;
 mod driver_contexts;
 mod events;
 mod functions;
@@ -35,6 +36,7 @@ use rustc_hash::FxHashMap;
 
 pub use capture::{CaptureInfo, CaptureMode};
 pub use checks::Misuse;
+pub use computation::{Computation, Operands, Region};
 pub use driver_contexts::PRIMARY_CONTEXT;
 pub use engine::OWN_THREAD_PREFIX;
 pub use functions::{Function, KernelCall};
@@ -96,6 +98,9 @@ pub struct Context {
     pub preferences: Preferences,
     /// A kernel has failed, and so do all later calls.
     sticky_error: Option<Code>,
+    /// How many more launches may start, if there is a limit.
+    launches_left: Option<u64>,
+    marks: computation::Marks,
     order: checks::Order,
     misuses: checks::Misuses,
     findings: checks::Findings,
@@ -107,6 +112,8 @@ impl Context {
         Context {
             mode: settings.mode,
             model: settings.scheduling.model,
+            launches_left: settings.stop_after.map(u64::from),
+            marks: Default::default(),
             order: checks::Order::new(&settings),
             device: Device::new(settings, findings.sink_for_kernels()),
             host,

@@ -152,6 +152,12 @@ impl Call<'_> {
         if is_in_host_function() || !self.queue.is_empty() && !self.shared.is_in_own_process() {
             return;
         }
+        self.run_until(points);
+        self.join_host(points);
+    }
+
+    /// The same, but the checks learn nothing of it.
+    pub(super) fn run_until(&mut self, points: &[Point]) {
         self.queue.want(points);
         if !self.has_reached(points) {
             let is_alone = self.host.threads().is_some_and(|threads| threads.count == 1);
@@ -171,7 +177,6 @@ impl Call<'_> {
             self.queue.waiters -= 1;
             self.queue.is_host_done = false;
         }
-        self.join_host(points);
     }
 
     /// Fails with "not ready" if the work before `points` cannot be done now.

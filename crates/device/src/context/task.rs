@@ -172,8 +172,13 @@ impl Context {
             (_, Work::Kernel(_)) => self.run_kernel(&mut task, Context::start_kernel),
             _ => {
                 self.begin_work();
-                self.order_other_work(&mut task);
-                let outcome = self.perform(&task.operation.work);
+                let outcome = if let Work::Computation(computation) = &task.operation.work {
+                    let computation = computation.clone();
+                    self.compute(&mut task, &computation)
+                } else {
+                    self.order_other_work(&mut task);
+                    self.perform(&task.operation.work)
+                };
                 self.end_work();
                 self.queue.changes += 1;
                 self.conclude(&mut task, outcome);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Call, Context, Fill, Handle, KernelCall, MemoryKind, Origin, StreamName, Transfer};
+use super::{Call, Computation, Context, Fill, Handle, KernelCall, MemoryKind, Origin, StreamName, Transfer};
 use crate::{Code, Result, require};
 
 /// A function of the host's that runs in a stream's order.
@@ -20,6 +20,7 @@ pub enum Work {
     Kernel(KernelCall),
     Transfer(Transfer),
     Fill(Fill),
+    Computation(Computation),
     Host(HostCall),
     /// A child graph, owned by the node that holds this.
     Graph(Handle),
@@ -129,7 +130,7 @@ impl Context {
             Work::Graph(graph) => self.nodes(*graph).map(drop),
             Work::Wait(event) | Work::Record(event) => self.event(*event).map(drop),
             Work::Free(address) => require(self.memory_kind(*address) == Some(MemoryKind::Graph), Code::InvalidValue),
-            Work::Kernel(_) | Work::Host(_) | Work::Empty | Work::Allocate { .. } => Ok(()),
+            Work::Kernel(_) | Work::Computation(_) | Work::Host(_) | Work::Empty | Work::Allocate { .. } => Ok(()),
         }
     }
 
@@ -161,7 +162,8 @@ impl Context {
                 }
                 self.device.free(*address)
             }
-            Work::Kernel(_) | Work::Host(_) | Work::Graph(_) | Work::Empty | Work::Wait(_) | Work::Record(_) => Ok(()),
+            Work::Kernel(_) | Work::Computation(_) | Work::Host(_) => unreachable!("it has its own way to run"),
+            Work::Graph(_) | Work::Empty | Work::Wait(_) | Work::Record(_) => Ok(()),
         }
     }
 }

@@ -20,7 +20,7 @@ pub fn closing_lines(report: &Report, terminal: &Terminal) -> Vec<String> {
         let filtered = report.launches_not_checked.iter();
         let filtered = filtered.map(|(kernel, count)| format!("{count} of `{}`", printable(&short(kernel))));
         lines.extend(listed("launches that filters left out", filtered.collect()));
-        if !report.launches.is_empty() {
+        if report.has_checked_work() {
             let kernels = report.kernels_not_run().into_iter().map(|kernel| format!("`{}`", printable(&short(kernel))));
             lines.extend(listed("kernels that never ran", distinct(kernels)));
             let places = report.coverage.lines_not_reached().into_iter();
@@ -84,7 +84,7 @@ fn verdict(report: &Report, colour: bool) -> String {
         Verdict::Incomplete => ("no verdict", AnsiColor::BrightYellow),
     };
     let style = if colour { hue.on_default().bold() } else { Style::new() };
-    if report.launches.is_empty() && report.findings.is_empty() {
+    if !report.has_checked_work() && report.findings.is_empty() {
         return format!("{style}{word}{style:#}: nothing was checked\n");
     }
 
@@ -97,6 +97,14 @@ fn verdict(report: &Report, colour: bool) -> String {
     tally.extend((suppressed > 0).then(|| format!("{suppressed} suppressed")));
     let launches = counted(report.launches.values().sum(), "launch", "launches");
     let kernels = counted(report.launches.len() as u64, "kernel", "kernels");
-    let caveat = if report.gaps.is_empty() && !report.halted { "" } else { ", but the check did not finish" };
-    format!("{style}{word}{style:#}: {} in {launches} of {kernels}{caveat}\n", tally.join(", "))
+    let calls = match report.library_calls {
+        0 => String::new(),
+        count => format!(" and {}", counted(count, "library call", "library calls")),
+    };
+    let caveat = match report.gaps.is_empty() && !report.halted {
+        true if report.stopped_early => ", after which the program was stopped",
+        true => "",
+        false => ", but the check did not finish",
+    };
+    format!("{style}{word}{style:#}: {} in {launches} of {kernels}{calls}{caveat}\n", tally.join(", "))
 }

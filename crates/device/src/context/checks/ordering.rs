@@ -79,6 +79,7 @@ impl Order {
             Work::Kernel(call) => &call.kernel.0.kernel.name,
             Work::Transfer(_) => "a copy",
             Work::Fill(_) => "a fill",
+            Work::Computation(_) => "a computation",
             _ => return None,
         });
         let ordinal = self.ordinals.entry(fingerprint).and_modify(|count| *count += 1).or_insert(1);
@@ -161,6 +162,12 @@ impl Context {
             && self.memory_kind(address) != Some(MemoryKind::Graph)
         {
             self.order.history.forget(address);
+        }
+    }
+
+    pub(in crate::context) fn order_computation(&mut self, task: &mut Task, accesses: Vec<Access>) {
+        if self.order.is_checked {
+            self.order_step(task, accesses);
         }
     }
 

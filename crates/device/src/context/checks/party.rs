@@ -28,6 +28,7 @@ pub(crate) enum Subject {
     /// A `cudaMemcpy` from pageable memory, which may return before it lands.
     StagedCopy,
     Fill,
+    Computation,
     Allocation,
     Free,
     HostFunction,
@@ -45,6 +46,7 @@ impl Party {
             Work::Transfer(transfer) if transfer.returns_early => Subject::StagedCopy,
             Work::Transfer(_) => Subject::Copy,
             Work::Fill(_) => Subject::Fill,
+            Work::Computation(_) => Subject::Computation,
             Work::Allocate { .. } => Subject::Allocation,
             Work::Free(_) => Subject::Free,
             Work::Host(_) => Subject::HostFunction,
@@ -67,7 +69,9 @@ impl Party {
             Subject::Fill => "a fill".into(),
             Subject::HostFunction => "a host function".into(),
             Subject::Host | Subject::HostBeforeCall => "the host".into(),
-            Subject::Allocation | Subject::Free | Subject::Marker => format!("`{}`", self.origin.0.call()),
+            Subject::Computation | Subject::Allocation | Subject::Free | Subject::Marker => {
+                format!("`{}`", self.origin.0.call())
+            }
         }
     }
 

@@ -106,6 +106,7 @@ fn by_issue(Conflict { sides: [first, second], hazard, .. }: &Conflict<Party>) -
 fn other(party: &Party, known: &Party) -> String {
     match (party.noun() == known.noun(), &party.subject) {
         (true, Subject::Kernel(_)) => "another launch of it".into(),
+        (true, Subject::Computation) => "another call of it".into(),
         (true, _) => party.noun().replacen("a ", "another ", 1),
         (false, _) => party.noun(),
     }
