@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser};
 use report::Mode;
 
-use super::job::{Job, options};
+use super::job::{Job, options, replay};
 use super::{audit, build, explain, fix, merge, scan, toolchain};
 use crate::nvcc::wrapper;
 use crate::output::Output;
@@ -115,6 +115,7 @@ pub fn parse(mut line: impl Iterator<Item = OsString>) -> Result<Command, Usage>
     if let Command::Check(job) | Command::Run(job) | Command::Compare(job) | Command::Explore { job, .. } = &mut command
     {
         job.program_arguments = line.collect();
+        job.command_line = replay::command_line(&definition, &ours[2..], job);
         job.compiler.is_for_w1_token = job.schedule.replays_w1_token() && job.compiler.gpu.is_none();
     } else if let Command::Fix(options) = &mut command {
         options.program_arguments = line.collect();

@@ -21,7 +21,7 @@ use report::{Mode, NoVerdict, Report, Verdict};
 use crate::error::{Context, Result};
 use crate::nvcc::wrapper;
 use crate::output::accept::{self, Acceptance};
-use crate::output::{Files, Output, print, say};
+use crate::output::{Files, Output, print, say, unless_reader_left};
 use crate::process::isolation::supervisor;
 use crate::{CLEAN, FAULTY, NO_VERDICT};
 use arguments::Command;
@@ -86,7 +86,10 @@ fn judged(
 }
 
 fn checked(job: &Job, search: Search) -> Result<u8> {
-    judged(&job.output, &job.accepting, |acceptance, report| check::perform(job, search, acceptance, report))
+    judged(&job.output, &job.accepting, |acceptance, report| {
+        report.command_line = Some(job.command_line.clone());
+        check::perform(job, search, acceptance, report)
+    })
 }
 
 fn merged(options: &merge::Options) -> Result<u8> {
@@ -102,14 +105,17 @@ fn merged(options: &merge::Options) -> Result<u8> {
 fn unchecked(job: &Job, work: impl FnOnce(&mut Report) -> Result<u8>) -> Result<u8> {
     let is_plain = job.filters.is_empty() && job.accepting.is_empty() && !job.output.is_for_ci();
     reported(&job.output, Mode::Run, |report| match is_plain {
-        true => work(report),
+        true => {
+            report.command_line = Some(job.command_line.clone());
+            work(report)
+        }
         false => Err(NoVerdict::new("filters, baselines, SARIF and JUnit apply only to `check` and `explore`")),
     })
 }
 
 /// Prints the help or the complaint, and writes the reports that were asked for all the same.
 pub fn refuse(usage: arguments::Usage) -> Result<u8> {
-    usage.error.print().context(|| "cannot print the usage".into())?;
+    unless_reader_left(usage.error.print()).context(|| "cannot print the usage".into())?;
     if !usage.error.use_stderr() {
         return Ok(CLEAN);
     }

@@ -8,6 +8,7 @@ use std::env;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use clap::Args;
 use report::{Report, Repository, Terminal};
@@ -51,6 +52,7 @@ pub struct Files<'a> {
     sarif: Destination<'a>,
     junit: Destination<'a>,
     repository: Repository,
+    started: Instant,
 }
 
 impl Files<'_> {
@@ -62,6 +64,7 @@ impl Files<'_> {
             sarif: Destination::create(output.sarif.as_deref())?,
             junit: Destination::create(output.junit.as_deref())?,
             repository: output.repository()?,
+            started: Instant::now(),
         })
     }
 
@@ -70,7 +73,7 @@ impl Files<'_> {
         self.json.write(json)?;
         self.details.write(|| report.details_to_json())?;
         self.sarif.write(|| report.to_sarif(&self.repository, crate::commands::explain::rule))?;
-        self.junit.write(|| report.to_junit(&self.repository))?;
+        self.junit.write(|| report.to_junit(&self.repository, self.started.elapsed()))?;
         self.html.write(|| report.to_html(&terminal().folder))
     }
 }
@@ -130,12 +133,14 @@ pub fn terminal() -> Terminal {
     Terminal { colour, folder: env::current_dir().unwrap_or_default(), print_limit: usize::MAX }
 }
 
-/// Writes to standard output, whose reader may leave early, as `head` does.
+/// Writes to standard output.
 pub fn print(bytes: &[u8]) -> Result<()> {
-    match io::stdout().write_all(bytes) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome.context(|| "cannot write to standard output".into()),
-    }
+    unless_reader_left(io::stdout().write_all(bytes)).context(|| "cannot write to standard output".into())
+}
+
+/// A reader that leaves early, as `head` does, has all that it wants.
+pub fn unless_reader_left(outcome: io::Result<()>) -> io::Result<()> {
+    outcome.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 
 /// Unlike `eprint!`, this does not panic on a closed pipe: the exit status and the files still matter then.

@@ -207,3 +207,15 @@ fn sass_flags_exactly_the_loops_that_wait_and_never_yield() {
     assert_says(&outcome.stdout, &words);
     assert_says(&outcome.stdout, &["warning: polls in a loop with no YIELD"]);
 }
+
+/// The programming guide's section on binary compatibility leaves Tegra out.
+#[test]
+fn a_cubin_crosses_neither_to_tegra_nor_from_it() {
+    let folder = Folder::new();
+    for (arch, loaders) in [(80, [true, true, false, true]), (87, [false, false, true, false])] {
+        folder.nvcc(&format!("k.cu -fatbin -gencode=arch=compute_{arch},code=sm_{arch}"));
+        let outcome = folder.audit("k.fatbin --gpu 80,86,87,89");
+        let loads = only_module(&outcome)["loads"].as_array().unwrap();
+        assert_eq!(Vec::from_iter(loads.iter().map(|load| !load["entry"].is_null())), loaders, "sm_{arch}");
+    }
+}

@@ -104,3 +104,14 @@ int main(int, char **argv) {
     assert_no_verdict(&project.check(["a.cu", "--", "api"]), &["cudaGraphicsUnregisterResource"]);
     assert_no_verdict(&project.run(["a.cu", "--", "api"]), &["cudaGraphicsUnregisterResource"]);
 }
+
+#[test]
+fn a_failed_host_assertion_is_shown_on_its_line() {
+    let project = Project::new();
+    project.write("a.cpp", "#include <cassert>\nint main(int count, char **) {\n  assert(count == 2);\n}\n");
+    project.build("g++", "a.cpp -o a");
+    let outcome = project.check(["./a"]);
+    assert_no_verdict(&outcome, &["the host's assertion `count == 2` fails"]);
+    assert_says(&outcome.stderr, &["--> a.cpp:3"]);
+    assert!(!outcome.stderr.contains("cudart"), "{}", outcome.stderr);
+}

@@ -31,7 +31,12 @@ fn filters_choose_launches_and_the_verdict_names_the_rest() {
         let outcome = check(options);
         assert_eq!((outcome.status, &outcome.json["launches"]), (status, &json!({"shift": checked})), "{options}");
         assert_eq!(outcome.errors().len(), status as usize, "{}", outcome.stderr);
-        assert_says(&outcome.stderr, &["launches that filters left out: 1 of `fill<..>`"]);
+        assert_says(
+            &outcome.stderr,
+            &[
+                "launches that filters left out: 1 of `fill<a_name_that_goes_on_and_on<a_name_that_goes_on_and_on<int>>>`",
+            ],
+        );
         assert_says(&outcome.json["left_out"].to_string(), &[&format!("{} launch", 4 - checked)]);
     }
     assert_no_verdict(&check("--kernel-name shfit"), &["no launch to check", "3 of `shift`"]);

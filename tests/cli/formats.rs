@@ -46,6 +46,8 @@ fn junit(path: &Path) -> Vec<(String, String)> {
     let document = roxmltree::Document::parse(&text).unwrap();
     let suite = document.root_element().first_element_child().unwrap();
     let cases = suite.children().filter(|node| node.has_tag_name("testcase"));
+    let seconds = |node: roxmltree::Node| node.attribute("time").unwrap().parse::<f64>().unwrap();
+    assert!((cases.clone().map(seconds).sum::<f64>() - seconds(suite)).abs() < 0.01, "{text}");
     let cases: Vec<_> = cases.map(|case| case.first_element_child().unwrap()).collect();
     assert_eq!(suite.attribute("tests"), Some(&*cases.len().to_string()));
     for (total, element) in [("failures", "failure"), ("errors", "error"), ("skipped", "skipped")] {
@@ -133,4 +135,19 @@ fn a_scan_writes_both() {
     assert_eq!(common::outcome(project.command(), "scan", ["k.ptx"].iter().chain(&BOTH[2..])).status, 1);
     assert_eq!(sarif(&project.path("r.sarif"))["results"][0]["ruleId"], "lockstep-race");
     assert_eq!(junit(&project.path("r.xml"))[0].0, "failure");
+}
+
+/// What GitHub's code scanning needs in order to keep a result.
+#[test]
+fn every_result_has_a_place_and_an_error_outlasts_a_gap() {
+    let project = Project::new();
+    let mut report: Value = serde_json::from_str(include_str!("stored/report-1.json")).unwrap();
+    report["findings"][0]["sites"] = json!([]);
+    report["gaps"] = json!([{"message": "cuFFT is not modelled", "site": null, "help": null}]);
+    project.write("1.json", report.to_string()).write("README.md", "");
+    assert_eq!(common::outcome(project.command(), "merge", ["1.json"].iter().chain(&BOTH[2..])).status, 1);
+    let run = sarif(&project.path("r.sarif"));
+    assert_eq!(run["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "README.md");
+    assert_eq!(run["invocations"][0]["executionSuccessful"], true);
+    assert_eq!(run["invocations"][0]["toolExecutionNotifications"][0]["level"], "error");
 }

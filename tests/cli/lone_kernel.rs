@@ -117,3 +117,25 @@ fn an_instruction_that_we_lack_is_the_one_reason_given() {
     assert_no_verdict(&outcome, &["wgmma", "new.ptx:9"]);
     assert_eq!(outcome.json["gaps"].as_array().unwrap().len(), 1, "{}", outcome.stderr);
 }
+
+/// Each block puts a number in its place, and after the grid's barrier reads the other's.
+const GRID: &str = "#include <cooperative_groups.h>
+struct Span { char tag; struct { short scale; int *data; } inner; };
+__global__ void swap(Span in, int *out) {
+  in.inner.data[blockIdx.x] = in.tag + in.inner.scale * blockIdx.x;
+  cooperative_groups::this_grid().sync();
+  out[blockIdx.x] = in.inner.data[1 - blockIdx.x];
+}";
+
+#[test]
+fn a_kernel_may_take_a_struct_and_sync_its_grid() {
+    let project = Project::new();
+    project.write("k.cu", GRID).build(crate::common::nvcc(), "k.cu -arch=sm_75 -ptx");
+    let check = |first: &str, grid: &str| {
+        project.check(["k.ptx", "--grid", grid, "--block", "1", "--arg", first, "--arg", "i32[2]", "--print-buffers"])
+    };
+    assert_clean(&check("{i8=7, {i16=100, i32[2]}}", "2"), "[7, 107]\n[107, 7]\n");
+    assert_no_verdict(&check("{i8=7,i16=100,i32[2]}", "2"), &["argument 1 has 16 bytes, but its parameter has 24"]);
+    assert_no_verdict(&check("{i8=7,{i16=100,i32[2]}", "2"), &["must end with `}`"]);
+    assert_no_verdict(&check("{i8=7,{i16=100,i32[2]}}", "100000"), &["cooperative with 100000 blocks"]);
+}

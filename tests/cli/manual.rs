@@ -27,21 +27,46 @@ fn the_page_on_ci_works_on_the_examples() {
     follow(&read("docs/ci.md"), project.folder.path());
 }
 
+/// Runs the script of the action's step with this name, as a runner does for the example workflow.
+fn run_step(project: &Project, name: &str) -> (bool, String) {
+    let action = read("action.yml");
+    let (_, step) = action.split_once(&format!("name: {name}\n")).unwrap();
+    let (_, script) = step.split_once("run: |\n").unwrap();
+    let script = script.lines().take_while(|line| line.starts_with("        "));
+    let workflow = read("examples/github-actions.yml");
+    let input = |name: &str| workflow.lines().find_map(|line| line.trim().strip_prefix(name)).unwrap().to_owned();
+    let [build, test, options] = ["build: ", "test: ", "options: "].map(input);
+    project.write("step.sh", Vec::from_iter(script).join("\n"));
+    let variables = format!("BUILD='{build}' TEST='{test}' OPTIONS='{options}' REPORT=out/report");
+    shell(&format!("{variables} bash -eo pipefail step.sh"), project.folder.path())
+}
+
 #[test]
 fn the_workflow_passes_with_known_faults_and_fails_with_a_new_one() {
     let project = Project::new();
     copy_files("examples", project.folder.path());
-    let workflow = read("examples/github-actions.yml");
-    let steps: Vec<&str> = workflow.lines().filter_map(|line| line.trim().strip_prefix("- run: ")).collect();
-    let (has_passed, printed) = shell(&steps.join(" && "), project.folder.path());
+    let build_and_check = || {
+        let (is_built, printed) = run_step(&project, "Build");
+        assert!(is_built, "{printed}");
+        run_step(&project, "Check")
+    };
+    let (has_passed, printed) = build_and_check();
     assert!(has_passed, "{printed}");
     assert_says(&printed, &["100% tests passed", "clean: 0 errors, 1 suppressed in 2 launches"]);
 
     let mended = fs::read_to_string(project.path("reduce_mended.cu")).unwrap();
     project.write("reduce_mended.cu", mended.replace("__syncwarp();", ""));
-    let (has_passed, printed) = shell(&steps[1..].join(" && "), project.folder.path());
+    let (has_passed, printed) = build_and_check();
     assert!(!has_passed, "{printed}");
     assert_says(&fs::read_to_string(project.path("out/report.sarif")).unwrap(), &[r#""uri": "reduce_mended.cu""#]);
+}
+
+#[test]
+fn help_may_be_cut_short_by_its_reader() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = crate::common::command().args(["check", "--help"]).stdout(writer).output().unwrap();
+    assert_eq!((output.status.code(), String::from_utf8_lossy(&output.stderr)), (Some(0), "".into()));
 }
 
 #[test]

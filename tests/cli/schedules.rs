@@ -60,8 +60,10 @@ fn a_witness_has_one_switch_and_replays_only_on_its_own_launch() {
     assert_eq!(kernel(&project, "run", SWAP, &format!("--block 2 {replay}")).json["buffers"][0][32], 0);
     assert_no_verdict(&kernel(&project, "run", SWAP, &format!("--block 4 {replay}")), &["did not make"]);
     // Another program's own faults, even one that stops it, are not what the token shows.
-    for (verb, other) in [("check", "st.u32 [a], t;"), ("run", "st.u32 [a+256], t;")] {
-        assert_no_verdict(&kernel(&project, verb, other, &format!("--block 2 {replay}")), &["did not make"]);
+    for (verb, other, words) in
+        [("check", "st.u32 [a], t;", "did not make"), ("run", "st.u32 [a+256], t;", "a fault stopped the program")]
+    {
+        assert_no_verdict(&kernel(&project, verb, other, &format!("--block 2 {replay}")), &[words]);
     }
     assert_no_verdict(&kernel(&project, "run", SWAP, &format!("--block 2 --model fermi {replay}")), &["another model"]);
     assert_no_verdict(&kernel(&project, "run", SWAP, "--schedule w9:1.1:volta:turns"), &["versions w1 and w2"]);

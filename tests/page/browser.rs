@@ -1,11 +1,10 @@
 //! Drives a headless Chromium through its DevTools pipe.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 const FLAGS: [&str; 9] = [
     "--headless",
@@ -25,6 +24,8 @@ pub struct Browser {
     session: Value,
     calls: u64,
     is_loaded: bool,
+    /// The file that is open, which a reload needs.
+    page: Option<NamedTempFile>,
     _profile: TempDir,
 }
 
@@ -42,8 +43,15 @@ impl Browser {
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
 
         let answers = BufReader::new(process.stdout.take().unwrap());
-        let mut browser =
-            Browser { process, answers, session: Value::Null, calls: 0, is_loaded: false, _profile: profile };
+        let mut browser = Browser {
+            process,
+            answers,
+            session: Value::Null,
+            calls: 0,
+            is_loaded: false,
+            page: None,
+            _profile: profile,
+        };
         let target = browser.call("Target.createTarget", json!({"url": "about:blank"}))["targetId"].take();
         browser.session =
             browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take();
@@ -88,11 +96,40 @@ impl Browser {
         }
     }
 
-    pub fn open(&mut self, page: &Path) {
+    pub fn open(&mut self, page: NamedTempFile) {
         self.is_loaded = false;
-        self.call("Page.navigate", json!({"url": format!("file://{}", page.display())}));
+        self.call("Page.navigate", json!({"url": format!("file://{}", page.path().display())}));
+        self.page = Some(page);
         while !self.is_loaded {
             self.receive();
+        }
+    }
+
+    pub fn reload(&mut self) {
+        self.is_loaded = false;
+        self.call("Page.reload", json!({}));
+        while !self.is_loaded {
+            self.receive();
+        }
+    }
+
+    pub fn resize(&mut self, width: u32, height: u32) {
+        let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", metrics);
+        let two_frames = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))";
+        self.call("Runtime.evaluate", json!({"expression": two_frames, "awaitPromise": true}));
+    }
+
+    /// With the mouse, so that whatever lies on top of the element gets the click.
+    pub fn click(&mut self, selector: &str) {
+        let centre = self.evaluate(&format!(
+            "{{ const it = document.querySelector({}); it.scrollIntoView({{block: 'center'}});
+                const box = it.getBoundingClientRect(); [box.x + box.width / 2, box.y + box.height / 2] }}",
+            json!(selector)
+        ));
+        for kind in ["mousePressed", "mouseReleased"] {
+            let event = json!({"type": kind, "x": centre[0], "y": centre[1], "button": "left", "clickCount": 1});
+            self.call("Input.dispatchMouseEvent", event);
         }
     }
 

@@ -4,9 +4,12 @@
 mod common;
 
 mod browser;
+mod layout;
 mod lessons;
+mod links;
 mod text;
 mod timelines;
+mod types;
 
 use std::fs;
 use std::path::Path;
@@ -24,7 +27,7 @@ fn open_in(folder: &Path, browser: &mut Browser, verb: &str, arguments: &[&str],
     assert_eq!(outcome.status, status, "{}", outcome.stderr);
     let size = fs::metadata(&page).unwrap().len();
     assert!(size < 5_000_000, "the page has {size} bytes");
-    browser.open(page.path());
+    browser.open(page);
     outcome
 }
 

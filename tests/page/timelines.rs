@@ -28,9 +28,33 @@ fn a_lockstep_race_stands_beside_the_run_that_hides_it() {
     browser.shows("#mask", "0xffffffff");
 
     open(browser, "compare examples/reduce.cu", 1);
-    assert_eq!(browser.texts("#card tbody tr:first-child td").concat(), "AAAAAB");
+    assert_eq!(browser.texts("#comparison tbody tr:first-child td").concat(), "AAAAAB");
+    browser.shows("#columns", "opt-in: compute_60 code");
     browser.shows(".track.chosen h3", "hostile");
+    browser.shows("#values", "under volta");
     browser.shows("#source .here", "v[t] += v[t + step];");
+}
+
+#[test]
+fn the_marked_pair_is_one_that_changes_places() {
+    let browser = &mut Browser::start();
+    let outcome = open(browser, "check tests/programs/faults/half_warp_sync_reads_across.cu", 1);
+    // The one lane that is held back writes late, and its partner in the other half reads too early.
+    let held = &outcome.json["findings"][0]["witness"]["switches"][0]["lanes"];
+    let writer = held["lane"].as_u64().unwrap();
+    let reader = writer ^ 16;
+    let bytes = format!("byte {} of shared s", 4 * writer);
+    let gists = [
+        format!("Lane {writer} writes {bytes} before lane {reader} reads it"),
+        format!("Lane {reader} reads {bytes} before lane {writer} writes it"),
+    ];
+    assert_eq!(browser.texts(".gist"), gists);
+    browser.shows("#lead", &gists[1][1..]);
+    assert_eq!(browser.texts("#values .differs").len(), 1);
+
+    // The runs agree all through the first block.
+    open(browser, "check tests/programs/field/raster_depth_test_faulty.cu", 1);
+    browser.shows("#stack", "held back");
 }
 
 #[test]

@@ -14,6 +14,9 @@ pub(crate) const VOLTA: u32 = 70;
 /// CUDA 12 numbers Thor among the data-centre chips, but it is a family of its own.
 const THOR: u32 = 101;
 
+/// The GPUs of Tegra and Jetson boards. NVIDIA's binary compatibility does not reach to them, from them or between them.
+const TEGRA: [u32; 7] = [32, 53, 62, 72, 87, THOR, 110];
+
 /// A compute capability: 90 for `sm_90`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(into = "String")]
@@ -59,6 +62,7 @@ impl Gpu {
         match code.stored.variant {
             Variant::Specific => arch == self.0,
             Variant::Plain if code.is_ptx() => arch <= self.0,
+            _ if !code.is_ptx() && (TEGRA.contains(&arch) || TEGRA.contains(&self.0)) => arch == self.0,
             Variant::Plain | Variant::Family => arch <= self.0 && same_family,
         }
     }

@@ -3,13 +3,12 @@
 use std::fmt::Write;
 
 use ir::demangle;
-use report::printable;
+use report::{printable, short};
 
 use crate::sass::{Function, SourceLine};
 use crate::{Audit, Audited, Code, Load, Scheduling};
 
 const WIDTH: usize = 100;
-const NAME_CHARACTERS: usize = 60;
 const NAMED_MODULES: usize = 3;
 
 const LEGACY_BARRIER: &str = "--legacy-bar-warp-wide-behavior";
@@ -73,8 +72,7 @@ impl Audit {
 fn title(Audited { module, .. }: &Audited) -> String {
     let mut title: String =
         [&module.member, &module.source].into_iter().flatten().map(|name| name.clone() + ": ").collect();
-    let first = demangle(&module.kernels[0]);
-    title.extend(first.chars().take(NAME_CHARACTERS).chain(first.chars().nth(NAME_CHARACTERS).map(|_| '…')));
+    title += &short(&demangle(&module.kernels[0]));
     if module.kernels.len() > 1 {
         _ = write!(title, " and {}", count(module.kernels.len() - 1, "more kernel"));
     }

@@ -42,9 +42,20 @@ impl<'a> LaunchContext<'a> {
     }
 
     pub fn no_verdict(self, unsupported: machine::Unsupported) -> NoVerdict {
-        let site = unsupported.position.map(|position| Box::new(self.site(position, "reached here")));
-        let help =
-            "keep the program from reaching this, for example by running only its other tests, to check the rest";
+        let (position, label, help) = match unsupported.position {
+            Some(position) => (
+                position,
+                "reached here",
+                "keep the program from reaching this, for example by running only its other tests, to check the rest",
+            ),
+            // Only the limits on a whole launch have no position.
+            None => (
+                Position::default(),
+                "in a launch of this kernel",
+                "give the program a smaller input, or raise the limit if `--max-steps` or `--max-memory` set it",
+            ),
+        };
+        let site = Some(Box::new(self.site(position, label)));
         NoVerdict {
             message: format!("{}, in kernel `{}`", unsupported.message, short(&self.kernel_name())),
             site,

@@ -22,5 +22,12 @@ pub(crate) fn explain(context: LaunchContext, fault: &Fault) -> Draft {
     };
     let site = context.site(group.position, format!("{} {label} here", context.thread(*warp, first_lane(group.lanes))));
     let site = site.by(context.lanes(*warp, group.lanes, label.trim_end_matches('s')));
-    Draft::new(Kind::Assertion, context.kernel_name(), message, vec![site])
+    let lacks_workspace = context.kernel().syncs_grid() && context.launch.grid_workspace == 0;
+    let draft = Draft::new(Kind::Assertion, context.kernel_name(), message, vec![site]);
+    match fault {
+        Fault::Trap { .. } if lacks_workspace => draft
+            .note("`grid.sync()` aborts a kernel whose launch is not cooperative, and this one is not")
+            .help("launch it with `cudaLaunchCooperativeKernel`"),
+        _ => draft,
+    }
 }

@@ -51,6 +51,10 @@ impl Kernel {
         &self.0.kernel.parameters
     }
 
+    pub fn syncs_grid(&self) -> bool {
+        self.0.kernel.syncs_grid()
+    }
+
     pub fn attributes(&self) -> Attributes {
         let kernel = &self.0.kernel;
         Attributes {

@@ -18,6 +18,7 @@ mod search;
 mod settings;
 mod timeline;
 mod trace;
+mod value_types;
 mod waiting;
 
 pub use accesses::Accessed;

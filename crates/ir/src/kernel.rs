@@ -56,6 +56,11 @@ impl Kernel {
         self.code.iter().any(|instruction| matches!(instruction.op, Op::Malloc { .. } | Op::Free(_)))
     }
 
+    /// Whether it uses what `grid.sync()` needs, which only a cooperative launch has.
+    pub fn syncs_grid(&self) -> bool {
+        self.initial_values.iter().any(|(_, it)| matches!(it, InitialValue::Special(Special::GridWorkspace { .. })))
+    }
+
     pub fn parameter_bytes(&self) -> u32 {
         self.parameters.last().map_or(0, |last| last.offset + last.size)
     }

@@ -28,7 +28,7 @@ pub use instruction::{Guard, Instruction, Op, Pc, StackEntryKind};
 pub use kernel::{Function, InitialValue, Kernel, Parameter, SharedVariable, Special};
 pub use matrix::*;
 pub use memory::*;
-pub use names::demangle;
+pub use names::{ParameterType, demangle, parameter_types};
 pub use program::{Error, Global, Program};
 pub use sass::{Listing, Setup};
 pub use source::{NamedRegister, SourceFrame, Unit};

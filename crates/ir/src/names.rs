@@ -1,5 +1,14 @@
 //! Names as their authors wrote them.
 
+use crate::Type;
+
+/// What a C++ signature says of a parameter that is a number, or points to numbers. Of a vector, it is an element's type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParameterType {
+    Value(Type),
+    Pointer(Type),
+}
+
 /// A C++ name without its parameters and return type. Other names stay as they are.
 pub fn demangle(name: &str) -> String {
     let name = without_file_prefix(name).unwrap_or(name);
@@ -10,6 +19,53 @@ pub fn demangle(name: &str) -> String {
     match plain.strip_prefix("_INTERNAL_").and_then(|rest| rest.split_once("::")) {
         Some((_, name)) => name.into(),
         None => plain,
+    }
+}
+
+/// One for each parameter in a mangled name; none if it is no such name.
+pub fn parameter_types(name: &str) -> Vec<Option<ParameterType>> {
+    let name = without_file_prefix(name).unwrap_or(name);
+    let symbol = cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"));
+    let signature = symbol.and_then(|symbol| symbol.demangle(&Default::default()).ok()).unwrap_or_default();
+    let mut types = Vec::new();
+    let mut depth = 0;
+    let mut end = signature.len().saturating_sub(1);
+    for (at, byte) in signature.bytes().enumerate().rev() {
+        depth += i32::from(b")>".contains(&byte)) - i32::from(b"(<".contains(&byte));
+        if at < end && (depth == 0 || depth == 1 && byte == b',') {
+            types.insert(0, signature.get(at + 1..end).and_then(parameter_type));
+            end = at;
+        }
+        if depth == 0 {
+            break;
+        }
+    }
+    types
+}
+
+fn parameter_type(text: &str) -> Option<ParameterType> {
+    let words = text.split([' ', '*']).filter(|word| !["", "const", "volatile", "restrict"].contains(word));
+    let name = Vec::from_iter(words).join(" ");
+    let ty = match name.trim_end_matches(['2', '3', '4']) {
+        "signed char" | "char" => Type::S8,
+        "unsigned char" | "uchar" | "bool" => Type::U8,
+        "short" => Type::S16,
+        "unsigned short" | "ushort" => Type::U16,
+        "int" => Type::S32,
+        "unsigned int" | "uint" => Type::U32,
+        "long" | "long long" | "longlong" => Type::S64,
+        "unsigned long" | "unsigned long long" | "ulonglong" => Type::U64,
+        "__half" | "c10::Half" | "cutlass::half_t" => Type::F16,
+        "__nv_bfloat16" | "c10::BFloat16" | "cutlass::bfloat16_t" => Type::Bf16,
+        "float" => Type::F32,
+        "double" => Type::F64,
+        _ => return None,
+    };
+    match text.matches('*').count() {
+        0 => Some(ParameterType::Value(ty)),
+        // Bytes are how memory of any type is passed.
+        1 if ty.bytes() > 1 => Some(ParameterType::Pointer(ty)),
+        _ => None,
     }
 }
 

@@ -2,6 +2,9 @@
 
 use crate::{Kernel, Op, Pc, Type, Value};
 
+/// In instructions. A function with no line among its first so many has no line table.
+const MAX_PROLOGUE: usize = 64;
+
 /// One PTX file, or a listing with an empty module.
 #[derive(Debug)]
 pub struct Unit {
@@ -41,7 +44,11 @@ impl Kernel {
     pub fn frames(&self, pc: Pc) -> Vec<SourceFrame<'_>> {
         let Origin { unit, position, location } = self[pc].origin;
         let Unit { name, module, .. } = &self.units[unit as usize];
-        let outermost = self.function_at(pc).name.as_str();
+        let function = self.function_at(pc);
+        let outermost = function.name.as_str();
+        // A prologue has no line of its own, and counts as the function's first.
+        let prologue = self.code[function.code.start.index()..function.code.end.index()].iter().take(MAX_PROLOGUE);
+        let location = location.or_else(|| prologue.filter_map(|instruction| instruction.origin.location).next());
         let resolve = |index: Option<u32>| module.locations.get(index? as usize);
         let frames: Vec<_> = std::iter::successors(resolve(location), |inner| resolve(inner.inlined_at))
             .filter_map(|location| {

@@ -1,4 +1,4 @@
-//! How a process under test was started, so that it can be started again.
+//! How a process under test, and warpcheck itself, were started, so that they can be started again.
 
 use std::ffi::OsString;
 use std::time::SystemTime;
@@ -17,4 +17,22 @@ pub struct Invocation {
     /// Its standard input and the offset in it, if that is a regular file.
     pub input: Option<(OsString, u64)>,
     pub started: SystemTime,
+}
+
+/// The parts of warpcheck's own command line that a replay needs, each quoted for a shell.
+#[derive(Clone, Debug, Default)]
+pub struct CommandLine {
+    /// The target, with the options that say how it is built and run.
+    pub target: String,
+    /// The options that a schedule's token takes the place of.
+    pub scheduling: String,
+    /// From the `--` on.
+    pub arguments: String,
+}
+
+impl CommandLine {
+    pub(crate) fn with(&self, verb: &str, scheduling: &str) -> String {
+        let parts = ["warpcheck", verb, &self.target, scheduling, &self.arguments];
+        Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(" ")
+    }
 }

@@ -1,5 +1,7 @@
 //! JUnit XML, for the test tab of a CI server: a case for each finding and each gap, or one that passes.
 
+use std::time::Duration;
+
 use quick_xml::escape::escape;
 
 use crate::terminal::summary;
@@ -14,7 +16,8 @@ struct Case {
 }
 
 impl Report {
-    pub fn to_junit(&self, repository: &Repository) -> String {
+    /// All cases come of one run, and servers add their times up, so each gets an equal share of `time`.
+    pub fn to_junit(&self, repository: &Repository, time: Duration) -> String {
         let terminal = Terminal::plain(&repository.here);
         let closing = summary::closing_lines(self, &terminal).concat();
         let case = |finding: &Finding, outcome| Case {
@@ -44,19 +47,21 @@ impl Report {
 
         let count = |wanted| cases.iter().filter(|case| matches!(case.outcome, Some((it, _)) if it == wanted)).count();
         let totals = format!(r#"tests="{}" failures="{}" errors="{}""#, cases.len(), count("failure"), count("error"));
+        let totals = format!(r#"{totals} time="{:.3}""#, time.as_secs_f64());
+        let share = time.as_secs_f64() / cases.len() as f64;
         format!(
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"warpcheck\" {totals}>\n  \
              <testsuite name=\"warpcheck\" {totals} skipped=\"{}\">\n{}    <system-out>{}</system-out>\n  \
              </testsuite>\n</testsuites>\n",
             count("skipped"),
-            String::from_iter(cases.iter().map(Case::to_xml)),
+            String::from_iter(cases.iter().map(|case| case.to_xml(share))),
             text(&closing)
         )
     }
 }
 
 impl Case {
-    fn to_xml(&self) -> String {
+    fn to_xml(&self, seconds: f64) -> String {
         let class = &self.class;
         let name = text(&self.name);
         let body = text(&self.text);
@@ -64,7 +69,8 @@ impl Case {
             Some((element, message)) => format!(r#"<{element} message="{}">{body}</{element}>"#, text(message)),
             None => format!("<system-out>{body}</system-out>"),
         };
-        format!("    <testcase classname=\"warpcheck.{class}\" name=\"{name}\">\n      {inner}\n    </testcase>\n")
+        let attributes = format!(r#"classname="warpcheck.{class}" name="{name}" time="{seconds:.3}""#);
+        format!("    <testcase {attributes}>\n      {inner}\n    </testcase>\n")
     }
 }
 

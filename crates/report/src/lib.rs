@@ -12,6 +12,7 @@ mod html;
 mod invocation;
 mod json;
 mod junit;
+mod names;
 pub mod recording;
 mod report;
 mod repository;
@@ -32,7 +33,8 @@ pub use diagram::{Diagram, DiagramStep};
 pub use event::{Event, Mode, NoVerdict, Progress};
 pub use exploration::{Exploration, OtherSchedules, Outcome};
 pub use finding::{Finding, Kind, Severity, Witness};
-pub use invocation::Invocation;
+pub use invocation::{CommandLine, Invocation};
+pub use names::short;
 pub use recording::Recording;
 pub use report::{MAX_LEAK_SITES, Report, Verdict};
 pub use repository::Repository;
@@ -42,7 +44,7 @@ pub use source::Source;
 pub use suppression::{Means, Suppressed, Suppression, Suppressions};
 pub use terminal::Terminal;
 pub use transcript::Transcript;
-pub use words::{counted, printable, short};
+pub use words::{counted, printable};
 
 /// The environment variable that gives a process its device's settings, as JSON.
 pub const SETTINGS_VARIABLE: &str = "WARPCHECK_SETTINGS";

@@ -51,7 +51,24 @@ pub struct Register {
     pub name: String,
     /// 1 for a predicate.
     pub bits: u32,
-    pub is_float: bool,
+    /// `None` if the code does not tell.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub holds: Option<Number>,
+    /// It is no operand, but the 64-bit value of which the statement shuffles one half.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_whole: bool,
+}
+
+/// A kind of number. A register may hold two of a float, or half of one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Number {
+    Signed,
+    Unsigned,
+    F16,
+    Bf16,
+    F32,
+    F64,
 }
 
 /// One run.
@@ -65,6 +82,10 @@ pub struct Track {
     /// Whether its model keeps a reconvergence stack.
     pub has_stack: bool,
     pub steps: Vec<Step>,
+    /// The number of the step that shows best how it differs from another run.
+    pub start: Option<u64>,
+    /// In which order a race's two accesses come in it.
+    pub gist: Option<String>,
     /// Whether the warps took more steps after the last of these.
     pub goes_on: bool,
     /// What came of it.
@@ -158,6 +179,8 @@ pub struct Mark {
     pub lanes: u32,
     /// Which of the finding's sites this is, if it is one.
     pub site: Option<usize>,
+    /// The one of `lanes` that is meant, if that is not the finding's example.
+    pub lane: Option<u32>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -6,8 +6,8 @@ use std::mem;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Comparison, Coverage, Diagram, Exploration, Finding, Kind, Mode, NoVerdict, OtherSchedules, Recording, Severity,
-    Snapshot, Suppressions, Transcript, counted, short,
+    CommandLine, Comparison, Coverage, Diagram, Exploration, Finding, Kind, Mode, NoVerdict, OtherSchedules, Recording,
+    Severity, Snapshot, Suppressions, Transcript, counted, short,
 };
 
 /// The most lines that the one note on leaks shows.
@@ -57,6 +57,8 @@ pub struct Report {
     pub recordings: Vec<Recording>,
     /// The streams around each stream race, likewise.
     pub diagrams: Vec<Diagram>,
+    /// For the page's commands, if the report is of one target.
+    pub command_line: Option<CommandLine>,
     /// Whether the launch came that a schedule's token names.
     pub schedule_applied: bool,
     /// The array arguments of a lone kernel after its launch, if they were asked for.

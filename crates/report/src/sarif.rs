@@ -1,13 +1,15 @@
 //! SARIF 2.1.0, for code scanning and editors. Suppressed findings are left out, since a reader may ignore the mark.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::terminal::{occurrence, summary};
-use crate::{Finding, Frame, Kind, Known, Means, NoVerdict, Report, Repository, Site, Source, Terminal, printable};
+use crate::{
+    Finding, Frame, Kind, Known, Means, NoVerdict, Report, Repository, Severity, Site, Source, Terminal, printable,
+};
 
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 const ROOT: &str = "%SRCROOT%";
@@ -46,7 +48,8 @@ impl Report {
             let ordinal = alike.entry(fingerprint.clone()).and_modify(|count| *count += 1).or_insert(1);
             let mut sites: Vec<&Site> = finding.sites.iter().filter(|site| !site.frame.file.is_empty()).collect();
             sites.sort_by_key(|site| repository.relative(&site.frame.file).is_none());
-            let first = sites.first().map(|site| location(site, repository)).or_else(|| self.some_file(repository));
+            let first =
+                sites.first().map(|site| location(site, repository)).unwrap_or_else(|| self.some_file(repository));
             let others = sites.iter().enumerate().skip(1).map(|(id, site)| {
                 let mut location = location(site, repository);
                 location["id"] = id.into();
@@ -56,7 +59,7 @@ impl Report {
                 "ruleId": finding.kind,
                 "level": finding.severity,
                 "message": message(&words(finding, repository)),
-                "locations": Vec::from_iter(first),
+                "locations": [first],
                 "relatedLocations": Vec::from_iter(others),
                 "partialFingerprints": {"warpcheck/v1": format!("{fingerprint}:{ordinal}")},
                 "properties": {"kernel": finding.kernel, "count": finding.count},
@@ -65,11 +68,16 @@ impl Report {
         self.findings.iter().map(result).collect()
     }
 
-    /// Code scanning wants a place even for what is about the whole program.
-    fn some_file(&self, repository: &Repository) -> Option<Value> {
-        let files: BTreeSet<&String> = self.coverage.accessed.iter().map(|line| &line.file).collect();
-        let file = files.into_iter().find(|file| repository.relative(file).is_some())?;
-        Some(json!({"physicalLocation": {"artifactLocation": artifact(file, repository), "region": {"startLine": 1}}}))
+    /// GitHub rejects the whole file for one result with no place, so what is about the whole program gets some file's top.
+    fn some_file(&self, repository: &Repository) -> Value {
+        let lines = self.coverage.accessed.iter().chain(&self.coverage.synchronising);
+        let frames = self.findings.iter().flat_map(|finding| &finding.sites).map(|site| &site.frame.file);
+        let files: BTreeSet<&String> = lines.map(|line| &line.file).chain(frames).collect();
+        let is_ours = |file: &PathBuf| file.is_file() && repository.relative(file).is_some();
+        let source = files.into_iter().map(|file| repository.resolve(file)).find(is_ours);
+        let file = source.unwrap_or_else(|| front_page(&repository.root));
+        let artifact = artifact(&file.to_string_lossy(), repository);
+        json!({"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": 1}}})
     }
 
     fn invocation(&self, repository: &Repository) -> Value {
@@ -88,12 +96,21 @@ impl Report {
             let text = format!("unused suppression at {}: {}", unused.place(), unused.reason);
             json!({"level": "warning", "message": message(&text)})
         });
+        // GitHub drops the results of a run that was not successful, and an error stands however the run ended.
         json!({
-            "executionSuccessful": self.gaps.is_empty(),
+            "executionSuccessful": self.gaps.is_empty() || self.count(Severity::Error) > 0,
             "toolExecutionNotifications": Vec::from_iter(self.gaps.iter().map(gap).chain(closing)),
             "toolConfigurationNotifications": Vec::from_iter(unused),
         })
     }
+}
+
+/// The README, or else the first file that is not hidden.
+fn front_page(root: &Path) -> PathBuf {
+    let entries = root.read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_file());
+    let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
+    let first = names.min_by_key(|name| (!name.starts_with("README"), name.starts_with('.'), name.clone()));
+    root.join(first.as_deref().unwrap_or("README.md"))
 }
 
 /// The first sentence is what a reader with little room shows.

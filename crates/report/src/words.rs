@@ -1,19 +1,7 @@
-//! Counts, names and the user's own text, as every renderer shows them.
-
-const MAX_NAME: usize = 60;
+//! Counts and the user's own text, as every renderer shows them.
 
 pub fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
-}
-
-/// A long name without its template arguments. The JSON has them.
-pub fn short(kernel: &str) -> String {
-    match kernel.split_once('<') {
-        Some((template, _)) if kernel.len() > MAX_NAME => {
-            format!("{}<..>", template.rsplit("::").next().unwrap_or(template))
-        }
-        _ => kernel.into(),
-    }
 }
 
 /// Replaces the characters that could move the cursor, change the terminal's state or reorder a line.

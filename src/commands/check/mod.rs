@@ -7,7 +7,7 @@ mod streams;
 use std::sync::Arc;
 
 use device::{Record, Search, Settings};
-use report::{Finding, Kind, Mode, NoVerdict, Report, Verdict};
+use report::{Finding, Kind, Mode, NoVerdict, Report, Severity, Site, Verdict};
 
 use crate::commands::job::Job;
 use crate::commands::job::subject::Subject;
@@ -70,10 +70,14 @@ fn vet_options(settings: &Settings, report: &mut Report) -> Result<()> {
         && !report.schedule_applied
         && (!report.halted || report.gaps.is_empty())
     {
+        let gap = match report.findings.iter().rfind(|it| report.halted && it.severity == Severity::Error) {
+            Some(fault) => stopped_early(fault, report.mode),
+            None => NoVerdict::new("the schedule is for a launch that this run did not make")
+                .with_help("replay a token on the program that it came from, with the same flags and input"),
+        };
         // They come of the default schedule, and would be taken for what the token shows.
         report.revise_findings(|_| false);
-        return Err(NoVerdict::new("the schedule is for a launch that this run did not make")
-            .with_help("replay a token on the program that it came from, with the same flags and input"));
+        return Err(gap);
     }
     match settings
         .kernel_models
@@ -87,6 +91,17 @@ fn vet_options(settings: &Settings, report: &mut Report) -> Result<()> {
     }
 }
 
+fn stopped_early(fault: &Finding, mode: Mode) -> NoVerdict {
+    let help = match (mode, fault.kind) {
+        (Mode::Run, Kind::OutOfBounds | Kind::Misaligned) => {
+            "replay the schedule with `check` in place of `run`, which goes on after a bad access"
+        }
+        _ => "mend this fault first",
+    };
+    let message = format!("a fault stopped the program before the schedule's launch came: {}", fault.message);
+    NoVerdict { site: fault.sites.first().cloned().map(Box::new), ..NoVerdict::new(message).with_help(help) }
+}
+
 /// A failure counts against the program only when nothing else explains it.
 fn judge_ending(ending: &Ending, report: &mut Report) {
     if report.verdict() == Verdict::Faulty || report.halted || !report.gaps.is_empty() {
@@ -97,6 +112,11 @@ fn judge_ending(ending: &Ending, report: &mut Report) {
             "name one of the kernels below; `kne=`, `kns=` and `regex=` test the mangled name, and launches are \
              counted in each process",
         ));
+    } else if !report.has_checked_work() && ending.has_failed() {
+        let gap = NoVerdict::new(format!("no kernel was launched before the program {ending}"));
+        let site = ending.words.assertion.clone().map(Box::new);
+        let help = "mend that failure first: the program's own output may say what it lacks";
+        report.add_gap(NoVerdict { site, ..gap.with_help(help) });
     } else if !report.has_checked_work() {
         report.add_gap(NoVerdict::new(format!("no kernel was launched before the program {ending}")).with_help(
             "if it should have launched one, see that it has the input it needs, and that nothing clears its \
@@ -110,6 +130,14 @@ fn judge_ending(ending: &Ending, report: &mut Report) {
     } else if ending.has_failed() {
         let mut finding = Finding::new(Kind::ProgramFailed, String::new(), format!("the program {ending}"), Vec::new());
         finding.notes.push("no fault was found in its kernels; its own output may say what went wrong".into());
+        // A baseline knows this finding by its having no site.
+        finding.notes.extend(
+            ending
+                .words
+                .assertion
+                .iter()
+                .map(|Site { frame, label, .. }| format!("at {}:{}, {label}", frame.file, frame.line)),
+        );
         if ending.code() == 0 {
             finding.help = Some("if that line is no failure, say which lines are with `--fail-regex`".into());
         }

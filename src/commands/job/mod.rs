@@ -3,6 +3,7 @@
 mod filter;
 mod kernel;
 pub mod options;
+pub mod replay;
 pub mod subject;
 mod target;
 
@@ -10,6 +11,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::Args;
+use report::CommandLine;
 
 use crate::nvcc::Compiler;
 use crate::output::{Output, accept};
@@ -23,6 +25,8 @@ pub struct Job {
     pub words: Vec<OsString>,
     #[arg(skip)]
     pub program_arguments: Vec<OsString>,
+    #[arg(skip)]
+    pub command_line: CommandLine,
     /// Stop after a time such as 90s or 5m, and report what was found until then
     #[arg(long, value_name = "TIME", value_parser = options::duration)]
     pub timeout: Option<Duration>,

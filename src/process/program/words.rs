@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
+use report::{Frame, Site};
 
 const MAX_SHAPES: usize = 1000;
 const MAX_QUOTE: usize = 200;
@@ -29,6 +30,8 @@ struct Patterns {
     /// Make shows its commands, and a compiler its source.
     code: Regex,
     success: Regex,
+    /// What glibc prints for a failed `assert`.
+    assertion: Regex,
 }
 
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
@@ -61,6 +64,7 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
             r#"(^|\.\.|[^\w/"'.-])FAIL(ED|URE)?($|[^\w/"'=-])"#,
             r"|(?i:(^|\b(tests?|check|verification|validation|result))\W*\bfail(ed)?[\s!.]*$)"
         )),
+        assertion: regex(r"^[^:]+: (.+?):(\d+): .*Assertion `(.*)' failed\.$"),
         code: regex(r"\|\||&&|\b(echo|grep|printf|puts)\b"),
         success: regex(
             r"\b(PASS|OK|SUCCESS)\b|(?i:\b(passed|correct|success(ful)?|match(es)?|ok)[\s!.\]]*$)|\bPASSED\b",
@@ -75,6 +79,8 @@ pub struct Words {
     fail_regex: Option<Regex>,
     /// The first line that says that the program has failed.
     pub failure: Option<String>,
+    /// The first `assert` that has failed in host code.
+    pub assertion: Option<Site>,
     /// The lines that speak of trouble, by what they are without their numbers: how many, and the first.
     troubles: BTreeMap<String, (u64, String)>,
     /// The first line that says that it has passed.
@@ -94,6 +100,9 @@ impl Words {
     }
 
     pub fn read(&mut self, line: &str) {
+        if self.assertion.is_none() && line.contains("Assertion `") {
+            self.assertion = failed_assertion(line.trim_end());
+        }
         let tone = match &self.fail_regex {
             Some(regex) => (!line.is_empty() && regex.is_match(line.trim_end())).then_some(Tone::Failure),
             None => tone(line),
@@ -118,7 +127,8 @@ impl Words {
         for (shape, (count, line)) in other.troubles {
             self.troubles.entry(shape).or_insert((0, line)).0 += count;
         }
-        Words { failure: self.failure.or(other.failure), success: self.success.or(other.success), ..self }
+        let assertion = self.assertion.or(other.assertion);
+        Words { assertion, failure: self.failure.or(other.failure), success: self.success.or(other.success), ..self }
     }
 
     /// Whether the output says at all how the program has fared.
@@ -138,12 +148,18 @@ impl Words {
     }
 }
 
+fn failed_assertion(line: &str) -> Option<Site> {
+    let (_, [file, number, condition]) = PATTERNS.assertion.captures(line)?.extract();
+    let frame = Frame { file: file.into(), line: number.parse().ok()?, ..Frame::default() };
+    Some(Site::new(vec![frame], String::new(), format!("the host's assertion `{condition}` fails")))
+}
+
 fn tone(line: &str) -> Option<Tone> {
     let lower = line.to_ascii_lowercase();
     if !STEMS.iter().any(|stem| lower.contains(stem)) {
         return None;
     }
-    let Patterns { colour, numbered, harmless, trouble, failure, code, success } = &*PATTERNS;
+    let Patterns { colour, numbered, harmless, trouble, failure, code, success, .. } = &*PATTERNS;
     let mut line = colour.replace_all(line.trim(), "").into_owned();
     if trouble.is_match(&line) {
         line = numbered.replace_all(&line, "$1").into_owned();

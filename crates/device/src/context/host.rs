@@ -124,7 +124,13 @@ impl Origin {
 
     /// Points `gap` at this call: by its line, or else by its function's name.
     pub fn blame(&self, mut gap: NoVerdict) -> NoVerdict {
-        gap.site = self.site(format!("`{}` is called here", self.0.call())).map(Box::new);
+        let label = match self.0.call() {
+            // Calls that nvcc writes, not the program's author.
+            "__cudaLaunchKernel" | "__cudaGetKernel" | "cudaLaunchKernel" => "the kernel is launched here".into(),
+            call if call.is_empty() || call.starts_with("__") => "reached here".into(),
+            call => format!("`{call}` is called here"),
+        };
+        gap.site = self.site(label).map(Box::new);
         if gap.site.is_none() {
             gap.message.extend(self.function().map(|function| format!(" (called from `{function}`)")));
         }
@@ -132,7 +138,9 @@ impl Origin {
     }
 
     pub(super) fn function(&self) -> Option<String> {
-        self.0.frames().into_iter().next().map(|frame| frame.function).filter(|name| !name.is_empty())
+        // Names with two underscores are the compiler's and the C library's.
+        let name = self.0.frames().into_iter().map(|frame| frame.function).find(|name| !name.starts_with("__"))?;
+        (!name.is_empty()).then(|| report::short(&name))
     }
 }
 

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::replayer::Replayer;
 use crate::settings::Scheduling;
+use crate::value_types::show;
 use checks::lanes_that;
 
 /// Past so many, the rest of a run is not compared.
@@ -112,10 +113,17 @@ pub(crate) fn find(replayer: &mut Replayer, run: usize, other: &Scheduling, laun
     let site: Option<Site> = first.filter(|_| trial.fault.is_none()).map(|(warp, group, [value, usual])| {
         let who = lanes_that(group.lanes, "get");
         let lane = first_lane(group.lanes);
+        let outputs = context.kernel()[group.position.pc].op.outputs();
+        let ty = outputs.first().and_then(|reg| replayer.types().get(*reg));
+        let ty = ty.filter(|ty| ty.bytes().div_ceil(4) as usize == outputs.len());
+        let [value, usual] = [value, usual].map(|bits| match ty {
+            Some(ty) if show(value, ty) != show(usual, ty) => show(bits, ty),
+            _ => format!("{bits:#x}"),
+        });
         context
             .site(
                 group.position,
-                format!("in {}, {who} other values here: lane {lane} {value:#x}, not {usual:#x}", context.warp(warp)),
+                format!("in {}, {who} other values here: lane {lane} gets {value}, not {usual}", context.warp(warp)),
             )
             .by(context.lanes(warp, group.lanes, "get other values"))
     });

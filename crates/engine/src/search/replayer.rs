@@ -1,5 +1,6 @@
 //! Runs one launch again and again from the memory it began with, checks on, and says how each run came out.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use crate::schedules::{Delay, FixedDelays};
@@ -12,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::journal::{Mismatch, Undo};
 use crate::run::{Execution, Job, Shared, Ticket, never_pauses};
+use crate::value_types::{ValueTypes, show};
 use checks::LaunchContext;
 use checks::explain_fault;
 use checks::{Draft, Findings};
@@ -45,6 +47,7 @@ pub(crate) struct Replayer<'a> {
     detached: Vec<Detached>,
     /// What all runs so far have cost.
     pub work: u64,
+    types: OnceCell<ValueTypes<'a>>,
 }
 
 /// How a launch came out under another schedule.
@@ -82,11 +85,24 @@ impl<'a> Replayer<'a> {
         let detached = seen_by_host.iter().filter_map(|id| memory.detach(*id)).collect();
         seen_by_host.iter().for_each(|id| reference.undo.follow(memory, *id));
         reference.undo.swap(memory, taint);
-        Replayer { reference, memory, taint, excused: FxHashSet::default(), settles: false, detached, work: 0 }
+        Replayer {
+            reference,
+            memory,
+            taint,
+            excused: FxHashSet::default(),
+            settles: false,
+            detached,
+            work: 0,
+            types: OnceCell::new(),
+        }
     }
 
     pub fn context(&self) -> LaunchContext<'a> {
         self.reference.job.context
+    }
+
+    pub fn types(&self) -> &ValueTypes<'a> {
+        self.types.get_or_init(|| ValueTypes::of(self.context().kernel()))
     }
 
     pub(super) fn job(&self) -> Job<'a> {
@@ -166,24 +182,26 @@ impl<'a> Replayer<'a> {
         })
     }
 
-    /// PTX keeps no names of arguments, and no types but those that its stores name.
+    /// PTX keeps no names of arguments, and a store names the size of an integer but not its sign.
     fn describe(&self, mismatch: &Mismatch, model: Model) -> String {
         let context = self.context();
         let allocation = self.memory.get(mismatch.allocation);
         let object = context
             .object(MemoryObject::Global(mismatch.allocation), allocation.map_or(0, |allocation| allocation.base));
         let store = context.kernel().text(mismatch.writer);
-        let ty = store.split(['.', ' ']).find_map(Type::named).unwrap_or(Type::U32);
+        let named = store.split(['.', ' ']).find_map(Type::named).unwrap_or(Type::U32).element();
+        let inferred = self.types().written_by(mismatch.writer);
+        let ty = match (inferred, named) {
+            (Some(float @ (Type::F16 | Type::Bf16 | Type::F32 | Type::F64)), _) if !named.is_float() => float,
+            (Some(Type::U8 | Type::U16 | Type::U32 | Type::U64), _) => named,
+            (_, Type::U8) => Type::S8,
+            (_, Type::U16) => Type::S16,
+            (_, Type::U32) => Type::S32,
+            (_, Type::U64) => Type::S64,
+            _ => named,
+        };
         let size = ty.bytes() as usize;
-        let spare = 64 - ty.bits();
-        let [found, usual] = mismatch.words.map(|word| {
-            let bits = word >> (mismatch.offset % 8 / size * size * 8) << spare;
-            match ty {
-                Type::F32 => format!("{:?}", f32::from_bits((bits >> spare) as u32)),
-                Type::F64 => format!("{:?}", f64::from_bits(bits)),
-                _ => (bits as i64 >> spare).to_string(),
-            }
-        });
+        let [found, usual] = mismatch.words.map(|word| show(word >> (mismatch.offset % 8 / size * size * 8), ty));
         let usually =
             if model == context.model { "in lockstep".into() } else { format!("under {}", context.model.name()) };
         format!("element {} of {object} is {found}, {usually} {usual}", mismatch.offset / size)

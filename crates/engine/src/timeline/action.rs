@@ -21,7 +21,7 @@ pub(super) struct MemoryMap<'a> {
 /// The addresses of one memory object.
 #[derive(Clone, Copy)]
 pub(super) struct Region {
-    object: MemoryObject,
+    pub object: MemoryObject,
     pub base: u64,
     size: u64,
 }

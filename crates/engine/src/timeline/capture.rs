@@ -1,20 +1,17 @@
 //! The second replay of a run: takes down the steps of its window in full.
 
-use ir::{NamedRegister, Pc, Reg, Type, Value};
-use machine::{BlockId, Group, Mask, Position, Traced, WARP_SIZE, WarpId, lanes};
-use report::recording::{Action, Recording, Register, Statement, Step, Topic, Track};
-use report::{Line, counted};
+use machine::{Group, Mask, Position, Traced, WARP_SIZE, lanes};
+use report::counted;
+use report::recording::{Action, Recording, Step, Topic, Track};
 use rustc_hash::FxHashMap;
 
 use super::action::performers;
+use super::code::Code;
 use super::request::Request;
-use super::session::{Session, StatementCounter, Warp, replay};
+use super::session::{Session, StatementCounter, Warp, replay, warp_id};
 use super::window::{Window, windows};
-use checks::LaunchContext;
 
-/// Of one statement, and of one stack.
-const MAX_REGISTERS: usize = 8;
-const MAX_CALLERS: usize = 3;
+/// Of one stack.
 const MAX_ENTRIES: usize = 16;
 
 /// `None` if it is of a finding that has no site in the launch.
@@ -29,7 +26,7 @@ pub(super) fn record(session: &mut Session, mut request: Request) -> Option<Reco
     let mut code = Code::new(context);
     let tracks =
         windows.into_iter().map(|window| track(session, &request.warps, window, &mut code, &mut rows)).collect();
-    let name = |&(block, index): &Warp| context.warp(WarpId { block: BlockId { index: block, slot: 0 }, index });
+    let name = |warp: &Warp| context.warp(warp_id(*warp));
     let blocks = counted(context.launch.blocks(), "block", "blocks");
     Some(Recording {
         topic: request.topic,
@@ -103,6 +100,8 @@ fn track(session: &mut Session, warps: &[Warp], window: Window, code: &mut Code,
         fails: run.fails,
         has_stack: run.scheduling.model.has_stack(),
         steps: taken.into_iter().map(finish).collect(),
+        start: first_pass.start,
+        gist: first_pass.gist,
         goes_on: first_pass.is_cut_short || last.is_some_and(|last| last + 1 < first_pass.statements),
         ending: first_pass.fault.map(|fault| format!("the kernel stops: {fault}")).or(run.ending),
     }
@@ -123,7 +122,7 @@ fn begin(traced: &Traced, code: &mut Code, rows: &mut Rows) -> Step {
     let Group { lanes, position } = traced.group;
     let standing = traced.standing;
     let statement = code.index(position);
-    let read = |value: &Value| rows.add(lanes, lanes, |lane| traced.registers.get(*value, lane));
+    let read = |value: &ir::Value| rows.add(lanes, lanes, |lane| traced.registers.get(*value, lane));
     let values = code.operands[statement][0].iter().map(read).collect();
     let mut entries = |groups: &[Group]| -> Vec<(Mask, usize)> {
         groups.iter().take(MAX_ENTRIES).map(|group| (group.lanes, code.index(group.position))).collect()
@@ -140,69 +139,6 @@ fn begin(traced: &Traced, code: &mut Code, rows: &mut Rows) -> Step {
         joins: entries(&traced.joins),
         ..Step::default()
     }
-}
-
-/// The recording's table of statements.
-struct Code<'a> {
-    context: LaunchContext<'a>,
-    names: FxHashMap<Reg, &'a NamedRegister>,
-    indices: FxHashMap<Position, usize>,
-    statements: Vec<Statement>,
-    /// For each statement, what it reads and what it writes.
-    operands: Vec<[Vec<Value>; 2]>,
-}
-
-impl<'a> Code<'a> {
-    fn new(context: LaunchContext<'a>) -> Code<'a> {
-        let names = context.kernel().register_names.iter().map(|register| (register.value.reg, register)).collect();
-        Code { context, names, indices: FxHashMap::default(), statements: Vec::new(), operands: Vec::new() }
-    }
-
-    fn index(&mut self, position: Position) -> usize {
-        if let Some(index) = self.indices.get(&position) {
-            return *index;
-        }
-        let kernel = self.context.kernel();
-        let site = self.context.site(position, "");
-        let pcs = (position.pc.0..kernel.code.len() as u32).map(Pc);
-        let instructions: Vec<_> =
-            pcs.take_while(|pc| kernel.share_statement(position.pc, *pc)).map(|pc| &kernel[pc]).collect();
-        let named = |regs: Vec<Reg>| {
-            let registers = regs.into_iter().filter_map(|reg| self.names.get(&reg).copied());
-            let mut registers: Vec<_> =
-                registers.filter_map(|it| Some((place_in(&site.instruction, &it.name)?, it))).collect();
-            registers.sort_by_key(|(object, _)| *object);
-            registers.dedup_by_key(|(object, _)| *object);
-            registers.into_iter().map(|(_, register)| register).take(MAX_REGISTERS).collect::<Vec<_>>()
-        };
-        let guards = instructions.iter().filter_map(|instruction| Some(instruction.guard?.predicate));
-        let reads = named(instructions.iter().flat_map(|instruction| instruction.op.inputs()).chain(guards).collect());
-        let writes = named(instructions.iter().flat_map(|it| it.op.outputs()).collect());
-
-        self.operands.push([&reads, &writes].map(|registers| registers.iter().map(|it| it.value).collect()));
-        let [reads, writes] = [reads, writes].map(|registers| registers.into_iter().map(describe).collect());
-        let callers = site.chain.iter().filter(|frame| frame.is_users()).skip(1).take(MAX_CALLERS);
-        let lines =
-            [&site.frame].into_iter().chain(callers).map(|it| Line { file: it.file.clone(), line: it.line }).collect();
-        self.statements.push(Statement {
-            lines,
-            text: site.instruction,
-            label: kernel.label(position.pc),
-            reads,
-            writes,
-        });
-        *self.indices.entry(position).or_insert(self.statements.len() - 1)
-    }
-}
-
-/// Where `statement` names a register. A call touches more than it names.
-fn place_in(statement: &str, name: &str) -> Option<usize> {
-    let mut places = statement.match_indices(name).map(|(start, _)| start);
-    places.find(|start| !statement[start + name.len()..].starts_with(|next: char| next.is_ascii_digit()))
-}
-
-fn describe(NamedRegister { name, ty, .. }: &NamedRegister) -> Register {
-    Register { name: name.to_string(), bits: if *ty == Type::Pred { 1 } else { ty.bits() }, is_float: ty.is_float() }
 }
 
 /// The recording's table of rows.

@@ -6,6 +6,7 @@ use report::recording::Mark;
 use rustc_hash::FxHashMap;
 
 use super::action::performers;
+use super::overtaking::{AccessLog, LaneAccess};
 use super::request::Run;
 use super::session::{Session, StatementCounter, Warp, replay};
 use super::sites::{Past, SiteFinder, remember};
@@ -38,6 +39,11 @@ pub(super) struct FirstPass {
     /// The headline of the fault that stopped the run.
     pub fault: Option<String>,
     pub is_cut_short: bool,
+    /// On the lines of a race.
+    pub accesses: Vec<LaneAccess>,
+    /// For the [`Track`](report::recording::Track)'s fields of these names.
+    pub start: Option<u64>,
+    pub gist: Option<String>,
     /// Who ran what.
     path: Vec<(usize, Mask, Position)>,
     /// By warp and lane, what it got from others.
@@ -69,6 +75,8 @@ impl FirstPass {
         let mut log = Log::new(kernel);
         let mut logged = 0;
         let mut finder = run.query.as_ref().map(|query| SiteFinder::new(session.context, &session.places, query));
+        let race = run.query.as_ref().and_then(|query| Some((&query.sites, query.accesses?)));
+        let mut accesses = race.map(|(sites, kinds)| AccessLog::new(session.context, sites, kinds));
         let mut states = vec![State::default(); warps.len()];
         let trial = replay(&mut session.replayer, &run.scheduling, limit, &mut |step| {
             let Some(watched) = watch.see(step) else { return };
@@ -100,11 +108,13 @@ impl FirstPass {
                     first_pass.context.push(number);
                 }
             }
+            accesses.iter_mut().for_each(|accesses| accesses.see(step, number));
             remember(&mut state.pasts, op, step, number);
             finder.iter_mut().for_each(|finder| finder.see(step, number, &state.pasts));
             state.has_exited = matches!(op, Op::Exit) && doers == step.standing.live;
         });
 
+        first_pass.accesses = accesses.map(|log| log.accesses).unwrap_or_default();
         let have_exited = states.iter().all(|state| state.has_exited);
         let has_enough =
             have_exited || watch.statements > MAX_STATEMENTS && finder.as_ref().is_none_or(SiteFinder::is_over);
@@ -139,7 +149,17 @@ impl FirstPass {
         let &(number, _, there) = firsts.iter().min()?;
         let lanes = firsts.iter().filter(|first| first.0 == number).fold(0, |all, first| all | 1 << first.1);
         let label = format!("{} other values than under {title}, for the first time", lanes_that(lanes, "get"));
-        Some(((number, Mark { label, lanes, site: None }), there))
+        Some(((number, Mark { label, lanes, site: None, lane: None }), there))
+    }
+
+    /// A site is run many times. If the step with this number is one of them, it becomes the one that is marked.
+    pub fn move_site_to(&mut self, number: u64) {
+        let Some(&(_, lanes, position)) = self.path.get(number as usize) else { return };
+        for (marked, mark) in self.marks.iter_mut().filter(|(marked, mark)| mark.site.is_some() && *marked != number) {
+            if self.path.get(*marked as usize).is_some_and(|(_, _, site)| *site == position) {
+                (*marked, mark.lanes) = (number, lanes);
+            }
+        }
     }
 }
 

@@ -6,7 +6,9 @@
 
 mod action;
 mod capture;
+mod code;
 mod first_pass;
+mod overtaking;
 mod request;
 mod session;
 mod sites;

@@ -1,7 +1,7 @@
 //! Replays a launch under a tracer, and tells the statements of a few warps from the rest.
 
 use ir::Kernel;
-use machine::{Group, Memory, Plan, Strategy, Traced};
+use machine::{BlockId, Group, Memory, Plan, Strategy, Traced, WarpId};
 
 use super::action::MemoryMap;
 use crate::search::{ReferenceRun, Replayer, Trial};
@@ -61,6 +61,10 @@ pub(super) fn replay(
 
 pub(super) fn warp_of(step: &Traced) -> Warp {
     (step.warp.block.index, step.warp.index)
+}
+
+pub(super) fn warp_id((block, index): Warp) -> WarpId {
+    WarpId { block: BlockId { index: block, slot: 0 }, index }
 }
 
 /// Numbers the statements that some warps run. One statement may be several of the machine's instructions.

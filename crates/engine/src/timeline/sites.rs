@@ -3,7 +3,7 @@
 use ir::{CollectiveKind, Op};
 use machine::{Launch, Mask, Position, Traced, WARP_SIZE, first_lane, lanes};
 use report::recording::Mark;
-use report::{Finding, Frame, Kind, Lanes, Site};
+use report::{AccessKind, Detail, Finding, Frame, Kind, Lanes, Site};
 use rustc_hash::FxHashMap;
 
 use super::action::{MemoryMap, bytes_accessed, performers, routes};
@@ -17,6 +17,8 @@ const MAX_SITES: usize = 8;
 pub(super) struct SiteQuery {
     pub kind: Kind,
     pub sites: Vec<Site>,
+    /// For a race, what its two sides do.
+    pub accesses: Option<[AccessKind; 2]>,
     /// Whether the launch ends at the sites, so that it is their last showing that counts.
     pub ends_launch: bool,
     /// Whether the sites are to be pointed out, or only to be in the window.
@@ -31,7 +33,8 @@ impl SiteQuery {
         let is_side = |(index, site): &(usize, &Site)| *index < 2 || site.lanes.is_some() || !is_seen;
         let sites = finding.sites.iter().enumerate().take_while(is_side).take(MAX_SITES);
         let sites = sites.map(|(_, site)| site.clone()).collect();
-        SiteQuery { kind, sites, ends_launch: ends_launch || kind == Kind::Deadlock, is_marked: true }
+        let accesses = if let Detail::Race(race) = finding.detail { Some(race.accesses) } else { None };
+        SiteQuery { kind, sites, accesses, ends_launch: ends_launch || kind == Kind::Deadlock, is_marked: true }
     }
 }
 
@@ -198,7 +201,7 @@ impl<'a> SiteFinder<'a> {
         let mut context = Vec::new();
         for (index, showing) in chosen.iter().enumerate().filter_map(|(index, it)| Some((index, (*it)?))) {
             let label = self.query.sites[index].label.clone();
-            let mark = Mark { label, lanes: showing.lanes, site: Some(index) };
+            let mark = Mark { label, lanes: showing.lanes, site: Some(index), lane: None };
             marks.extend(self.query.is_marked.then_some((showing.number, mark)));
             context.extend([showing.number, showing.past.parting]);
         }

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use report::Kind;
 use report::recording::{Mark, Topic};
 
 use super::first_pass::FirstPass;
+use super::overtaking;
 use super::request::{Request, Run};
 use super::session::Session;
 
@@ -49,11 +51,27 @@ pub(super) fn windows(session: &mut Session, request: &mut Request) -> Vec<Windo
     let title = usual_run.title.split(',').next().unwrap_or_default();
     let mut departures = Vec::new();
     for (run, first_pass) in others {
-        if let Some(number) = first_pass.departure_from(usual) {
+        let departure = first_pass.departure_from(usual);
+        let other_values = first_pass.first_other_values(usual, title);
+        let misled = other_values.as_ref().map(|((number, mark), _)| (*number, mark.lanes));
+        // A fault that a run shows by itself is seen best at its site.
+        let kind = run.query.as_ref().map(|query| query.kind);
+        let is_about_order = kind.is_none_or(Kind::needs_witness) && (is_comparison || run.scheduling.token.is_some());
+        if is_about_order && !overtaking::mark_pair(session, usual, first_pass, misled) {
+            first_pass.start = misled.map(|(number, _)| number).or(departure);
+            usual.start = usual.start.or(other_values.as_ref().map(|(_, there)| *there)).or(departure);
+            if let (Some(((number, _), there)), Some(Kind::ConvergenceAssumed | Kind::ScheduleDependent)) =
+                (&other_values, kind)
+            {
+                first_pass.move_site_to(*number);
+                usual.move_site_to(*there);
+            }
+        }
+        if let Some(number) = departure {
             first_pass.marks.push((number, note(format!("this run and {title} part at this step"))));
             departures.push((number, &run.title));
         }
-        if let Some((mark, there)) = first_pass.first_other_values(usual, title) {
+        if let Some((mark, there)) = other_values {
             first_pass.marks.push(mark);
             usual.context.push(there);
         }
@@ -77,7 +95,7 @@ pub(super) fn windows(session: &mut Session, request: &mut Request) -> Vec<Windo
 }
 
 fn note(label: String) -> Mark {
-    Mark { label, lanes: 0, site: None }
+    Mark { label, lanes: 0, site: None, lane: None }
 }
 
 /// The numbers below `count` that are nearest to an anchor. What leads up to one says more than what follows.

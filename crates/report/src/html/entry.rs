@@ -1,18 +1,28 @@
 //! What the page lists: findings, launches in which compared runs part, and kernels.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::recording::Topic;
 use crate::terminal::{lanes, occurrence};
-use crate::{Diagram, Finding, Frame, Kind, Parting, Recording, Report, Severity, Site, Terminal, printable, short};
+use crate::{
+    Diagram, Finding, Frame, Kind, Lanes, Mode, Parting, Recording, Report, Severity, Site, Terminal, printable, short,
+};
 
 /// One item in the page's list, with the text that is shown when it is picked.
 #[derive(Default, Serialize)]
 pub struct Entry {
+    /// What follows the `#` in its link.
+    id: String,
     /// A kind of finding, "difference", "launch" or "kernel".
     tag: String,
     severity: Option<Severity>,
     title: String,
+    /// Which two threads race, and on which byte.
+    example: Option<String>,
+    /// Whole commands that show it again.
+    commands: Vec<String>,
     pub sites: Vec<Highlight>,
     /// Each has a heading, such as "note" or "help".
     paragraphs: Vec<(&'static str, String)>,
@@ -42,7 +52,9 @@ pub struct Highlight {
 pub fn all(report: &Report, terminal: &Terminal) -> Vec<Entry> {
     let findings = report.findings.iter().map(|finding| of_finding(finding, report, terminal));
     let mut entries: Vec<Entry> = of_partings(report).into_iter().chain(findings).collect();
-    for (index, Recording { topic, kernel, launch, .. }) in report.recordings.iter().enumerate() {
+    // A kernel comes again for a launch that a token names, and in every process.
+    let mut shown: BTreeMap<(&String, String), usize> = BTreeMap::new();
+    for (index, Recording { topic, kernel, launch, tracks, .. }) in report.recordings.iter().enumerate() {
         let (tag, title) = match topic {
             Topic::Kernel => ("kernel", printable(&format!("`{}`, in {launch}", short(kernel)))),
             Topic::Comparison { launch } if report.comparison.partings.is_empty() => {
@@ -50,21 +62,39 @@ pub fn all(report: &Report, terminal: &Terminal) -> Vec<Entry> {
             }
             _ => continue,
         };
-        // A kernel comes again for a launch that a token names, and in every process.
-        match entries.iter_mut().find(|entry| entry.title == title) {
-            Some(known) if report.recordings[index].tracks.len() > 1 => known.recordings = vec![index],
-            Some(_) => {}
-            None => entries.push(Entry { tag: tag.into(), title, recordings: vec![index], ..Entry::default() }),
+        let place = *shown.entry((kernel, title.clone())).or_insert(entries.len());
+        if place == entries.len() {
+            let id = format!("{tag}-{}", short(kernel));
+            entries.push(Entry { id, tag: tag.into(), title, recordings: vec![index], ..Entry::default() });
+        } else if tracks.len() > 1 {
+            entries[place].recordings = vec![index];
         }
     }
+    make_links(&mut entries);
     entries
+}
+
+/// Leaves in each id only what an address can hold, and numbers those that are alike.
+fn make_links(entries: &mut [Entry]) {
+    let mut counts: BTreeMap<String, u32> = BTreeMap::new();
+    for entry in entries {
+        let words = entry.id.split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c));
+        let id = Vec::from_iter(words.filter(|word| !word.is_empty())).join("-");
+        let count = *counts.entry(id.clone()).and_modify(|count| *count += 1).or_insert(1);
+        entry.id = if count == 1 { id } else { format!("{id}~{count}") };
+    }
 }
 
 fn of_finding(finding: &Finding, report: &Report, terminal: &Terminal) -> Entry {
     let notes = terminal.chains(&finding.sites).into_iter().chain(occurrence(finding)).chain(finding.notes.clone());
     let paragraphs = notes.map(|note| ("note", note)).chain(terminal.witness(finding));
     let paragraphs = paragraphs.chain(finding.help.clone().map(|help| ("help", help)));
+    let frame = finding.sites.first().map(|site| &site.frame);
+    let place_in_id = frame.map(|it| format!("{}-{}", it.file.rsplit('/').next().unwrap_or_default(), it.line));
     Entry {
+        id: format!("{}-{}", finding.kind.name(), place_in_id.unwrap_or_default()),
+        example: example(finding),
+        commands: command(finding, report).into_iter().collect(),
         tag: finding.kind.name(),
         severity: Some(finding.severity),
         title: printable(&finding.message),
@@ -78,6 +108,28 @@ fn of_finding(finding: &Finding, report: &Report, terminal: &Terminal) -> Entry 
             .map(|it| Diagram { sites: Vec::new(), ..it.clone() }),
         recordings: recordings_of(finding, &report.recordings),
     }
+}
+
+fn example(finding: &Finding) -> Option<String> {
+    let [first, second] = [0, 1].map(|side| finding.sites.get(side)?.lanes.as_deref());
+    let (first, second) = first.zip(second).filter(|_| matches!(finding.kind, Kind::LockstepRace | Kind::DataRace))?;
+    let [warp, other_warp] = [first, second].map(Lanes::warp_name);
+    let elsewhere = if warp == other_warp { String::new() } else { format!(" of {other_warp}") };
+    let one = format!("lane {} of {warp} {}s byte {}", first.lane, first.doing, first.byte?);
+    Some(format!("{one}, and lane {}{elsewhere} {}s it", second.lane, second.doing))
+}
+
+/// `run` shows what a witness does to the program, but would stop at a bad access that comes before its launch.
+fn command(finding: &Finding, report: &Report) -> Option<String> {
+    let line = report.command_line.as_ref()?;
+    let stops_a_run = |it: &Finding| matches!(it.kind, Kind::OutOfBounds | Kind::Misaligned);
+    let mut all = report.findings.iter().chain(report.suppressions.findings.iter().map(|it| &it.finding));
+    let is_shown_by_run = finding.kind.needs_witness() && !all.any(stops_a_run);
+    Some(printable(&match &finding.witness {
+        Some(witness) if is_shown_by_run => line.with("run", &format!("--schedule {}", witness.schedule)),
+        Some(witness) => line.with("check", &format!("--schedule {}", witness.schedule)),
+        None => line.with(if report.mode == Mode::Run { "run" } else { "check" }, &line.scheduling),
+    }))
 }
 
 /// The one that is most nearly of this finding. An undefined value may have been made in an earlier launch than the
@@ -122,7 +174,11 @@ fn of_partings(report: &Report) -> Vec<Entry> {
         let own: Vec<&Parting> = partings.iter().filter(|it| (it.launch, &it.kernel) == (launch, kernel)).collect();
         let names: Vec<&str> = own.iter().map(|parting| runs[parting.run].name.as_str()).collect();
         let mut entry = Entry {
+            id: format!("difference-{launch}"),
             tag: "difference".into(),
+            commands: Vec::from_iter(report.command_line.iter().flat_map(|line| {
+                own.iter().map(move |parting| printable(&line.with("run", &runs[parting.run].options)))
+            })),
             severity: Some(Severity::Error),
             title: printable(&format!(
                 "{} and volta part in launch {launch}, of `{}`",

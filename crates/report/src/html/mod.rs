@@ -16,12 +16,14 @@ use sources::Excerpt;
 
 const SKELETON: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 9] = [
     include_str!("lanes.js"),
     include_str!("words.js"),
     include_str!("source.js"),
     include_str!("timeline.js"),
+    include_str!("numbers.js"),
     include_str!("inspector.js"),
+    include_str!("card.js"),
     include_str!("streams.js"),
     include_str!("page.js"),
 ];
@@ -40,6 +42,8 @@ struct Page {
     remarks: Vec<String>,
     /// How compared runs ended, with a first row that names them; and what its letters mean.
     table: Option<(Vec<Vec<String>>, String)>,
+    /// What each of its columns stands for.
+    columns: Vec<(String, String)>,
     entries: Vec<Entry>,
     entries_left_out: usize,
     recordings: Vec<Recording>,
@@ -86,6 +90,7 @@ impl Report {
             verdict: Some(self.verdict()).filter(|verdict| self.is_judged() || *verdict == Verdict::Faulty),
             remarks: closing.chain(gaps).chain(searches).filter(|remark| room.take(remark)).collect(),
             table: (!self.comparison.runs.is_empty()).then(|| comparison::rows(&self.comparison.runs)),
+            columns: comparison::columns(&self.comparison.runs),
             entries_left_out: count - entries.len(),
             entries,
             recordings,

@@ -41,9 +41,9 @@ function highlighted(text, spans = [], styles = stylesOf(text, false).styles) {
 }
 
 class SourcePane {
-  /** `goTo` is told of a click on a line that some step ran. */
-  constructor(sources, entry, tracks, goTo) {
-    Object.assign(this, { sources, entry, tracks, goTo, file: null, rows: new Map() });
+  /** `goTo` is told of a click on a line that some step ran, and `goToSite` of one on a site's label. */
+  constructor(sources, entry, tracks, goTo, goToSite) {
+    Object.assign(this, { sources, entry, tracks, goTo, goToSite, file: null, rows: new Map() });
     replace("source");
   }
 
@@ -76,7 +76,8 @@ class SourcePane {
       const link = hasRun.has(line) ? { class: "line ran", click: () => this.goTo(file, line) } : { class: "line" };
       this.rows.set(line, html("div", link, html("span", {}, key), code));
       [before, inComment] = [line, isOpen];
-      const labels = own.filter((site) => site.label).map((site) => html("p", { class: "label" }, badge(site.index), html("span", {}, prose(site.label))));
+      const labels = own.filter((site) => site.label)
+        .map((site) => html("button", { class: "label", click: () => this.goToSite(site.index) }, badge(site.index), html("span", {}, prose(site.label))));
       return [isAfterGap && html("div", { class: "line" }, html("span", {}, "⋮")), this.rows.get(line), labels];
     });
     this.file = file;
@@ -89,7 +90,7 @@ class SourcePane {
     this.listing.querySelector(".here")?.classList.remove("here");
     const row = this.rows.get(line);
     row?.classList.add("here");
-    if (row) reveal(this.listing, row);
+    if (row) reveal(this.listing, row, 0.3);
   }
 }
 

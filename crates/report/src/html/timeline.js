@@ -1,11 +1,17 @@
 // One run as a picture: a column for each lane, and a row for each step, with time going down.
 
-const [GUTTER, CELL, LABELS] = [34, 10, 122];
-const RIGHT = GUTTER + 32 * CELL;
-const WIDTH = RIGHT + LABELS;
-const [THIN, TALL, BRACKET, ARROWS, BAND, NOTE_LINE] = [4, 14, 10, 30, 18, 12];
-const [LONGEST_LABEL, LONGEST_NOTE] = [20, 76];
+const [GUTTER, LABELS] = [34, 112];
+const [THIN, TALL, BRACKET, ARROWS, BAND, TEXT_LINE] = [4, 14, 10, 30, 18, 13];
+/** In pixels. Pictures are drawn to fit and never scaled, so text keeps its size. */
+let [CELL, RIGHT, WIDTH] = [10, 0, 0];
 
+function fitTimelines(width) {
+  CELL = Math.min(14, Math.max(7, (width - GUTTER - LABELS) / 32));
+  RIGHT = GUTTER + 32 * CELL;
+  WIDTH = Math.max(width, RIGHT + LABELS);
+}
+
+const pen = Object.assign(document.createElement("canvas").getContext("2d"), { font: "11px system-ui, sans-serif" });
 const left = (lane) => GUTTER + lane * CELL;
 const middle = (lane) => left(lane) + CELL / 2;
 
@@ -27,8 +33,8 @@ class Drawing {
 
   letters(letter, mask, y) {
     const lanes = lanesOf(mask);
-    const x = lanes.map((lane) => middle(lane) - 2.4).join(" ");
-    this.over.push(letter && svg("text", { class: "letters", x, y: y + TALL - 4 }, letter.repeat(lanes.length)));
+    const x = lanes.map((lane) => middle(lane) - 3).join(" ");
+    this.over.push(letter && svg("text", { class: "letters", x, y: y + TALL - 3.5 }, letter.repeat(lanes.length)));
   }
 
   text(style, x, y, words, anchor) {
@@ -60,11 +66,17 @@ class Drawing {
   }
 }
 
-function wrapped(text) {
+/** Lines of at most `room` pixels. A word that is longer is broken. */
+function wrapped(text, room) {
+  const fits = (line) => pen.measureText(line).width <= room;
   const lines = [""];
   for (const word of text.replaceAll("`", "").split(" ")) {
-    if (lines.at(-1) && lines.at(-1).length + word.length >= LONGEST_NOTE) lines.push("");
-    lines[lines.length - 1] += word + " ";
+    if (lines.at(-1) && !fits(lines.at(-1) + word)) lines.push("");
+    for (const letter of word) {
+      if (!fits(lines.at(-1) + letter)) lines.push("");
+      lines[lines.length - 1] += letter;
+    }
+    lines[lines.length - 1] += " ";
   }
   return lines;
 }
@@ -81,11 +93,12 @@ class Timeline {
     const grid = [8, 16, 24].map((lane) => `M${left(lane)} 0V${this.y}`).join("");
     this.drawing.under.unshift(svg("path", { class: "grid", d: grid }));
     this.drawing.over.push(link, this.notes);
-    const picture = this.drawing.finish(`0 0 ${WIDTH} ${this.y + 4}`, { role: "img", "aria-label": `The lanes under ${track.title}` });
+    const picture = this.drawing.finish(`0 0 ${WIDTH} ${this.y + 4}`, { width: WIDTH, role: "img", "aria-label": `The lanes under ${track.title}` });
     this.pane = html("div", { class: "rows" }, ruler(), picture, track.ending && html("p", { class: "ending" }, prose(capital(track.ending))));
     const outcome = track.fails ? "✕ shows the fault" : track.recording.topic.about === "comparison" && track.ending && "≠ ends otherwise";
-    const options = html("code", { title: track.options }, track.options);
-    this.node = html("div", { class: "track" }, html("h3", {}, track.title, outcome && html("em", {}, outcome), options), this.pane);
+    const heading = html("h3", {}, track.title, outcome && html("em", {}, outcome), " ", html("code", {}, track.options));
+    const gist = track.gist && html("p", { class: "gist" }, prose(capital(track.gist)));
+    this.node = html("div", { class: "track" }, html("div", { class: "heading" }, heading, gist), this.pane);
   }
 
   addBand(words, style) {
@@ -94,29 +107,30 @@ class Timeline {
     this.y += BAND;
   }
 
-  addNote(words, site) {
-    const [lines, isSite] = [wrapped(words), site !== null];
-    const height = lines.length * NOTE_LINE + 4;
-    this.drawing.over.push(svg("rect", { class: isSite ? "wash" : "band", x: GUTTER, y: this.y + 1, width: WIDTH - GUTTER - 4, height: height - 1, rx: 3 }));
+  /** A click on it chooses the step with this `index`. */
+  addNote(words, site, index) {
+    const [lines, isSite] = [wrapped(words, WIDTH - GUTTER - 16), site !== null];
+    const [height, click] = [lines.length * TEXT_LINE + 5, () => this.choose(index)];
+    this.drawing.over.push(svg("rect", { class: isSite ? "wash goes" : "band goes", click, x: GUTTER, y: this.y + 1, width: WIDTH - GUTTER - 4, height: height - 1, rx: 3 }));
     const style = isSite ? "note site" : "note";
-    this.notes.push(lines.map((line, row) => svg("text", { class: style, x: GUTTER + 6, y: this.y + NOTE_LINE * (row + 1) }, line)));
+    this.notes.push(lines.map((line, row) => svg("text", { class: style, x: GUTTER + 6, y: this.y + TEXT_LINE * (row + 1) }, line)));
     if (isSite) {
-      this.drawing.over.push(svg("circle", { class: "bad", cx: GUTTER - 10, cy: this.y + 9, r: 6.5 }));
-      this.drawing.text("letters", GUTTER - 10, this.y + 12, site + 1, "middle");
+      this.drawing.over.push(svg("circle", { class: "bad goes", click, cx: GUTTER - 11, cy: this.y + 9.5, r: 7.5 }));
+      this.drawing.text("letters", GUTTER - 11, this.y + 13, site + 1, "middle");
     }
     this.y += height + 2;
   }
 
   /** Says what has happened since the step before, and returns whether lanes have rejoined. */
-  addPrelude(step, before) {
+  addPrelude(step, before, index) {
     const skipped = step.number - (before ? before.number + 1 : 0);
     if (skipped) this.addBand(`⋮  ${skipped.toLocaleString("en")} step${skipped > 1 ? "s" : ""} left out`, "faint");
     if (skipped || !before) this.company = this.track.recording.warps.map(() => LANES.map(() => ALL));
     if (step.warp !== before?.warp) this.addBand(this.track.recording.warps[step.warp], "strong");
     else if (!skipped) {
       const [was, is] = [before.held ?? 0, step.held ?? 0];
-      if (is & ~was) this.addNote(`the schedule holds ${laneList(is & ~was)} back`, null);
-      if (was & ~is) this.addNote(`the schedule lets ${laneList(was & ~is)} go on`, null);
+      if (is & ~was) this.addNote(`the schedule holds ${laneList(is & ~was)} back`, null, index);
+      if (was & ~is) this.addNote(`the schedule lets ${laneList(was & ~is)} go on`, null, index);
     }
     const company = this.company[step.warp];
     const rejoins = lanesOf(step.lanes).some((lane) => step.lanes & ~company[lane]);
@@ -126,7 +140,7 @@ class Timeline {
 
   addStep(step, index) {
     const { drawing, track: { recording, steps } } = this;
-    const rejoins = this.addPrelude(step, steps[index - 1]);
+    const rejoins = this.addPrelude(step, steps[index - 1], index);
     const [look, top, doers] = [lookOf(recording, step), this.y, doersOf(step)];
     const masks = step.action?.kind === "collective" ? meetingOf(recording, step).masks : [];
     if (rejoins) {
@@ -153,11 +167,10 @@ class Timeline {
       drawing.cells("meet", doers, this.y + ARROWS, THIN);
       this.y += ARROWS + THIN + 3;
     }
+    const labels = (look?.labels ?? []).flatMap((label, at) => wrapped(label, WIDTH - RIGHT - 7).map((line) => [at ? "faint" : "", line]));
+    labels.forEach(([style, line], row) => drawing.text(style, RIGHT + 6, labelled + 11 + row * (TEXT_LINE - 1), line));
+    this.y = Math.max(this.y, labelled + labels.length * (TEXT_LINE - 1));
     drawing.idle(idleLanes(step), top, this.y - top);
-    look?.labels.forEach((label, row) => {
-      const words = label.length > LONGEST_LABEL ? label.slice(0, LONGEST_LABEL - 1) + "…" : label;
-      drawing.text(row ? "faint" : "", RIGHT + 6, labelled + 10.5 + row * 11, words);
-    });
     if (height === TALL) drawing.text("faint", GUTTER - 4, y + 10.5, recording.code[step.statement].lines[0].line, "end");
 
     const hit = svg("rect", { class: "hit", x: 1, y: labelled, width: WIDTH - 2, height: this.y - labelled, click: () => this.choose(index) });
@@ -166,7 +179,7 @@ class Timeline {
     for (const { label, lanes, site } of step.marks ?? []) {
       const outline = ([first, last]) => `M${left(first) - 0.5} ${y - 0.5}H${left(last + 1) + 0.5}v${TALL + 1}H${left(first) - 0.5}z`;
       drawing.over.push(svg("path", { class: "outline", d: runsOf(lanes).map(outline).join("") }));
-      this.addNote(label, site);
+      this.addNote(label, site, index);
     }
   }
 
@@ -197,8 +210,8 @@ class Timeline {
   link() {
     const end = (side) => {
       const index = this.track.steps.findIndex((step) => step.marks?.some((mark) => mark.side === side));
-      const { lanes, site } = this.track.steps[index]?.marks.find((mark) => mark.side === side) ?? {};
-      const example = this.entry.sites[site]?.lane;
+      const { lanes, site, lane } = this.track.steps[index]?.marks.find((mark) => mark.side === side) ?? {};
+      const example = lane ?? this.entry.sites[site]?.lane;
       return index >= 0 && { index, x: middle(example != null && has(lanes, example) ? example : lanesOf(lanes)[0]), y: this.rows[index].y };
     };
     const [from, to] = [end(0), end(1)].sort((one, other) => one.index - other.index);
@@ -206,7 +219,7 @@ class Timeline {
     const drawing = new Drawing();
     const head = from.index === to.index ? "" : drawing.arrow("link", [from.x, from.y + TALL], [to.x, to.y], 4);
     const d = drawing.paths.get("link") ?? `M${from.x} ${from.y}C${from.x} ${from.y - 16} ${to.x} ${to.y - 16} ${to.x} ${to.y}`;
-    const dots = [from, to].map(({ x, y }) => svg("rect", { class: "link", fill: "none", x: x - 5, y: y - 1, width: 10, height: TALL + 2, rx: 2 }));
+    const dots = [from, to].map(({ x, y }) => svg("rect", { class: "link", fill: "none", x: x - CELL / 2, y: y - 1, width: CELL, height: TALL + 2, rx: 2 }));
     return [svg("path", { class: "halo", d }), svg("path", { class: "link between", d }), svg("path", { class: "bad", d: head }), dots];
   }
 
@@ -227,7 +240,7 @@ function ruler() {
   drawing.text("faint", GUTTER - 4, 11, "line", "end");
   for (const lane of [0, 4, 8, 12, 16, 20, 24, 28, 31]) drawing.text("faint", middle(lane), 11, lane, "middle");
   drawing.text("faint", RIGHT + 6, 11, "← lane");
-  return drawing.finish(`0 0 ${WIDTH} 15`, { class: "ruler" });
+  return drawing.finish(`0 0 ${WIDTH} 15`, { class: "ruler", width: WIDTH });
 }
 
 function legend() {

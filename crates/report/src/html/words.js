@@ -1,7 +1,6 @@
 // What a step does, in a label for the timeline and in sentences for the inspector.
 
 const baseName = (file) => file.split("/").pop();
-const placeOf = ({ lines: [{ file, line }] }) => `${baseName(file)}:${line}`;
 const nameOf = (track) => track.title.split(",")[0];
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 const splits = ({ action, lanes }) => action?.kind === "branch" && action.taken !== 0 && action.taken !== lanes;
@@ -12,7 +11,7 @@ function lookOf(recording, step) {
   switch (action?.kind) {
     case "access": {
       if (action.is_private && !step.marks) return null;
-      const name = action.place.match(/`(.*)`/)?.[1] ?? action.place.replace(/^the buffer in |^(the|a) /, "");
+      const name = action.place.match(/`(.*)`/)?.[1] ?? action.place.replace("the buffer in argument", "arg").replace(/^(the|a) /, "");
       return { style: action.verb, letter: action.verb[0].toUpperCase(), labels: [`${action.verb === "atomic" ? "update" : action.verb} ${name}`] };
     }
     case "collective": {

@@ -6,7 +6,6 @@ use super::{Terminal, distinct, note};
 use crate::{Comparison, Kind, Parting, Run, printable, short};
 
 const MAX_LAUNCHES: usize = 12;
-const WIDEST_NAME: usize = 40;
 
 impl Terminal {
     pub(super) fn comparison(&self, comparison: &Comparison) -> Vec<String> {
@@ -58,7 +57,7 @@ pub fn rows(runs: &[Run]) -> (Vec<Vec<String>>, String) {
     let mut rows = vec![row("", &|run| run.name.clone())];
     for &launch in &shown {
         let states: Vec<_> = digests(launch).into_iter().flatten().collect();
-        let kernel: String = printable(&short(&states[0].kernel)).chars().take(WIDEST_NAME).collect();
+        let kernel = printable(&short(&states[0].kernel));
         rows.push(row(&format!("memory after {} `{kernel}`", launch + 1), &|run| {
             let state = states.iter().position(|state| run.memory.get(launch) == Some(state));
             state.map_or('-', |state| (b'A' + state as u8).into()).into()
@@ -78,6 +77,20 @@ pub fn rows(runs: &[Run]) -> (Vec<Vec<String>>, String) {
     (rows, key)
 }
 
+/// Each column's heading, and what it stands for.
+pub fn columns(runs: &[Run]) -> Vec<(String, String)> {
+    let meaning = |run: &Run| match run.name.as_str() {
+        "tesla" => "sm_1x, in lockstep".into(),
+        "fermi" => "sm_2x, in lockstep; an early return keeps the sides of a branch apart".into(),
+        "pascal" => "sm_3x to sm_6x, in lockstep".into(),
+        "opt-in" => "compute_60 code on a newer GPU".into(),
+        "volta" => "sm_70 and later, with the lanes kept together wherever they can be".into(),
+        "hostile" => format!("sm_70 and later, under the most harmful schedule that was tried: `{}`", run.options),
+        _ => "the same, with the other side of each branch first".into(),
+    };
+    runs.iter().map(|run| (run.name.clone(), meaning(run))).collect()
+}
+
 fn table(runs: &[Run]) -> String {
     let (rows, key) = rows(runs);
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
@@ -86,5 +99,7 @@ fn table(runs: &[Run]) -> String {
             row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect();
         cells.join("  ").trim_end().to_owned() + "\n"
     };
-    rows.iter().map(line).chain([key]).collect()
+    let widest = rows[0].iter().map(String::len).max().unwrap_or(0);
+    let columns = columns(runs).into_iter().map(|(name, meaning)| format!("\n  {name:widest$}  {meaning}"));
+    rows.iter().map(line).chain([key]).chain(columns).collect()
 }

@@ -11,6 +11,8 @@ use crate::input;
 
 /// NumPy itself reads no more by default.
 const HEADER_BYTES: usize = 10_000;
+/// Within one argument.
+const MAX_STRUCTS: usize = 128;
 
 /// One argument of a kernel, as the command line gives it.
 #[derive(Clone, PartialEq)]
@@ -21,6 +23,26 @@ pub enum Argument {
     Zeros { element: Element, bytes: u64 },
     /// `@in.npy`
     File(PathBuf),
+    /// `{i32=4,f32[32]}`
+    Struct(Vec<Argument>),
+}
+
+impl Argument {
+    /// Its size and alignment among the parameters, by the rules of C.
+    pub fn layout(&self, pointer_bytes: usize) -> (usize, usize) {
+        match self {
+            Argument::Value(bytes) => (bytes.len(), bytes.len()),
+            Argument::Zeros { .. } | Argument::File(_) => (pointer_bytes, pointer_bytes),
+            Argument::Struct(members) => {
+                let layouts = members.iter().map(|member| member.layout(pointer_bytes));
+                let (end, alignment) = layouts.fold((0usize, 1), |(end, widest), (size, alignment)| {
+                    (end.next_multiple_of(alignment) + size, alignment.max(widest))
+                });
+                // An empty struct takes a byte in C++.
+                (end.max(1).next_multiple_of(alignment), alignment)
+            }
+        }
+    }
 }
 
 impl FromStr for Argument {
@@ -29,6 +51,8 @@ impl FromStr for Argument {
     fn from_str(text: &str) -> Result<Argument, String> {
         if let Some(path) = text.strip_prefix('@') {
             Ok(Argument::File(path.into()))
+        } else if let Some(rest) = text.strip_prefix('{') {
+            members(rest.strip_suffix('}').ok_or("a struct must end with `}`")?).map(Argument::Struct)
         } else if let Some((name, value)) = text.split_once('=') {
             Element::named(name)?.encode(value).map(Argument::Value)
         } else if let Some((name, length)) = text.strip_suffix(']').and_then(|array| array.split_once('[')) {
@@ -36,9 +60,23 @@ impl FromStr for Argument {
             let bytes = length.parse().ok().and_then(|length: u64| length.checked_mul(element.size as u64));
             Ok(Argument::Zeros { element, bytes: bytes.ok_or(format!("`{length}` is not the length of an array"))? })
         } else {
-            Err("expected a value such as `i32=4`, an array such as `i32[32]`, or a file such as `@in.npy`".into())
+            Err("expected a value such as `i32=4`, an array such as `i32[32]`, a file such as `@in.npy`, \
+                 or a struct such as `{i32=4,f32[32]}`"
+                .into())
         }
     }
+}
+
+fn members(list: &str) -> Result<Vec<Argument>, String> {
+    if list.matches('{').count() > MAX_STRUCTS {
+        return Err(format!("it holds more than the limit of {MAX_STRUCTS} structs"));
+    }
+    let mut depth = 0;
+    let members = list.split(|next| {
+        depth += i32::from(next == '{') - i32::from(next == '}');
+        next == ',' && depth == 0
+    });
+    members.map(str::trim).filter(|member| !member.is_empty()).map(str::parse).collect()
 }
 
 /// The elements of a NumPy array in the order they are stored, as the device wants them.

@@ -39,10 +39,7 @@ pub(super) fn kernel(source: &Source, options: &super::Options) -> Result<(Kerne
     let listing = Listing::parse(source)?;
     let name = choose(&listing.kernel_names(), options.kernel.as_deref())?;
     let pointer_bytes = options.listing.pointer_bytes.unwrap_or(listing.pointer_bytes(&name));
-    let size = |argument: &Argument| match argument {
-        Argument::Value(bytes) => bytes.len() as u32,
-        Argument::Zeros { .. } | Argument::File(_) => pointer_bytes,
-    };
+    let size = |argument: &Argument| argument.layout(pointer_bytes as usize).0 as u32;
     let argument_sizes = options.arguments.iter().map(size).collect();
     let constants = &BTreeMap::from_iter(options.listing.constants.clone());
     Ok((listing.kernel(&name, Surroundings { pointer_bytes, argument_sizes, constants })?, pointer_bytes))

@@ -16,6 +16,7 @@ use serde_json::Value;
 
 use crate::error::{Context, Result};
 use crate::input;
+use crate::output::unless_reader_left;
 use crate::process::interrupt;
 use crate::process::program::Announcer;
 use argument::Argument;
@@ -37,8 +38,11 @@ pub struct Options {
     /// Bytes of dynamic shared memory [default: 0]
     #[arg(long, value_name = "N")]
     shared_bytes: Option<u32>,
-    /// The next argument: a value `i32=4`, an array of zeros `i32[32]`, or an array in a file `@in.npy`.
-    /// The types are i8 to i64, u8 to u64, f32 and f64
+    /// Launch it as `cudaLaunchCooperativeKernel` does [default: if it calls `grid.sync()`]
+    #[arg(long)]
+    cooperative: bool,
+    /// The next argument: a value `i32=4`, an array of zeros `i32[32]`, an array in a file `@in.npy`, or a struct of
+    /// these `{i32=4,f32[32]}`. The types are i8 to i64, u8 to u64, f32 and f64
     #[arg(long = "arg", value_name = "ARG")]
     arguments: Vec<Argument>,
     /// Print the arrays after the launch, and add them to the JSON
@@ -83,7 +87,7 @@ pub fn run(
     }
     report.add_transcript(transcript);
     if let (Ok(Some(buffers)), true) = (outcome, options.print_buffers && !settings.quiet) {
-        print(&buffers, report).context(|| "cannot print the buffers".into())?;
+        unless_reader_left(print(&buffers, report)).context(|| "cannot print the buffers".into())?;
     }
     Ok(())
 }
@@ -114,7 +118,7 @@ fn launch(device: &mut Device, source: Source, options: &Options) -> Result<Opti
         grid: options.grid.unwrap_or([1, 1, 1]),
         block: options.block.unwrap_or([32, 1, 1]),
         shared_bytes: options.shared_bytes.unwrap_or(0),
-        cooperative: false,
+        cooperative: options.cooperative || kernel.syncs_grid(),
         arguments,
     };
     // The buffers are read even if nobody prints them: that is where an undefined value is seen to reach the host.
@@ -155,8 +159,8 @@ fn pass_arguments(
     let mismatch = |problem: String| {
         let sizes: Vec<u32> = parameters.iter().map(|parameter| parameter.size).collect();
         NoVerdict::new(problem).with_help(format!(
-            "give one `--arg` for each parameter, such as `i32=4` or, for a pointer, `'f32[32]'`; \
-             their sizes in bytes are {sizes:?}"
+            "give one `--arg` for each parameter, such as `i32=4`, for a pointer `'f32[32]'`, or for a struct \
+             `'{{i32=4,f32[32]}}'`; their sizes in bytes are {sizes:?}"
         ))
     };
     if parameters.len() != arguments.len() {
@@ -185,14 +189,7 @@ fn pass_arguments(
             buffers.push(Buffer { element, address, bytes });
             Ok(address.to_le_bytes()[..pointer_bytes as usize].to_vec())
         };
-        let value = match argument {
-            Argument::Value(bytes) => bytes.clone(),
-            Argument::Zeros { element, bytes } => upload(*element, *bytes, &[])?,
-            Argument::File(path) => {
-                let (element, bytes) = argument::read_npy(path)?;
-                upload(element, bytes.len() as u64, &bytes)?
-            }
-        };
+        let value = encode(argument, pointer_bytes as usize, &mut upload)?;
         if value.len() != parameter.size as usize {
             let given = value.len();
             let wanted = parameter.size;
@@ -202,6 +199,31 @@ fn pass_arguments(
         packed.extend(value);
     }
     Ok((packed, buffers))
+}
+
+/// `upload` puts so many bytes on the device, which begin with the given ones, and returns the pointer to them.
+fn encode(
+    argument: &Argument,
+    pointer_bytes: usize,
+    upload: &mut impl FnMut(Element, u64, &[u8]) -> Result<Vec<u8>>,
+) -> Result<Vec<u8>> {
+    match argument {
+        Argument::Value(bytes) => Ok(bytes.clone()),
+        Argument::Zeros { element, bytes } => upload(*element, *bytes, &[]),
+        Argument::File(path) => {
+            let (element, bytes) = argument::read_npy(path)?;
+            upload(element, bytes.len() as u64, &bytes)
+        }
+        Argument::Struct(members) => {
+            let mut bytes = Vec::new();
+            for member in members {
+                bytes.resize(bytes.len().next_multiple_of(member.layout(pointer_bytes).1), 0);
+                bytes.extend(encode(member, pointer_bytes, upload)?);
+            }
+            bytes.resize(argument.layout(pointer_bytes).0, 0);
+            Ok(bytes)
+        }
+    }
 }
 
 /// One line for each array.
