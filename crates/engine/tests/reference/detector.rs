@@ -134,7 +134,7 @@ impl<'a> Reference<'a> {
             }
             for byte in 0..u64::from(access.size) {
                 let location = (location.0 + byte, location.1);
-                let role = match spared >> byte & 1 {
+                let role = match u64::from(spared) >> byte & 1 {
                     1 => Role::SparedBySwap,
                     _ if access.size < 4 => Role::Narrow,
                     _ => Role::Other,
