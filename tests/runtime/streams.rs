@@ -68,6 +68,41 @@ fn the_hosts_other_faults_are_told_apart() {
 }
 
 #[test]
+fn a_flag_orders_only_what_is_on_its_right_side() {
+    for (case, expected) in [
+        ("handed-over", &[][..]),
+        ("written-after", &["error stream-race"]),
+        ("read-before", &["error stream-race"]),
+        ("one-scratch", &["error stream-race"]),
+    ] {
+        let outcome = check(&format!("beside.cu --no-rerun -- {case}"));
+        assert_eq!(kinds(&outcome), expected, "{case}: {}", outcome.stderr);
+    }
+}
+
+#[test]
+fn a_read_that_cannot_change_the_result_is_no_error() {
+    for (case, expected) in [
+        ("other-member", &[][..]),
+        ("same-member", &["error stream-race"]),
+        ("guess", &[]),
+        ("optimistic", &["warning stream-race"]),
+    ] {
+        let outcome = check(&format!("beside.cu --no-rerun -- {case}"));
+        assert_eq!(kinds(&outcome), expected, "{case}: {}", outcome.stderr);
+    }
+}
+
+#[test]
+fn an_early_read_of_memory_that_cannot_be_guarded_shows_by_its_effect() {
+    let early = check("beside.cu -- registered-early");
+    assert_eq!(kinds(&early), ["error stream-race"], "{}", early.stderr);
+    let patient = check("beside.cu -- registered");
+    assert_passes(&patient);
+    assert_eq!(patient.json["findings"], serde_json::json!([]), "{}", patient.stderr);
+}
+
+#[test]
 fn a_failed_call_is_as_grave_as_the_program_makes_it() {
     for (case, expected) in [
         ("ignored", &["error api-error"][..]),

@@ -22,7 +22,7 @@ mod sync;
 mod texture;
 mod value;
 
-pub use analysis::{Divergence, Pointer, Select, Uniformity};
+pub use analysis::{Divergence, OwnValue, Pointer, Select, Uniformity};
 pub use compute::*;
 pub use instruction::{Guard, Instruction, Op, Pc, StackEntryKind};
 pub use kernel::{Function, InitialValue, Kernel, Parameter, SharedVariable, Special};

@@ -76,6 +76,10 @@ pub struct Order {
     pub non_coherent: bool,
     /// It stores what a load has read, as it is.
     pub copies_load: bool,
+    /// That load, if it is known to read global memory.
+    pub copied_load: Option<Pc>,
+    /// A bit for each register of a load that nothing reads.
+    pub unread_parts: u8,
     /// It is the load or the store of such an update.
     pub update: Option<Update>,
     /// The warp as a whole moves a matrix, so such accesses of one warp keep their order.
@@ -102,6 +106,8 @@ impl Order {
         on_mbarrier: false,
         non_coherent: false,
         copies_load: false,
+        copied_load: None,
+        unread_parts: 0,
         update: None,
         by_warp: false,
     };
@@ -159,6 +165,14 @@ pub enum AtomicOperation {
     Arrive {
         leaves: bool,
     },
+}
+
+impl AtomicOperation {
+    /// Whether a thread that sees it would change nothing may as well leave it out.
+    pub fn can_be_skipped(self) -> bool {
+        use AtomicOperation::*;
+        matches!(self, CompareAndSwap | Min | Max | And | Or)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

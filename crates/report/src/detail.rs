@@ -25,6 +25,8 @@ pub enum Doubt {
     /// The later side was queued behind something that may have waited for the host. It ran last, so a program that
     /// relies on the other order has failed.
     HostMayHaveOrdered,
+    /// Work writes bytes whose loads by the host cannot be seen. It is a race only if the program fails when that work is late.
+    UnseenLoads,
 }
 
 /// Two accesses that nothing orders.

@@ -64,7 +64,7 @@ impl<'a> ProgramOracle<'a> {
         let mut spoken_for: Vec<String> = errors.map(|finding| finding.kernel.clone()).collect();
         for (index, mut finding) in findings.into_iter().enumerate() {
             let outcome = outcomes.as_ref().ok().and_then(|outcomes| outcomes.get(&index).copied());
-            if finding.severity == Severity::Note && finding.witness.is_some() {
+            if finding.severity == Severity::Note && finding.witness.is_some() && finding.kind != Kind::StreamRace {
                 if spoken_for.contains(&finding.kernel) {
                     continue;
                 }
@@ -152,7 +152,7 @@ impl<'a> ProgramOracle<'a> {
                 let opinion =
                     match self.ask(&token, process, finding.severity != Severity::Error, opinions.is_empty())? {
                         // The race is an error already, and any other result shows it.
-                        Opinion::Defers if finding.kind == Kind::StreamRace => {
+                        Opinion::Defers if finding.kind == Kind::StreamRace && finding.severity != Severity::Note => {
                             Opinion::Minds("leaves other output".into())
                         }
                         opinion => opinion,

@@ -35,7 +35,7 @@ pub fn settle(subject: &Subject, settings: &Settings, ending: &Ending, report: &
         }
         // The device offers the other order for every race, but it is a witness only if it changes the result.
         finding.witness.take_if(|witness| finding.kind == Kind::StreamRace && witness.program.is_none());
-        true
+        finding.severity == Severity::Error || finding.detail != Detail::Doubtful(Doubt::UnseenLoads)
     });
     Ok(())
 }

@@ -3,7 +3,7 @@
 use ir::{Kernel, Op, Pc, Scope};
 use machine::Position;
 
-use super::Bytes;
+use super::{Bytes, Code};
 
 /// How far before a store a fence is looked for that makes the store a flag.
 const FENCE_HORIZON: usize = 32;
@@ -29,6 +29,10 @@ pub(crate) struct Manner {
     pub writes: bool,
     pub strength: Strength,
     is_volatile: bool,
+    /// It is a plain load that may only steer an atomic on the same address.
+    is_optimistic: bool,
+    /// See [`dropped_bytes`].
+    dropped_bytes: u32,
     /// It reads a flag.
     polls: bool,
     /// Its kernel has a fence that takes up what a flag hands over.
@@ -64,34 +68,39 @@ pub(crate) enum Hazard {
     NoAcquireFence,
     /// Nothing orders them, and both are volatile.
     Volatile,
+    /// Nothing orders an atomic and a read that only steers another.
+    Optimistic,
     /// One is not known to the byte.
     Unknown,
 }
 
-/// The widest fences in a kernel's code.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Fences {
-    acquires: bool,
-    releases: Option<Strength>,
-}
-
-impl Fences {
-    pub fn of(kernel: &Kernel) -> Fences {
-        let mut fences = Fences::default();
-        for instruction in &kernel.code {
-            if let Op::Fence(fence) = &instruction.op
-                && fence.scope >= Scope::Device
-            {
-                fences.acquires |= fence.acquire;
-                fences.releases = fences.releases.max(fence.release.then_some(reach(fence.is_system)));
-            }
-        }
-        fences
+impl Strength {
+    pub(super) fn reaching(is_system: bool) -> Strength {
+        if is_system { Strength::System } else { Strength::Device }
     }
 }
 
-fn reach(is_system: bool) -> Strength {
-    if is_system { Strength::System } else { Strength::Device }
+impl Access {
+    /// The bytes that both touch, less those that a wide load drops.
+    pub fn shared_with(&self, other: &Access) -> Bytes {
+        let shared = self.bytes.intersection(&other.bytes);
+        let dropped = self.manner.dropped_bytes | other.manner.dropped_bytes;
+        if dropped == 0 {
+            return shared;
+        }
+        let is_used = |offset: &u32| dropped >> ((self.base + u64::from(*offset)) % u64::from(u32::BITS)) & 1 == 0;
+        shared.runs().iter().cloned().flatten().filter(is_used).map(|offset| offset..offset + 1).collect()
+    }
+}
+
+/// A bit for each of 32 aligned bytes that a vector load reads only because it reads their neighbours.
+fn dropped_bytes(op: &Op) -> u32 {
+    let Op::Load(load) = op else { return 0 };
+    let is_dropped = |byte: &u32| {
+        let part = byte % load.bytes() / load.part.bytes();
+        load.registers.len() > 1 && load.order.unread_parts.unbounded_shr(part) & 1 != 0
+    };
+    (0..u32::BITS).filter(is_dropped).fold(0, |all, byte| all | 1 << byte)
 }
 
 /// Whether a system fence is the last thing that the code before `pc` does to memory.
@@ -103,7 +112,16 @@ fn follows_system_fence(kernel: &Kernel, pc: Pc) -> bool {
 
 impl Manner {
     pub fn new(writes: bool, strength: Strength) -> Manner {
-        Manner { writes, strength, is_volatile: false, polls: false, acquires: false, releases: None }
+        Manner {
+            writes,
+            strength,
+            is_volatile: false,
+            is_optimistic: false,
+            dropped_bytes: 0,
+            polls: false,
+            acquires: false,
+            releases: None,
+        }
     }
 
     pub fn of_host(writes: bool, polls: bool) -> Manner {
@@ -114,22 +132,32 @@ impl Manner {
         Manner::new(writes, if bytes <= MAX_COPIED_FLAG_BYTES { Strength::Copied } else { Strength::Plain })
     }
 
-    pub fn of_instruction(kernel: &Kernel, fences: Fences, pc: Pc, writes: bool, bytes: &Bytes) -> Manner {
+    pub fn of_instruction(kernel: &Kernel, code: &Code, pc: Pc, writes: bool, bytes: &Bytes) -> Manner {
         let order = kernel[pc].op.order().unwrap_or(ir::Order::PLAIN);
-        let has_system_fence = fences.releases == Some(Strength::System);
+        let has_system_fence = code.releases == Some(Strength::System);
         let strength = match order.strength {
             ir::Strength::Plain if writes && has_system_fence && follows_system_fence(kernel, pc) => Strength::System,
-            ir::Strength::Plain | ir::Strength::Atomic(Scope::Block) => return Manner::new(writes, Strength::Plain),
-            ir::Strength::Volatile => reach(has_system_fence || bytes.count() <= MAX_BARE_FLAG_BYTES),
-            ir::Strength::Atomic(_) => reach(has_system_fence || order.is_system),
+            // The compare-and-swap checks it.
+            ir::Strength::Plain if order.may_be_guess => return Manner::new(writes, Strength::Device),
+            ir::Strength::Plain | ir::Strength::Atomic(Scope::Block) => {
+                return Manner {
+                    is_optimistic: code.optimistic_loads.contains(&pc),
+                    dropped_bytes: dropped_bytes(&kernel[pc].op),
+                    ..Manner::new(writes, Strength::Plain)
+                };
+            }
+            ir::Strength::Volatile => Strength::reaching(has_system_fence || bytes.count() <= MAX_BARE_FLAG_BYTES),
+            ir::Strength::Atomic(_) => Strength::reaching(has_system_fence || order.is_system),
         };
         Manner {
-            writes,
-            strength,
             is_volatile: order.strength == ir::Strength::Volatile,
             polls: order.reads_flag || order.acquire,
-            acquires: order.acquire || fences.acquires,
-            releases: fences.releases.max(order.release.then_some(reach(order.is_system))).filter(|_| writes),
+            acquires: order.acquire || code.acquires,
+            releases: code
+                .releases
+                .max(order.release.then_some(Strength::reaching(order.is_system)))
+                .filter(|_| writes),
+            ..Manner::new(writes, strength)
         }
     }
 
@@ -156,7 +184,8 @@ impl Manner {
         } else if self.strength == Strength::Unknown || later.strength == Strength::Unknown {
             Some(Hazard::Unknown)
         } else if !self.is_atomic_with(later) {
-            Some(Hazard::Race)
+            let steers = |read: Manner, write: Manner| read.is_optimistic && write.is_of_kernel() && !write.is_volatile;
+            Some(if steers(self, later) || steers(later, self) { Hazard::Optimistic } else { Hazard::Race })
         } else {
             let is_data = |manner: Manner| manner.is_volatile && !manner.polls && manner.releases.is_none();
             (is_data(self) && is_data(later) && self.writes != later.writes).then_some(Hazard::Volatile)

@@ -88,6 +88,10 @@ impl<A: Actor> History<A> {
                 if conflicts.iter().any(is_mended) || !record.access.bytes.overlaps(&access.bytes) {
                     continue;
                 }
+                let bytes = record.access.shared_with(access);
+                if bytes.runs().is_empty() {
+                    continue;
+                }
                 conflicts.retain(|known| !is_alike(known));
                 let side = |actor: &Arc<A>, stamp, access: &Access| Side {
                     actor: actor.clone(),
@@ -99,7 +103,7 @@ impl<A: Actor> History<A> {
                     hazard,
                     sides: [side(&record.actor, earlier, &record.access), side(actor, stamp, access)],
                     base: access.base,
-                    bytes: record.access.bytes.intersection(&access.bytes),
+                    bytes,
                 });
             }
         }
@@ -155,8 +159,8 @@ impl<A: Actor> History<A> {
     }
 
     /// The accesses to one allocation that `clock` does not cover.
-    pub fn in_flight(&self, base: u64, clock: &Clock) -> impl Iterator<Item = &Access> {
-        self.unordered(base, clock).map(|(_, record)| &record.access)
+    pub fn in_flight(&self, base: u64, clock: &Clock) -> impl Iterator<Item = (&Arc<A>, &Access)> {
+        self.unordered(base, clock).map(|(_, record)| (&record.actor, &record.access))
     }
 
     /// In each chain, the latest first.

@@ -6,7 +6,7 @@ use crate::{Kernel, Pc};
 
 impl Kernel {
     /// For each instruction, those of its function from which a lane can come there.
-    pub(super) fn predecessors(&self) -> Vec<Vec<Pc>> {
+    pub fn predecessors(&self) -> Vec<Vec<Pc>> {
         let mut predecessors = vec![Vec::new(); self.code.len() + 1];
         for (pc, instruction) in (0..).map(Pc).zip(&self.code) {
             instruction.successors(pc).into_iter().for_each(|next| predecessors[next.index()].push(pc));

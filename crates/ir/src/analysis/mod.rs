@@ -11,14 +11,15 @@ mod uniformity;
 mod written;
 
 pub use select::Select;
+pub use slices::OwnValue;
 pub use uniformity::{Divergence, Uniformity};
 pub use written::Pointer;
 
-use crate::{Kernel, Op};
+use crate::{Instruction, Kernel, Op};
 
 /// The part that needs neither rejoin points nor 64-bit pointers, and so holds for machine code too.
 pub(crate) fn annotate_accesses(kernel: &mut Kernel) {
-    drop_unread_atomic_results(kernel);
+    mark_unread_results(kernel);
     flags::mark(kernel);
     guesses::mark(kernel);
     slices::mark(kernel);
@@ -33,14 +34,22 @@ pub(crate) fn annotate(kernel: &mut Kernel) {
 }
 
 /// nvcc writes `atom` even where the result is dropped. Such an atomic tells its thread nothing.
-fn drop_unread_atomic_results(kernel: &mut Kernel) {
+/// It also loads a whole vector for the sake of some of its parts.
+fn mark_unread_results(kernel: &mut Kernel) {
     let mut is_read = vec![false; kernel.register_count as usize];
-    for reg in kernel.code.iter().flat_map(|instruction| instruction.op.inputs()) {
+    for reg in kernel.code.iter().flat_map(Instruction::reads) {
         is_read[reg.index()] = true;
     }
     for instruction in &mut kernel.code {
-        if let Op::Atomic(atomic) = &mut instruction.op {
-            atomic.result = atomic.result.filter(|result| result.regs().any(|reg| is_read[reg.index()]));
+        match &mut instruction.op {
+            Op::Atomic(atomic) => {
+                atomic.result = atomic.result.filter(|result| result.regs().any(|reg| is_read[reg.index()]));
+            }
+            Op::Load(load) if !load.order.asynchronous => {
+                let unread = (0..u8::BITS).zip(&load.registers).filter(|(_, reg)| !is_read[reg.index()]);
+                load.order.unread_parts = unread.fold(0, |all, (part, _)| all | 1 << part);
+            }
+            _ => {}
         }
     }
 }

@@ -3,11 +3,21 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::{Address, InitialValue, Kernel, LoadStore, Op, Operation, Pc, Reg, Space, Special, Update};
+use crate::{Address, Atomic, InitialValue, Kernel, LoadStore, Op, Operation, Pc, Reg, Space, Special, Update};
 
 /// A slice is cut off at so many instructions, and two expressions are compared only so deep.
 const MAX_SLICE: usize = 96;
 const MAX_DEPTH: u32 = 10;
+
+/// Whether a value that blocks store is each block's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OwnValue {
+    No,
+    /// It comes from the block's index or its shared memory, and may yet be the same in all.
+    Perhaps,
+    /// It comes from the block's own part of the input.
+    Surely,
+}
 
 /// Where each register of a kernel gets its values.
 pub(super) struct Definitions<'k> {
@@ -112,8 +122,8 @@ impl<'k> Definitions<'k> {
         all
     }
 
-    /// Whether `store` only copies, and the loads of which it is the update.
-    fn describe(&self, pc: Pc, store: &LoadStore) -> (bool, Vec<Pc>, Update) {
+    /// The loads that `store` only copies, and those of which it is the update.
+    fn describe(&self, pc: Pc, store: &LoadStore) -> (Vec<Pc>, Vec<Pc>, Update) {
         let slice = self.slice(store.registers.iter().copied());
         let address = |load: &Pc| self.kernel[*load].op.address().expect("a load has an address");
         let is_in_place =
@@ -122,7 +132,7 @@ impl<'k> Definitions<'k> {
             slice.loads.iter().partition(|load| slice.computes && is_in_place(load));
         let arrays = if own.is_empty() { Vec::new() } else { self.arrays(&store.address) };
         let is_tally = !arrays.iter().any(|array| others.iter().any(|load| self.arrays(address(load)).contains(array)));
-        (!slice.computes && !slice.loads.is_empty(), own, Update { store: pc, is_tally })
+        (if slice.computes { Vec::new() } else { slice.loads }, own, Update { store: pc, is_tally })
     }
 }
 
@@ -134,10 +144,16 @@ pub(super) fn mark(kernel: &mut Kernel) {
         _ => None,
     };
     let stores: Vec<_> = (0..).map(Pc).zip(&kernel.code).filter_map(describe).collect();
-    for (copies_load, loads, update) in stores {
+    for (copied, loads, update) in stores {
+        let reads_global = |load: &Pc| match kernel[*load].op.address().map(|address| address.space) {
+            Some(Space::Generic) => kernel.shared.is_empty(),
+            space => space == Some(Space::Global),
+        };
+        let copied_load = copied.first().copied().filter(|load| copied.len() == 1 && reads_global(load));
         for pc in loads.iter().chain([&update.store]) {
             if let Op::Load(access) | Op::Store(access) = &mut kernel.code[pc.index()].op {
-                access.order.copies_load = copies_load;
+                access.order.copies_load = !copied.is_empty();
+                access.order.copied_load = copied_load;
                 access.order.update = Some(update).filter(|_| !loads.is_empty());
             }
         }
@@ -146,23 +162,44 @@ pub(super) fn mark(kernel: &mut Kernel) {
 
 impl Kernel {
     /// Whether every block stores to the same addresses here, each a value of its own. If those are equal, that is luck.
-    pub fn stores_own_value_to_common_address(&self, store: Pc) -> bool {
-        let Op::Store(store) = &self[store].op else { return false };
+    pub fn stores_own_value_to_common_address(&self, store: Pc) -> OwnValue {
+        let Op::Store(store) = &self[store].op else { return OwnValue::No };
         let definitions = Definitions::of(self);
         let has_block =
             |slice: &Slice| slice.initial.iter().any(|it| matches!(it, InitialValue::Special(Special::BlockIndex(_))));
-        let is_common = |address: &Address| {
-            let slice = definitions.slice(address.base.regs());
-            !has_block(&slice) && slice.loads.is_empty()
-        };
-        let is_own = |load: &Pc| {
-            self[*load]
-                .op
-                .address()
-                .is_some_and(|it| it.space == Space::Shared || has_block(&definitions.slice(it.base.regs())))
+        let place = definitions.slice(store.address.base.regs());
+        if has_block(&place) || !place.loads.is_empty() {
+            return OwnValue::No;
+        }
+        let address = |load: &Pc| self[*load].op.address().expect("a load has an address");
+        let is_shared = |load: &Pc| address(load).space == Space::Shared;
+        let is_own = |load: &Pc| !is_shared(load) && has_block(&definitions.slice(address(load).base.regs()));
+        // What is tested before it is stored may be equal by that test.
+        let tested: FxHashSet<Pc> = self
+            .code
+            .iter()
+            .filter_map(|it| it.guard)
+            .flat_map(|guard| definitions.slice([guard.predicate]).loads)
+            .collect();
+        let is_own_input = |load: &Pc| is_own(load) && !tested.contains(load);
+        let holds_own_input = |load: &Pc| {
+            let arrays = definitions.arrays(address(load));
+            let stores_it = |it: &LoadStore| {
+                definitions.arrays(&it.address).iter().any(|array| arrays.contains(array))
+                    && definitions.slice(it.registers.iter().copied()).loads.iter().any(is_own_input)
+            };
+            is_shared(load)
+                && !tested.contains(load)
+                && self.code.iter().any(|it| matches!(&it.op, Op::Store(it) if stores_it(it)))
         };
         let value = definitions.slice(store.registers.iter().copied());
-        is_common(&store.address) && (has_block(&value) || value.loads.iter().any(is_own))
+        if value.loads.iter().any(|load| is_own_input(load) || holds_own_input(load)) {
+            OwnValue::Surely
+        } else if has_block(&value) || value.loads.iter().any(|load| is_shared(load) || is_own(load)) {
+            OwnValue::Perhaps
+        } else {
+            OwnValue::No
+        }
     }
 
     /// Whether the branch or the guard at `pc` decides on a store that others can see, and on no atomic.
@@ -182,13 +219,43 @@ impl Kernel {
             && !any(|op| matches!(op, Op::Atomic(_) | Op::Call(_) | Op::CallIndirect(_)))
     }
 
-    /// Whether a thread can come from one instruction to another of the same function.
-    pub fn leads_to(&self, from: Pc, to: Pc) -> bool {
-        let mut pending = vec![from];
-        let mut seen = FxHashSet::default();
-        while let Some(pc) = pending.pop() {
-            pending.extend(self[pc].successors(pc).into_iter().filter(|next| seen.insert(*next)));
+    /// Whether a thread can come from `from` to `to` within its function, or to an atomic that does the same job, as the
+    /// turns of an unrolled loop do.
+    pub fn leads_to_like(&self, from: Pc, to: Pc) -> bool {
+        let later = self.reachable(&self[from].successors(from), &[]);
+        let Op::Atomic(wanted) = &self[to].op else { return later.contains(&to) };
+        let definitions = Definitions::of(self);
+        let arrays = definitions.arrays(&wanted.address);
+        let is_on_same_array = |address: &Address| {
+            let own = definitions.arrays(address);
+            own == arrays || own.iter().any(|array| arrays.contains(array))
+        };
+        let is_alike = |atomic: &Atomic| {
+            atomic.operation == wanted.operation
+                && (atomic.operation.can_be_skipped() && is_on_same_array(&atomic.address)
+                    || self[from].op.address().is_some_and(|read| definitions.are_same(read, &atomic.address)))
+        };
+        later.iter().any(|pc| *pc == to || matches!(&self[*pc].op, Op::Atomic(atomic) if is_alike(atomic)))
+    }
+
+    /// The plain loads of an address that an atomic may then update, if the value read leaves any need to.
+    pub fn optimistic_loads(&self) -> FxHashSet<Pc> {
+        let instructions = || (0..).map(Pc).zip(&self.code).map(|(pc, instruction)| (pc, &instruction.op));
+        let skippable = |(pc, op): (Pc, &'_ Op)| match op {
+            Op::Atomic(atomic) if atomic.operation.can_be_skipped() => Some((pc, atomic.address)),
+            _ => None,
+        };
+        let atomics: Vec<(Pc, Address)> = instructions().filter_map(skippable).collect();
+        if atomics.is_empty() {
+            return FxHashSet::default();
         }
-        seen.contains(&to)
+        let definitions = Definitions::of(self);
+        let is_optimistic = |(pc, op): &(Pc, &Op)| {
+            let Op::Load(load) = op else { return false };
+            let follows =
+                |(atomic, address): &(Pc, Address)| atomic > pc && definitions.are_same(&load.address, address);
+            !load.order.is_strong() && atomics.iter().any(follows)
+        };
+        instructions().filter(is_optimistic).map(|(pc, _)| pc).collect()
     }
 }

@@ -4,7 +4,7 @@
 //! may not be known, so then all pages are guarded, and the host's accesses are remembered for it to race with.
 //!
 //! The ends of registered memory share their pages with whatever else the program keeps there, and cannot be guarded. A
-//! store to them shows as a change, and a load is missed.
+//! store to them shows as a change, and a load only by what the program does if the write comes late.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -205,9 +205,15 @@ impl Context {
         for base in std::mem::take(&mut self.order.guards.in_flight) {
             let Some(own) = self.device.own_pages_of(base) else { continue };
             let [mut read, mut written] = [BTreeSet::new(), BTreeSet::new()];
-            for access in self.order.history.in_flight(base, &clock) {
-                if access.manner.writes { &mut written } else { &mut read }.extend(page_runs(access));
+            let mut unguarded_writers = Vec::new();
+            for (party, access) in self.order.history.in_flight(base, &clock) {
+                let pages = page_runs(access);
+                if access.manner.writes && pages.iter().any(|(start, end)| *start < own.start || own.end < *end) {
+                    unguarded_writers.push(party.clone());
+                }
+                if access.manner.writes { &mut written } else { &mut read }.extend(pages);
             }
+            unguarded_writers.iter().for_each(|writer| self.doubt_unseen_loads(writer));
             if !read.is_empty() || !written.is_empty() || !self.queue.is_empty() {
                 self.order.guards.in_flight.insert(base);
             }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use engine::{LaunchName, LaunchOptions};
 use ir::{Instruction, Pc};
-use machine::KernelId;
+use machine::{Executable, KernelId};
 use report::Mode;
 use rustc_hash::FxHashMap;
 
@@ -18,7 +18,7 @@ use super::races::Causes;
 use crate::context::task::{Point, Points, Task};
 use crate::context::{Context, Extent, KernelCall, MemoryKind, Place, Track, Work};
 use crate::launch::Touches;
-use crate::order::{Access, Bytes, Chains, Clock, Fences, Hazard, History, Manner, Stamp, Strength};
+use crate::order::{Access, Bytes, Chains, Clock, Code, Hazard, History, Manner, Stamp, Strength};
 use crate::{Settings, Token};
 
 /// The first few small launches are treated as if other work could run beside them. That costs next to nothing, and
@@ -50,7 +50,7 @@ pub(crate) struct Order {
     issued: u64,
     /// How much work there has been with each fingerprint.
     ordinals: FxHashMap<u32, u64>,
-    fences: FxHashMap<KernelId, Fences>,
+    codes: FxHashMap<KernelId, Arc<Code>>,
 }
 
 impl Order {
@@ -66,6 +66,10 @@ impl Order {
 
     pub fn is_checked(&self) -> bool {
         self.is_checked
+    }
+
+    fn code_of(&mut self, executable: &Executable) -> Arc<Code> {
+        self.codes.entry(executable.id).or_insert_with(|| Arc::new(Code::of(&executable.kernel))).clone()
     }
 
     pub fn next_number(&mut self) -> u64 {
@@ -107,7 +111,7 @@ impl Context {
         let is_wanted = may_overlap
             || order.chains.have_forked()
             || order.lists_every_access
-            || is_small && is_early && !has_loop(&call.kernel.0.kernel);
+            || is_small && is_early && is_worth_listing(&call.kernel.0.kernel);
         LaunchOptions {
             records_accesses: order.is_checked && is_wanted,
             // Beside a large launch, that costs nothing.
@@ -121,14 +125,20 @@ impl Context {
         if !self.order.is_checked {
             return;
         }
-        let code = &kernel.0.kernel;
+        let executable = kernel.0.clone();
         let accesses: Vec<Access> = match touches {
             Touches::Bytes(accesses) => {
-                let fences = *self.order.fences.entry(kernel.0.id).or_insert_with(|| Fences::of(code));
+                let code = self.order.code_of(&executable);
                 let convert = |accessed: engine::Accessed| {
                     let base = self.device.memory.get(accessed.allocation)?.base;
                     let bytes: Bytes = accessed.bytes.into_iter().collect();
-                    let manner = Manner::of_instruction(code, fences, accessed.position.pc, accessed.writes, &bytes);
+                    let manner = Manner::of_instruction(
+                        &executable.kernel,
+                        &code,
+                        accessed.position.pc,
+                        accessed.writes,
+                        &bytes,
+                    );
                     Some(Access { base, bytes, manner, position: Some(accessed.position) })
                 };
                 accesses.into_iter().filter_map(convert).collect()
@@ -142,7 +152,27 @@ impl Context {
         if task.is_deferred && accesses.iter().any(|it| it.manner.polls() && self.device.is_host_visible(it.base)) {
             task.clock.join(&self.order.host);
         }
-        self.order_step(task, accesses);
+        self.order_around_flags(task, &executable, accesses);
+    }
+
+    /// A flag orders nothing that comes before its read, or after its write. So those accesses are steps of their own.
+    fn order_around_flags(&mut self, task: &mut Task, executable: &Executable, mut accesses: Vec<Access>) {
+        let waits = accesses.iter().any(|it| it.manner.polls());
+        let signals = accesses.iter().any(|it| it.manner.may_release());
+        if !waits && !signals {
+            return self.order_step(task, accesses);
+        }
+        let code = self.order.code_of(executable);
+        let mut take_plain = |is_wanted: &dyn Fn(&[Pc]) -> bool| {
+            let is_plain = |access: &Access| access.manner.strength == Strength::Plain;
+            let is_there = |access: &Access| access.position.is_some_and(|it| is_wanted(&executable.call_chain(it)));
+            Vec::from_iter(accesses.extract_if(.., |access| is_plain(access) && is_there(access)))
+        };
+        let before = take_plain(&|calls| waits && code.is_before_every_wait(calls));
+        let after = take_plain(&|calls| signals && code.is_after_every_signal(calls));
+        for step in [before, accesses, after].into_iter().filter(|step| !step.is_empty()) {
+            self.order_step(task, step);
+        }
     }
 
     /// For work whose accesses are known before it runs.
@@ -209,7 +239,7 @@ impl Context {
     /// Reports each conflict, and goes on as if its wait were there, so that one missing wait gives one finding.
     pub(super) fn judge(&mut self, party: &Arc<Party>, stamp: Stamp, clock: &mut Clock, accesses: &[Access]) {
         for conflict in self.order.history.check(party, stamp, clock, accesses) {
-            if !matches!(conflict.hazard, Hazard::Volatile | Hazard::Unknown) {
+            if !matches!(conflict.hazard, Hazard::Volatile | Hazard::Optimistic | Hazard::Unknown) {
                 clock.include(conflict.sides[0].stamp);
             }
             self.report_conflict(conflict);
@@ -246,8 +276,9 @@ impl Context {
     }
 }
 
-/// Then even a small launch may be long.
-fn has_loop(kernel: &ir::Kernel) -> bool {
+/// With a loop even a small launch may be long. But one that polls may well be waiting for a stream that is yet to come.
+fn is_worth_listing(kernel: &ir::Kernel) -> bool {
     let goes_back = |(pc, instruction): (Pc, &Instruction)| instruction.successors(pc).iter().any(|next| *next <= pc);
-    (0..).map(Pc).zip(&kernel.code).any(goes_back)
+    let polls = |instruction: &Instruction| instruction.op.order().is_some_and(|order| order.reads_flag);
+    kernel.code.iter().any(polls) || !(0..).map(Pc).zip(&kernel.code).any(goes_back)
 }

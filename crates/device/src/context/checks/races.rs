@@ -58,6 +58,9 @@ impl Context {
                 "a copy from pageable memory may return before it lands, though it seldom loses the race"
             }
             (Hazard::Volatile, _) => "both are volatile, which makes the race defined but does not decide it",
+            (Hazard::Optimistic, _) => {
+                "the read only steers an atomic, which is safe if a stale value costs no more than a retry"
+            }
             (Hazard::NoAcquireFence, _) => "GPUs seldom read ahead of a loop that waits, but they may",
             (Hazard::NoReleaseFence, _) if !sides[0].manner.writes => {
                 "GPUs seldom let a store overtake a load, but they may"
@@ -75,6 +78,34 @@ impl Context {
             });
         }
         finding
+    }
+
+    /// For work that writes bytes which cannot be guarded. The program's own check is to say whether it reads them early.
+    pub(super) fn doubt_unseen_loads(&mut self, writer: &Party) {
+        let cause = ([writer.key(), writer.key()], Hazard::Race, Some(Doubt::UnseenLoads));
+        let Some(name) = writer.name.filter(|_| !self.order.causes.contains_key(&cause)) else { return };
+        let label = format!("{} writes it{}", writer.definite_noun(), writer.whereabouts());
+        let message = format!("the host reads memory that {} may still be writing", writer.noun());
+        let sites = Vec::from_iter(writer.origin.site(label));
+        let finding = Finding {
+            severity: Severity::Note,
+            detail: Detail::Doubtful(Doubt::UnseenLoads),
+            notes: vec![
+                "the registered memory shares its page with other data, so the host's load shows only by its effect"
+                    .into(),
+            ],
+            help: Some(format!(
+                "call `cudaStreamSynchronize` on {} before the host reads the result",
+                writer.track.stream()
+            )),
+            witness: Some(Witness {
+                schedule: Token::late(name, self.model).to_string(),
+                difference: Some(format!("{} runs only once the host waits for it", writer.definite_noun())),
+                ..Witness::default()
+            }),
+            ..Finding::new(Kind::StreamRace, writer.kernel_name().unwrap_or_default(), message, sites)
+        };
+        self.order.causes.insert(cause, self.findings.add(finding));
     }
 
     fn describe_bytes(&self, Conflict { base, bytes, hazard, .. }: &Conflict<Party>) -> String {
@@ -168,6 +199,9 @@ fn advice(earlier: &Party, later: &Party, hazard: Hazard) -> String {
             "call `__threadfence_system()` between the kernel's access and its write of the flag".into()
         }
         (Hazard::NoReleaseFence, ..) => "call `__threadfence()` between the access and the write of the flag".into(),
+        (Hazard::Optimistic, ..) => {
+            "read with a relaxed atomic load, such as `cuda::atomic_ref<T>(x).load(cuda::memory_order_relaxed)`".into()
+        }
         (Hazard::NoAcquireFence, ..) => "call `__threadfence()` between the read of the flag and the access".into(),
         (_, _, Track::Host) => {
             let place = line_of(&later.origin).unwrap_or("that".into());
