@@ -26,6 +26,10 @@ fn main() {
     for input in ["build.rs", "crates", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={input}");
     }
+    let platform = [variable("CARGO_CFG_TARGET_ARCH"), variable("CARGO_CFG_TARGET_OS")];
+    if platform != ["x86_64", "linux"] {
+        return println!("cargo::error=warpcheck runs only on x86-64 Linux");
+    }
     let out = PathBuf::from(variable("OUT_DIR"));
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
     if env::var_os("CLIPPY_ARGS").is_some() {

@@ -140,6 +140,8 @@ pub struct Summary {
     pub has_error: bool,
     /// However harmless.
     pub has_race: bool,
+    /// A racing read has steered an atomic, so the result may rightly vary.
+    pub has_optimistic_read: bool,
     /// The leads of new errors, each with the id of its finding.
     pub leads: Vec<(usize, Lead)>,
 }
@@ -237,6 +239,7 @@ impl Findings {
                 Some(Usage::Dropped) => {}
                 Some(usage) if usage < readers[&race.read] => {
                     let (cause, draft) = race.into_warning();
+                    self.summary.has_optimistic_read = true;
                     self.record(cause, || draft);
                 }
                 _ => self.record_with_lead(race.cause, race.lead, || race.draft),
@@ -256,6 +259,11 @@ impl Findings {
             adding.into_iter().for_each(|race| self.record_with_lead(race.cause, race.lead, || race.draft));
         }
         self.publish_withheld();
+    }
+
+    /// What no replay has cleared stands.
+    pub fn uphold_suspects(&mut self) {
+        self.settle(|_| Some(Usage::Kept));
     }
 
     /// The pairs of accesses that have raced, each in the order that they ran.
@@ -286,8 +294,7 @@ impl Findings {
 
     /// Ends a stage: sends all that is held back, and says what the stage showed.
     pub fn flush(&mut self) -> Summary {
-        // What no replay has cleared stands.
-        self.settle(|_| Some(Usage::Kept));
+        self.uphold_suspects();
         self.suspects = Suspects::default();
         if !self.withheld.is_empty() {
             for (cause, draft) in std::mem::take(&mut self.withheld) {

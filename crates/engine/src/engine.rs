@@ -423,6 +423,8 @@ impl Stages {
             );
         }
         if let Ok(Some(fault)) = &outcome.end {
+            // A race comes before the fault that it may have caused.
+            self.findings.uphold_suspects();
             self.findings.add(explain_fault(job.context, fault));
         }
         let first = self.findings.flush();

@@ -6,8 +6,8 @@ use std::mem;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CommandLine, Comparison, Coverage, Diagram, Exploration, Finding, Kind, Mode, NoVerdict, OtherSchedules, Recording,
-    Severity, Snapshot, Suppressions, Transcript, counted, short,
+    CommandLine, Comparison, Coverage, Detail, Diagram, Exploration, Finding, Kind, MissingOrder, Mode, NoVerdict,
+    OtherSchedules, RaceScope, Recording, Severity, Snapshot, Suppressions, Transcript, counted, short,
 };
 
 /// The most lines that the one note on leaks shows.
@@ -74,7 +74,9 @@ impl Report {
     pub fn add_transcript(&mut self, transcript: Transcript) {
         let Transcript { findings, gaps, launches, running, warp_instructions, halted, .. } = transcript;
         let stop_is_explained = !gaps.is_empty() || (halted && findings.values().any(Finding::is_error));
-        findings.into_values().chain(transcript.withheld).for_each(|finding| self.add_finding(finding));
+        let mut findings = Vec::from_iter(findings.into_values().chain(transcript.withheld));
+        share_barriers(&mut findings);
+        findings.into_iter().for_each(|finding| self.add_finding(finding));
         gaps.into_iter().for_each(|gap| self.add_gap(gap));
         if !stop_is_explained {
             if let Some(kernel) = running.last() {
@@ -243,6 +245,28 @@ impl Report {
         let hidden: BTreeSet<&str> = accepted.filter(|finding| finding.is_error()).map(behind).collect();
         let fixed = always.iter().copied().chain(hidden).map(String::from);
         fixed.chain(filtered).chain(self.also_left_out.iter().cloned()).collect()
+    }
+}
+
+/// Two tiles that one line reads may race within a warp and between warps. The barrier that the wider race needs mends both.
+fn share_barriers(findings: &mut [Finding]) {
+    let read = |finding: &Finding, scope| {
+        let Detail::Race(race) = finding.detail else { return None };
+        let side = race.accesses.iter().position(|access| !access.writes())?;
+        let lacks_barrier = finding.is_error() && (race.scope, race.missing) == (scope, MissingOrder::Barrier);
+        finding.sites.get(side).filter(|_| lacks_barrier).map(|site| (finding.kernel.clone(), site.clone()))
+    };
+    let wider: Vec<_> = findings.iter().filter_map(|finding| read(finding, RaceScope::Block)).collect();
+    for finding in findings {
+        if let Some((kernel, site)) = read(finding, RaceScope::Warp)
+            && wider.iter().any(|other| other.0 == kernel && other.1.same_line(&site))
+        {
+            finding.help = Some(
+                "put `__syncthreads()` between the two accesses; the same read also races with other warps, and one \
+                 barrier mends both"
+                    .into(),
+            );
+        }
     }
 }
 

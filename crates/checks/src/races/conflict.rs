@@ -1,6 +1,6 @@
 //! Holds a new footprint against a line's history, and judges each pair that nothing orders.
 
-use ir::{Kernel, Op, Order, Pc, Strength};
+use ir::{Kernel, Op, Order, OwnValue, Pc, Strength};
 use machine::{Access, Active, Mask, MemoryObject, Position, WARP_SIZE, first_lane, lanes};
 
 use super::Stored;
@@ -93,7 +93,7 @@ pub(super) struct ConflictSearch<'s> {
     pub new: Footprint,
     pub stored: Option<Stored<'s>>,
     /// See [`Kernel::stores_own_value_to_common_address`].
-    pub is_lucky: &'s dyn Fn(Pc) -> bool,
+    pub own_value: &'s dyn Fn(Pc) -> OwnValue,
 }
 
 /// For each lane, a byte and the last strong read of it that is ordered before the lane.
@@ -149,6 +149,8 @@ impl ConflictSearch<'_> {
                 for lane in lanes(self.new.lanes_at(byte)) {
                     let authors = self.block.unordered(old, old.lanes_at(byte), self.new.warp.into(), lane);
                     if authors != 0 && !self.has_observed(line, old, byte, lane, &mut observations) {
+                        let is_over = self.is_read_before_shuffle(line, old, lane);
+                        let class = if is_over { class.max(RaceClass::ReadBeforeShuffle) } else { class };
                         self.add(&mut races, old, authors, lane, element, class);
                     }
                 }
@@ -252,13 +254,27 @@ impl ConflictSearch<'_> {
     fn class_of_equal_values(&self, old: &Footprint, lane: usize, class: RaceClass) -> RaceClass {
         let is_zero = || self.stored.is_some_and(|stored| stored.is_zero(self.active, lane));
         if self.loses_update(old) {
-            class
-        } else if old.block != self.new.block && (self.is_lucky)(self.new.position.pc) {
-            // Zeros are the input on which every such fault looks harmless.
-            if is_zero() { class } else { class.max(RaceClass::EqualByLuck) }
-        } else {
-            RaceClass::SameValue
+            return class;
         }
+        match if old.block == self.new.block { OwnValue::No } else { (self.own_value)(self.new.position.pc) } {
+            OwnValue::No => RaceClass::SameValue,
+            // Zeros are the input on which every such fault looks harmless.
+            OwnValue::Perhaps if !is_zero() => class.max(RaceClass::EqualByLuck),
+            OwnValue::Perhaps | OwnValue::Surely => class,
+        }
+    }
+
+    /// Whether `lane` has made the read `old` too, together with its lanes or not, and has since met them in a shuffle.
+    fn is_read_before_shuffle(&self, line: &Line, old: &Footprint, lane: usize) -> bool {
+        let is_own = |read: &Footprint| {
+            read.same_warp(old) && read.position == old.position && read.is_together() && read.lanes >> lane & 1 != 0
+        };
+        old.flags.is_empty()
+            && old.same_warp(&self.new)
+            && old.is_together()
+            && self.order(old).update.is_none_or(|update| update.store != self.new.position.pc)
+            && self.block.have_shuffled(old.warp.into(), old.lanes | 1 << lane, old.time)
+            && line.last_of_each_log(old.bytes, is_own).next().is_some()
     }
 
     /// A strong write comes before whatever follows a strong read that saw it, or saw a later one, with no fence.
@@ -302,14 +318,6 @@ impl ConflictSearch<'_> {
             |flags: AccessFlags| flags.contains(AccessFlags::WRITES) && !flags.contains(AccessFlags::OBSERVES);
         if is_plain_store(old.flags) && self.repeats_value(lane) {
             class = self.class_of_equal_values(old, lane, class);
-        }
-        let is_common_read =
-            old.same_warp(&self.new) && old.is_together() && old.lanes >> lane & 1 != 0 && old.flags.is_empty();
-        if is_common_read
-            && self.order(&self.new).update.is_none()
-            && self.block.have_shuffled(old.warp.into(), old.lanes, old.time)
-        {
-            class = class.max(RaceClass::ReadBeforeShuffle);
         }
         let is_others_read = !old.flags.contains(AccessFlags::WRITES) && old.block != self.new.block;
         if is_others_read && self.block.heard.known(old.block, old.warp.into(), authors, old.time) != 0 {

@@ -87,7 +87,6 @@ fn detail(context: LaunchContext, race: &Race) -> report::Race {
         (true, false) => RaceScope::Block,
         (false, _) => RaceScope::Grid,
     };
-    let is_one_store = first.position == second.position && first.flags.contains(AccessFlags::WRITES);
     let order = |side: Side| context.kernel()[side.position.pc].op.order().unwrap_or(Order::PLAIN);
     let is_tally =
         order(first).update.is_some_and(|update| update.is_tally) && order(first).update == order(second).update;
@@ -108,7 +107,7 @@ fn detail(context: LaunchContext, race: &Race) -> report::Race {
         _ if is_copy => MissingOrder::CopyWait,
         _ if is_tally && !has_signalled && race.signal != Signal::NotAcquired => MissingOrder::Atomic,
         (Signal::NotAwaited, _) => MissingOrder::CopyWait,
-        (_, RaceScope::Warp) if is_one_store => MissingOrder::SingleWriter,
+        (_, RaceScope::Warp) if is_one_store(race) => MissingOrder::SingleWriter,
         (_, RaceScope::Warp) if context.model.has_stack() => MissingOrder::Barrier,
         (_, RaceScope::Block | RaceScope::Grid)
             if (first.flags & second.flags).contains(AccessFlags::STRONG) && !is_volatile =>
@@ -122,6 +121,10 @@ fn detail(context: LaunchContext, race: &Race) -> report::Race {
         _ => MissingOrder::Barrier,
     };
     report::Race { scope, accesses: race.sides.map(|side| access_kind(context, side)), missing }
+}
+
+fn is_one_store(Race { sides: [first, second], .. }: &Race) -> bool {
+    first.position == second.position && first.flags.contains(AccessFlags::WRITES)
 }
 
 fn access_kind(context: LaunchContext, side: Side) -> AccessKind {
@@ -214,13 +217,13 @@ fn explain(context: LaunchContext, race: &Race) -> Draft {
             .note("the reader's block passed a barrier and then raised a flag, which the writer's has seen; that is safe once the value read has been used, but the memory model asks for fences")
             .help("put `__threadfence()` before the flag is written, and again after it is read"),
         RaceClass::Unchanged => draft.note("the write puts back what its thread has read there, so the read gets one value either way"),
-RaceClass::ReadBeforeShuffle => draft
+        RaceClass::ReadBeforeShuffle => draft
             .note("all these lanes read the value and then meet in a shuffle, so on a GPU the reads are over before the write; but a shuffle promises no order for memory")
             .help("put `__syncwarp()` between the two accesses, where both lanes reach it"),
-RaceClass::EqualByLuck => draft
+        RaceClass::EqualByLuck => draft
             .note("each block writes a value of its own; with this input they are equal, and with another the last to write wins")
             .help("give each block its own part of the buffer, or combine the values with an atomic"),
-RaceClass::VolatileNotAcquired => draft
+        RaceClass::VolatileNotAcquired => draft
             .note("the writer fences before it signals, and the read is volatile, which today's GPUs honour; the memory model also asks for a fence in the reader")
             .help("put `__threadfence()` after the flag or the counter is read, before the second access"),
         RaceClass::OnlyAGuess => draft
@@ -229,17 +232,23 @@ RaceClass::VolatileNotAcquired => draft
             .note(
                 "the accesses are volatile, which the memory model allows, but which comes first is up to the schedule",
             )
-            .help(match detail.scope { RaceScope::Grid => "if either order will do, use relaxed atomics; if not, hand the data over with a flag and fences, or in a later launch", _ => "put `__syncthreads()` between the two accesses" }),
-RaceClass::Race if detail.missing == MissingOrder::Atomic => draft
+            .help(match detail.scope {
+                RaceScope::Grid => "if either order will do, use relaxed atomics; if not, hand the data over with a flag and fences, or in a later launch",
+                _ => "put `__syncthreads()` between the two accesses",
+            }),
+        RaceClass::Race if detail.missing == MissingOrder::Atomic => draft
             .note("each thread loads, changes and stores in separate steps, so updates are lost on every GPU, in lockstep too; no barrier mends that")
             .help("make the update one atomic step, such as `atomicAdd(&total, value)`, or let one thread make it"),
-RaceClass::Race if detail.missing == MissingOrder::CoherentRead => draft
+        RaceClass::Race if detail.missing == MissingOrder::CoherentRead => draft
             .note("`__ldg`, textures and `const __restrict__` pointers read through a cache that no barrier or fence refreshes during a launch")
             .help("read what this launch writes with an ordinary load: leave out `__ldg`, or `__restrict__`"),
-RaceClass::Race if detail.missing == MissingOrder::CopyWait => draft
+        RaceClass::Race if detail.missing == MissingOrder::CopyWait => draft
             .note("a copy may read its source and land at any time until it is waited for; a barrier does not wait for it, and a wait covers only the thread's own copies")
             .help("let the thread that began the copy commit it and wait for it, and then pass a barrier, before the second access; or wait on the phase of the `mbarrier` that tracks it"),
         RaceClass::Race if kind(race) == Kind::LockstepRace => within_a_warp(context, race, detail, draft),
+        RaceClass::Race if is_one_store(race) && (detail.scope, detail.missing) == (RaceScope::Block, MissingOrder::Barrier) => draft
+            .note("warps run in any order, on every GPU, and the value of the last to write stays")
+            .help("let one thread write each address, or use an atomic, such as `atomicMax`; between turns of a loop, put `__syncthreads()`"),
         RaceClass::Race => between_warps(detail, draft),
     }
 }
@@ -297,7 +306,8 @@ fn within_a_warp(context: LaunchContext, race: &Race, detail: report::Race, mut 
 fn between_warps(race: report::Race, draft: Draft) -> Draft {
     let same_block = race.scope != RaceScope::Grid;
     let fence = if same_block { "`__threadfence_block()`" } else { "`__threadfence()`" };
-    match race.missing { MissingOrder::AtomicScope => draft
+    match race.missing {
+        MissingOrder::AtomicScope => draft
             .note("an atomic of block scope is atomic only towards threads of its own block")
             .help("use device scope, such as `atomicAdd` in place of `atomicAdd_block`"),
         MissingOrder::AcquireFence => draft

@@ -1,5 +1,6 @@
 //! The footprints that one line of memory remembers.
 
+use ir::Pc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -48,12 +49,13 @@ impl Line {
         ]
     }
 
-    /// Whether the threads of `store` have read all its bytes since they were last written.
-    pub fn was_read_by(&self, store: &Footprint) -> bool {
+    /// Whether the threads of `store` have read all its bytes since they were last written, at `load` if that is known.
+    pub fn was_read_by(&self, store: &Footprint, load: Option<Pc>) -> bool {
         let own = self
             .touching(READS, store.bytes)
             .iter()
-            .filter(|read| read.same_warp(store) && read.lanes & store.lanes != 0);
+            .filter(|read| read.same_warp(store) && read.lanes & store.lanes != 0)
+            .filter(|read| load.is_none_or(|load| load == read.position.pc));
         own.fold(0, |bytes, read| bytes | read.bytes) & store.bytes == store.bytes
     }
 

@@ -45,7 +45,7 @@ use std::cell::RefCell;
 pub use suspects::{RacyReads, Suspects, Usage};
 pub(crate) use suspects::{Suspect, time_of_read};
 
-use ir::{Kernel, LoadStore, Op, Order, Pc};
+use ir::{Kernel, LoadStore, Op, Order, OwnValue, Pc};
 use machine::{Access, Active, Launch, Mask, Memory, MemoryObject, Position, Shape, View, WarpId, first_lane, lanes};
 use prereads::CasPrereads;
 use release_clocks::ReleaseClocks;
@@ -78,7 +78,7 @@ pub(crate) struct Detector<'a> {
     has_non_coherent_loads: bool,
     /// Whether it has accesses to less than a word.
     has_narrow_accesses: bool,
-    lucky_stores: RefCell<FxHashMap<Pc, bool>>,
+    own_values: RefCell<FxHashMap<Pc, OwnValue>>,
     /// Races that the owner has yet to take.
     pub found: Vec<Race>,
 }
@@ -136,7 +136,7 @@ impl<'a> Detector<'a> {
             keeps_every_read: false,
             has_non_coherent_loads: any(|it| it.order.non_coherent),
             has_narrow_accesses: any(|it| it.bytes() < 4),
-            lucky_stores: RefCell::default(),
+            own_values: RefCell::default(),
             found: Vec::new(),
         }
     }
@@ -347,16 +347,16 @@ impl<'a> Detector<'a> {
             MemoryObject::Global(_) if self.has_non_coherent_loads => line.forget_before(block.start),
             _ => line.forget_before(block.barrier),
         }
-        if is_idle && line.was_read_by(&new) {
+        if is_idle && line.was_read_by(&new, stored.and_then(|stored| stored.store.order.copied_load)) {
             new.flags |= AccessFlags::IDLE;
         }
         let kernel = self.kernel;
-        let is_lucky = &|pc| {
-            *self.lucky_stores.borrow_mut().entry(pc).or_insert_with(|| kernel.stores_own_value_to_common_address(pc))
+        let own_value = &|pc| {
+            *self.own_values.borrow_mut().entry(pc).or_insert_with(|| kernel.stores_own_value_to_common_address(pc))
         };
         let mut same_values = false;
         // Made more than once, so that the first need not be put in memory.
-        let search = || ConflictSearch { kernel, block, active, access, new, stored, is_lucky };
+        let search = || ConflictSearch { kernel, block, active, access, new, stored, own_value };
         if search().is_needed(line) {
             for race in search().races(line).into_iter().filter(|race| !is_one_warps_work(kernel, race)) {
                 same_values |= matches!(race.class, RaceClass::SameValue | RaceClass::EqualByLuck);

@@ -148,11 +148,10 @@ impl Suspect {
     }
 }
 
-/// Whether `write` is an atomic that a thread can come to after `read`.
+/// Whether `write` is an atomic, and a thread can come to it or its like after `read`.
 pub(super) fn is_optimistic(context: LaunchContext, read: Side, write: Side) -> bool {
     let order = context.kernel()[write.position.pc].op.order();
     let [from, to] = [read, write].map(|side| context.executable.call_chain(side.position));
-    let parting = from.iter().rev().zip(to.iter().rev()).find(|(from, to)| from != to);
     order.is_some_and(|order| matches!(order.strength, Strength::Atomic(_)))
-        && parting.is_some_and(|(from, to)| context.kernel().leads_to(*from, *to))
+        && from.iter().any(|from| to.iter().any(|to| context.kernel().leads_to_like(*from, *to)))
 }

@@ -1,6 +1,6 @@
 //! Follows the values of racing reads, in place of undefined ones, to learn whether they are used.
 
-use ir::{AtomicOperation, Kernel, Op, Pc};
+use ir::{Kernel, Op, Pc};
 use machine::{Access, Active, Position, lanes};
 use rustc_hash::FxHashMap;
 
@@ -35,16 +35,13 @@ impl<'a> Following<'a> {
 
     /// `at` is `None` for a value that is left in global memory.
     pub(super) fn note(&mut self, origin: u32, usage: Use, at: Option<(&Kernel, Pc)>) {
-        use AtomicOperation::{And, CompareAndSwap, Max, Min, Or};
         let mut guards_only_stores =
             |(kernel, pc): (&Kernel, Pc)| *self.branches.entry(pc).or_insert_with(|| kernel.guards_only_stores(pc));
         let is_kept = match (usage, at.map(|(kernel, pc)| &kernel[pc].op)) {
             (Use::Branch, _) => at.is_some_and(&mut guards_only_stores),
             _ if origin & (DECIDED | CHOSEN) != 0 => false,
             (Use::Mask, _) | (Use::Address, Some(Op::Load(_) | Op::Atomic(_))) => false,
-            (Use::Atomic, Some(Op::Atomic(atomic))) => {
-                !matches!(atomic.operation, CompareAndSwap | Min | Max | And | Or)
-            }
+            (Use::Atomic, Some(Op::Atomic(atomic))) => !atomic.operation.can_be_skipped(),
             _ => true,
         };
         let (.., seen) = &mut self.readers[(origin & !FLAGS) as usize];

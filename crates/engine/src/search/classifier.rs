@@ -9,7 +9,7 @@ use report::{Detail, Kind, Severity, Witness};
 
 use super::replayer::{Replayer, Trial};
 use crate::schedules::Choices;
-use checks::{Draft, Findings};
+use checks::{Draft, Findings, Summary};
 
 /// Of each kind, for the program's own check.
 const MAX_OUTCOMES: usize = 24;
@@ -21,12 +21,13 @@ pub(super) struct OutcomeClassifier {
     pub sites: Vec<Position>,
     outcomes: Vec<(Kind, u64)>,
     pub has_error: bool,
+    has_optimistic_read: bool,
 }
 
 impl OutcomeClassifier {
     /// An error that the launch has already explains whatever other schedules show.
-    pub fn new(has_error: bool) -> OutcomeClassifier {
-        OutcomeClassifier { sites: Vec::new(), outcomes: Vec::new(), has_error }
+    pub fn new(&Summary { has_error, has_optimistic_read, .. }: &Summary) -> OutcomeClassifier {
+        OutcomeClassifier { sites: Vec::new(), outcomes: Vec::new(), has_error, has_optimistic_read }
     }
 
     /// `parts_lanes` says whether `maker` may have parted lanes that ran together in the reference run.
@@ -57,7 +58,7 @@ impl OutcomeClassifier {
         if trial.digest == 0 || known().count() == MAX_OUTCOMES || known().any(|(_, digest)| *digest == trial.digest) {
             return;
         }
-        self.has_error = !replayer.has_run(may_rightly_vary);
+        self.has_error = !self.has_optimistic_read && !replayer.has_run(may_rightly_vary);
         let is_first = known().count() == 0;
         self.outcomes.push((kind, trial.digest));
         let witness = match (self.has_error, is_first || maker.is_none() || trial.switches.len() < 40) {

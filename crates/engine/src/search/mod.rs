@@ -74,7 +74,7 @@ impl Searcher {
         }
 
         let exploring = if let Search::Explore(options) = self.search { Some(options) } else { None };
-        let mut classifier = OutcomeClassifier::new(first.has_error);
+        let mut classifier = OutcomeClassifier::new(first);
         let is_sensitive = first.has_race
             || reference.has_run(can_show_schedule) && (exploring.is_some() || !only_tallies(&reference));
         let is_wanted = (exploring.is_some() || is_sensitive && !classifier.has_error)

@@ -1,6 +1,6 @@
 //! Loads, stores and atomics. Only a thread's stack and the arguments hold real values.
 
-use ir::{Address, LoadStore, Op, Reg, Space};
+use ir::{Address, LoadStore, Op, Reg, Space, Strength};
 use machine::{Mask, Row, first_lane};
 
 use super::registers::{History, Lanes, extended};
@@ -31,6 +31,10 @@ impl Probe<'_, '_> {
             (Op::Load(load), _) => {
                 let loaded: Vec<Node> = load.registers.iter().map(|_| self.trace.slice.new_node()).collect();
                 self.log(at, &target, active, control, load.bytes(), loaded.clone());
+                // A compiler makes up no volatile load. If nothing reads one, the source's use of it was optimised away.
+                if load.order.strength == Strength::Volatile && load.order.unread_parts & 1 != 0 && loaded.len() == 1 {
+                    self.trace.slice.record(Some(loaded[0]), active, Use::Surely);
+                }
                 // Only memory that other threads are likely to write changes, and only at barriers.
                 let may_change = target.space == Space::Shared || load.order.is_strong();
                 let time = if may_change { self.trace.stops.len() as u64 } else { 0 };
