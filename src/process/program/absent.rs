@@ -11,12 +11,7 @@ use crate::nvcc::stubs::{self, Library, Role};
 
 /// Makes a library in `scratch` for each such one, to be preloaded before the stand-in, which answers to the sonames in
 /// `ours`. It has the functions that are used.
-pub fn stub_libraries(
-    executable: &Path,
-    scratch: &Path,
-    library_path: Option<&OsStr>,
-    ours: &[&str],
-) -> Result<Vec<PathBuf>> {
+pub fn stub_libraries(executable: &Path, scratch: &Path, library_path: &OsStr, ours: &[&str]) -> Result<Vec<PathBuf>> {
     let foreign = |soname: &str| library_of(soname).filter(|_| !ours.contains(&soname));
     let bytes = fs::read(executable).context(|| format!("cannot read `{}`", executable.display()))?;
     if !fatbin::needed_libraries(&bytes).is_ok_and(|needed| needed.iter().any(|soname| foreign(soname).is_some())) {
@@ -25,7 +20,7 @@ pub fn stub_libraries(
     let ldd = |preloaded: &[PathBuf]| {
         let preloaded = Vec::from_iter(preloaded.iter().map(OsString::from)).join(":".as_ref());
         let mut ldd = Command::new("ldd");
-        ldd.envs(library_path.map(|path| ("LD_LIBRARY_PATH", path))).env("LD_PRELOAD", preloaded).env("LC_ALL", "C");
+        ldd.env("LD_LIBRARY_PATH", library_path).env("LD_PRELOAD", preloaded).env("LC_ALL", "C");
         let output = ldd.arg("-r").arg(executable).output();
         let output = output.context(|| "cannot ask `ldd` which libraries are missing".into());
         output.map(|output| String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())

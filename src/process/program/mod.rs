@@ -100,8 +100,8 @@ impl Program {
         executable::vet(&path)?;
         let scratch = cache::scratch()?;
         let library_path = stand_in::library_path(scratch.path())?;
-        let mut loader = vec![("LD_PRELOAD", stand_in::preload_list(&path, scratch.path(), library_path.as_deref())?)];
-        loader.extend(library_path.map(|path| ("LD_LIBRARY_PATH", path)));
+        let preloaded = stand_in::preload_list(&path, scratch.path(), &library_path)?;
+        let loader = vec![("LD_PRELOAD", preloaded), ("LD_LIBRARY_PATH", library_path)];
         let arguments = arguments.into();
         Ok(Program {
             path,

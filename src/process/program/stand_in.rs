@@ -35,7 +35,7 @@ const LINK: &str = "runtime";
 
 /// The value for `LD_PRELOAD`. The loader splits it at spaces and colons, which the cache's path may hold, so the
 /// libraries are named through a link in `scratch`.
-pub fn preload_list(executable: &Path, scratch: &Path, library_path: Option<&OsStr>) -> Result<OsString> {
+pub fn preload_list(executable: &Path, scratch: &Path, library_path: &OsStr) -> Result<OsString> {
     let link = scratch.join(LINK);
     symlink(unpack()?, &link).context(|| format!("cannot create `{}`", link.display()))?;
     let names = Vec::from_iter(LIBRARIES.iter().map(|(name, _)| *name));
@@ -46,7 +46,7 @@ pub fn preload_list(executable: &Path, scratch: &Path, library_path: Option<&OsS
 
 /// The value for `LD_LIBRARY_PATH`: the user's own, the libraries that we have fetched, and ours, for programs that look
 /// for the driver's file.
-pub fn library_path(scratch: &Path) -> Result<Option<OsString>> {
+pub fn library_path(scratch: &Path) -> Result<OsString> {
     let mut folders = Vec::new();
     for (number, folder) in jit::folders()?.into_iter().enumerate() {
         let link = scratch.join(format!("libraries-{number}"));
@@ -55,7 +55,7 @@ pub fn library_path(scratch: &Path) -> Result<Option<OsString>> {
     }
     let users = env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty());
     folders.push(scratch.join(LINK).into_os_string());
-    Ok(Some(Vec::from_iter(users.into_iter().chain(folders)).join(":".as_ref())))
+    Ok(Vec::from_iter(users.into_iter().chain(folders)).join(":".as_ref()))
 }
 
 fn unpack() -> Result<PathBuf> {

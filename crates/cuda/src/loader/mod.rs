@@ -80,7 +80,7 @@ pub fn own_function(name: &CStr) -> Option<usize> {
     static LIBRARY: OnceLock<(Object, usize)> = OnceLock::new();
     // Not `get_or_init`: a thread that holds the loader's lock would wait for one that needs it.
     if LIBRARY.get().is_none() {
-        let own = object::containing(own_function as *const () as usize)?;
+        let own = object::own()?;
         let path = std::ffi::CString::new(own.path.as_os_str().as_encoded_bytes()).ok()?;
         // SAFETY: the path is a C string, and nothing is loaded.
         _ = LIBRARY.set((own, unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) } as usize));

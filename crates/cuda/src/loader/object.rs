@@ -60,6 +60,11 @@ pub fn containing(address: usize) -> Option<Object> {
     all().into_iter().find(|object| object.contains(address))
 }
 
+/// This library.
+pub fn own() -> Option<Object> {
+    containing(own as *const () as usize)
+}
+
 /// Whether `text` stands in `bytes`. The C library's search is fast in a debug build too.
 pub fn holds(bytes: &[u8], text: &[u8]) -> bool {
     // SAFETY: both are slices.

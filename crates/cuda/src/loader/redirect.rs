@@ -6,7 +6,7 @@ use ::object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 use rustc_hash::FxHashMap;
 
 use super::found;
-use super::object::{Object, holds};
+use super::object::{self, Object, holds};
 use super::symbols::{Symbol, functions};
 use crate::jit;
 use crate::runtime::version::Version;
@@ -22,14 +22,11 @@ const FUNCTION_ALIGNMENT: usize = 16;
 /// Returns whether `object` held anything of CUDA's. `loaded_with_it` may have been bound to that already.
 pub fn redirect(object: &Object, loaded_with_it: &[Object]) -> bool {
     let name = object.path.file_name().unwrap_or_default().to_string_lossy();
-    let outcome = if let Some(compiler) = jit::Compiler::in_file(&name) {
-        wrap_compiler(object, compiler, loaded_with_it)
-    } else if REPLACED.iter().any(|start| name.starts_with(start)) {
-        replace_library(object)
-    } else {
-        replace_static_runtime(object)
-    };
-    outcome.is_some()
+    if let Some(compiler) = jit::Compiler::in_file(&name) {
+        return wrap_compiler(object, compiler, loaded_with_it).is_some();
+    }
+    let is_replaced = REPLACED.iter().any(|start| name.starts_with(start)) && replace_library(object).is_some();
+    replace_static_runtime(object).is_some() || is_replaced
 }
 
 fn replace_static_runtime(object: &Object) -> Option<()> {
@@ -39,8 +36,9 @@ fn replace_static_runtime(object: &Object) -> Option<()> {
     (may_hold_one && cfg!(target_arch = "x86_64")).then_some(())?;
     let functions = functions(object, SHT_SYMTAB, RUNTIME_MARKER, "cuda")?;
     let version = version_of(&functions)?;
+    let own = object::own()?;
     for function in &functions {
-        let Some(ours) = replacement(object, function, Some(version)) else { continue };
+        let Some(ours) = replacement(&own, function, Some(version)) else { continue };
         let code = jump_to(ours);
         if function.size >= code.len() || function.address % FUNCTION_ALIGNMENT == 0 {
             // SAFETY: ours has the same signature, the jump fits, and the object has not begun to run.
@@ -57,8 +55,9 @@ fn replace_library(object: &Object) -> Option<()> {
     let functions = functions(object, SHT_DYNSYM, "cu", "cu")?;
     let is_runtime = functions.iter().any(|function| function.name == RUNTIME_MARKER);
     let version = if is_runtime { Some(version_of(&functions)?) } else { None };
+    let own = object::own()?;
     for function in &functions {
-        replacement(object, function, version).inspect(|ours| rebind(object, function, *ours));
+        replacement(&own, function, version).inspect(|ours| rebind(object, function, *ours));
     }
     Some(())
 }
@@ -97,15 +96,16 @@ fn version_of(functions: &[Symbol]) -> Option<Version> {
     })
 }
 
-/// What a program would call that had been linked to the shared library.
-fn replacement(object: &Object, function: &Symbol, version: Option<Version>) -> Option<usize> {
+/// What a program would call that had been linked to the shared library. `None` for the program's own functions, whose
+/// names may start as CUDA's do.
+fn replacement(own: &Object, function: &Symbol, version: Option<Version>) -> Option<usize> {
     let name = CString::new(function.name.as_str()).ok()?;
     // SAFETY: the names are C strings.
-    let address = unsafe {
+    unsafe {
         let of_version = |version: Version| libc::dlvsym(libc::RTLD_DEFAULT, name.as_ptr(), version.soname().as_ptr());
-        version.map(of_version).and_then(found).or_else(|| found(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())))
-    };
-    address.filter(|address| !object.contains(*address))
+        let in_alias = version.map(of_version).and_then(found).filter(|address| *address != function.address);
+        in_alias.or_else(|| found(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())).filter(|it| own.contains(*it)))
+    }
 }
 
 /// `mov rax, address` and `jmp rax`.

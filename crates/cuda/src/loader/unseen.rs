@@ -52,7 +52,7 @@ pub fn vet_caller() -> Result<(), NoVerdict> {
 
 /// The object that has called this library.
 fn caller() -> Option<Object> {
-    let own = object::containing(caller as *const () as usize)?;
+    let own = object::own()?;
     let mut address = None;
     let mut has_entered = false;
     backtrace::trace(|frame| {

@@ -31,7 +31,10 @@ impl Image {
         let path = path.filter(|_| format == Format::Text && units.len() == 1);
         // Without line tables, this name alone tells the lines of one module from another's.
         let name = |text: &str| format!("embedded.{:08x}.ptx", FxBuildHasher.hash_one(text) as u32);
-        let source = |text: String| Source { name: path.map_or_else(|| name(&text), String::from), text };
+        let source = |text: String| Source {
+            name: path.map_or_else(|| name(&text), String::from),
+            text: with_address_size(text),
+        };
         Ok(Image::Ptx(units.into_iter().map(source).collect()))
     }
 
@@ -55,4 +58,15 @@ impl Image {
         }
         Ok(sources)
     }
+}
+
+/// PTX from before CUDA 4 does not give it, and the driver then takes the host's. No line moves.
+fn with_address_size(mut text: String) -> String {
+    let is_target = |line: &&str| line.trim_start().starts_with(".target");
+    let target = text.lines().find(is_target).filter(|_| !text.contains(".address_size"));
+    let code = target.map(|line| line.split("//").next().unwrap_or(line));
+    if let Some(end) = code.map(|code| code.as_bytes().as_ptr_range().end.addr() - text.as_ptr().addr()) {
+        text.insert_str(end, " .address_size 64 ");
+    }
+    text
 }
