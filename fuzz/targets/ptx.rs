@@ -14,6 +14,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     for kernel in program.kernel_names().filter_map(|name| program.kernel(name)?.ok()) {
         _ = (kernel.frames(ir::Pc(0)), kernel.text(ir::Pc(0)), ir::demangle(&kernel.name));
+        ir::parameter_types(&kernel.name);
         Executable::new(kernel);
     }
 });

@@ -52,6 +52,13 @@ fn the_marked_pair_is_one_that_changes_places() {
     browser.shows("#lead", &gists[1][1..]);
     assert_eq!(browser.texts("#values .differs").len(), 1);
 
+    // Where the example itself changes places, it is the pair that is marked.
+    let outcome = open(browser, "check tests/programs/faults/missing_block_barrier.cu", 1);
+    for site in outcome.json["findings"][0]["sites"].as_array().unwrap() {
+        let (thread, _) = site["label"].as_str().unwrap().split_once(" of ").unwrap();
+        browser.shows("#lead", thread);
+    }
+
     // The runs agree all through the first block.
     open(browser, "check tests/programs/field/raster_depth_test_faulty.cu", 1);
     browser.shows("#stack", "held back");

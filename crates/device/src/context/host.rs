@@ -122,11 +122,15 @@ impl Origin {
         frames.iter().any(Frame::is_users).then(|| Site::new(frames, String::new(), label))
     }
 
+    /// Whether it is one of the calls that nvcc writes for `<<<...>>>`, whose names the program's author never sees.
+    pub(super) fn is_launch(&self) -> bool {
+        matches!(self.0.call(), "cudaLaunchKernel" | "__cudaLaunchKernel" | "__cudaGetKernel")
+    }
+
     /// Points `gap` at this call: by its line, or else by its function's name.
     pub fn blame(&self, mut gap: NoVerdict) -> NoVerdict {
         let label = match self.0.call() {
-            // Calls that nvcc writes, not the program's author.
-            "__cudaLaunchKernel" | "__cudaGetKernel" | "cudaLaunchKernel" => "the kernel is launched here".into(),
+            _ if self.is_launch() => "the kernel is launched here".into(),
             call if call.is_empty() || call.starts_with("__") => "reached here".into(),
             call => format!("`{call}` is called here"),
         };

@@ -2,6 +2,7 @@
 //!
 //! A finding's example is the first pair that nothing orders, and a witness may well leave that pair as it was.
 
+use ir::Op;
 use machine::{Mask, MemoryObject, Position, Traced, WARP_SIZE, lanes};
 use report::recording::Mark;
 use report::{AccessKind, Site};
@@ -9,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::action::{bytes_accessed, performers};
 use super::first_pass::FirstPass;
-use super::session::{Session, Warp, warp_of};
+use super::session::{Session, Warp, warp_id, warp_of};
 use checks::LaunchContext;
 
 /// Of single lanes, in one run.
@@ -20,9 +21,8 @@ const MAX_COMPARISONS: usize = 1 << 22;
 #[derive(Clone, Copy)]
 pub(super) struct LaneAccess {
     identity: Identity,
-    /// The number of its step, and the lanes that ran that step.
+    /// That of its step.
     number: u64,
-    company: Mask,
     /// Which of the race's two sides it may be.
     sides: [bool; 2],
     kind: AccessKind,
@@ -62,8 +62,8 @@ impl<'a> AccessLog<'a> {
         let op = &kernel[position.pc].op;
         let Some(operand) = op.address().filter(|_| self.accesses.len() < MAX_ACCESSES) else { return };
         let kind = match op {
-            ir::Op::Load(_) => AccessKind::Read,
-            ir::Op::Atomic(_) => AccessKind::Atomic,
+            Op::Load(_) => AccessKind::Read,
+            Op::Atomic(_) => AccessKind::Atomic,
             _ => AccessKind::Write,
         };
         let sides = *self.sides.entry(position).or_insert_with(|| {
@@ -74,12 +74,11 @@ impl<'a> AccessLog<'a> {
             return;
         }
         let warp = warp_of(step);
-        let company = performers(kernel, step);
         let turns = self.turns.entry((warp, position)).or_default();
-        for lane in lanes(company) {
+        for lane in lanes(performers(kernel, step)) {
             let address = step.registers.address(operand, lane);
             let identity = Identity { warp, lane, position, turn: turns[lane], address };
-            self.accesses.push(LaneAccess { identity, number, company, sides, kind, size: bytes_accessed(op) });
+            self.accesses.push(LaneAccess { identity, number, sides, kind, size: bytes_accessed(op) });
             turns[lane] += 1;
         }
     }
@@ -88,9 +87,10 @@ impl<'a> AccessLog<'a> {
 /// Marks the pair in both runs, in place of the finding's example. Says whether there is one.
 ///
 /// `misled` is the step at which lanes of `failing` first get other values, and those lanes. A pair that explains it is
-/// preferred.
+/// preferred, and next the example itself.
 pub(super) fn mark_pair(
     session: &Session,
+    sites: &[Site],
     usual: &mut FirstPass,
     failing: &mut FirstPass,
     misled: Option<(u64, Mask)>,
@@ -125,16 +125,22 @@ pub(super) fn mark_pair(
     });
     let rank = |(first, second, _): &(&[LaneAccess; 2], &[LaneAccess; 2], u64)| {
         let [first, second] = [&first[1], &second[1]];
-        (!is_misled(first) && !is_misled(second), first.number.min(second.number))
+        let is_example = is_example(sites, 0, first) && is_example(sites, 1, second);
+        (!is_misled(first) && !is_misled(second), !is_example, first.number.min(second.number))
     };
     let Some((first, second, byte)) = swapped.min_by_key(rank) else { return false };
     for (run, first_pass) in [usual, failing].into_iter().enumerate() {
-        mark(session, first_pass, [first[run], second[run]], byte);
+        mark(session, sites, first_pass, [first[run], second[run]], byte);
     }
     true
 }
 
-fn mark(session: &Session, first_pass: &mut FirstPass, pair: [LaneAccess; 2], address: u64) {
+fn is_example(sites: &[Site], side: usize, access: &LaneAccess) -> bool {
+    let Identity { warp: (_, warp), lane, .. } = access.identity;
+    sites.get(side).and_then(|site| site.lanes.as_ref()).is_some_and(|it| (it.warp, it.lane) == (warp, lane as u32))
+}
+
+fn mark(session: &Session, sites: &[Site], first_pass: &mut FirstPass, pair: [LaneAccess; 2], address: u64) {
     let context = session.context;
     let bytes = match session.places.containing(address) {
         Some(region) => format!("byte {} of {}", address - region.base, context.object(region.object, region.base)),
@@ -149,21 +155,21 @@ fn mark(session: &Session, first_pass: &mut FirstPass, pair: [LaneAccess; 2], ad
         };
         match pair[0].identity.warp == pair[1].identity.warp {
             true => format!("lane {lane} {verb}"),
-            false => format!("{} {verb}", context.thread(super::session::warp_id(warp), lane)),
+            false => format!("{} {verb}", context.thread(warp_id(warp), lane)),
         }
     };
     for (side, access) in pair.iter().enumerate() {
         let lane = access.identity.lane;
         let example = first_pass.marks.iter().position(|(_, mark)| mark.site == Some(side));
         let example = example.map(|index| first_pass.marks.remove(index));
-        let same = example.filter(|(number, mark)| *number == access.number && mark.lanes >> lane & 1 != 0);
-        let mark = same.map(|(_, mark)| Mark { lanes: mark.lanes & access.company, ..mark }).unwrap_or_else(|| Mark {
-            label: format!("{} {bytes}", doing(access)),
-            lanes: 1 << lane,
-            site: Some(side),
-            lane: None,
-        });
-        first_pass.marks.push((access.number, Mark { lane: Some(lane as u32), ..mark }));
+        // The finding's own words are kept where they are true of this step.
+        let lanes_meant = sites.get(side).and_then(|site| site.lanes.as_ref()).map(|lanes| lanes.mask);
+        let is_true = |(number, mark): &(u64, Mark)| {
+            *number == access.number && Some(mark.lanes) == lanes_meant && is_example(sites, side, access)
+        };
+        let own = || (format!("{} {bytes}", doing(access)), 1 << lane);
+        let (label, lanes) = example.filter(is_true).map_or_else(own, |(_, mark)| (mark.label, mark.lanes));
+        first_pass.marks.push((access.number, Mark { label, lanes, site: Some(side), lane: Some(lane as u32) }));
     }
     let [earlier, later] = if pair[0].number <= pair[1].number { pair } else { [pair[1], pair[0]] };
     let when = if earlier.number == later.number { "in the step in which" } else { "before" };

@@ -57,7 +57,8 @@ pub(super) fn windows(session: &mut Session, request: &mut Request) -> Vec<Windo
         // A fault that a run shows by itself is seen best at its site.
         let kind = run.query.as_ref().map(|query| query.kind);
         let is_about_order = kind.is_none_or(Kind::needs_witness) && (is_comparison || run.scheduling.token.is_some());
-        if is_about_order && !overtaking::mark_pair(session, usual, first_pass, misled) {
+        let sites = run.query.as_ref().map_or(&[][..], |query| &query.sites);
+        if is_about_order && !overtaking::mark_pair(session, sites, usual, first_pass, misled) {
             first_pass.start = misled.map(|(number, _)| number).or(departure);
             usual.start = usual.start.or(other_values.as_ref().map(|(_, there)| *there)).or(departure);
             if let (Some(((number, _), there)), Some(Kind::ConvergenceAssumed | Kind::ScheduleDependent)) =

@@ -44,7 +44,7 @@ function showCard(data, entry, tracks, goToSite) {
   paragraphs.sort(([one], [other]) => HEADINGS.indexOf(one) - HEADINGS.indexOf(other));
   const shuffles = tracks.some((track) => track.steps.some((step) => step.action?.route));
   const gist = tracks.find((track) => track.fails && track.gist);
-  const lead = gist ? `in the run that shows it, ${gist.gist}` : entry.example;
+  const lead = gist ? `in ${gist.title.startsWith("witness") ? "the witness" : "the run that fails"}, ${gist.gist}` : entry.example;
   replace("card",
     entry.title && html("h2", {}, tagOf(entry), prose(entry.title), " ", html("a", { href: `#${entry.id}`, title: "The link to this" }, "#")),
     lead && html("p", { id: "lead" }, prose(capital(lead)), "."),

@@ -15,7 +15,7 @@ use crate::{
 pub struct Entry {
     /// What follows the `#` in its link.
     id: String,
-    /// A kind of finding, "difference", "launch" or "kernel".
+    /// A kind of finding, "difference", "agreement" or "kernel".
     tag: String,
     severity: Option<Severity>,
     title: String,
@@ -58,7 +58,7 @@ pub fn all(report: &Report, terminal: &Terminal) -> Vec<Entry> {
         let (tag, title) = match topic {
             Topic::Kernel => ("kernel", printable(&format!("`{}`, in {launch}", short(kernel)))),
             Topic::Comparison { launch } if report.comparison.partings.is_empty() => {
-                ("launch", printable(&format!("launch {launch}, of `{}`, under every model", short(kernel))))
+                ("agreement", printable(&format!("launch {launch}, of `{}`, under every model", short(kernel))))
             }
             _ => continue,
         };
@@ -176,9 +176,6 @@ fn of_partings(report: &Report) -> Vec<Entry> {
         let mut entry = Entry {
             id: format!("difference-{launch}"),
             tag: "difference".into(),
-            commands: Vec::from_iter(report.command_line.iter().flat_map(|line| {
-                own.iter().map(move |parting| printable(&line.with("run", &runs[parting.run].options)))
-            })),
             severity: Some(Severity::Error),
             title: printable(&format!(
                 "{} and volta part in launch {launch}, of `{}`",
@@ -199,6 +196,8 @@ fn of_partings(report: &Report) -> Vec<Entry> {
             let paragraph = ("note", printable(&format!("under {}, {difference}\n{reason}", names.join(", "))));
             if !entry.paragraphs.contains(&paragraph) {
                 entry.paragraphs.push(paragraph);
+                let commands = report.command_line.iter().map(|line| line.with("run", &runs[*run].options));
+                entry.commands.extend(commands.map(|command| printable(&command)));
             }
         }
         let is_it = |it: &Recording| it.topic == Topic::Comparison { launch } && it.kernel == *kernel;

@@ -19,8 +19,8 @@ function renumbered(step, recording, { sites }) {
   return { ...step, marks: step.marks?.map((mark) => ({ ...mark, side: mark.site, site: siteOf(mark.site) })) };
 }
 
-/** The run that the others are held against, then those that end otherwise. */
-const inOrder = ([usual, ...others]) => [usual, ...others.sort((one, other) => !one.ending - !other.ending)];
+/** The run that the others are held against, then those that end otherwise, then those that only run otherwise. */
+const inOrder = ([usual, ...others]) => [usual, ...others.sort((one, other) => !one.ending - !other.ending || (one.start === null) - (other.start === null))];
 
 function tracksOf(entry) {
   const recordings = entry.recordings.map((at) => data.recordings[at]);
@@ -76,11 +76,11 @@ function startOf({ steps, start }) {
   return tests.map((test) => steps.findIndex(test)).find((index) => index >= 0) ?? 0;
 }
 
-/** Puts the same moment of each run at the same height. */
+/** Each other run shows the same step at the same height, or, beside a fault, its own side of that. */
 function goToStart(at) {
   choose(at, startOf(state.timelines[at].track));
   for (const timeline of state.timelines) {
-    const twin = timeline.track.gist ? -1 : twinIn(timeline.track);
+    const twin = timeline.track.gist || state.timelines[at].track.fails ? -1 : twinIn(timeline.track);
     timeline.reveal(twin >= 0 ? twin : startOf(timeline.track), 0.25, true);
   }
 }
@@ -195,7 +195,7 @@ document.addEventListener("keydown", (event) => {
 window.addEventListener("hashchange", () => linkedEntry() !== state.entry && openEntry(linkedEntry()));
 
 window.addEventListener("resize", () => {
-  if (state.timelines.length === 0) return;
+  if (state.timelines.length === 0) return openEntry(state.entry);
   drawTracks(state.timelines.map((timeline) => timeline.track));
   replace("inspector");
   choose(state.track, state.step);

@@ -3,12 +3,12 @@
 use annotate_snippets::{Group, Level};
 
 use super::{Terminal, distinct, note};
-use crate::{Comparison, Kind, Parting, Run, printable, short};
+use crate::{CommandLine, Comparison, Kind, Parting, Run, printable, short};
 
 const MAX_LAUNCHES: usize = 12;
 
 impl Terminal {
-    pub(super) fn comparison(&self, comparison: &Comparison) -> Vec<String> {
+    pub(super) fn comparison(&self, comparison: &Comparison, line: &CommandLine) -> Vec<String> {
         let Comparison { runs, partings } = comparison;
         if runs.is_empty() {
             return Vec::new();
@@ -17,12 +17,12 @@ impl Terminal {
         let way = |parting: &Parting| Parting { run: 0, reason: String::new(), ..parting.clone() };
         let explain = |kind: Parting| {
             let alike: Vec<&Parting> = partings.iter().filter(|parting| way(parting) == kind).collect();
-            self.parting(&alike, runs)
+            self.parting(&alike, runs, line)
         };
         [table(runs)].into_iter().chain(distinct(partings.iter().map(way)).into_iter().map(explain)).collect()
     }
 
-    fn parting(&self, alike: &[&Parting], runs: &[Run]) -> String {
+    fn parting(&self, alike: &[&Parting], runs: &[Run], line: &CommandLine) -> String {
         let Parting { launch, kernel, site, difference, .. } = alike[0];
         let run = &runs[alike[0].run];
         let names: Vec<&str> = alike.iter().map(|parting| runs[parting.run].name.as_str()).collect();
@@ -37,7 +37,7 @@ impl Terminal {
             .elements(self.sites(sites))
             .element(note(difference))
             .elements(reasons.into_iter().map(|reason| note(reason)))
-            .element(Level::HELP.message(format!("repeat it with `warpcheck run {}`", run.options)));
+            .element(Level::HELP.message(printable(&format!("repeat it with `{}`", line.with("run", &run.options)))));
         self.draw(group)
     }
 }

@@ -34,7 +34,8 @@ impl Terminal {
         let findings = report.findings.iter().take(self.print_limit).map(|finding| self.finding(finding));
         let gaps = report.gaps.iter().map(|gap| self.gap(gap));
         let explorations = report.explorations.iter().map(exploration::describe);
-        let parts = findings.chain(explorations).chain(self.comparison(&report.comparison)).chain(gaps);
+        let comparison = self.comparison(&report.comparison, &report.command_line.clone().unwrap_or_default());
+        let parts = findings.chain(explorations).chain(comparison).chain(gaps);
         let mut text: String = parts.map(|diagnostic| diagnostic + "\n\n").collect();
         text.extend(summary::closing_lines(report, self));
         text
@@ -48,7 +49,7 @@ impl Terminal {
         let group = Group::with_title(Level::ERROR.primary_title(headline))
             .elements(self.sites(sites))
             .elements((!quoted.is_empty()).then(|| Level::NOTE.no_name().message(quoted.trim())))
-            .elements(self.chains(sites).iter().map(|chain| note(chain)))
+            .elements(self.chains(sites).iter().map(|chain| note_of_names(chain)))
             .elements(gap.help.as_deref().map(help));
         self.draw(group)
     }
@@ -63,8 +64,8 @@ impl Terminal {
         let group = Group::with_title(title)
             .elements(self.sites(&finding.sites))
             .elements(lane_diagram(finding))
-            .elements(self.chains(&finding.sites).iter().map(|chain| note(chain)))
-            .elements(occurrence(finding).map(|text| note(&text)))
+            .elements(self.chains(&finding.sites).iter().map(|chain| note_of_names(chain)))
+            .elements(occurrence(finding).map(|text| note_of_names(&text)))
             .elements(finding.notes.iter().map(|text| note(text)))
             .elements(self.witness(finding).map(|(name, text)| Level::NOTE.with_name(name).message(text)))
             .elements(finding.help.as_deref().map(help));
@@ -180,6 +181,11 @@ pub(crate) fn occurrence(finding: &Finding) -> Option<String> {
 
 fn note(text: &str) -> Element<'static> {
     Level::NOTE.message(wrap(&printable(text))).into()
+}
+
+/// It is not wrapped, since a C++ name has spaces in it.
+fn note_of_names(text: &str) -> Element<'static> {
+    Level::NOTE.message(printable(text)).into()
 }
 
 /// The lines after the first are code, which is indented and never wrapped.

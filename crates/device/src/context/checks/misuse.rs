@@ -167,6 +167,7 @@ fn explain(origin: &Origin, Refusal { code, reason, kernel }: &Refusal, name: &s
     let reason = reason.as_deref().unwrap_or(usual_reason);
     let message = match kernel {
         Some(kernel) => format!("a launch of `{}` was rejected: {reason}", short(kernel)),
+        None if origin.is_launch() => format!("a launch was rejected: {reason}"),
         None => format!("`{}` fails: {reason}", origin.0.call()),
     };
     let sites: Vec<_> = origin.site(format!("this gives `{name}`")).into_iter().collect();
