@@ -26,7 +26,9 @@ const NO_VERDICT: u8 = 2;
 fn main() -> ExitCode {
     let status = match arguments::parse(env::args_os()) {
         // These run under another warpcheck, which sees to their processes.
-        Ok(command @ (Command::Nvcc(_) | Command::Isolate(_))) => commands::execute(command),
+        Ok(command @ (Command::Nvcc(_) | Command::RewritingNvcc(_) | Command::Cicc(_) | Command::Isolate(_))) => {
+            commands::execute(command)
+        }
         Ok(command) => process::guarded(|| commands::execute(command)),
         Err(usage) => commands::refuse(usage),
     };

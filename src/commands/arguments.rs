@@ -6,7 +6,7 @@ use clap::{CommandFactory, Parser};
 use report::Mode;
 
 use super::job::{Job, options, replay};
-use super::{audit, build, explain, fix, merge, scan, toolchain};
+use super::{audit, build, explain, fix, merge, rewrite, scan, toolchain};
 use crate::nvcc::wrapper;
 use crate::output::Output;
 use crate::process::isolation::supervisor;
@@ -62,6 +62,19 @@ pub enum Command {
     /// What such a build runs as nvcc
     #[command(hide = true)]
     Nvcc(wrapper::Call),
+    /// Build for a real GPU with lockstep written into the PTX, and no change to the source
+    #[command(override_usage = "warpcheck harden [OPTIONS] -- COMMAND...\n       \
+        warpcheck harden [OPTIONS] IN.ptx -o OUT.ptx")]
+    Harden(rewrite::harden::Options),
+    /// Build with the delays that make a report's faults show on a real GPU
+    #[command(override_usage = "warpcheck provoke [OPTIONS] REPORT -- COMMAND...")]
+    Provoke(rewrite::provoke::Options),
+    /// What those two builds run as nvcc
+    #[command(hide = true)]
+    RewritingNvcc(wrapper::Call),
+    /// What that nvcc runs as cicc
+    #[command(hide = true)]
+    Cicc(wrapper::Call),
     /// What a hidden run is started under
     #[command(hide = true)]
     Isolate(supervisor::Options),

@@ -9,6 +9,7 @@ pub mod explain;
 mod fix;
 mod job;
 mod merge;
+mod rewrite;
 mod scan;
 mod toolchain;
 
@@ -19,7 +20,7 @@ use device::Search;
 use report::{Mode, NoVerdict, Report, Verdict};
 
 use crate::error::{Context, Result};
-use crate::nvcc::wrapper;
+use crate::nvcc::wrapper::{self, rewriting};
 use crate::output::accept::{self, Acceptance};
 use crate::output::{Files, Output, print, say, unless_reader_left};
 use crate::process::isolation::supervisor;
@@ -40,6 +41,10 @@ pub fn execute(command: Command) -> Result<u8> {
         Command::Explain(options) => explain::perform(&options).and(Ok(CLEAN)),
         Command::Build(options) => build::run(&options).inspect(|summary| say(summary)).and(Ok(CLEAN)),
         Command::Nvcc(call) => wrapper::run(call),
+        Command::Harden(options) => rewrite::harden::perform(&options),
+        Command::Provoke(options) => rewrite::provoke::perform(&options).and(Ok(CLEAN)),
+        Command::RewritingNvcc(call) => rewriting::nvcc(call),
+        Command::Cicc(call) => rewriting::cicc(call, rewrite::rewrite_module),
         Command::Isolate(options) => supervisor::run(options),
         Command::Audit(options) => audit::run(&options),
         Command::Toolchain(command) => toolchain::perform(command).and(Ok(CLEAN)),

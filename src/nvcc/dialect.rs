@@ -13,13 +13,26 @@ macro_rules! headers {
 }
 
 /// Our own headers, by name.
-pub static HEADERS: [(&str, &str); 5] = headers!(
+pub static HEADERS: [(&str, &str); 6] = headers!(
     "texture_references.h",
     "cuda_profiler_api.h",
     "nvToolsExt.h",
+    "maskless_intrinsics.h",
     "samples/helper_cuda.h",
     "samples/helper_timer.h"
 );
+
+const MASKLESS_SHUFFLES: [&str; 4] = ["__shfl", "__shfl_up", "__shfl_down", "__shfl_xor"];
+
+/// Whether a failed compilation would have needed `maskless_intrinsics.h`.
+pub fn lacks_maskless_intrinsics(log: &str) -> bool {
+    errors_name(log, &MASKLESS_SHUFFLES) || errors_name(log, &["__ballot", "__any", "__all"])
+}
+
+fn errors_name(log: &str, wanted: &[&str]) -> bool {
+    let errors = log.lines().filter(|line| line.contains("error"));
+    errors.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_')).any(|word| wanted.contains(&word))
+}
 
 /// The architecture and the shims that a source is compiled with.
 #[derive(Clone)]
@@ -50,11 +63,8 @@ impl Dialect {
     ///
     /// Only ptxas refuses the maskless votes, and shuffles in inline assembly. It runs when `-rdc` code is linked.
     pub fn adapt(&mut self, log: &str) -> bool {
-        let errors = log.lines().filter(|line| line.contains("error"));
-        let words: Vec<&str> = errors.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_')).collect();
-        let names = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
-        let maskless = names(&["__shfl", "__shfl_up", "__shfl_down", "__shfl_xor"])
-            || log.contains("without '.sync' is not supported");
+        let names = |wanted: &[&str]| errors_name(log, wanted);
+        let maskless = names(&MASKLESS_SHUFFLES) || log.contains("without '.sync' is not supported");
         let shuffles = maskless && !self.is_fixed && !self.maskless_shuffles;
         if shuffles {
             (self.architecture, self.maskless_shuffles) = (Architecture::numbered(60), true);

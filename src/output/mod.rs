@@ -2,7 +2,7 @@
 
 pub mod accept;
 pub mod progress;
-mod replace;
+pub mod replace;
 
 use std::env;
 use std::ffi::OsString;

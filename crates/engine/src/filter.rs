@@ -40,10 +40,14 @@ impl Filter {
         self.kernels.is_empty() && self.excluded.is_empty() && (self.skip, self.count) == (0, 0)
     }
 
+    pub fn wants(&self, mangled: &str) -> bool {
+        let is_among = |all: &[KernelNames]| all.iter().flat_map(|names| &names.tests).any(|test| test.passes(mangled));
+        (self.kernels.is_empty() || is_among(&self.kernels)) && !is_among(&self.excluded)
+    }
+
     /// `wanted` counts the launches so far whose kernels were.
     pub(crate) fn admits(&self, mangled: &str, wanted: &mut u64) -> bool {
-        let is_among = |all: &[KernelNames]| all.iter().flat_map(|names| &names.tests).any(|test| test.passes(mangled));
-        (self.kernels.is_empty() || is_among(&self.kernels)) && !is_among(&self.excluded) && {
+        self.wants(mangled) && {
             *wanted += 1;
             *wanted > self.skip && (self.count == 0 || *wanted - self.skip <= self.count)
         }

@@ -1,7 +1,7 @@
 //! `warpcheck build`: runs the user's own build with a CUDA toolkit whose output can be checked.
 
 mod makefiles;
-mod tree;
+pub mod tree;
 
 use std::ffi::OsString;
 use std::fs;
@@ -99,11 +99,11 @@ fn choose_nvcc(options: &Compiler) -> Result<PathBuf> {
     }
 }
 
-fn lines(log: &Path) -> Vec<String> {
+pub fn lines(log: &Path) -> Vec<String> {
     String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).lines().map(String::from).collect()
 }
 
 /// CMake compiles these to learn about the compiler.
-fn is_probe(source: &str) -> bool {
+pub fn is_probe(source: &str) -> bool {
     source.contains("CMakeCUDACompiler")
 }

@@ -69,8 +69,12 @@ impl BuildTree {
         Some(NoVerdict::new(unfit.message).with_help("clean the build: part of it was made without `warpcheck build`"))
     }
 
-    /// Adds to `gap` the lines that lead the build to another toolkit, if there are any.
     pub fn blame(&self, gap: NoVerdict) -> NoVerdict {
+        self.blame_under(gap, "build")
+    }
+
+    /// Adds to `gap` the lines that lead the build to another toolkit, if there are any. `verb` is our command.
+    pub fn blame_under(&self, gap: NoVerdict, verb: &str) -> NoVerdict {
         let mut culprits = Vec::new();
         for (file, _) in &self.build_files {
             for (number, line) in (1..).zip(text(file).lines()) {
@@ -84,7 +88,7 @@ impl BuildTree {
         culprits.truncate(MAX_NAMED);
         let cure = format!(
             "a fixed path leads past warpcheck's toolkit. Set its variable on the command line to the like of it in \
-             `{}`, or configure afresh under `warpcheck build`",
+             `{}`, or configure afresh under `warpcheck {verb}`",
             self.home
         );
         let help: Vec<String> = gap.help.iter().cloned().chain(culprits).chain([cure]).collect();

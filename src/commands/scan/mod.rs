@@ -76,7 +76,7 @@ fn sifted(mut scan: ScanReport, acceptance: &Acceptance) -> ScanReport {
     ScanReport { suppressions, gaps, ..scan }
 }
 
-fn read_report(path: &Path) -> Result<Report> {
+pub fn read_report(path: &Path) -> Result<Report> {
     let text = crate::input::read_text(path).context(|| format!("cannot read `{}`", path.display()))?;
     let report = Report::from_json(&text).context(|| format!("`{}` is not a report of `check`", path.display()))?;
     match report.mode {

@@ -50,6 +50,6 @@ pub fn install() -> Result<()> {
 }
 
 /// nvcc looks for its parts beside the path it was called by. A link to a wrapper such as ccache stays a link.
-fn through_links(nvcc: PathBuf) -> PathBuf {
+pub fn through_links(nvcc: PathBuf) -> PathBuf {
     nvcc.canonicalize().ok().filter(|real| real.ends_with("nvcc")).unwrap_or(nvcc)
 }

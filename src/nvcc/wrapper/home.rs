@@ -63,18 +63,23 @@ pub fn unwrapped(nvcc: PathBuf) -> PathBuf {
 impl Home {
     /// Brings the home for this nvcc up to date. What is unchanged keeps its time, so that nothing is rebuilt for it.
     pub fn prepare(nvcc: &Path) -> Result<Home> {
-        // Reports take `nvidia/*/include` for the toolkit's headers, and point past them to the user's code.
-        let name = hex::encode(&Sha256::digest(nvcc.as_os_str().as_bytes())[..6]);
-        let home = Home { path: cache::folder(&format!("nvidia/{name}"))? };
+        let (home, _lock) = Home::locked(nvcc, "")?;
         let toolkit = Toolkit::of(nvcc)?;
-        let _lock = cache::lock(&home.path)?;
-        let filled = home.add_tools(&toolkit).and_then(|()| home.add_headers(&toolkit));
+        let filled = home.add_tools(&toolkit, "nvcc", "nvvm/bin").and_then(|()| home.add_headers(&toolkit));
         filled
             .and_then(|()| home.add_libraries(&toolkit))
             .context(|| format!("cannot fill `{}`", home.path.display()))?;
         home.add_stubs()?;
         jit::LIBRARIES.iter().try_for_each(|library| home.add_jit_stub(library))?;
         Ok(home)
+    }
+
+    /// The folder for this nvcc, whose name ends with `suffix`, and the lock on it.
+    pub(super) fn locked(nvcc: &Path, suffix: &str) -> Result<(Home, fs::File)> {
+        // Reports take `nvidia/*/include` for the toolkit's headers, and point past them to the user's code.
+        let name = hex::encode(&Sha256::digest(nvcc.as_os_str().as_bytes())[..6]);
+        let path = cache::folder(&format!("nvidia/{name}{suffix}"))?;
+        cache::lock(&path).map(|lock| (Home { path }, lock))
     }
 
     /// Make cannot cope with every path.
@@ -109,15 +114,21 @@ impl Home {
         variables
     }
 
-    /// The wrapper is a script and not a link, because builds follow links to find the toolkit.
-    fn add_tools(&self, toolkit: &Toolkit) -> io::Result<()> {
+    /// A tool that is one of our own commands. It is no link, because builds follow links to find the toolkit.
+    pub(super) fn add_script(&self, name: &str, command: &str) -> io::Result<()> {
         let home = self.path.display();
         let executable = env::current_exe()?;
         let executable = shlex::bytes::try_quote(executable.as_os_str().as_bytes()).map_err(io::Error::other)?;
         self.write(
-            "bin/nvcc",
-            [b"#!/bin/sh\nexec ", &*executable, format!(" nvcc {home} -- \"$@\"\n").as_bytes()].concat(),
-        )?;
+            name,
+            [b"#!/bin/sh\nexec ", &*executable, format!(" {command} {home} -- \"$@\"\n").as_bytes()].concat(),
+        )
+    }
+
+    /// `wrapper` is the command that stands for nvcc, and `cicc` the folder in which the real nvcc finds that tool.
+    pub(super) fn add_tools(&self, toolkit: &Toolkit, wrapper: &str, cicc: &str) -> io::Result<()> {
+        let home = self.path.display();
+        self.add_script("bin/nvcc", wrapper)?;
         for tool in TOOLS {
             self.link(&format!("bin/{tool}"), &toolkit.tools.join(tool))?;
         }
@@ -127,7 +138,7 @@ impl Home {
         self.link("nvvm/libdevice", &toolkit.libdevice)?;
         let profile = format!(
             "TOP = {home}\n\
-             CICC_PATH = $(TOP)/nvvm/bin\n\
+             CICC_PATH = $(TOP)/{cicc}\n\
              NVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice\n\
              PATH += $(TOP)/bin:$(CICC_PATH):\n\
              INCLUDES += \"-I$(TOP)/include\" $(_SPACE_)\n\
@@ -137,7 +148,7 @@ impl Home {
         self.write("libexec/nvcc.profile", profile)
     }
 
-    fn add_headers(&self, toolkit: &Toolkit) -> io::Result<()> {
+    pub(super) fn add_headers(&self, toolkit: &Toolkit) -> io::Result<()> {
         let real = entries(toolkit.headers.as_slice())?;
         real.iter().try_for_each(|(name, path)| self.link(&format!("include/{name}"), path))?;
         let mut ours = HEADERS.iter().filter(|(name, _)| !real.contains_key(*name));
@@ -168,8 +179,6 @@ impl Home {
         if !real.contains_key(&format!("lib{EMPTY}.so")) {
             self.write(&format!("lib64/lib{EMPTY}.so"), "/* It is empty. */\n")?;
         }
-        let is_nvidias =
-            |name: &str| ["libcu", "libnv", "libnpp", "libnccl"].iter().any(|start| name.starts_with(start));
         for (name, path) in real.iter().filter(|(name, _)| is_nvidias(name) && !replaced.contains(name)) {
             self.link(&format!("lib64/{name}"), path)?;
         }
@@ -244,7 +253,7 @@ impl Home {
         self.replace(name, make)
     }
 
-    fn link(&self, name: &str, target: &Path) -> io::Result<()> {
+    pub(super) fn link(&self, name: &str, target: &Path) -> io::Result<()> {
         if fs::read_link(self.path.join(name)).is_ok_and(|old| old == target) {
             return Ok(());
         }
@@ -259,8 +268,13 @@ impl Home {
     }
 }
 
+/// Whether a library is the toolkit's, which may keep it among the system's.
+pub(super) fn is_nvidias(name: &str) -> bool {
+    ["libcu", "libnv", "libnpp", "libnccl"].iter().any(|start| name.starts_with(start))
+}
+
 /// What is in `folders`, by name. A later folder wins.
-fn entries(folders: &[PathBuf]) -> io::Result<BTreeMap<String, PathBuf>> {
+pub(super) fn entries(folders: &[PathBuf]) -> io::Result<BTreeMap<String, PathBuf>> {
     let mut all = BTreeMap::new();
     for folder in folders {
         for entry in fs::read_dir(folder)? {

@@ -1,6 +1,7 @@
 //! What a build runs as `nvcc`: the real one, made to write PTX and line tables and to link the shared runtime.
 
 pub mod home;
+pub mod rewriting;
 pub mod toolkit;
 
 use std::env;
@@ -34,11 +35,25 @@ pub struct Call {
     words: Vec<OsString>,
 }
 
+impl Call {
+    /// With the flags that nvcc would take from the environment.
+    fn command_line(&self) -> CommandLine {
+        let [before, after] = FLAG_VARIABLES.map(|name| {
+            let words = env::var(name).ok().and_then(|flags| shlex::split(&flags)).unwrap_or_default();
+            words.into_iter().filter(|word| !word.starts_with(TRACE_FLAG)).map(OsString::from)
+        });
+        CommandLine::parse(before.chain(self.words.iter().cloned()).chain(after), Path::new(""))
+    }
+}
+
+fn tracing(trace: &Path) -> (&'static str, OsString) {
+    prepended(FLAG_VARIABLES[0], format!("{TRACE_FLAG}{}", trace.display()), " ")
+}
+
 pub fn variables(compiler: &Compiler, log: &Path, trace: &Path) -> Vec<(&'static str, OsString)> {
-    let trace = prepended(FLAG_VARIABLES[0], format!("{TRACE_FLAG}{}", trace.display()), " ");
     let chosen = [(ARCHITECTURE_VARIABLE, &compiler.arch), (GPU_VARIABLE, &compiler.gpu)];
     let chosen = chosen.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?.to_string().into())));
-    [(LOG_VARIABLE, log.into()), trace].into_iter().chain(chosen).collect()
+    [(LOG_VARIABLE, log.into()), tracing(trace)].into_iter().chain(chosen).collect()
 }
 
 /// A file in the trace for which device code was made. A row has a source's name and then a phase.
@@ -47,12 +62,9 @@ pub fn bypassing_source(trace: &[String]) -> Option<&str> {
 }
 
 /// Returns nvcc's exit status.
-pub fn run(Call { home, words }: Call) -> Result<u8> {
-    let [before, after] = FLAG_VARIABLES.map(|name| {
-        let words = env::var(name).ok().and_then(|flags| shlex::split(&flags)).unwrap_or_default();
-        words.into_iter().filter(|word| !word.starts_with(TRACE_FLAG)).map(OsString::from)
-    });
-    let line = CommandLine::parse(before.chain(words).chain(after), Path::new(""));
+pub fn run(call: Call) -> Result<u8> {
+    let line = call.command_line();
+    let home = call.home;
     let [chosen, gpu] =
         [ARCHITECTURE_VARIABLE, GPU_VARIABLE].map(|name| env::var(name).ok()?.parse::<Architecture>().ok());
     let mut dialect = Dialect::new(chosen, gpu.or(line.project_architecture()).unwrap_or_default());
@@ -90,12 +102,18 @@ fn command(home: &Path, line: &CommandLine, dialect: &Dialect) -> Command {
     if !line.has(&["-G"]) {
         flags.push("-lineinfo".into());
     }
+    let mut command = real_nvcc(home);
+    command.args(flags).args(line.without(&REPLACED).into_iter().flat_map(|argument| &argument.words));
+    command
+}
+
+/// Only its messages are captured.
+fn real_nvcc(home: &Path) -> Command {
     let mut command = Command::new(home.join(REAL_NVCC));
     for variable in FLAG_VARIABLES {
         command.env_remove(variable);
     }
-    let kept = line.without(&REPLACED).into_iter().flat_map(|argument| &argument.words);
-    command.args(flags).args(kept).stdin(Stdio::inherit()).stdout(Stdio::inherit());
+    command.stdin(Stdio::inherit()).stdout(Stdio::inherit());
     command
 }
 

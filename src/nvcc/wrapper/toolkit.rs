@@ -47,6 +47,11 @@ pub fn supports(nvcc: &Path, architecture: &Architecture) -> Result<bool> {
     Ok(ask(nvcc, &["--list-gpu-arch"])?.lines().any(|name| name == architecture.to_string()))
 }
 
+pub fn oldest_architecture(nvcc: &Path) -> Result<u32> {
+    let known = ask(nvcc, &["--list-gpu-arch"])?;
+    Ok(known.lines().filter_map(|name| name.parse::<Architecture>().ok()).map(|it| it.number).min().unwrap_or(0))
+}
+
 fn ask(nvcc: &Path, flags: &[&str]) -> Result<String> {
     let mut command = Command::new(nvcc);
     for variable in super::FLAG_VARIABLES {

@@ -119,6 +119,7 @@ pub fn add_unused(problems: &mut Vec<Problem>, sites: Vec<Site>) {
     for site in sites {
         let sites = vec![site];
         let suspect = Suspect {
+            is_in_shared: false,
             rule: Rule::Maskless,
             scope: RaceScope::Warp,
             takes_turns: false,

@@ -47,6 +47,7 @@ pub fn scanned(kernel: &Kernel, globals: &[Global], search: Search) -> Scanned {
         doubt: candidate.doubt,
         sites: candidate.at.into_iter().zip(labels(kernel, candidate)).map(|(at, label)| site(at, label)).collect(),
         accesses: candidate.at.map(|at| access_kind(&kernel[at.pc].op)),
+        is_in_shared: candidate.rule.is_race() && is_shared(candidate.value),
         subject: match candidate.rule {
             rule if rule.is_race() => memory_name(kernel, globals, candidate.value),
             _ => format!("{:#x}", candidate.value),
@@ -126,9 +127,13 @@ fn labels(kernel: &Kernel, candidate: &Candidate) -> Vec<String> {
     }
 }
 
+fn is_shared(address: u64) -> bool {
+    Some((address >> 32) as u32) == Space::Shared.window()
+}
+
 fn memory_name(kernel: &Kernel, globals: &[Global], address: u64) -> String {
     let variable = |mangled: &str| ir::demangle(mangled).rsplit("::").next().unwrap_or_default().to_owned();
-    if Some((address >> 32) as u32) == Space::Shared.window() {
+    if is_shared(address) {
         let below = kernel.shared.iter().filter(|shared| shared.address <= address as u32);
         let name = below.max_by_key(|shared| shared.address).map(|shared| variable(&shared.name));
         return format!("shared `{}`", name.unwrap_or_default());

@@ -34,6 +34,7 @@ use report::{AccessKind, NoVerdict, RaceScope, Site};
 
 pub use candidate::{Doubt, Rule};
 pub use scan_report::{ScanReport, Status, has_run};
+pub use table::aligned;
 
 /// One breach of a rule at one place, in one kernel.
 #[derive(Clone, Debug)]
@@ -51,6 +52,8 @@ pub struct Suspect {
     pub accesses: [AccessKind; 2],
     /// The memory or the mask that it is about.
     pub subject: String,
+    /// It is a race on shared memory.
+    pub is_in_shared: bool,
 }
 
 /// What a scan found in one kernel.
@@ -70,6 +73,11 @@ pub struct Scanned {
 
 /// Scans every kernel in one PTX file, for which `name` stands in messages.
 pub fn module(name: &str, text: String) -> Result<Vec<Scanned>, NoVerdict> {
+    kernels(name, text, |_| true)
+}
+
+/// The same, for the kernels whose mangled names are wanted.
+pub fn kernels(name: &str, text: String, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Scanned>, NoVerdict> {
     let program = crate::link::program(name, text, |_| ())?;
 
     let scan = |kernel_name| match program.kernel(kernel_name)? {
@@ -79,5 +87,5 @@ pub fn module(name: &str, text: String) -> Result<Vec<Scanned>, NoVerdict> {
         }
         Err(error) => Some(describe::malformed(name, kernel_name, &error)),
     };
-    Ok(Vec::from_iter(program.kernel_names()).into_par_iter().filter_map(scan).collect())
+    Ok(Vec::from_iter(program.kernel_names().filter(|name| is_wanted(name))).into_par_iter().filter_map(scan).collect())
 }

@@ -103,7 +103,7 @@ fn shown(group: &Group) -> Finding {
 }
 
 /// Two columns of names to the left, and numbers to the right.
-fn aligned(rows: &[Vec<String>]) -> String {
+pub fn aligned(rows: &[Vec<String>]) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
     let cell = |(column, text): (usize, &String)| match column {
