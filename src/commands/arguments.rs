@@ -18,6 +18,7 @@ Examples:
   warpcheck check ./tests                        an executable, best built with `-lineinfo`
   warpcheck build -- make                        run your own build so that its output can be checked
   warpcheck check -- ctest -R reduce             any command; all its processes go into one report
+  warpcheck check -- python train_step.py        Triton, Numba, CuPy, PyCUDA and PyTorch, with no edit
   warpcheck compare reduce.cu                    run it as every generation of GPUs would
   warpcheck check k.ptx --block 32 --arg 'i32[32]' --print-buffers
 

@@ -4,6 +4,7 @@ use clap::Subcommand;
 
 use crate::error::Result;
 use crate::nvcc::toolchain::{self, Part, jit};
+use crate::nvcc::wrapper::home::{self, Home};
 use crate::output::{print, say};
 
 /// What `toolchain` is to do.
@@ -17,6 +18,12 @@ pub enum Action {
     },
     /// Print the folder that holds the nvcc in use
     Path,
+    /// For Python's adapters: print the folder of the toolkit that `build` uses
+    #[command(hide = true)]
+    Home {
+        #[arg(long)]
+        install_toolchain: bool,
+    },
 }
 
 pub fn perform(action: Action) -> Result<()> {
@@ -30,6 +37,11 @@ pub fn perform(action: Action) -> Result<()> {
             if let (true, Some(nvcc)) = (was_whole, toolchain::pinned()?) {
                 say(&format!("The toolchain is already installed: {}\n", nvcc.display()));
             }
+        }
+        Action::Home { install_toolchain } => {
+            let home = Home::prepare(&home::unwrapped(toolchain::find(install_toolchain)?))?;
+            home.vet_path()?;
+            print(format!("{}\n", home.path.display()).as_bytes())?;
         }
         Action::Path => {
             let nvcc = toolchain::find(false)?;

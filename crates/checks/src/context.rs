@@ -87,7 +87,10 @@ impl<'a> LaunchContext<'a> {
             MemoryObject::Arguments => "the kernel's arguments".into(),
             MemoryObject::Global(_) => match (self.names.get(&base), self.argument_holding(base)) {
                 (Some(name), _) => format!("`{}`", variable_name(name)),
-                (None, Some(index)) => format!("the buffer in argument {}", index + 1),
+                (None, Some(index)) => match self.kernel().parameter_names.get(index) {
+                    Some(name) => format!("`{name}`"),
+                    None => format!("the buffer in argument {}", index + 1),
+                },
                 (None, None) => "a buffer in global memory".into(),
             },
         }
@@ -103,12 +106,18 @@ impl<'a> LaunchContext<'a> {
         }
     }
 
-    fn argument_holding(self, pointer: u64) -> Option<usize> {
-        self.kernel().parameters.iter().position(|parameter| {
-            let bytes =
-                self.launch.arguments.get(parameter.offset as usize..(parameter.offset + parameter.size) as usize);
-            bytes.unwrap_or_default().as_chunks().0.contains(&pointer.to_le_bytes())
-        })
+    /// Python passes views into an allocation as readily as whole ones, so a named argument may point anywhere in it.
+    fn argument_holding(self, base: u64) -> Option<usize> {
+        let pointing = |reach: u64| {
+            self.kernel().parameters.iter().position(|parameter| {
+                let bytes =
+                    self.launch.arguments.get(parameter.offset as usize..(parameter.offset + parameter.size) as usize);
+                let mut words = bytes.unwrap_or_default().as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+                words.any(|word| word.wrapping_sub(base) < reach)
+            })
+        };
+        let may_be_view = !self.kernel().parameter_names.is_empty() && machine::is_device_address(base);
+        pointing(1).or_else(|| pointing(machine::Allocation::MAX_SIZE).filter(|_| may_be_view))
     }
 }
 
@@ -176,6 +185,7 @@ mod tests {
         assert_eq!(demangle("_Z9block_sumPKiPi"), "block_sum");
         assert_eq!(demangle("_Z3sumILi4EEvPi"), "sum<4>");
         assert_eq!(demangle("f"), "f");
+        assert_eq!(demangle("_ZN8__main__8warp_sumB2v1B4cw51E5ArrayIiLi1E1C7mutable7alignedE"), "warp_sum");
         assert_eq!(variable_name("_ZZ9block_sumPKiPiE4part"), "part");
     }
 }

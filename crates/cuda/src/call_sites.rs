@@ -12,6 +12,7 @@ use device::demangle;
 use report::Frame;
 use rustc_hash::FxHashMap;
 
+use crate::python::places;
 use crate::thread::Export;
 
 const MAX_FRAMES: usize = 96;
@@ -43,6 +44,9 @@ static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
 
 #[inline(never)]
 pub fn current() -> Origin {
+    if places::is_attached() {
+        return places::origin();
+    }
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
     let depth = (&raw const known).addr();
     if let Some(unwound) = known.by_depth.get(&depth).into_iter().flatten().find(|unwound| holds(&unwound.slots)) {
@@ -91,6 +95,10 @@ impl CallSite for Stack {
     }
 
     fn frames(&self) -> Vec<Frame> {
+        // The interpreter's lines say nothing about a Python program.
+        if places::is_attached() {
+            return Vec::new();
+        }
         // The C library may have line tables too, with paths that look like the user's.
         let foreign =
             [current as *const (), libc::gnu_get_libc_version as *const ()].map(|code| library_of(code.addr()));

@@ -1,7 +1,7 @@
 //! The connection to warpcheck, and the ways in which this library ends the process.
 #![allow(unsafe_code)]
 
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, PoisonError};
@@ -10,6 +10,7 @@ use device::{Error, Settings};
 use report::{EVENTS_VARIABLE, Event, NoVerdict, SETTINGS_VARIABLE};
 
 use crate::call_sites;
+use crate::python::{places, wording};
 
 /// A process, and what a descriptor stands for in it. A forked child needs a connection of its own, and so does a
 /// program that has closed all its descriptors, as daemons do.
@@ -38,9 +39,24 @@ pub fn settings() -> Settings {
 }
 
 pub fn send(event: Event) {
+    let Some(event) = (if places::is_attached() { wording::reword(event) } else { Some(event) }) else { return };
     let mut line = serde_json::to_vec(&event).expect("events are plain data");
     line.push(b'\n');
     write(&line);
+}
+
+/// Sends an event that warpcheck answers. A process that has never connected has nothing to ask about.
+pub fn ask(event: Event) -> String {
+    let connection = || CONNECTION.lock().unwrap_or_else(PoisonError::into_inner);
+    if connection().is_none() {
+        return String::new();
+    }
+    send(event);
+    let mut line = String::new();
+    if let Some((_, stream)) = &*connection() {
+        _ = BufReader::new(stream).read_line(&mut line);
+    }
+    serde_json::from_str(&line).unwrap_or_default()
 }
 
 fn write(bytes: &[u8]) {

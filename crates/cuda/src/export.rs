@@ -2,11 +2,11 @@
 
 use std::sync::Once;
 
-use device::{Error, Refusal, Result};
+use device::{Code, Error, Refusal, Result};
 
 use crate::runtime::{self, Status};
 use crate::thread::Export;
-use crate::{channel, driver};
+use crate::{channel, driver, python};
 
 /// Exports functions that return a status, each under one or more names. Their bodies return a `Result`.
 macro_rules! export {
@@ -58,6 +58,8 @@ impl Purpose {
 /// Every exported function starts here.
 pub fn enter(export: Export) {
     static OPEN: Once = Once::new();
+    // Python may collect garbage meanwhile, and so make other calls.
+    python::places::note(export);
     export.enter();
     OPEN.call_once(|| {
         channel::open();
@@ -75,6 +77,7 @@ fn answer(export: Export, purpose: Purpose, outcome: Result) -> Status {
         Ok(()) => Status::SUCCESS,
         Err(Error::Refused(refusal)) if export.is_drivers() => driver::errors::answer(&refusal, purpose),
         Err(Error::Refused(refusal)) => runtime::errors::answer(&refusal, purpose),
+        Err(error) if python::tests::outlives(&error) => Status::from(Code::NotSupported),
         Err(error) => channel::fail(error),
     }
 }

@@ -125,6 +125,12 @@ impl Ptr<u8> {
         // SAFETY: the program's promise.
         Ok(unsafe { std::slice::from_raw_parts(self.checked()?, count) })
     }
+
+    /// The same, for a buffer that the call is to fill.
+    pub fn bytes_mut<'a>(self, count: usize) -> Result<&'a mut [u8]> {
+        // SAFETY: the program's promise.
+        Ok(unsafe { std::slice::from_raw_parts_mut(self.checked()?, count) })
+    }
 }
 
 impl Ptr<c_char> {

@@ -18,6 +18,7 @@ mod jit;
 mod libraries;
 mod loader;
 mod process;
+mod python;
 mod runtime;
 mod thread;
 mod watch;

@@ -10,7 +10,7 @@ use device::context::{
 use device::{Error, Result};
 
 use crate::thread::{self, Export};
-use crate::{call_sites, channel, watch};
+use crate::{call_sites, channel, python, watch};
 
 static CONTEXT: OnceLock<Arc<SharedContext>> = OnceLock::new();
 
@@ -37,6 +37,7 @@ pub fn context_even_if_failed() -> Call<'static> {
 fn shared() -> &'static Arc<SharedContext> {
     CONTEXT.get_or_init(|| {
         watch::begin_to_track();
+        python::startup::require_adapters();
         // SAFETY: it gets only the program's own pointers, for which the program has made that promise.
         unsafe { SharedContext::new(channel::settings(), Arc::new(channel::send), Arc::new(Process)) }
     })
@@ -46,6 +47,13 @@ extern "C" fn finish() {
     if let Some(shared) = CONTEXT.get() {
         Export::named("exit").enter();
         shared.finish(thread::caller());
+    }
+}
+
+/// Waits for all work, and sends all that has been found.
+pub fn settle() {
+    if let Some(shared) = CONTEXT.get() {
+        shared.enter_even_if_failed(thread::caller()).settle();
     }
 }
 
@@ -85,6 +93,10 @@ impl Host for Process {
 
     fn take_sightings(&self) -> Vec<Sighting> {
         watch::take_sightings()
+    }
+
+    fn outlives(&self, error: &Error) -> bool {
+        python::tests::outlives(error)
     }
 
     fn stop(&self, error: Error) -> ! {

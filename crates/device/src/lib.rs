@@ -41,6 +41,8 @@ pub struct Device {
     host_visible: BTreeMap<u64, Range<u64>>,
     /// `None` for one that has been unloaded.
     modules: Vec<Option<Module>>,
+    /// For the kernels that are yet to be lowered, by their names: mangled, or without scope and template arguments.
+    parameter_names: BTreeMap<String, Vec<String>>,
     engine: Engine,
 }
 
@@ -54,6 +56,7 @@ impl Device {
             memory: Memory::default(),
             host_visible: BTreeMap::new(),
             modules: Vec::new(),
+            parameter_names: BTreeMap::new(),
             engine: Engine::new(settings, sink),
         }
     }

@@ -133,11 +133,16 @@ impl Device {
             site: None,
             help: Some("build it with `-gencode arch=compute_75,code=compute_75`, which embeds PTX".into()),
         })?;
-        let lowered = lowered.map_err(|error| {
+        let mut lowered = lowered.map_err(|error| {
             let unit = &program.units()[error.unit];
             malformed(&unit.name, &unit.text, error.position, &error.message)
         })?;
         vet_static_shared(&lowered)?;
+        let written = crate::demangle(name);
+        let bare = written.split('<').next().and_then(|name| name.rsplit("::").next()).unwrap_or(name);
+        let names = self.parameter_names.get(name).or(self.parameter_names.get(bare));
+        lowered.parameter_names =
+            names.filter(|names| names.len() <= lowered.parameters.len()).cloned().unwrap_or_default();
         Ok(kernels.entry(name.into()).or_insert(Kernel(Arc::new(Executable::new(lowered)))).clone())
     }
 

@@ -23,6 +23,8 @@ pub struct Kernel {
     /// Holds the end of the local memory that a thread may touch.
     pub stack_pointer: Reg,
     pub parameters: Vec<Parameter>,
+    /// What the source calls the first of them, if the program has said. PTX only numbers them.
+    pub parameter_names: Vec<String>,
     pub shared: Vec<SharedVariable>,
     /// The most threads in a block, from `.maxntid` or `.reqntid`.
     pub max_threads: Option<u32>,

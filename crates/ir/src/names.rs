@@ -11,6 +11,9 @@ pub enum ParameterType {
 
 /// A C++ name without its parameters and return type. Other names stay as they are.
 pub fn demangle(name: &str) -> String {
+    if let Some(function) = numba_function(name) {
+        return function.into();
+    }
     let name = without_file_prefix(name).unwrap_or(name);
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     let symbol = cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"));
@@ -67,6 +70,18 @@ fn parameter_type(text: &str) -> Option<ParameterType> {
         1 if ty.bytes() > 1 => Some(ParameterType::Pointer(ty)),
         _ => None,
     }
+}
+
+/// Numba nests a function's name in those of its module and its owners, and then tags it with a version, as in `B2v1`.
+fn numba_function(name: &str) -> Option<&str> {
+    fn counted(text: &str) -> Option<(&str, &str)> {
+        let (length, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
+        rest.split_at_checked(length.parse().ok()?)
+    }
+    let parts = std::iter::successors(counted(name.strip_prefix("_ZN")?), |(_, rest)| counted(rest));
+    let (function, rest) = parts.last()?;
+    let (tag, _) = counted(rest.strip_prefix('B')?)?;
+    tag.strip_prefix('v')?.parse::<u64>().ok().and(Some(function))
 }
 
 /// With `-rdc`, a static name follows `__nv_static_`, a length, and that many bytes that stand for its file.

@@ -62,6 +62,8 @@ pub enum Event {
     },
     /// Something that the verdict says nothing about, although it would by default.
     LeftOut(String),
+    /// A test has ended, and its process waits for one line: a JSON string with what has failed since it last asked.
+    Review,
     /// Something stands in the way of a verdict.
     NoVerdict(NoVerdict),
     /// The device cannot go on and ends the process, whose exit status then says nothing about the program.

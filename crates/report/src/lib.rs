@@ -39,7 +39,7 @@ pub use recording::Recording;
 pub use report::{MAX_LEAK_SITES, Report, Verdict};
 pub use repository::Repository;
 pub use route::{Call, Route};
-pub use site::{Frame, Lanes, Site};
+pub use site::{Frame, Lanes, Site, python_client_of};
 pub use source::Source;
 pub use suppression::{Means, Suppressed, Suppression, Suppressions};
 pub use terminal::Terminal;
@@ -51,3 +51,5 @@ pub const SETTINGS_VARIABLE: &str = "WARPCHECK_SETTINGS";
 /// The environment variable that names a Unix stream socket. A process that uses CUDA connects to it once, and writes
 /// lines of JSON: its [`Invocation`] or `null`, and then one for each [`Event`].
 pub const EVENTS_VARIABLE: &str = "WARPCHECK_EVENTS";
+/// The environment variable that names the folder with warpcheck's Python package.
+pub const PYTHON_VARIABLE: &str = "WARPCHECK_PYTHON";

@@ -84,8 +84,8 @@ impl Site {
 }
 
 impl Frame {
-    /// False for the toolkit's and the system's headers. Only the path can tell: a prebuilt program
-    /// may come from a machine whose toolkit is not here.
+    /// False for the toolkit's and the system's headers, and for Python's clients of CUDA and what they generate. Only
+    /// the path can tell: a prebuilt program may come from a machine whose toolkit is not here.
     pub fn is_users(&self) -> bool {
         let folders: Vec<&str> = self.file.split('/').collect();
         let in_toolkit = folders.windows(3).any(|window| {
@@ -96,6 +96,15 @@ impl Frame {
         });
         // Some of the toolkit's functions have no line table, and then their frames are lines of the program's PTX.
         let is_embedded = self.file.starts_with("embedded.") && self.file.ends_with(".ptx");
-        !(in_toolkit || is_embedded || self.file.starts_with("/usr/include/") || self.file.starts_with("/usr/lib/"))
+        let is_clients = python_client_of(&self.file).is_some() || folders.contains(&"python-builds");
+        let is_systems = self.file.starts_with("/usr/include/") || self.file.starts_with("/usr/lib/");
+        !(in_toolkit || is_embedded || is_clients || is_systems)
     }
+}
+
+/// The client of CUDA that an installed Python file or library belongs to.
+pub fn python_client_of(path: &str) -> Option<&str> {
+    const CLIENTS: [&str; 8] = ["cupy", "cupy_backends", "cupyx", "numba", "numba_cuda", "pycuda", "torch", "triton"];
+    let (_, installed) = path.rsplit_once("/site-packages/").or_else(|| path.rsplit_once("/dist-packages/"))?;
+    installed.split('/').next().filter(|package| CLIENTS.contains(package))
 }

@@ -127,6 +127,8 @@ fn code_length(before: &[u8], code: &[u8]) -> usize {
             (Some(_), _) => {}
             (None, b'"') => quote = Some(byte),
             (None, b'/') if code.get(end + 1) == Some(&b'/') => break,
+            // A comment of Python's.
+            (None, b' ') if code[end..].starts_with(b" # ") => break,
             (None, b';' | b'{' | b'}' | b')' | b']') if depth == 0 => break,
             (None, b'(' | b'[') => depth += 1,
             (None, b')') if depth == 1 && is_operand => return end + 1,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use device::{Model, Settings};
 use report::{Event, Finding, NoVerdict, Report, Severity};
@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::nvcc::compile;
 use crate::nvcc::toolchain::jit;
 use crate::output::{progress, say, terminal};
-use crate::process::program::{Announcer, Ending, Program, executable};
+use crate::process::program::{Announcer, Ending, Program, executable, python};
 use crate::process::{interrupt, isolation};
 
 /// A target that has been built, and can be run.
@@ -56,6 +56,7 @@ impl<'a> Subject<'a> {
             let keeps_input = must_rerun || reruns != Reruns::Never;
             let mut program = Program::new(path, arguments, judging.fail_regex.clone(), keeps_input)?;
             program.isolates = judging.isolates();
+            program.loader.extend(job.compiler.install_toolchain.then(|| (python::MAY_INSTALL_VARIABLE, "1".into())));
             Ok(Kind::Program(program.into()))
         };
         let mut build = None;
@@ -93,6 +94,10 @@ impl<'a> Subject<'a> {
         wanted: impl Fn(&Finding) -> bool + Send + Sync + 'static,
         report: &mut Report,
     ) -> Result<Ending> {
+        let wanted = Arc::new(wanted);
+        if let Kind::Program(program) = &mut self.kind {
+            program.wanted = wanted.clone();
+        }
         let announced = Mutex::new(HashSet::new());
         let is_checking = settings.mode == report::Mode::Check;
         let announce = move |event: &Event| match event {

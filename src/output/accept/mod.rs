@@ -92,7 +92,9 @@ impl Acceptance {
         let mut finding = finding.clone();
         self.quote(&mut finding);
         let found = self.known(&finding);
-        !self.suppressions_of(&finding).is_empty() || self.baseline.iter().any(|(known, _)| known.covers(&found))
+        self.new_baseline.is_some()
+            || !self.suppressions_of(&finding).is_empty()
+            || self.baseline.iter().any(|(known, _)| known.covers(&found))
     }
 
     /// Gives each site and call the code on its line.
@@ -235,7 +237,8 @@ impl Acceptance {
 
     /// One that cannot be read is empty.
     fn source(&self, file: &str) -> Arc<SourceFile> {
-        let read = || Source::read(&self.repository.resolve(file)).map(|source| SourceFile::parse(&source.text()));
+        let parse = if file.ends_with(".py") { SourceFile::parse_python } else { SourceFile::parse };
+        let read = || Source::read(&self.repository.resolve(file)).map(|source| parse(&source.text()));
         let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
         sources.entry(file.into()).or_insert_with(|| read().unwrap_or_default().into()).clone()
     }
@@ -259,6 +262,7 @@ fn set_aside(left: &mut Vec<Finding>, accepted: &mut Suppressions, mut by: impl 
 fn malformed(file: &str, comment: &Comment, cause: &str) -> NoVerdict {
     let frame = Frame { file: file.into(), line: comment.line, ..Frame::default() };
     let gap = NoVerdict::new(format!("a suppression is not valid: {cause}"));
+    let start = if file.ends_with(".py") { "#" } else { "//" };
     NoVerdict { site: Some(Site { frame, ..Site::default() }.into()), ..gap }
-        .with_help("write it as `// warpcheck: allow(KIND): REASON`")
+        .with_help(format!("write it as `{start} warpcheck: allow(KIND): REASON`"))
 }

@@ -25,10 +25,18 @@ pub struct Comment {
 
 impl SourceFile {
     pub fn parse(text: &str) -> SourceFile {
-        let mut file = SourceFile::default();
         let mut is_in_block = false;
-        for (number, line) in (1..).zip(text.lines()) {
-            let (code, comments) = split(line, &mut is_in_block);
+        SourceFile::of(text.lines().map(|line| split(line, &mut is_in_block)))
+    }
+
+    pub fn parse_python(text: &str) -> SourceFile {
+        let mut open_quote = None;
+        SourceFile::of(text.lines().map(|line| split_python(line, &mut open_quote)))
+    }
+
+    fn of<'a>(lines: impl Iterator<Item = (String, Vec<&'a str>)>) -> SourceFile {
+        let mut file = SourceFile::default();
+        for (number, (code, comments)) in (1..).zip(lines) {
             let directives = comments.into_iter().filter_map(directive);
             file.comments.extend(directives.map(|allows| Comment { line: number, subject: 0, allows }));
             if !code.trim().is_empty() {
@@ -67,6 +75,28 @@ fn split<'a>(mut rest: &'a str, is_in_block: &mut bool) -> (String, Vec<&'a str>
             rest = &rest[length..];
         }
     }
+    (code, comments)
+}
+
+/// A line that starts within a long string is taken for CUDA C++, which is what findings point at there.
+fn split_python<'a>(line: &'a str, open_quote: &mut Option<&'static str>) -> (String, Vec<&'a str>) {
+    let is_in_string = open_quote.is_some();
+    let mut rest = line;
+    while let Some(first) = rest.chars().next().filter(|&first| first != '#' || open_quote.is_some()) {
+        let opening = ["\"\"\"", "'''", "\"", "'"].into_iter().find(|quote| rest.starts_with(quote));
+        let length = match (*open_quote, opening) {
+            (Some(_), _) if first == '\\' => rest.chars().take(2).map(char::len_utf8).sum(),
+            (Some(quote), _) if rest.starts_with(quote) => open_quote.take().map_or(1, str::len),
+            (None, Some(quote)) => open_quote.insert(quote).len(),
+            _ => first.len_utf8(),
+        };
+        rest = &rest[length..];
+    }
+    open_quote.take_if(|quote| quote.len() == 1);
+    let code = &line[..line.len() - rest.len()];
+    let (code, mut comments) = if is_in_string { split(code, &mut false) } else { (code.into(), Vec::new()) };
+    // Other tools' directives may come first.
+    comments.extend(rest.match_indices('#').map(|(start, _)| &rest[start + 1..]));
     (code, comments)
 }
 
@@ -126,5 +156,21 @@ mod tests {
             [0, 3, 5, 7].map(|line| file.code(line).map(String::as_str)),
             [None, None, Some("b('\"');  c;"), None]
         );
+    }
+
+    #[test]
+    fn python_has_its_own_comments_outside_strings_and_cudas_within() {
+        let file = SourceFile::parse_python(concat!(
+            "a = n // 2  # noqa # warpcheck: allow(deadlock): one\n",
+            "b = '/*', \"# warpcheck: allow(deadlock): only a string\"\n",
+            "source = r'''\n",
+            "#define N 4\n",
+            "  c[i] = 0;  // warpcheck: allow(data-race): two\n",
+            "'''\n",
+            "# warpcheck: allow(assertion): three\n",
+            "d()\n",
+        ));
+        assert_eq!(Vec::from_iter(file.comments.iter().map(|it| (it.line, it.subject))), [(1, 1), (5, 5), (7, 8)]);
+        assert_eq!([1, 4, 5].map(|line| file.code(line).unwrap().as_str()), ["a = n // 2", "#define N 4", "c[i] = 0;"]);
     }
 }

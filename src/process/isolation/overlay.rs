@@ -15,6 +15,9 @@ use std::time::SystemTime;
 
 use rustix::io::Errno;
 
+use crate::cache;
+use crate::process::program::python;
+
 pub const UPPER: &str = "upper";
 /// Holds a folder of empty entries each time the program opens one that has both real and upper entries.
 const LISTINGS: &str = "listings";
@@ -56,6 +59,8 @@ pub struct Overlay {
     masked: HashSet<PathBuf>,
     /// Real files that were made later count as not made yet.
     as_of: Option<SystemTime>,
+    /// Except in these folders of our cache, or Python's clients would compile everything again in each run.
+    ageless: Vec<PathBuf>,
 }
 
 /// What is at a seen path.
@@ -82,7 +87,8 @@ impl Overlay {
         let upper = folder.join(UPPER);
         let listings = folder.join(LISTINGS);
         fs::create_dir(&upper).and_then(|()| fs::create_dir(&listings))?;
-        Ok(Overlay { upper, listings, listed: Vec::new(), masked: HashSet::new(), as_of })
+        let ageless = [python::BUILDS, "nvidia"].iter().filter_map(|it| cache::path(it).ok()?.canonicalize().ok());
+        Ok(Overlay { upper, listings, listed: Vec::new(), masked: HashSet::new(), as_of, ageless: ageless.collect() })
     }
 
     /// Whether this actual path is of a file that the run may change.
@@ -192,7 +198,8 @@ impl Overlay {
     fn real(&self, seen: &Path) -> Option<Metadata> {
         let is_masked = seen.ancestors().any(|path| self.masked.contains(path));
         let is_too_new = |file: &Metadata| file.created().ok().zip(self.as_of).is_some_and(|(made, now)| made > now);
-        seen.symlink_metadata().ok().filter(|file| !is_masked && !is_too_new(file))
+        let is_ageless = || self.ageless.iter().any(|folder| seen.starts_with(folder));
+        seen.symlink_metadata().ok().filter(|file| !is_masked && (!is_too_new(file) || is_ageless()))
     }
 
     fn upper_path(&self, seen: &Path) -> PathBuf {

@@ -1,6 +1,6 @@
 //! Receives the events of every process under test, over one connection each.
 
-use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use report::{Event, Invocation, NoVerdict, Transcript};
 
+use super::review::{Unreviewed, Wanted};
 use crate::error::{Context, Result};
 use crate::process::interrupt::join;
 use crate::process::program::Announcer;
@@ -27,6 +28,8 @@ pub struct Account {
     pub transcript: Transcript,
     /// From its first CUDA call to its end.
     pub time: Duration,
+    /// Whether it runs tests, and has asked after each what was found.
+    pub is_reviewed: bool,
 }
 
 struct Connection {
@@ -36,7 +39,7 @@ struct Connection {
 }
 
 impl Listener {
-    pub fn bind(path: &Path, announce: Announcer) -> io::Result<Listener> {
+    pub fn bind(path: &Path, announce: Announcer, wanted: Wanted) -> io::Result<Listener> {
         // An earlier run has left its socket there.
         _ = std::fs::remove_file(path);
         let socket = UnixListener::bind(path)?;
@@ -44,7 +47,7 @@ impl Listener {
         Ok(Listener {
             path: path.to_owned(),
             socket,
-            acceptor: thread::spawn(move || accept_all(&accepting, &announce)),
+            acceptor: thread::spawn(move || accept_all(&accepting, &announce, &wanted)),
         })
     }
 
@@ -64,7 +67,7 @@ impl Listener {
     }
 }
 
-fn accept_all(socket: &UnixListener, announce: &Announcer) -> io::Result<Vec<Connection>> {
+fn accept_all(socket: &UnixListener, announce: &Announcer, wanted: &Wanted) -> io::Result<Vec<Connection>> {
     let mut connections = Vec::new();
     loop {
         let stream = match socket.accept() {
@@ -73,24 +76,33 @@ fn accept_all(socket: &UnixListener, announce: &Announcer) -> io::Result<Vec<Con
             Err(error) => return Err(error),
         };
         let announce = announce.clone();
+        let wanted = wanted.clone();
         connections.push(Connection {
             stream: Arc::downgrade(&stream),
-            reader: thread::spawn(move || read(&stream, &announce)),
+            reader: thread::spawn(move || read(&stream, &announce, &wanted)),
         });
     }
 }
 
-fn read(stream: &UnixStream, announce: &Announcer) -> Account {
+fn read(mut stream: &UnixStream, announce: &Announcer, wanted: &Wanted) -> Account {
     let start = Instant::now();
     let mut reader = BufReader::new(stream);
     let mut first_line = Vec::new();
     let invocation = reader.read_until(b'\n', &mut first_line).ok().and(serde_json::from_slice(&first_line).ok());
     let mut transcript = Transcript::default();
+    let mut unreviewed = Unreviewed::default();
+    let mut is_reviewed = false;
     for event in serde_json::Deserializer::from_reader(reader).into_iter() {
         let garbled = |error| Event::NoVerdict(NoVerdict::new(format!("a process's report broke off: {error}")));
         let event = event.unwrap_or_else(garbled);
         announce(&event);
+        unreviewed.note(&event);
+        if event == Event::Review {
+            is_reviewed = true;
+            // The process may have been killed meanwhile.
+            _ = stream.write_all(format!("{}\n", serde_json::Value::from(unreviewed.review(wanted))).as_bytes());
+        }
         transcript.record(event);
     }
-    Account { invocation, transcript, time: start.elapsed() }
+    Account { invocation, transcript, time: start.elapsed(), is_reviewed }
 }

@@ -4,6 +4,8 @@ mod absent;
 mod ending;
 mod events;
 pub mod executable;
+pub mod python;
+mod review;
 mod stand_in;
 mod stdin;
 mod stdout;
@@ -20,7 +22,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use device::Settings;
 use regex_lite::Regex;
-use report::{EVENTS_VARIABLE, Event, Finding, Invocation, Mode, NoVerdict, Report, SETTINGS_VARIABLE};
+use report::{EVENTS_VARIABLE, Event, Finding, Invocation, Mode, NoVerdict, Report, SETTINGS_VARIABLE, Severity};
 use tempfile::TempDir;
 
 use super::isolation::{self, Sandbox};
@@ -29,6 +31,7 @@ use crate::cache;
 use crate::error::{Context, Result};
 pub use ending::Ending;
 use events::{Account, Listener};
+use review::Wanted;
 use stdin::{Input, Keeper};
 use stdout::Readers;
 
@@ -45,11 +48,13 @@ pub struct Program {
     fail_regex: Option<Regex>,
     keeps_input: bool,
     pub isolates: Isolates,
+    /// Which findings fail a test, for a process that asks.
+    pub wanted: Wanted,
     pub first_run: Option<FirstRun>,
     /// It lasts for all runs, since the environment of the first one's processes names it.
     scratch: TempDir,
-    /// The loader's variables, which lead it to our libraries.
-    loader: Vec<(&'static str, OsString)>,
+    /// The variables that lead the loader to our libraries, and Python to our package.
+    pub loader: Vec<(&'static str, OsString)>,
 }
 
 /// Which runs are isolated, where that can be had.
@@ -101,7 +106,8 @@ impl Program {
         let scratch = cache::scratch()?;
         let library_path = stand_in::library_path(scratch.path())?;
         let preloaded = stand_in::preload_list(&path, scratch.path(), &library_path)?;
-        let loader = vec![("LD_PRELOAD", preloaded), ("LD_LIBRARY_PATH", library_path)];
+        let mut loader = vec![("LD_PRELOAD", preloaded), ("LD_LIBRARY_PATH", library_path)];
+        loader.extend(python::variables(scratch.path())?);
         let arguments = arguments.into();
         Ok(Program {
             path,
@@ -109,6 +115,7 @@ impl Program {
             fail_regex,
             keeps_input,
             isolates: Isolates::HiddenRuns,
+            wanted: Arc::new(|_| false),
             first_run: None,
             scratch,
             loader,
@@ -187,12 +194,16 @@ impl Program {
         let theirs = Settings { quiet: false, ..settings.clone() };
         command.env(SETTINGS_VARIABLE, serde_json::to_string(&theirs).expect("settings are plain data")).stdin(stdin);
 
-        let listener = Listener::bind(&self.socket(), announce);
+        // A hidden run is to fail only where the program's own check does.
+        let wanted: Wanted = if settings.quiet { Arc::new(|_| false) } else { self.wanted.clone() };
+        let listener = Listener::bind(&self.socket(), announce, wanted);
         let listener = listener.context(|| "cannot listen for the program's reports".into())?;
         let ending = self.attend(command, scope, settings, report);
         let mut processes = Vec::new();
-        for Account { invocation, transcript, time } in listener.finish()? {
-            let findings = Vec::from_iter(transcript.findings().filter(|it| it.witness.is_some()).cloned());
+        for Account { invocation, transcript, time, is_reviewed } in listener.finish()? {
+            // An error that has failed its test is not worth running all the tests again.
+            let is_open = |it: &&Finding| it.witness.is_some() && !(is_reviewed && it.severity == Severity::Error);
+            let findings = Vec::from_iter(transcript.findings().filter(is_open).cloned());
             let invocation = invocation.filter(|invocation| !self.is_itself(invocation));
             processes.extend((!findings.is_empty()).then_some(Process { invocation, time, findings }));
             report.add_transcript(transcript);

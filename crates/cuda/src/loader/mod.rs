@@ -75,6 +75,10 @@ pub fn needed_libraries() -> Vec<String> {
     object::all().iter().flat_map(Object::needed).map(|soname| soname.to_string_lossy().into_owned()).collect()
 }
 
+pub fn file_holding(address: usize) -> Option<PathBuf> {
+    object::containing(address).map(|object| object.path)
+}
+
 /// The address of a function that this library exports, whatever else has its name.
 pub fn own_function(name: &CStr) -> Option<usize> {
     static LIBRARY: OnceLock<(Object, usize)> = OnceLock::new();
@@ -91,7 +95,7 @@ pub fn own_function(name: &CStr) -> Option<usize> {
 }
 
 /// The result of a look-up. One that failed must not leave its error for the program.
-fn found(address: *mut c_void) -> Option<usize> {
+pub fn found(address: *mut c_void) -> Option<usize> {
     if address.is_null() {
         // SAFETY: it only takes this thread's error.
         unsafe { libc::dlerror() };

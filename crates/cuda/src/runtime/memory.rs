@@ -8,6 +8,7 @@ use super::version::Version;
 use super::{registry, require_device, require_flags};
 use crate::foreign::{Ptr, StreamHandle};
 use crate::process::context;
+use crate::python;
 
 /// The fields of `cudaPointerAttributes` that both runtimes have.
 #[repr(C)]
@@ -173,6 +174,9 @@ export! {
 
 export_work! {
     fn cudaFree | cuMemFree_v2(address: u64) {
+        if python::pools::is_called_by_pool() {
+            return context()?.release(address);
+        }
         context()?.free(address, |kind| !kind.is_on_host())
     }
 

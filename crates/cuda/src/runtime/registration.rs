@@ -1,6 +1,7 @@
 //! The calls that nvcc generates to announce a file's kernels and variables.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::ffi::c_char;
 
 use device::context::{Handle, Image};
@@ -10,6 +11,7 @@ use super::{Purpose, Status, call, enter};
 use crate::channel;
 use crate::foreign::Ptr;
 use crate::process::context_even_if_failed;
+use crate::python;
 use crate::thread::Export;
 
 /// `__fatBinC_Wrapper_t`.
@@ -21,6 +23,11 @@ pub struct Wrapper {
     container: Ptr<u8>,
     /// With `-rdc`, the containers of the files that were linked, then null.
     parts: Ptr<Ptr<u8>>,
+}
+
+thread_local! {
+    /// Whether the module that is being registered is PyTorch's or CuPy's own. Nobody expects all their kernels to run.
+    static IS_PYTHON_CLIENTS: Cell<bool> = const { Cell::new(false) };
 }
 
 pub const WRAPPER_MAGIC: u32 = 0x4662_43b1;
@@ -43,6 +50,7 @@ pub fn containers(wrapper: Ptr<Wrapper>) -> Option<Vec<&'static [u8]>> {
 #[unsafe(no_mangle)]
 extern "C" fn __cudaRegisterFatBinary(wrapper: Ptr<Wrapper>) -> Handle {
     enter(Export::named("__cudaRegisterFatBinary"));
+    IS_PYTHON_CLIENTS.set(python::is_in_a_client(wrapper.address()));
     let containers = containers(wrapper).unwrap_or_else(|| {
         channel::refuse("the program's device code is in an unknown format".into(), "rebuild it with nvcc 12 or 13")
     });
@@ -75,7 +83,7 @@ export! {
     }
 
     fn __cudaRegisterFatBinaryEnd(module: Handle) {
-        context_even_if_failed().announce_functions(module)
+        if IS_PYTHON_CLIENTS.take() { Ok(()) } else { context_even_if_failed().announce_functions(module) }
     }
 
     fn __cudaUnregisterFatBinary(module: Handle) {

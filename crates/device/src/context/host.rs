@@ -32,6 +32,12 @@ pub trait Host: Send + Sync {
     /// What the guards have shown since the last call, in order.
     fn take_sightings(&self) -> Vec<Sighting>;
 
+    /// Whether the process goes on after an error that is no answer to a call, having reported it. Then only the
+    /// work that met it is lost.
+    fn outlives(&self, _error: &Error) -> bool {
+        false
+    }
+
     /// Ends the process for an error that is no answer to a call.
     fn stop(&self, error: Error) -> !;
 

@@ -283,6 +283,20 @@ impl Call<'_> {
         self.remove_block(address);
         Ok(())
     }
+
+    /// Frees the device's memory for a client that would have put it back in a pool. To the checks, that is no access
+    /// and no wait. A graph that is being captured may still need the memory, so then it stays.
+    pub fn release(&mut self, address: u64) -> Result {
+        if address == 0 || !self.captures.is_empty() {
+            return Ok(());
+        }
+        let ends = self.all_ends();
+        self.run_until(&ends);
+        self.block_to_free(address, MemoryKind::is_on_device)?;
+        self.remove_block(address);
+        self.forget_accesses_to(address);
+        self.device.free(address)
+    }
 }
 
 fn not_allocated() -> Error {

@@ -149,6 +149,12 @@ impl Context {
 }
 
 impl Call<'_> {
+    /// Waits for all work, and sends all that has been found.
+    pub fn settle(&mut self) {
+        self.wait_for_device();
+        self.findings.flush();
+    }
+
     /// Waits for all work, and then forgets all but the program's modules, whose variables start afresh.
     pub fn reset(&mut self) {
         self.wait_for_device();

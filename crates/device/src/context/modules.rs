@@ -94,6 +94,11 @@ impl Context {
         Ok(self.modules.functions.get(&function).ok_or(Code::InvalidFunction)?.module)
     }
 
+    /// Lets findings use these names, in each kernel of this name that is first used from now on.
+    pub fn name_parameters(&mut self, kernel: String, names: Vec<String>) {
+        self.device.parameter_names.insert(kernel, names);
+    }
+
     /// The mangled name.
     pub fn function_name(&self, function: Handle) -> Result<&str> {
         Ok(&self.modules.functions.get(&function).ok_or(Code::InvalidFunction)?.name)

@@ -218,6 +218,7 @@ impl Context {
                 self.findings.add(missing_memory(&task.operation));
                 self.stop(Error::Fault)
             }
+            Err(error) if self.host.outlives(&error) => {}
             Err(error) => self.stop(error),
         }
         task.finish();

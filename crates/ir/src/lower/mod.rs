@@ -45,6 +45,7 @@ pub(crate) fn kernel(program: &Program, item: Item) -> Result<Kernel, Error> {
     }
     let thread_limits = entry.directives.iter().filter(|(name, _)| name == "maxntid" || name == "reqntid");
     let mut kernel = Kernel {
+        parameter_names: Vec::new(),
         name: entry.name.to_string(),
         target: program.units[item.unit].module.target,
         code: code.code,

@@ -94,6 +94,7 @@ impl<'a> Lowering<'a> {
             local_bytes: 0,
         };
         let mut kernel = Kernel {
+            parameter_names: Vec::new(),
             name: section.name.clone(),
             target: section.arch,
             rejoin: vec![None; self.code.len()],

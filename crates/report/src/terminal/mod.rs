@@ -54,7 +54,7 @@ impl Terminal {
         self.draw(group)
     }
 
-    pub(crate) fn finding(&self, finding: &Finding) -> String {
+    pub fn finding(&self, finding: &Finding) -> String {
         let level = match finding.severity {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,

@@ -201,6 +201,10 @@ impl Context {
         }
     }
 
+    pub(in crate::context) fn forget_accesses_to(&mut self, base: u64) {
+        self.order.history.forget(base);
+    }
+
     pub(in crate::context) fn start_host_function(&mut self, task: &mut Task) {
         if self.order.is_checked {
             self.observe_host();

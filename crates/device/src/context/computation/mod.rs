@@ -6,6 +6,7 @@
 
 mod operands;
 mod region;
+mod staged;
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};

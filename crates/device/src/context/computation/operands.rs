@@ -94,7 +94,12 @@ impl<'a> Operands<'a> {
         self.effects.undefined.is_some()
     }
 
-    fn touch(&mut self, operand: &str, region: &Region, writes: bool) -> Result<Vec<(Allocation, Range<usize>)>> {
+    pub(super) fn touch(
+        &mut self,
+        operand: &str,
+        region: &Region,
+        writes: bool,
+    ) -> Result<Vec<(Allocation, Range<usize>)>> {
         self.check(operand, region, writes)?;
         let pieces: Vec<_> = region.runs().flat_map(|run| self.device.pieces(run)).collect();
         for (allocation, bytes) in &pieces {

@@ -1,0 +1,66 @@
+"""CuPy: each array gets an allocation of its own size, and findings point into the user's kernel strings."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import os
+from collections.abc import Callable
+from typing import Any
+
+from warpcheck import device, kernel_strings
+from warpcheck.clients.patching import adapt, around, replace
+from warpcheck.executable import builds, nvcc
+
+COMPUTE_CAPABILITY_MAJOR = 75
+
+
+def install() -> None:
+    os.environ["CUPY_CACHE_DIR"] = builds("cupy")
+    # CuPy's plain kernels do the same as CUB's, which it holds only as tens of megabytes of PTX for the newest GPUs.
+    os.environ["CUPY_ACCELERATORS"] = ""
+    # The first question settles which GPU there is, and that PTX must have no say.
+    ctypes.CDLL(None).cudaDeviceGetAttribute(ctypes.byref(ctypes.c_int()), COMPUTE_CAPABILITY_MAJOR, 0)
+    adapt("cupy", _adapt_compiler)
+    adapt("cupy", _adapt_pools)
+    adapt("cupyx.profiler._time", _adapt_benchmark)
+
+
+def _adapt_compiler(cupy: Any) -> None:
+    compiler = importlib.import_module("cupy.cuda.compiler")
+
+    @around(compiler, "_compile_with_cache_cuda")
+    def _(original: Callable[..., Any], source: str, *args: Any, **kwargs: Any) -> Any:
+        return original(kernel_strings.prepare(source), *args, **kwargs)
+
+    replace(cupy.cuda, "get_nvcc_path", nvcc)
+
+    @around(compiler, "compile_using_nvcc")
+    def _(original: Callable[..., bytes], *args: Any, **kwargs: Any) -> bytes:
+        return original(*args[:4], **kwargs | {"code_type": "ptx", "separate_compilation": False})
+
+
+def _adapt_pools(cupy: Any) -> None:
+    exact = cupy.cuda.PythonFunctionAllocator(
+        lambda size, _: cupy.cuda.runtime.malloc(size),
+        lambda address, _, release=device.release: release(address),
+    )
+
+    class MemoryPool(cupy.cuda.MemoryPool):  # type: ignore[misc]
+        """It neither rounds sizes up nor hands out memory again."""
+
+        def __init__(self, allocator: Callable[[int], Any] | None = None) -> None:
+            super().__init__(allocator)
+            self.malloc = allocator or exact.malloc
+
+    replace(cupy.cuda, "MemoryPool", MemoryPool)
+    replace(cupy, "_default_memory_pool", MemoryPool())
+    cupy.cuda.set_allocator(exact.malloc)
+
+
+def _adapt_benchmark(module: Any) -> None:
+    @around(module, "_repeat")
+    def _(
+        original: Callable[..., Any], func: Any, args: Any, kwargs: Any, _: int, name: str, __: int, *rest: Any
+    ) -> Any:
+        return original(func, args, kwargs, 1, name, 0, *rest)
