@@ -13,6 +13,8 @@ from warpcheck import frames
 
 Language = Literal["cuda", "numba", "triton"]
 
+COMPUTE_CAPABILITY_MAJOR = 75
+
 _stand_in = ctypes.CDLL(None)
 
 
@@ -59,6 +61,11 @@ def attach() -> None:
     """From now on, findings name Python's lines for what the host does."""
     _stand_in.warpcheckAttach(_current_place)
     atexit.register(_stand_in.warpcheckAttach, None)
+
+
+def choose_gpu() -> None:
+    """For a client whose libraries hold PTX for the newest GPUs. The first question settles which GPU there is."""
+    _stand_in.cudaDeviceGetAttribute(ctypes.byref(ctypes.c_int()), COMPUTE_CAPABILITY_MAJOR, 0)
 
 
 def no_verdict(message: str, advice: str = "") -> None:

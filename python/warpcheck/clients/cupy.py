@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import importlib
 import os
 from collections.abc import Callable
@@ -12,15 +11,12 @@ from warpcheck import device, kernel_strings
 from warpcheck.clients.patching import adapt, around, replace
 from warpcheck.executable import builds, nvcc
 
-COMPUTE_CAPABILITY_MAJOR = 75
-
 
 def install() -> None:
     os.environ["CUPY_CACHE_DIR"] = builds("cupy")
     # CuPy's plain kernels do the same as CUB's, which it holds only as tens of megabytes of PTX for the newest GPUs.
     os.environ["CUPY_ACCELERATORS"] = ""
-    # The first question settles which GPU there is, and that PTX must have no say.
-    ctypes.CDLL(None).cudaDeviceGetAttribute(ctypes.byref(ctypes.c_int()), COMPUTE_CAPABILITY_MAJOR, 0)
+    device.choose_gpu()
     adapt("cupy", _adapt_compiler)
     adapt("cupy", _adapt_pools)
     adapt("cupyx.profiler._time", _adapt_benchmark)

@@ -22,11 +22,11 @@ def test_compiled_kernels_give_the_eager_results():
 
 
 def test_a_users_kernel_is_checked_within_compiled_code():
-    @torch.compile
+    @torch.compile  # <- call
     def copied(x):
         out = torch.empty_like(x)
         copy[(1,)](x, out, 32)
         return out
 
     with finds("out-of-bounds", "`source`", at="call"):
-        copied(torch.ones(64, device="cuda")[33:])  # <- call
+        copied(torch.ones(64, device="cuda")[33:])

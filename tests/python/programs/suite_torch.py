@@ -85,6 +85,10 @@ def test_threads_autocast_and_a_default_device():
     torch.testing.assert_close(results, [torch.full((2, 2), 2, dtype=torch.half, device="cuda")])
 
 
+def test_the_gpu_is_the_default_one_whatever_ptx_the_libraries_hold():
+    assert torch.cuda.get_device_capability() == (8, 0)
+
+
 def test_mixing_devices_fails_as_on_a_gpu():
     with pytest.raises(RuntimeError, match="same device"):
         torch.ones(2, device="cuda") + torch.ones(2)

@@ -35,6 +35,7 @@ def install() -> None:
     os.environ.update(VARIABLES, TORCHINDUCTOR_CACHE_DIR=builds("inductor"))
     for variable in UNSET:
         os.environ.pop(variable, None)
+    device.choose_gpu()
     adapt("torch", _adapt)
 
 
@@ -49,7 +50,6 @@ def _adapt(torch: Any) -> None:
     replace(torch.cuda.CUDAGraph, "capture_begin", _refuse_capture)
     torch.cuda._lazy_call(lambda: adapt("torch", _register_operators))
     adapt("torch.utils.cpp_extension", extensions.adapt)
-    adapt("torch._inductor.compile_fx", _adapt_inductor)
     adapt("torch._inductor.runtime.benchmarking", _adapt_benchmarks)
 
 
@@ -74,11 +74,6 @@ def _refuse_capture(*_: object, **__: object) -> None:
         "the program captures a `torch.cuda.CUDAGraph`, in which PyTorch's operators cannot run on the CPU",
         "leave out the tests that do, to check the rest",
     )
-
-
-def _adapt_inductor(compile_fx: Any) -> None:
-    """With no graph, the same kernels are launched one by one."""
-    replace(compile_fx, "cudagraphify", lambda model, *_, **__: model)
 
 
 def _adapt_benchmarks(benchmarking: Any) -> None:
