@@ -29,6 +29,14 @@ fn memory_of_every_kind() {
 }
 
 #[test]
+fn the_device_has_all_its_memory_and_only_touched_pages_cost_any() {
+    assert_passes(&check("large.cu --max-memory 1G"));
+    for (fault, kind) in [("past-the-end", "out-of-bounds"), ("blocks", "data-race"), ("streams", "stream-race")] {
+        assert_eq!(check(&format!("large.cu -- {fault}")).error_kinds(), [kind]);
+    }
+}
+
+#[test]
 fn streams_and_graphs_with_either_default_stream() {
     assert_passes(&check("streams.cu"));
     assert_passes(&check("streams.cu --default-stream=per-thread"));

@@ -29,7 +29,8 @@ fn reached(pointers: &[Pointer], launch: &Launch, memory: &Memory) -> Option<Vec
         };
         let known = allocations.len();
         let near = memory.overlapping(address.saturating_sub(POINTER_SLACK)..address.saturating_add(POINTER_SLACK));
-        allocations.extend(near.map(|allocation| allocation.id));
+        let segments = near.flat_map(|allocation| memory.overlapping(memory.extent_of(allocation)));
+        allocations.extend(segments.map(|allocation| allocation.id));
         // A small number is an offset. A large one that points nowhere may be a pointer that an offset will bring back.
         let is_window =
             [ir::Space::Shared, ir::Space::Local].iter().any(|space| space.window() == Some((address >> 32) as u32));

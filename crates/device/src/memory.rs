@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 
 use machine::Allocation;
 use report::NoVerdict;
+use smallvec::SmallVec;
 
 use crate::context::PAGE_BYTES;
 use crate::{Code, Device, Error, Result};
@@ -18,9 +19,21 @@ impl Device {
         Ok(self.memory.allocate(within_limit(bytes)?).ok_or_else(out_of_memory)?.base)
     }
 
+    /// The same, with no limit but the address space.
+    pub(crate) fn allocate_any_size(&mut self, bytes: u64) -> Result<u64> {
+        match bytes {
+            ..=Allocation::MAX_SIZE => self.allocate(bytes),
+            _ => self.memory.allocate_segments(bytes).ok_or_else(out_of_memory),
+        }
+    }
+
     /// Brings back an allocation that was freed, with nothing written to it.
     pub(crate) fn allocate_again(&mut self, address: u64, bytes: u64) -> Result {
-        self.memory.allocate_at(address, bytes).map(drop).ok_or_else(out_of_memory)
+        match bytes {
+            ..=Allocation::MAX_SIZE => self.memory.allocate_at(address, bytes).map(drop),
+            _ => self.memory.allocate_segments_at(address, bytes),
+        }
+        .ok_or_else(out_of_memory)
     }
 
     /// Memory at an address that the host and kernels can both use.
@@ -55,8 +68,17 @@ impl Device {
 
     pub fn free(&mut self, address: u64) -> Result {
         self.host_visible.remove(&address);
-        self.engine.freed(self.memory.free(address).ok_or_else(invalid_address)?);
+        let extent = self.allocation(address).map_or(0..0, |first| self.memory.extent_of(first));
+        for (base, _) in Allocation::segments(address, extent.end.saturating_sub(address)) {
+            self.engine.freed(self.memory.free(base).ok_or_else(invalid_address)?);
+        }
         Ok(())
+    }
+
+    /// All the segments of what holds `address`.
+    pub(crate) fn segments(&self, address: u64) -> impl Iterator<Item = Allocation> {
+        let extent = self.allocation(address).map_or(0..0, |first| self.memory.extent_of(first));
+        self.memory.pieces(extent).map(|(segment, _)| segment)
     }
 
     pub fn allocation(&self, address: u64) -> Option<Allocation> {
@@ -83,53 +105,60 @@ impl Device {
 
     /// Reads for no call of the program's. Empty if the bytes are gone.
     pub(crate) fn peek(&self, address: u64, count: usize) -> Vec<u8> {
-        let found = self.locate(address, count as u64).ok().flatten();
-        found.map(|(allocation, bytes)| self.memory.view(allocation.id).slice(bytes).to_vec()).unwrap_or_default()
+        let pieces = self.locate(address, count as u64).unwrap_or_default();
+        pieces.into_iter().map(|(it, bytes)| self.memory.view(it.id).slice(bytes).to_vec()).collect::<Vec<_>>().concat()
     }
 
-    pub fn write(&mut self, address: u64, data: &[u8]) -> Result {
-        let Some((allocation, bytes)) = self.locate(address, data.len() as u64)? else { return Ok(()) };
-        self.memory.view(allocation.id).write(bytes.start, data);
-        self.engine.written_by_host(allocation, bytes);
+    pub fn write(&mut self, address: u64, mut data: &[u8]) -> Result {
+        for (allocation, bytes) in self.locate(address, data.len() as u64)? {
+            self.memory.view(allocation.id).write(bytes.start, data.split_off(..bytes.len()).expect("they add up"));
+            self.engine.written_by_host(allocation, bytes);
+        }
         Ok(())
     }
 
-    pub fn read(&mut self, address: u64, data: &mut [u8]) -> Result {
-        let Some((allocation, bytes)) = self.locate(address, data.len() as u64)? else { return Ok(()) };
-        self.memory.view(allocation.id).read(bytes.start, data);
-        self.engine.read_by_host(allocation, bytes);
+    pub fn read(&mut self, address: u64, mut data: &mut [u8]) -> Result {
+        for (allocation, bytes) in self.locate(address, data.len() as u64)? {
+            self.memory.view(allocation.id).read(bytes.start, data.split_off_mut(..bytes.len()).expect("they add up"));
+            self.engine.read_by_host(allocation, bytes);
+        }
         Ok(())
     }
 
     pub fn fill(&mut self, address: u64, byte: u8, count: u64) -> Result {
-        let Some((allocation, bytes)) = self.locate(address, count)? else { return Ok(()) };
-        self.memory.view(allocation.id).slice(bytes.clone()).fill(byte);
-        self.engine.written_by_host(allocation, bytes);
-        Ok(())
-    }
-
-    pub fn copy(&mut self, to: u64, from: u64, count: u64) -> Result {
-        let Some(((to, room), (from, bytes))) = self.locate(to, count)?.zip(self.locate(from, count)?) else {
-            return Ok(());
-        };
-        self.memory.view(to.id).copy_from(room.start, self.memory.view(from.id).slice(bytes.clone()));
-        if to.host_visible {
-            self.engine.read_by_host(from, bytes);
-        } else {
-            self.engine.copied(to, room.start, from, bytes);
+        for (allocation, bytes) in self.locate(address, count)? {
+            self.memory.fill(allocation.id, bytes.clone(), byte);
+            self.engine.written_by_host(allocation, bytes);
         }
         Ok(())
     }
 
-    /// The allocation that holds `count` bytes at `address`, and their offsets; `None` if there are no bytes.
-    fn locate(&self, address: u64, count: u64) -> Result<Option<(Allocation, Range<usize>)>> {
-        if count == 0 {
-            return Ok(None);
+    pub fn copy(&mut self, mut to: u64, from: u64, count: u64) -> Result {
+        self.locate(to, count)?;
+        for (source, mut rest) in self.locate(from, count)? {
+            for (target, room) in self.locate(to, rest.len() as u64)? {
+                let bytes = rest.start..rest.start + room.len();
+                rest.start = bytes.end;
+                to += room.len() as u64;
+                self.memory.view(target.id).copy_from(room.start, self.memory.view(source.id).slice(bytes.clone()));
+                if target.host_visible {
+                    self.engine.read_by_host(source, bytes);
+                } else {
+                    self.engine.copied(target, room.start, source, bytes);
+                }
+            }
         }
-        let allocation = self.allocation(address).ok_or_else(invalid_address)?;
-        let start = address - allocation.base;
-        let end = start.checked_add(count).filter(|end| *end <= allocation.size).ok_or_else(invalid_address)?;
-        Ok(Some((allocation, start as usize..end as usize)))
+        Ok(())
+    }
+
+    /// The segments of the one allocation that holds `count` bytes at `address`, each with its offsets.
+    fn locate(&self, address: u64, count: u64) -> Result<SmallVec<[(Allocation, Range<usize>); 1]>> {
+        let end = address.saturating_add(count);
+        match self.allocation(address) {
+            _ if count == 0 => Ok(SmallVec::new()),
+            Some(first) if end <= self.memory.extent_of(first).end => Ok(self.memory.pieces(address..end).collect()),
+            _ => Err(invalid_address()),
+        }
     }
 }
 

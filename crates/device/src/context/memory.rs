@@ -150,7 +150,7 @@ impl Context {
     pub(super) fn add_block(&mut self, kind: MemoryKind, bytes: u64) -> Result<u64> {
         let address = if kind.is_on_device() {
             require(bytes <= self.free_bytes(), Code::OutOfMemory)?;
-            self.device.allocate(bytes)?
+            self.device.allocate_any_size(bytes)?
         } else {
             self.device.allocate_mapped(bytes)?
         };
@@ -227,9 +227,10 @@ impl Context {
             return Some((base, block.bytes, block.kind));
         }
         let variable = self.device.allocation(address)?;
+        let extent = self.device.memory.extent_of(variable);
         Some((
-            variable.base,
-            variable.size,
+            extent.start,
+            extent.end - extent.start,
             if variable.host_visible { MemoryKind::Managed } else { MemoryKind::Device },
         ))
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::{Call, Context, Handle};
-use crate::{Allocation, Code, Result, require};
+use crate::{Code, Result, require};
 
 /// Sizes and addresses are multiples of this.
 pub const GRANULARITY: u64 = 2 << 20;
@@ -177,7 +177,7 @@ impl Context {
     fn take_down(&mut self, run: &[Mapping]) -> Result {
         for mapping in run {
             let Some(memory) = self.virtual_memory.memories.get_mut(&mapping.memory) else { continue };
-            let place = memory.set_aside.map_or_else(|| self.device.allocate(memory.bytes), Ok)?;
+            let place = memory.set_aside.map_or_else(|| self.device.allocate_any_size(memory.bytes), Ok)?;
             self.device.copy(*memory.set_aside.insert(place), mapping.address, mapping.bytes)?;
         }
         self.device.free(run[0].address)
@@ -185,10 +185,6 @@ impl Context {
 
     fn put_up(&mut self, run: &[Mapping]) -> Result {
         let bytes = run.iter().map(|mapping| mapping.bytes).sum();
-        if bytes > Allocation::MAX_SIZE {
-            let message = format!("{bytes} bytes that are mapped side by side are past the limit of 4 GiB");
-            return Err(self.unsupported(message, "check the program with a smaller input"));
-        }
         self.device.allocate_again(run[0].address, bytes)?;
         for mapping in run {
             let memory = self.virtual_memory.memories.get_mut(&mapping.memory).expect("it lasts while it is mapped");
@@ -199,10 +195,9 @@ impl Context {
                 self.device.free(place)?;
             }
         }
-        if let Some(allocation) =
-            self.device.allocation(run[0].address).filter(|_| run[0].protection == Protection::Read)
-        {
-            self.device.memory.set_read_only(allocation.id);
+        if run[0].protection == Protection::Read {
+            let segments = Vec::from_iter(self.device.segments(run[0].address));
+            segments.into_iter().for_each(|segment| self.device.memory.set_read_only(segment.id));
         }
         Ok(())
     }

@@ -23,6 +23,13 @@ pub(crate) struct Access {
     pub position: Option<Position>,
 }
 
+impl Access {
+    /// A write to all of an allocation.
+    pub fn to_all(base: u64, size: u64, strength: Strength) -> Access {
+        Access { base, bytes: (0..size as u32).into(), manner: Manner::new(true, strength), position: None }
+    }
+}
+
 /// All that matters of an access, besides its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Manner {

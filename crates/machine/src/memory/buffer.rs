@@ -3,11 +3,14 @@
 
 use super::View;
 use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::ops::Range;
 use std::ptr::NonNull;
 
 /// Pinned memory is page-aligned, and programs rely on it.
 const PAGE: usize = 4096;
 const HUGE_PAGE: usize = 2 << 20;
+/// Fewer bytes are likely to be used again soon, and are not worth the page faults.
+const MIN_BYTES_TO_GIVE_BACK: usize = 64 << 20;
 const CACHE_LINE: usize = 64;
 
 /// The storage of one allocation.
@@ -16,7 +19,7 @@ pub(super) struct Buffer {
     start: NonNull<u8>,
     len: usize,
     /// `None` for the program's own memory.
-    _owned: Option<Owned>,
+    owned: Option<Owned>,
 }
 
 #[derive(Debug)]
@@ -48,13 +51,28 @@ impl Buffer {
                 )
             };
         }
-        Some(Buffer { start, len, _owned: Some(Owned(block, layout)) })
+        Some(Buffer { start, len, owned: Some(Owned(block, layout)) })
     }
 
     /// # Safety
     /// The bytes must stay readable and writable for as long as the buffer lives.
     pub unsafe fn borrowed(start: NonNull<u8>, len: usize) -> Buffer {
-        Buffer { start, len, _owned: None }
+        Buffer { start, len, owned: None }
+    }
+
+    /// Gives whole pages back to the system, which has zeros there when they are next touched.
+    pub fn clear(&self, bytes: Range<usize>) {
+        let view = self.view().slice(bytes.clone());
+        if self.owned.is_some() && bytes.len() >= MIN_BYTES_TO_GIVE_BACK {
+            let first = self.start.as_ptr().wrapping_add(bytes.start);
+            let head = first.align_offset(PAGE);
+            let length = (bytes.len() - head) / PAGE * PAGE;
+            // SAFETY: the pages lie within the view, in anonymous private memory from the allocator.
+            if unsafe { libc::madvise(first.wrapping_add(head).cast(), length, libc::MADV_DONTNEED) } == 0 {
+                return [0..head, head + length..bytes.len()].into_iter().for_each(|edge| view.slice(edge).fill(0));
+            }
+        }
+        view.fill(0);
     }
 
     pub fn address(&self) -> u64 {

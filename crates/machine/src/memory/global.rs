@@ -59,6 +59,8 @@ pub struct Memory {
     free_slots: Vec<AllocationId>,
     by_base: BTreeMap<u64, AllocationId>,
     freed: VecDeque<Allocation>,
+    /// The size of each that has several segments, by its address.
+    pub(super) segmented: BTreeMap<u64, u64>,
     /// Where the search for the next device address starts.
     cursor: u64,
 }
@@ -164,6 +166,7 @@ impl Memory {
 
     pub fn free(&mut self, base: u64) -> Option<Allocation> {
         let id = self.by_base.remove(&base)?;
+        self.segmented.remove(&base);
         let (allocation, _) = self.slots[id.0 as usize].take()?;
         self.free_slots.push(id);
         self.host_visible.remove(&id);
@@ -198,6 +201,14 @@ impl Memory {
         match self.slots.get(id.0 as usize) {
             Some(Some((_, buffer))) => buffer.view(),
             _ => View::default(),
+        }
+    }
+
+    /// Sets `bytes` of an allocation to one value. A long run of zeros takes no memory, unless the host can see it.
+    pub fn fill(&self, id: AllocationId, bytes: Range<usize>, byte: u8) {
+        match &self.slots[id.0 as usize] {
+            Some((allocation, buffer)) if byte == 0 && !allocation.host_visible => buffer.clear(bytes),
+            _ => self.view(id).slice(bytes).fill(byte),
         }
     }
 

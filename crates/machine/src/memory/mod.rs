@@ -3,6 +3,7 @@
 mod access;
 mod buffer;
 mod global;
+mod segments;
 mod shared;
 mod stack;
 mod stack_flow;

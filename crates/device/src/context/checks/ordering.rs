@@ -19,7 +19,7 @@ use crate::context::task::{Point, Points, Task};
 use crate::context::{Context, Extent, KernelCall, MemoryKind, Place, Track, Work};
 use crate::launch::Touches;
 use crate::order::{Access, Bytes, Chains, Clock, Code, Hazard, History, Manner, Stamp, Strength};
-use crate::{Settings, Token};
+use crate::{Allocation, Settings, Token};
 
 /// The first few small launches are treated as if other work could run beside them. That costs next to nothing, and
 /// spares most programs that make their second stream late from being run again.
@@ -144,8 +144,8 @@ impl Context {
                 accesses.into_iter().filter_map(convert).collect()
             }
             Touches::Allocations(allocations) => {
-                let bases = allocations.into_iter().filter_map(|id| Some(self.device.memory.get(id)?.base));
-                bases.filter_map(|base| self.whole(base, Strength::Unknown)).collect()
+                let live = allocations.into_iter().filter_map(|id| self.device.memory.get(id));
+                live.map(|allocation| Access::to_all(allocation.base, allocation.size, Strength::Unknown)).collect()
             }
         };
         // The host's store to the flag may have gone unseen, while the kernel ran beside it.
@@ -181,17 +181,19 @@ impl Context {
             return;
         }
         let accesses = match &task.operation.work {
-            Work::Transfer(copy) => [self.rows(copy.from, copy.extent, false), self.rows(copy.to, copy.extent, true)],
-            Work::Fill(fill) => [self.rows(fill.to, fill.extent, true), None],
-            Work::Allocate { address, .. } | Work::Free(address) => [self.whole(*address, Strength::Plain), None],
-            _ => [None, None],
+            Work::Transfer(copy) => {
+                [self.rows(copy.from, copy.extent, false), self.rows(copy.to, copy.extent, true)].concat()
+            }
+            Work::Fill(fill) => self.rows(fill.to, fill.extent, true),
+            Work::Allocate { address, .. } | Work::Free(address) => self.whole(*address),
+            _ => Vec::new(),
         };
-        self.order_step(task, accesses.into_iter().flatten().collect());
+        self.order_step(task, accesses);
         // A graph's memory comes back, and must not before it is freed.
         if let Work::Free(address) = task.operation.work
             && self.memory_kind(address) != Some(MemoryKind::Graph)
         {
-            self.order.history.forget(address);
+            self.whole(address).into_iter().for_each(|segment| self.order.history.forget(segment.base));
         }
     }
 
@@ -265,18 +267,22 @@ impl Context {
         order.history.compact(&floor, live);
     }
 
-    /// A write to all of the allocation at `base`.
-    fn whole(&self, base: u64, strength: Strength) -> Option<Access> {
-        let (_, size, _) = self.find_allocation(base)?;
-        Some(Access { base, bytes: (0..size as u32).into(), manner: Manner::new(true, strength), position: None })
+    /// A write to all that was allocated at `base`. A graph's memory may not be there yet.
+    fn whole(&self, base: u64) -> Vec<Access> {
+        let segments = self.find_allocation(base).into_iter().flat_map(|(_, size, _)| Allocation::segments(base, size));
+        segments.map(|(base, size)| Access::to_all(base, size, Strength::Plain)).collect()
     }
 
-    /// `None` for pageable memory.
-    fn rows(&self, place: Place, extent: Extent, writes: bool) -> Option<Access> {
-        let base = self.device.allocation(place.rows(extent).next()?)?.base;
-        let row = |start: u64| (start - base) as u32..(start - base + extent.width) as u32;
-        let bytes: Bytes = place.rows(extent).map(row).collect();
-        Some(Access { base, manner: Manner::of_copy(writes, bytes.count()), bytes, position: None })
+    /// One for each segment, and none for pageable memory.
+    fn rows(&self, place: Place, extent: Extent, writes: bool) -> Vec<Access> {
+        let Some(first) = place.rows(extent).next() else { return Vec::new() };
+        let access = |Allocation { base, size, .. }| {
+            let offset = |address: u64| address.saturating_sub(base).min(size) as u32;
+            let bytes: Bytes = place.rows(extent).map(|row| offset(row)..offset(row + extent.width)).collect();
+            let count = bytes.count();
+            (count > 0).then(|| Access { base, manner: Manner::of_copy(writes, count), bytes, position: None })
+        };
+        self.device.segments(first).filter_map(access).collect()
     }
 }
 

@@ -114,7 +114,7 @@ impl Context {
 impl Device {
     /// Writes packed `values`. The elements that `doubt` has other values for get its mark.
     fn land(&mut self, region: &Region, values: &[u8], doubt: Option<(Mark, &[u8])>) {
-        let pieces: Vec<_> = region.runs().flat_map(|run| self.pieces(run)).collect();
+        let pieces: Vec<_> = region.runs().flat_map(|run| self.memory.pieces(run)).collect();
         let element = region.element_bytes as usize;
         let mut start = 0;
         for (allocation, bytes) in pieces {

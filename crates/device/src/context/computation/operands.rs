@@ -101,7 +101,7 @@ impl<'a> Operands<'a> {
         writes: bool,
     ) -> Result<Vec<(Allocation, Range<usize>)>> {
         self.check(operand, region, writes)?;
-        let pieces: Vec<_> = region.runs().flat_map(|run| self.device.pieces(run)).collect();
+        let pieces: Vec<_> = region.runs().flat_map(|run| self.device.memory.pieces(run)).collect();
         for (allocation, bytes) in &pieces {
             let touched = self.effects.touched.entry((allocation.base, writes)).or_default();
             touched.push(bytes.start as u32..bytes.end as u32);
@@ -116,7 +116,8 @@ impl<'a> Operands<'a> {
         let hull = region.hull();
         let hull = u64::try_from(hull.start).ok().zip(u64::try_from(hull.end).ok());
         let fits = hull.is_some_and(|(start, end)| {
-            let usable = self.device.pieces(start..end).filter(|(allocation, _)| !(writes && allocation.read_only));
+            let usable =
+                self.device.memory.pieces(start..end).filter(|(allocation, _)| !(writes && allocation.read_only));
             usable.map(|(_, bytes)| bytes.len() as u64).sum::<u64>() == end - start
         });
         if !fits {
@@ -137,11 +138,12 @@ impl<'a> Operands<'a> {
                 format!("{operand} is at offset {}", address - allocation.base),
                 "write only to memory that is neither `__constant__` nor registered as read-only",
             ),
-            Some(Allocation { base, size, .. }) => {
+            Some(allocation) => {
+                let Range { start: base, end } = self.device.memory.extent_of(allocation);
                 let [first, last] = [region.hull().start, region.hull().end - 1].map(|byte| byte - i128::from(base));
                 (
                     if first < 0 { "before the start of its allocation" } else { "past the end of its allocation" },
-                    format!("{operand} takes bytes {first} to {last} of {size}"),
+                    format!("{operand} takes bytes {first} to {last} of {}", end - base),
                     "check the sizes, leading dimensions and strides against what was allocated",
                 )
             }
@@ -160,18 +162,5 @@ impl<'a> Operands<'a> {
         let sites = Vec::from_iter(self.origin.site(label.clone()));
         let notes = Vec::from_iter(sites.is_empty().then_some(label));
         Finding { notes, help: Some(help.into()), ..Finding::new(Kind::OutOfBounds, String::new(), message, sites) }
-    }
-}
-
-impl Device {
-    /// The allocations that hold `addresses`, each with its offsets, up to the first byte that none holds.
-    pub(super) fn pieces(&self, mut addresses: Range<u64>) -> impl Iterator<Item = (Allocation, Range<usize>)> {
-        std::iter::from_fn(move || {
-            let allocation = self.allocation(addresses.start).filter(|_| !addresses.is_empty())?;
-            let start = addresses.start - allocation.base;
-            let end = allocation.size.min(addresses.end - allocation.base);
-            addresses.start = allocation.base + end;
-            Some((allocation, start as usize..end as usize))
-        })
     }
 }
