@@ -95,6 +95,13 @@ impl Library {
     }
 }
 
+/// The library that has this soname, in any version.
+pub fn named(soname: &str) -> Option<Library> {
+    let (name, version) = soname.strip_prefix("lib")?.split_once(".so")?;
+    let is_plain = version.chars().all(|c| c == '.' || c.is_numeric());
+    LIBRARIES.into_iter().find(|library| is_plain && library.name == name)
+}
+
 /// The library that a function of this name belongs to.
 pub fn owner(function: &str) -> Option<Library> {
     let follows = |prefix| function.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(char::is_uppercase));

@@ -135,6 +135,22 @@ fn a_prebuilt_program_gets_our_cublas_even_through_a_script() {
 }
 
 #[test]
+fn a_build_of_host_code_alone_is_ready_for_checking() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "#include <curand.h>\n#include <stdio.h>
+        int main() { curandGenerator_t generator; float *out;
+          cudaMalloc((void **)&out, 64), curandCreateGenerator(&generator, CURAND_RNG_PSEUDO_DEFAULT);
+          if (!curandGenerateUniform(generator, out, 16)) puts(\"PASS\"); }";
+    fs::write(folder.path().join("a.c"), source).unwrap();
+    let build = "build -- cc a.c -lcurand_static -lcudart".split(' ');
+    let built = common::command().current_dir(&folder).args(build).output().unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    let outcome = common::warpcheck("check", [folder.path().join("a.out")]);
+    assert_passes(&outcome);
+    assert_says(&outcome, 0, "in 1 library call");
+}
+
+#[test]
 fn another_library_is_refused_at_its_first_computation_whether_it_is_installed_or_not() {
     let folder = tempfile::tempdir().unwrap();
     let source = "#include <stdio.h>

@@ -13,6 +13,9 @@ use crate::{Code, Device, Error, Result};
 /// No GPU has more, so a program that asks for it expects to be refused.
 const MORE_THAN_ANY_GPU: u64 = 1 << 38;
 
+/// Segments, each with some of its offsets.
+type Pieces = SmallVec<[(Allocation, Range<usize>); 1]>;
+
 impl Device {
     /// Memory that only kernels and transfers can reach: the host cannot dereference its address.
     pub fn allocate(&mut self, bytes: u64) -> Result<u64> {
@@ -151,8 +154,8 @@ impl Device {
         Ok(())
     }
 
-    /// The segments of the one allocation that holds `count` bytes at `address`, each with its offsets.
-    fn locate(&self, address: u64, count: u64) -> Result<SmallVec<[(Allocation, Range<usize>); 1]>> {
+    /// Of the one allocation that holds `count` bytes at `address`.
+    fn locate(&self, address: u64, count: u64) -> Result<Pieces> {
         let end = address.saturating_add(count);
         match self.allocation(address) {
             _ if count == 0 => Ok(SmallVec::new()),

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::error::{Context, Result};
-use crate::nvcc::stubs::{self, Library, Role};
+use crate::nvcc::stubs::{self, Role};
 
 /// Makes a library in `scratch` for each such one, to be preloaded before the stand-in, which answers to the sonames in
 /// `ours`. It has the functions that are used.
 pub fn stub_libraries(executable: &Path, scratch: &Path, library_path: &OsStr, ours: &[&str]) -> Result<Vec<PathBuf>> {
-    let foreign = |soname: &str| library_of(soname).filter(|_| !ours.contains(&soname));
+    let foreign = |soname: &str| stubs::named(soname).filter(|_| !ours.contains(&soname));
     let bytes = fs::read(executable).context(|| format!("cannot read `{}`", executable.display()))?;
     if !fatbin::needed_libraries(&bytes).is_ok_and(|needed| needed.iter().any(|soname| foreign(soname).is_some())) {
         return Ok(Vec::new());
@@ -46,10 +46,4 @@ pub fn stub_libraries(executable: &Path, scratch: &Path, library_path: &OsStr, o
     let undefined =
         listing.lines().filter_map(|line| line.strip_prefix("undefined symbol: ")?.split([',', '\t']).next());
     make(&stubs::source(undefined.collect::<BTreeSet<_>>(), |library| !library.is_served()))
-}
-
-fn library_of(soname: &str) -> Option<Library> {
-    let (name, version) = soname.strip_prefix("lib")?.split_once(".so")?;
-    let is_plain = version.chars().all(|c| c == '.' || c.is_numeric());
-    stubs::LIBRARIES.into_iter().find(|library| is_plain && library.name == name)
 }

@@ -97,14 +97,16 @@ fn verdict(report: &Report, colour: bool) -> String {
     tally.extend((suppressed > 0).then(|| format!("{suppressed} suppressed")));
     let launches = counted(report.launches.values().sum(), "launch", "launches");
     let kernels = counted(report.launches.len() as u64, "kernel", "kernels");
-    let calls = match report.library_calls {
-        0 => String::new(),
-        count => format!(" and {}", counted(count, "library call", "library calls")),
+    let calls = counted(report.library_calls, "library call", "library calls");
+    let work = match report.library_calls {
+        0 => format!("{launches} of {kernels}"),
+        _ if report.launches.is_empty() => calls,
+        _ => format!("{launches} of {kernels}, and {calls}"),
     };
     let caveat = match report.gaps.is_empty() && !report.halted {
         true if report.stopped_early => ", after which the program was stopped",
         true => "",
         false => ", but the check did not finish",
     };
-    format!("{style}{word}{style:#}: {} in {launches} of {kernels}{calls}{caveat}\n", tally.join(", "))
+    format!("{style}{word}{style:#}: {} in {work}{caveat}\n", tally.join(", "))
 }
