@@ -6,7 +6,7 @@
 //! **What it can miss.** An index that leaves one member of a struct, or one local array, for its neighbour; and one so
 //! wild that it lands in another object.
 
-use ir::Op;
+use ir::{BULK_GRANULE, Op};
 use machine::{BadAccess, Group, MemoryObject, Nearest, WarpId, first_lane};
 use report::Kind;
 
@@ -25,11 +25,28 @@ fn kind(access: &BadAccess) -> Kind {
 pub(crate) fn explain(context: LaunchContext, access: &BadAccess) -> Draft {
     let &BadAccess { warp, group, address, size, .. } = access;
     let (noun, verb) = match context.kernel()[group.position.pc].op {
-        Op::Store(_) => ("write", "writes"),
         Op::Atomic(_) => ("atomic", "updates"),
+        _ if access.writes => ("write", "writes"),
         _ => ("read", "reads"),
     };
+    let is_bulk = matches!(context.kernel()[group.position.pc].op, Op::Bulk(_));
+    let (noun, verb) = if is_bulk && access.misaligned { ("bulk copy", "copies") } else { (noun, verb) };
     let (message, whereabouts, help) = match access.nearest {
+        _ if access.absent_rank.is_some() => (
+            format!("{noun} in a block that the cluster does not have"),
+            format!("rank {} of {} blocks", access.absent_rank.unwrap_or(0), context.launch.blocks_per_cluster()),
+            "check the rank or the multicast mask, and the size of cluster that the launch asks for",
+        ),
+        _ if is_bulk && access.misaligned && !size.is_multiple_of(BULK_GRANULE) => (
+            format!("bulk copy of {size} bytes, which is not a multiple of {BULK_GRANULE}"),
+            format!("{address:#x}"),
+            "round the size up, or move the rest with ordinary loads and stores",
+        ),
+        _ if is_bulk && access.misaligned => (
+            "misaligned bulk copy".into(),
+            format!("{address:#x}, which is not a multiple of {size}"),
+            "align a bulk copy's addresses to 16 bytes, a tensor's box in shared memory to 128, and a tensor map to 64",
+        ),
         Some(Nearest { object, base, .. }) if access.read_only => (
             format!("{noun} to {}, which is read-only", context.object(object, base)),
             format!("offset {}", address - base),
@@ -81,7 +98,12 @@ pub(crate) fn explain(context: LaunchContext, access: &BadAccess) -> Draft {
         ),
     };
     let thread = context.thread(warp, first_lane(group.lanes));
-    let site = context.site(group.position, format!("{thread} {verb} {size} bytes at {whereabouts}"));
+    let amount = if is_bulk && access.misaligned && size.is_multiple_of(BULK_GRANULE) {
+        String::new()
+    } else {
+        format!(" {size} bytes")
+    };
+    let site = context.site(group.position, format!("{thread} {verb}{amount} at {whereabouts}"));
     let site = site.by(context.lanes(warp, group.lanes, "have a bad address"));
     let mut draft = Draft::new(kind(access), context.kernel_name(), message, vec![site]).help(help);
     draft.subject = access.nearest.map(|nearest| context.object(nearest.object, nearest.base)).unwrap_or_default();

@@ -7,9 +7,10 @@
 //! **What it can miss.** A loop that keeps changing shared or global memory, and a deadlock that needs a schedule that
 //! was not tried.
 
-use ir::CollectiveKind;
-use machine::{Deadlock, Mask, Wait, Waiter, collective_at};
-use report::{Awaited, Detail, Kind, Lanes};
+use ir::mbarrier::Outstanding;
+use ir::{CollectiveKind, Handshake, Op};
+use machine::{Deadlock, Mask, MemoryObject, StalledPhase, Wait, Waiter, collective_at};
+use report::{Awaited, Detail, Kind, Lanes, counted};
 
 use crate::barriers;
 use crate::context::{LaunchContext, lane_list, lanes_that};
@@ -68,6 +69,9 @@ pub(crate) fn explain(context: LaunchContext, deadlock: &Deadlock) -> Draft {
         Awaited::Turn => draft
             .note("under this model lanes in a loop never yield to the rest of their warp, which alone could end it")
             .help("do the guarded work and the release inside the loop, or let one lane of each warp take the lock"),
+        Awaited::Memory if !deadlock.phases.is_empty() => explain_phases(context, draft, &deadlock.phases),
+        Awaited::Memory if deadlock.waiters.iter().any(|waiter| handshake_of(context, waiter).is_some()) => draft
+            .help("make every thread of the cluster that has not exited arrive at its barrier before it waits, and all four warps of a warpgroup run each `wgmma` and each commit"),
         Awaited::Memory => draft
             .note("the loop changes nothing in memory, and ends only if memory changes; no thread is left to change it")
             .help("make sure that some thread writes the awaited value, and that it stays until every waiter has seen it"),
@@ -81,6 +85,51 @@ pub(crate) fn explain(context: LaunchContext, deadlock: &Deadlock) -> Draft {
         blocks => draft
             .note(format!("{blocks} more blocks cannot start until one of these ends: no GPU holds them all at once")),
     }
+}
+
+/// Whom a waiter waits for, if that is its cluster or its warpgroup.
+fn handshake_of(context: LaunchContext, waiter: &Waiter) -> Option<&'static str> {
+    match context.kernel()[waiter.group.position.pc].op {
+        Op::Handshake(Handshake::ClusterWait { .. }) => Some("the rest of the cluster"),
+        Op::Handshake(Handshake::WaitProducts { .. }) => Some("the rest of the warpgroup to commit its products"),
+        _ => None,
+    }
+}
+
+/// Says what each `mbarrier` lacks. Each is named for one block only, since the others tend to repeat them.
+fn explain_phases(context: LaunchContext, mut draft: Draft, phases: &[StalledPhase]) -> Draft {
+    let mut named = Vec::new();
+    for &StalledPhase { waiter, variable, offset, completed, outstanding } in phases {
+        if named.contains(&(variable, offset)) || named.len() == MAX_SITES {
+            continue;
+        }
+        named.push((variable, offset));
+        let Outstanding { parity, arrivals, expected, bytes } = outstanding;
+        let object = context.object(MemoryObject::Shared(variable), 0);
+        let barrier =
+            format!("the `mbarrier` at byte {offset} of {object} in {}", context.block(waiter.warp.block.index));
+        // The count goes on where a barrier is set up anew.
+        let phase = if completed % 2 == parity {
+            format!("phase {completed} (parity {parity})")
+        } else {
+            format!("a phase of parity {parity}")
+        };
+        let bytes = match bytes {
+            ..0 => format!(
+                ", and has been sent {} that it does not expect",
+                counted(bytes.unsigned_abs().into(), "byte", "bytes")
+            ),
+            _ => format!(" and {}", counted(bytes as u64, "byte", "bytes")),
+        };
+        draft = draft.note(match expected {
+            0 => format!("{barrier} expects no arrivals: it has not been initialised, or all have dropped out"),
+            _ => format!(
+                "{barrier} is in {phase}, which lacks {arrivals} of {}{bytes}",
+                counted(expected.into(), "arrival", "arrivals")
+            ),
+        });
+    }
+    draft.help("give each phase as many arrivals as `mbarrier.init` counts and as many bytes as `expect_tx` announces, and flip the parity that is waited for each time the barrier comes round")
 }
 
 /// One site for each place and reason for waiting, the likeliest culprits first.
@@ -111,6 +160,9 @@ fn sites<'w>(context: LaunchContext, waiters: impl Iterator<Item = &'w Waiter>) 
             Wait::Barrier { id: 0, count: None } => ("wait", "for the rest of the block".into()),
             Wait::Barrier { id, count: None } => ("wait", format!("at barrier {id} for the rest of the block")),
             Wait::Turn => ("wait", "here for the rest of the warp".into()),
+            Wait::Spin { .. } if let Some(awaited) = handshake_of(context, waiter) => {
+                ("wait", format!("here for {awaited}"))
+            }
             Wait::Spin { polls: true } => ("poll", "this for ever".into()),
             Wait::Spin { polls: false } => ("loop", "here for ever".into()),
         };

@@ -2,10 +2,10 @@
 
 use std::ops::ControlFlow;
 
-use ir::{Barrier, CollectiveKind, Copies, Fence, Function};
+use ir::{Barrier, CollectiveKind, Copies, Fence, Function, Handshake, Op};
 use machine::{
-    Access, Active, AllocationId, AtomicEffect, BadAccess, BlockId, CollectiveEvent, Group, Memory, Observer, Outcome,
-    Position, Unsupported, View, WarpId,
+    Access, Active, AllocationId, AtomicEffect, BadAccess, BlockId, CollectiveEvent, Factor, Group, Memory, Observer,
+    Outcome, Position, Transfer, Unsupported, View, WarpId,
 };
 
 use rustc_hash::FxHashMap;
@@ -31,6 +31,7 @@ pub struct AllChecks<'a> {
 
     bad_accesses: u32,
     in_lockstep: bool,
+    has_products: bool,
     /// The size of the place that the current atomic is in.
     object_size: usize,
 }
@@ -64,6 +65,7 @@ impl<'a> AllChecks<'a> {
 
             bad_accesses: 0,
             in_lockstep: context.model.has_stack(),
+            has_products: context.kernel().code.iter().any(|instruction| matches!(instruction.op, Op::Product(_))),
             object_size: 0,
         }
     }
@@ -124,6 +126,10 @@ impl Observer for AllChecks<'_> {
     fn instruction(&mut self, active: &Active) {
         if self.in_lockstep {
             self.races.in_lockstep(active);
+        }
+        if self.has_products {
+            self.races.check_registers(active);
+            self.report_races();
         }
         if self.taint.is_in_play() {
             self.taint.instruction(active, self.findings);
@@ -190,6 +196,22 @@ impl Observer for AllChecks<'_> {
 
     fn copies(&mut self, active: &Active, copies: Copies) {
         self.races.copies(active, copies);
+    }
+
+    fn bulk_copy(&mut self, active: &Active, transfer: &Transfer, memory: View) {
+        self.races.bulk_copy(active, transfer, memory);
+        self.report_races();
+        self.taint.bulk_copy(active, transfer);
+    }
+
+    fn product(&mut self, active: &Active, a: Option<&Factor>, b: &Factor) {
+        self.races.product(active, a, b);
+        self.report_races();
+        self.taint.product(active, a, b);
+    }
+
+    fn handshake(&mut self, active: &Active, handshake: Handshake) {
+        self.races.handshake(active, handshake);
     }
 
     fn collective(&mut self, event: &CollectiveEvent) {

@@ -89,7 +89,7 @@ const FIELDS: &[Fields] = &[
     Int(&[(99, 1), (112, 0), (113, 1)]),                      // host registration, sparse arrays, read-only registration
     Int(&[(114, 0), (115, 1)]),                               // timeline semaphores, memoryPoolsSupported
     Int(&[(116, 0), (117, 0), (118, 0), (119, 0)]),           // RDMA, memoryPoolSupportedHandleTypes
-    Int(&[(121, 0), (125, 0), (120, 0), (129, 0)]),           // deferred mapping, IPC events, clusters, unified pointers
+    Int(&[(121, 0), (125, 0), (120, VARIES), (129, 0)]),           // deferred mapping, IPC events, clusters, unified pointers
     Added(&[(130, 0), (131, NONE), (133, 0), (134, 0)]),      // deviceNumaConfig, deviceNumaId, mpsEnabled, hostNumaId
     Added(&[(139, 0), (140, 0), (143, 0)]),                   // PCI device and subsystem, multi-node IPC
 ];
@@ -125,6 +125,7 @@ fn of_gpu(attribute: u32, gpu: &Gpu) -> Option<u32> {
         111 => gpu.reserved_shared_bytes(),
         // Virtual memory management.
         102 => 1,
+        120 | 127 => gpu.has_clusters().into(),
         // The count of synchronisation domains.
         126 => 1,
         _ => return None,

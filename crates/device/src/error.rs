@@ -58,6 +58,7 @@ pub enum Code {
     NotRegistered,
     LaunchFailure,
     CooperativeLaunchTooLarge,
+    InvalidClusterSize,
     NotPermitted,
     NotSupported,
     CaptureUnsupported,

@@ -5,7 +5,7 @@ use std::io::Write;
 use engine::{Accessed, LaunchOptions, Meanwhile, Waiting};
 use machine::{AllocationId, Fault, Limits, first_lane};
 
-use crate::{Code, Device, Error, Gpu, Kernel, Result};
+use crate::{ClusterAttributes, Code, Device, Error, Gpu, Kernel, Result};
 
 /// The shape and the arguments of one launch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -15,6 +15,10 @@ pub struct Launch {
     /// The size of the dynamic shared array.
     pub shared_bytes: u32,
     pub cooperative: bool,
+    /// How many blocks make a cluster, if the launch says so.
+    pub cluster: Option<[u32; 3]>,
+    /// It may start before the kernel before it in its stream has ended.
+    pub starts_early: bool,
     /// The kernel's parameters, each at its offset.
     pub arguments: Vec<u8>,
 }
@@ -57,6 +61,9 @@ impl Device {
     /// Runs the kernel to its end, with nothing beside it. What it prints goes to standard output.
     pub fn launch(&mut self, kernel: &Kernel, launch: &Launch) -> Result {
         self.validate(kernel, launch)?;
+        let cluster =
+            ClusterAttributes::default().shape_of(kernel, launch, self.gpu_for(kernel.attributes().target))?;
+        let launch = &Launch { cluster, ..launch.clone() };
         match self.start(kernel, launch, Limits::default(), LaunchOptions::default()).progress {
             Progress::Ended(outcome) => outcome,
             Progress::Waiting(_) => unreachable!("it may not wait"),
@@ -65,9 +72,10 @@ impl Device {
 
     /// For a launch that is valid. The GPU decides how many blocks are resident, and `limits` the rest.
     pub(crate) fn start(&mut self, kernel: &Kernel, launch: &Launch, limits: Limits, options: LaunchOptions) -> Step {
-        let Launch { grid, block, shared_bytes, .. } = *launch;
+        let Launch { grid, block, shared_bytes, cluster, starts_early, .. } = *launch;
         let arguments = launch.arguments.clone();
-        let mut run = machine::Launch { grid, block, shared_bytes, arguments, ..Default::default() };
+        let mut run =
+            machine::Launch { grid, block, cluster, starts_early, shared_bytes, arguments, ..Default::default() };
         let attributes = kernel.attributes();
         let gpu = self.gpu_for(attributes.target);
         if !self.replays_w1 && !kernel.0.kernel.is_machine_code() {

@@ -3,6 +3,7 @@
 //! A [`Device`] has modules and memory, and does each thing at once. A [`Context`] adds all that CUDA's APIs keep on top
 //! of that: streams, events, graphs, pools, and the rules for them. Findings go to a sink as they are made.
 
+mod cluster;
 pub mod context;
 mod error;
 mod gpu;
@@ -15,6 +16,7 @@ mod order;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+pub use cluster::ClusterAttributes;
 pub use context::Context;
 use engine::Engine;
 pub use engine::{
@@ -23,6 +25,7 @@ pub use engine::{
 pub use error::{Code, Error, Refusal, Result, require};
 pub use gpu::Gpu;
 pub use ir::{Channel, NARROW_GLOBAL_WINDOW, Parameter, TexelFormat, Texture, Type, demangle};
+pub use ir::{MAX_TENSOR_RANK, TensorMap};
 pub use launch::Launch;
 pub use listing::{Listing, Surroundings};
 use machine::Memory;

@@ -47,7 +47,12 @@ fn synchronising(kernel: &Kernel) -> Vec<(Pc, Line)> {
         for (index, function) in kernel.functions.iter().enumerate() {
             for pc in (function.code.start.0..function.code.end.0).map(Pc) {
                 match kernel[pc].op {
-                    Op::Barrier(_) | Op::Collective(_) | Op::Fence(_) | Op::Atomic(_) | Op::Copies(_) => {}
+                    Op::Barrier(_)
+                    | Op::Collective(_)
+                    | Op::Fence(_)
+                    | Op::Atomic(_)
+                    | Op::Copies(_)
+                    | Op::Handshake(_) => {}
                     Op::Call(callee) if known[callee] => {}
                     _ => continue,
                 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use checks::pages::{PAGE_BYTES, PAGE_LINES, PageSet, for_each_line, runs};
 use checks::{GlobalTaint, Shadows, TaintJournal};
 use ir::Pc;
-use machine::{Access, Active, AllocationId, Memory, MemoryObject, Observer, View};
+use machine::{Access, Active, AllocationId, Memory, MemoryObject, Observer, Place, Transfer, View};
 use rustc_hash::{FxHashMap, FxHashSet};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -110,6 +110,12 @@ impl Observer for Journal {
     fn store(&mut self, active: &Active, access: &Access, memory: View) {
         if let MemoryObject::Global(allocation) = access.object {
             self.save(active.position.pc, allocation, access, memory);
+        }
+    }
+
+    fn bulk_copy(&mut self, active: &Active, transfer: &Transfer, memory: View) {
+        if let Some(place @ Place { object: MemoryObject::Global(_), .. }) = transfer.to {
+            place.accesses(transfer.written()).for_each(|access| self.store(active, &access, memory));
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod accesses;
 mod coverage;
+mod early;
 mod engine;
 mod filter;
 mod journal;

@@ -71,7 +71,7 @@ impl Job<'_> {
     }
 
     pub fn access_log(&self) -> AccessLog<'_> {
-        AccessLog::new(self.context.kernel(), self.ticket.records_accesses)
+        AccessLog::new(self.context, self.ticket.records_accesses)
     }
 
     pub fn run_unchecked(self, plan: Plan, Shared { memory, taint, findings }: Shared, pause: Pause) -> Execution {

@@ -4,7 +4,8 @@ use smallvec::SmallVec;
 
 use crate::source::Origin;
 use crate::{
-    Address, Atomic, Barrier, Collective, Compute, Copies, Fence, Fragment, LoadStore, Order, Reg, Space, Value,
+    Address, Atomic, Barrier, BulkCopy, Collective, Compute, Copies, Fence, Fragment, Handshake, LoadStore, Order, Reg,
+    Scope, Space, Strength, Value, WarpgroupProduct,
 };
 
 /// An index into a kernel's code.
@@ -55,6 +56,10 @@ pub enum Op {
     Atomic(Atomic),
     Fence(Fence),
     Copies(Copies),
+    Bulk(Box<BulkCopy>),
+    /// The whole warp has met just before.
+    Product(Box<WarpgroupProduct>),
+    Handshake(Handshake),
     Collective(Collective),
     ActiveMask(Reg),
     Barrier(Barrier),
@@ -121,13 +126,17 @@ impl Op {
         match self {
             Op::Load(transfer) | Op::Store(transfer) => Some(transfer.order),
             Op::Atomic(atomic) => Some(atomic.order),
+            Op::Bulk(copy) if copy.reduction.is_some() => {
+                Some(Order { strength: Strength::Atomic(Scope::Device), ..Order::PLAIN })
+            }
             _ => None,
         }
     }
 
     /// Whether it may touch memory that other threads can reach.
     pub fn is_visible_to_others(&self) -> bool {
-        self.address().is_some_and(|address| !matches!(address.space, Space::Local | Space::Param))
+        matches!(self, Op::Bulk(_))
+            || self.address().is_some_and(|address| !matches!(address.space, Space::Local | Space::Param))
     }
 
     /// Whether its result depends on which lanes happen to run it together.
@@ -138,6 +147,16 @@ impl Op {
     /// Whether its effect can depend on when it runs. Schedule tokens count these, so the set must not change.
     pub fn depends_on_order(&self) -> bool {
         self.is_visible_to_others() || self.sees_convergence()
+    }
+
+    /// How many such instructions it counts as in a token. A bulk copy counts as a load and a store.
+    pub fn points(&self) -> u32 {
+        if matches!(self, Op::Bulk(_)) { 2 } else { self.depends_on_order().into() }
+    }
+
+    /// Whether it begins work that goes on by itself until an `mbarrier`, a bulk group or a `wgmma` group is waited for.
+    pub fn is_bulk_work(&self) -> bool {
+        matches!(self, Op::Bulk(_) | Op::Product(_)) || self.order().is_some_and(|order| order.delivers)
     }
 
     /// Whether it is a barrier for a number of threads, which are whichever come first.
@@ -151,11 +170,24 @@ impl Op {
             Op::Compute(compute) => regs_of(compute.inputs.iter().copied()),
             Op::Load(load) => load.address.base.regs().collect(),
             Op::Store(store) => store.address.base.regs().chain(store.registers.iter().copied()).collect(),
-            Op::Atomic(atomic) => regs_of([atomic.address.base, atomic.operand].into_iter().chain(atomic.expected)),
+            Op::Atomic(atomic) => {
+                let upper = atomic.upper.iter().flat_map(|upper| [upper.operand].into_iter().chain(upper.expected));
+                regs_of([atomic.address.base, atomic.operand].into_iter().chain(atomic.expected).chain(upper))
+            }
+            Op::Bulk(copy) => copy.inputs().collect(),
+            Op::Product(product) => product.inputs().collect(),
+            Op::Handshake(_) => Regs::new(),
             Op::Collective(collective) => {
                 let route = collective.route.into_iter().flat_map(<[Reg; 2]>::from);
                 let matrices = collective.matrix.iter().flat_map(|matrix| &matrix.inputs).flat_map(Fragment::regs);
-                regs_of(collective.value).into_iter().chain(collective.members).chain(route).chain(matrices).collect()
+                let metadata = collective.matrix.iter().filter_map(|matrix| Some(matrix.sparsity?.metadata));
+                regs_of(collective.value)
+                    .into_iter()
+                    .chain(collective.members)
+                    .chain(route)
+                    .chain(matrices)
+                    .chain(metadata)
+                    .collect()
             }
             Op::Barrier(barrier) => {
                 let predicate = barrier.reduction.map(|reduction| reduction.predicate);
@@ -167,7 +199,7 @@ impl Op {
             Op::AssertionFailed { condition, file, line, function } => {
                 regs_of([*condition, *file, Value::word(*line), *function])
             }
-            Op::Copies(Copies::Track(barrier) | Copies::Deliver(barrier)) => barrier.base.regs().collect(),
+            Op::Copies(Copies::Track(barrier)) => barrier.base.regs().collect(),
             Op::Fence(_) | Op::Copies(_) | Op::ActiveMask(_) | Op::Branch(_) | Op::Call(_) | Op::Clock(_) => {
                 Regs::new()
             }
@@ -181,7 +213,10 @@ impl Op {
         match self {
             Op::Compute(compute) => regs_of(compute.outputs.iter().copied()),
             Op::Load(load) => load.registers[..].into(),
-            Op::Atomic(atomic) => regs_of(atomic.result),
+            Op::Atomic(atomic) => regs_of(atomic.result.into_iter().chain(atomic.upper.as_ref().map(|it| it.result))),
+            Op::Bulk(copy) => copy.has_tensor().then_some(copy.bytes).into_iter().collect(),
+            Op::Product(product) => product.accumulators[..].into(),
+            Op::Handshake(handshake) => handshake.outcome().into_iter().collect(),
             Op::Collective(collective) => {
                 let matrix = collective.matrix.iter().flat_map(|matrix| matrix.result.regs());
                 collective.result.into_iter().chain(collective.predicate).chain(matrix).collect()

@@ -3,7 +3,7 @@
 use std::ops::{Index, Range};
 use std::sync::Arc;
 
-use crate::{Instruction, NamedRegister, Op, Pc, Pointer, Reg, Unit};
+use crate::{ClusterUse, Handshake, Instruction, NamedRegister, Op, Pc, Pointer, Reg, Unit};
 
 /// Every function has registers of its own in one file, so a call moves no register window;
 /// a function that can be re-entered saves its own on the stack.
@@ -28,6 +28,7 @@ pub struct Kernel {
     pub shared: Vec<SharedVariable>,
     /// The most threads in a block, from `.maxntid` or `.reqntid`.
     pub max_threads: Option<u32>,
+    pub cluster: ClusterUse,
     /// For each instruction, where lanes that part there come together; `None` if only after the function.
     pub rejoin: Vec<Option<Pc>>,
     /// The same if a path that only exits the kernel keeps them apart.
@@ -61,6 +62,16 @@ impl Kernel {
     /// Whether it uses what `grid.sync()` needs, which only a cooperative launch has.
     pub fn syncs_grid(&self) -> bool {
         self.initial_values.iter().any(|(_, it)| matches!(it, InitialValue::Special(Special::GridWorkspace { .. })))
+    }
+
+    pub fn has_bulk_work(&self) -> bool {
+        self.code.iter().any(|instruction| instruction.op.is_bulk_work())
+    }
+
+    /// Where it has this instruction.
+    pub fn places_of(&self, handshake: Handshake) -> impl Iterator<Item = Pc> {
+        let is_it = move |(_, instruction): &(Pc, &Instruction)| instruction.op == Op::Handshake(handshake);
+        (0..).map(Pc).zip(&self.code).filter(is_it).map(|(pc, _)| pc)
     }
 
     pub fn parameter_bytes(&self) -> u32 {
@@ -124,6 +135,9 @@ pub enum Special {
     BlockSize(usize),
     BlockIndex(usize),
     GridSize(usize),
+    ClusterSize(usize),
+    /// A predicate: the launch has asked for clusters, if only of one block.
+    HasClusters,
     Lane,
     Warp,
     /// The lanes below the thread's own, its own, and those above, as far as each is asked for.

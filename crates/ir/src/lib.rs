@@ -4,6 +4,8 @@
 //! Nothing here knows a lane's values.
 
 mod analysis;
+mod asynchronous;
+mod cluster;
 mod compute;
 mod instruction;
 mod kernel;
@@ -19,10 +21,13 @@ mod register_file;
 mod sass;
 mod source;
 mod sync;
+mod tensor_map;
 mod texture;
 mod value;
 
 pub use analysis::{Divergence, OwnValue, Pointer, Select, Uniformity};
+pub use asynchronous::*;
+pub use cluster::{ClusterUse, PEER_SHIFT, WITHIN_BLOCK};
 pub use compute::*;
 pub use instruction::{Guard, Instruction, Op, Pc, StackEntryKind};
 pub use kernel::{Function, InitialValue, Kernel, Parameter, SharedVariable, Special};
@@ -33,5 +38,6 @@ pub use program::{Error, Global, Program};
 pub use sass::{Listing, Setup};
 pub use source::{NamedRegister, SourceFrame, Unit};
 pub use sync::*;
+pub use tensor_map::{MAX_TENSOR_RANK, TensorMap};
 pub use texture::{Channel, TexelFormat, Texture};
 pub use value::{Reg, Type, Value};

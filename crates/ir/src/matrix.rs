@@ -41,7 +41,22 @@ pub struct Matrix {
     /// A, B and C of a product, each row by row; otherwise the one matrix to spread anew.
     pub inputs: Vec<Fragment>,
     pub product: Option<Product>,
+    /// Then A has only half of each row, which is what the product's `k` counts.
+    pub sparsity: Option<Sparsity>,
     pub result: Fragment,
+}
+
+/// Which two of every four columns the stored half of a sparse A belongs to. Its 16 rows are a warp's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sparsity {
+    /// Two bits for each stored unit, in some of every four lanes.
+    pub metadata: Reg,
+    /// Says which of those lanes.
+    pub selector: u32,
+    /// A unit is 8 or 16 bits: two 4-bit elements, one element, or half of a `tf32`.
+    pub unit_bits: u32,
+    /// How many units of each row are stored.
+    pub units: u32,
 }
 
 /// A × B + C, where A is `m` × `k` and B is `k` × `n`. Fragments may hold several such products, one after another.
@@ -70,6 +85,11 @@ pub enum Arithmetic {
         addend: Type,
         result: Type,
         step: usize,
+    },
+    /// 8-bit floats, which `mma` widens to halves for two such products.
+    Widened {
+        factors: [Type; 2],
+        result: Type,
     },
     /// Halves multiplied and added as `f32`, for the shape that tensor cores have lost since Turing.
     Single {

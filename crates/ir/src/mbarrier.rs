@@ -28,3 +28,24 @@ pub fn is_overrun(state: u64, operand: u64) -> bool {
 pub fn completes_phase(before: u64, after: u64) -> bool {
     (before ^ after) >> PHASE_SHIFT != 0
 }
+
+/// What the current phase of an `mbarrier` waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outstanding {
+    pub parity: u32,
+    pub arrivals: u32,
+    /// How many arrivals each phase needs; 0 if it was never set up.
+    pub expected: u32,
+    /// Negative if more have been delivered than were announced.
+    pub bytes: i32,
+}
+
+pub fn outstanding(state: u64) -> Outstanding {
+    let spare = BYTES_MASK.leading_zeros();
+    Outstanding {
+        parity: (state >> PHASE_SHIFT) as u32,
+        arrivals: (state & COUNT_MASK) as u32,
+        expected: (state >> COUNT_BITS & COUNT_MASK) as u32,
+        bytes: ((state >> BYTES_SHIFT << spare) as i64 >> spare) as i32,
+    }
+}

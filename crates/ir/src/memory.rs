@@ -45,8 +45,13 @@ pub struct Address {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Scope {
     Block,
+    Cluster,
     /// `.gpu` and `.sys`, which one device cannot tell apart.
     Device,
+}
+
+impl Scope {
+    pub const COUNT: usize = 3;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +77,8 @@ pub struct Order {
     /// sees a phase complete, and with it the copies that the phase tracks.
     pub asynchronous: bool,
     pub on_mbarrier: bool,
+    /// It is `st.async` or `red.async`, or else the update by which these and bulk copies report to an `mbarrier`.
+    pub delivers: bool,
     /// It reads through a cache that nothing keeps up to date during a launch.
     pub non_coherent: bool,
     /// It stores what a load has read, as it is.
@@ -104,6 +111,7 @@ impl Order {
         may_be_guess: false,
         asynchronous: false,
         on_mbarrier: false,
+        delivers: false,
         non_coherent: false,
         copies_load: false,
         copied_load: None,
@@ -146,7 +154,24 @@ pub struct Atomic {
     pub expected: Option<Value>,
     /// `None` for `red`, and where nothing reads the result.
     pub result: Option<Value>,
+    /// For an exchange or a compare-and-swap of 128 bits, whose other fields are then about the lower 64.
+    pub upper: Option<Box<UpperHalf>>,
     pub order: Order,
+}
+
+/// The upper 64 bits of an atomic's values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct UpperHalf {
+    pub operand: Value,
+    pub expected: Option<Value>,
+    pub result: Value,
+}
+
+impl Atomic {
+    #[inline]
+    pub fn bytes(&self) -> u32 {
+        self.ty.bytes() << u32::from(self.upper.is_some())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,6 +207,16 @@ pub struct Fence {
     pub is_system: bool,
     pub acquire: bool,
     pub release: bool,
+    pub covers: FenceCovers,
+}
+
+/// Which accesses a fence is about, from the fewest to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FenceCovers {
+    MbarrierInit,
+    /// The `sync_restrict` forms.
+    SharedMemory,
+    Everything,
 }
 
 /// What a thread does about the asynchronous copies that it has begun.
@@ -193,6 +228,4 @@ pub enum Copies {
     Wait(u32),
     /// Lets the `mbarrier` at this address track them.
     Track(Address),
-    /// Lets it track the bulk copy that has just been begun, and no other.
-    Deliver(Address),
 }

@@ -1,5 +1,7 @@
 //! The shape and the arguments of a launch.
 
+use ir::{Kernel, Op};
+
 use crate::WARP_SIZE;
 
 /// The shape and the arguments of one launch.
@@ -7,6 +9,10 @@ use crate::WARP_SIZE;
 pub struct Launch {
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    /// How many blocks make a cluster, if the launch has any. It divides the grid.
+    pub cluster: Option<[u32; 3]>,
+    /// It may start before the kernel before it has ended. Only observers can tell.
+    pub starts_early: bool,
     /// The size of the dynamic shared array.
     pub shared_bytes: u32,
     /// The kernel's parameters, each at its offset.
@@ -41,6 +47,45 @@ impl Launch {
 
     pub fn warps_per_block(&self) -> u32 {
         self.threads_per_block().div_ceil(WARP_SIZE as u32)
+    }
+
+    #[inline]
+    pub fn cluster_shape(&self) -> [u32; 3] {
+        self.cluster.unwrap_or([1; 3])
+    }
+
+    #[inline]
+    pub fn blocks_per_cluster(&self) -> u32 {
+        self.cluster_shape().iter().product()
+    }
+
+    /// Whether it does something that only the plain step can, on one thread.
+    pub fn needs_plain_step(&self, kernel: &Kernel) -> bool {
+        let is_special = |op: &Op| match op {
+            Op::Atomic(atomic) if atomic.upper.is_some() => true,
+            op => op.is_bulk_work(),
+        };
+        self.blocks_per_cluster() > 1
+            || self.starts_early
+            || kernel.cluster.reaches_peers
+            || kernel.code.iter().any(|instruction| is_special(&instruction.op))
+    }
+
+    /// The linear index of the block that starts as the so-manieth: cluster by cluster, and in each by rank.
+    #[inline]
+    pub(crate) fn block_in_turn(&self, turn: u32) -> u32 {
+        let Some(shape) = self.cluster else { return turn };
+        let cluster =
+            coordinates(turn / self.blocks_per_cluster(), [0, 1, 2].map(|axis| self.grid[axis] / shape[axis]));
+        let within = coordinates(turn % self.blocks_per_cluster(), shape);
+        (0..3).rfold(0, |linear, axis| linear * self.grid[axis] + cluster[axis] * shape[axis] + within[axis])
+    }
+
+    /// The linear index of the first block of the cluster that this block is in.
+    pub fn cluster_of(&self, block: u32) -> u32 {
+        let Some(shape) = self.cluster else { return block };
+        let index = self.block_index(block);
+        (0..3).rfold(0, |linear, axis| linear * self.grid[axis] + index[axis] / shape[axis] * shape[axis])
     }
 
     pub fn block_index(&self, linear: u32) -> [u32; 3] {

@@ -18,12 +18,12 @@ mod step;
 pub use executable::{Executable, KernelId};
 pub use launch::{Launch, Limits};
 pub use memory::{
-    Access, Allocation, AllocationId, Detached, Half, Memory, MemoryObject, Shape, Span, View, bytes_of_words,
-    is_device_address,
+    Access, Allocation, AllocationId, Detached, Factor, Half, Memory, MemoryObject, Piece, Place, Shape, Span,
+    Transfer, View, bytes_of_words, is_device_address,
 };
 pub use observer::{Active, AtomicEffect, BlockId, CollectiveEvent, Observer, WarpId};
-pub use outcome::{BadAccess, Deadlock, Fault, Nearest, Outcome, Unsupported, Wait, Waiter};
+pub use outcome::{BadAccess, Deadlock, Fault, Nearest, Outcome, StalledPhase, Unsupported, Wait, Waiter};
 pub use position::{Group, Position};
 pub use registers::*;
 pub use schedule::{Held, Model, Plan, Point, Resumable, Standing, Strategy, Switch, Traced, launch, launch_blocks};
-pub use step::{collective_at, route};
+pub use step::{collective_at, result_index, route};

@@ -3,9 +3,11 @@
 
 use std::ops::ControlFlow;
 
-use ir::{Barrier, CollectiveKind, Copies, Fence, Function};
+use ir::{Barrier, CollectiveKind, Copies, Fence, Function, Handshake};
 
-use crate::{Access, AllocationId, BadAccess, Group, Mask, Position, Registers, Row, View, WARP_SIZE};
+use crate::{
+    Access, AllocationId, BadAccess, Factor, Group, Mask, Position, Registers, Row, Transfer, View, WARP_SIZE,
+};
 
 /// A block that is running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -106,6 +108,15 @@ pub trait Observer {
     /// Copies are done at once, so only an observer can tell what waiting for them is good for.
     fn copies(&mut self, active: &Active, copies: Copies) {}
 
+    /// One lane's bulk copy. `memory` is its destination as it was before.
+    fn bulk_copy(&mut self, active: &Active, transfer: &Transfer, memory: View) {}
+
+    /// A warp's part of a `wgmma`, with A if that is in shared memory.
+    fn product(&mut self, active: &Active, a: Option<&Factor>, b: &Factor) {}
+
+    /// A wait comes only once it is over.
+    fn handshake(&mut self, active: &Active, handshake: Handshake) {}
+
     fn collective(&mut self, event: &CollectiveEvent) {}
 
     /// All live lanes of `warp` have reached barrier `id`, as `groups`.
@@ -144,6 +155,9 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
         freed(allocation: AllocationId);
         fence(active: &Active, fence: Fence);
         copies(active: &Active, copies: Copies);
+        bulk_copy(active: &Active, transfer: &Transfer, memory: View);
+        product(active: &Active, a: Option<&Factor>, b: &Factor);
+        handshake(active: &Active, handshake: Handshake);
         collective(event: &CollectiveEvent);
         barrier_reached(warp: WarpId, id: usize, barrier: &Barrier, groups: &[Group]);
         block_synchronised(block: BlockId, warps: u32);

@@ -66,12 +66,16 @@ pub struct BadAccess {
     /// The first of those lanes' generic address.
     pub address: u64,
     pub size: u32,
-    /// The address is within bounds, and not a multiple of the size.
+    pub writes: bool,
+    /// The address is within bounds, and not a multiple of the size. For a bulk copy the size is then the alignment that
+    /// it needs, unless the size itself is no multiple of 16.
     pub misaligned: bool,
     /// The closest thing that the instruction could have meant.
     pub nearest: Option<Nearest>,
     /// The address is within bounds, of memory that kernels may only read.
     pub read_only: bool,
+    /// The address is in the shared memory of the block with this rank, which the cluster does not have.
+    pub absent_rank: Option<u32>,
 }
 
 /// The memory object that lies closest to a bad address.
@@ -91,6 +95,18 @@ pub struct Deadlock {
     pub unstarted_blocks: u64,
     /// The allocations that loops poll.
     pub polled: Vec<AllocationId>,
+    pub phases: Vec<StalledPhase>,
+}
+
+/// An `mbarrier` whose phase lanes wait for.
+#[derive(Clone, Copy, Debug)]
+pub struct StalledPhase {
+    pub waiter: Waiter,
+    pub variable: u32,
+    pub offset: u32,
+    /// How many phases have completed there since the block started.
+    pub completed: u32,
+    pub outstanding: ir::mbarrier::Outstanding,
 }
 
 /// Lanes that cannot move on.

@@ -73,8 +73,16 @@ pub enum MissingOrder {
     FenceScope,
     /// Device scope on the two atomics themselves.
     AtomicScope,
-    /// The wait for an asynchronous copy.
+    /// The wait for an asynchronous copy or product.
     CopyWait,
+    /// A barrier or an `mbarrier` between an access and the asynchronous work that another thread begins.
+    Handover,
+    /// A fence between an ordinary write and the asynchronous work that uses it.
+    ProxyFence,
+    /// The barrier of a cluster.
+    ClusterBarrier,
+    /// Cluster scope on the release and the acquire by which two blocks of a cluster meet.
+    ClusterScope,
 }
 
 /// What the threads of a deadlock wait for.

@@ -18,20 +18,22 @@ use super::footprint::Footprint;
 use super::vector_clock::VectorClock;
 use crate::pages::grown;
 
-/// What threads have from fences and flags. The pairs are by [`Scope`].
+pub(super) type ByScope = [VectorClock; Scope::COUNT];
+
+/// What threads have from fences and flags. The arrays are by [`Scope`].
 #[derive(Clone, Default)]
 pub(super) struct FenceClocks {
     pub known: VectorClock,
     /// What they knew at their last fence, which any strong write of theirs publishes.
-    pub released: [VectorClock; 2],
+    pub released: ByScope,
     /// What their strong reads have found published, which a fence makes known.
-    pub pending: [VectorClock; 2],
+    pub pending: ByScope,
 }
 
 impl FenceClocks {
     fn join(&mut self, other: &FenceClocks) {
         self.known.join(&other.known);
-        for scope in 0..2 {
+        for scope in 0..Scope::COUNT {
             self.released[scope].join(&other.released[scope]);
             self.pending[scope].join(&other.pending[scope]);
         }
@@ -76,6 +78,8 @@ pub(super) struct Block {
     /// Its index in the grid, and the number of blocks there.
     index: u32,
     blocks: u32,
+    /// Its cluster, by the index of its first block and a slot of its own.
+    pub cluster: BlockId,
     /// The time of its last barrier, or of its start.
     pub barrier: u32,
     /// Whether any of its threads has read a flag or an atomic.
@@ -96,6 +100,8 @@ pub(super) struct Block {
 /// The clocks of all running threads.
 pub(super) struct Clocks {
     now: u32,
+    /// Without its arguments.
+    launch: Launch,
     blocks: u32,
     warps_per_block: usize,
     slots: Vec<Block>,
@@ -109,6 +115,7 @@ impl Clocks {
     pub fn new(launch: &Launch) -> Clocks {
         Clocks {
             now: 0,
+            launch: Launch { arguments: Vec::new(), ..*launch },
             blocks: launch.blocks() as u32,
             warps_per_block: launch.warps_per_block() as usize,
             slots: Vec::new(),
@@ -126,6 +133,10 @@ impl Clocks {
     pub fn tick(&mut self) -> u32 {
         self.now = self.now.saturating_add(1);
         self.now
+    }
+
+    pub fn has_clusters(&self) -> bool {
+        self.launch.blocks_per_cluster() > 1
     }
 
     pub fn has_run_out(&self) -> bool {
@@ -150,7 +161,10 @@ impl Clocks {
             warps.clear();
         }
         warps.resize_with(self.warps_per_block, Warp::default);
-        *block = Block { index: id.index, blocks: self.blocks, barrier, start: barrier, warps, ..Block::default() };
+        let cluster =
+            BlockId { index: self.launch.cluster_of(id.index), slot: id.slot / self.launch.blocks_per_cluster() };
+        *block =
+            Block { index: id.index, cluster, blocks: self.blocks, barrier, start: barrier, warps, ..Block::default() };
         self.audible.insert(id.index);
     }
 
@@ -332,10 +346,10 @@ impl Block {
     }
 
     /// What a strong write by `lane` publishes by virtue of earlier fences, to each scope.
-    pub fn released(&self, warp: usize, lane: usize) -> [VectorClock; 2] {
+    pub fn released(&self, warp: usize, lane: usize) -> ByScope {
         let mut all = FenceClocks::default();
         for carried in self.carried_by(warp, lane) {
-            (0..2).for_each(|scope| all.released[scope].join(&carried.released[scope]));
+            (0..Scope::COUNT).for_each(|scope| all.released[scope].join(&carried.released[scope]));
         }
         self.release_fences(warp, 1 << lane, &mut all);
         all.released
@@ -357,6 +371,16 @@ impl Block {
 
     pub fn clock_now(&self, warp: usize, lanes: Mask, now: u32) -> VectorClock {
         self.clock(warp, &self.moment(warp, lanes, now), lanes)
+    }
+
+    /// Makes `news` known to `lanes` of `warp`.
+    pub fn learn(&mut self, warp: usize, lanes: Mask, news: &VectorClock) {
+        // Lanes mostly know the same, and then go on sharing one clock.
+        let mut last: Option<[VectorClock; 2]> = None;
+        for FenceClocks { known, .. } in self.carried_mut(warp, lanes) {
+            last.take_if(|[before, _]| !before.is(known));
+            *known = last.get_or_insert_with(|| [known.clone(), known.joined(news)])[1].clone();
+        }
     }
 
     pub fn carried_mut(&mut self, warp: usize, wanted: Mask) -> impl Iterator<Item = &mut FenceClocks> {

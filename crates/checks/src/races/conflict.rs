@@ -1,10 +1,12 @@
 //! Holds a new footprint against a line's history, and judges each pair that nothing orders.
 
-use ir::{Kernel, Op, Order, OwnValue, Pc, Strength};
+use ir::{Kernel, Op, Order, OwnValue, Pc, Scope, Strength};
 use machine::{Access, Active, Mask, MemoryObject, Position, WARP_SIZE, first_lane, lanes};
 
 use super::Stored;
+use super::bulk::Lapse;
 use super::clocks::Block;
+use super::clusters::Clusters;
 use super::footprint::{AccessFlags, Footprint, LINE_BYTES};
 use super::histories::aligned_offset;
 use super::history::Line;
@@ -13,6 +15,8 @@ use super::history::Line;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum RaceClass {
     Race,
+    /// It breaks a rule for asynchronous work that libraries are known to break with no harm.
+    KnownIdiom,
     /// Volatile data that is read after a flag with no fence between, as NVIDIA's own example of the last block does.
     VolatileNotAcquired,
     /// Legal by the memory model, and up to the schedule.
@@ -42,6 +46,13 @@ pub(crate) struct Side {
     pub time: u32,
 }
 
+impl Side {
+    pub(super) fn of(footprint: Footprint) -> Side {
+        let Footprint { position, block, warp, lanes, flags, time, .. } = footprint;
+        Side { position, block, warp: warp.into(), lanes, lane: first_lane(lanes), flags, time }
+    }
+}
+
 /// How near the later thread came to being ordered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Signal {
@@ -54,6 +65,8 @@ pub(crate) enum Signal {
     NotAwaited,
     /// The later access reads through a cache that the earlier does not reach.
     NotCoherent,
+    /// One side is a bulk copy or a `wgmma`, or the race is one that only a cluster can have.
+    Lapse(Lapse),
 }
 
 /// Two accesses to one byte, one a write, that nothing orders.
@@ -88,6 +101,7 @@ impl RacyBytes {
 pub(super) struct ConflictSearch<'s> {
     pub kernel: &'s Kernel,
     pub block: &'s Block,
+    pub clusters: &'s Clusters,
     pub active: &'s Active<'s>,
     pub access: &'s Access,
     pub new: Footprint,
@@ -147,7 +161,10 @@ impl ConflictSearch<'_> {
                 let element = old.element_at(byte) & self.new.element_at(byte);
                 shared_bytes &= !element;
                 for lane in lanes(self.new.lanes_at(byte)) {
-                    let authors = self.block.unordered(old, old.lanes_at(byte), self.new.warp.into(), lane);
+                    let authors = match self.block.unordered(old, old.lanes_at(byte), self.new.warp.into(), lane) {
+                        0 if self.lacks_scope(old) => old.lanes_at(byte),
+                        authors => authors,
+                    };
                     if authors != 0 && !self.has_observed(line, old, byte, lane, &mut observations) {
                         let is_over = self.is_read_before_shuffle(line, old, lane);
                         let class = if is_over { class.max(RaceClass::ReadBeforeShuffle) } else { class };
@@ -174,7 +191,7 @@ impl ConflictSearch<'_> {
         if self.is_beside_field(old, new) || self.is_beside_field(new, old) {
             return None;
         }
-        if are_morally_strong(old, new) {
+        if self.are_morally_strong(old, new) {
             let raises_flag = |a: AccessFlags, b: AccessFlags| {
                 a.contains(AccessFlags::WRITES | AccessFlags::VOLATILE) && b.reads_flag()
             };
@@ -298,7 +315,9 @@ impl ConflictSearch<'_> {
             };
             known[lane] = Some((byte, line.last_of_each_log(1 << byte, is_ours).max_by_key(|read| read.time)));
         }
-        known[lane].and_then(|(_, read)| read).is_some_and(|read| old.time < read.time && are_morally_strong(old, read))
+        known[lane]
+            .and_then(|(_, read)| read)
+            .is_some_and(|read| old.time < read.time && self.are_morally_strong(old, read))
     }
 
     fn add(
@@ -310,7 +329,7 @@ impl ConflictSearch<'_> {
         bytes: u64,
         mut class: RaceClass,
     ) {
-        if class == RaceClass::Race && are_morally_strong(old, &self.new) && !old.same_warp(&self.new) {
+        if class == RaceClass::Race && self.are_morally_strong(old, &self.new) && !old.same_warp(&self.new) {
             let Some(own) = self.class_of_volatile(old, authors, lane) else { return };
             class = own;
         }
@@ -323,16 +342,7 @@ impl ConflictSearch<'_> {
         if is_others_read && self.block.heard.known(old.block, old.warp.into(), authors, old.time) != 0 {
             class = class.max(RaceClass::OnlyHeardOf);
         }
-        let side = |of: &Footprint, lanes| Side {
-            position: of.position,
-            block: of.block,
-            warp: of.warp.into(),
-            lanes,
-            lane: first_lane(lanes),
-            flags: of.flags,
-            time: of.time,
-        };
-        let sides = [side(old, authors), side(&self.new, 1 << lane)];
+        let sides = [Footprint { lanes: authors, ..*old }, Footprint { lanes: 1 << lane, ..self.new }].map(Side::of);
         // A read is known by its time, so it must not be folded into another's race.
         let is_like = |race: &&mut Race| {
             (race.class, race.sides[0].position, race.sides[0].flags) == (class, old.position, old.flags)
@@ -344,6 +354,9 @@ impl ConflictSearch<'_> {
             return race.sides.iter_mut().zip(sides).for_each(|(known, side)| known.lanes |= side.lanes);
         }
         let signal = match self.block.has_observed {
+            _ if self.lacks_scope(old) && self.block.unordered(old, authors, self.new.warp.into(), lane) == 0 => {
+                Signal::Lapse(Lapse::NarrowScope)
+            }
             true if self.block.lacks_only_acquire(old, self.new.warp.into(), lane) => Signal::NotAcquired,
             true => Signal::NotReleased,
             false => Signal::None,
@@ -388,10 +401,23 @@ impl ConflictSearch<'_> {
             lanes(self.access.lanes).take_while(|other| *other < lane).find(|other| offsets[*other] == offsets[lane]);
         self.stored.is_some_and(|stored| stored.repeats(self.active, self.access, lane, rival))
     }
-}
 
-/// Both are strong, and each one's scope holds the other's thread.
-fn are_morally_strong(a: &Footprint, b: &Footprint) -> bool {
-    (a.flags & b.flags).contains(AccessFlags::STRONG)
-        && (a.block == b.block || !(a.flags | b.flags).contains(AccessFlags::BLOCK_SCOPE))
+    /// Both are strong, and each one's scope holds the other's thread.
+    fn are_morally_strong(&self, a: &Footprint, b: &Footprint) -> bool {
+        let reaches_cluster = |it: &Footprint| {
+            self.order(it).strength != Strength::Atomic(Scope::Block)
+                && self.clusters.holds_both(it.block, self.active.warp.block)
+        };
+        (a.flags & b.flags).contains(AccessFlags::STRONG)
+            && (a.block == b.block
+                || !(a.flags | b.flags).contains(AccessFlags::BLOCK_SCOPE)
+                || reaches_cluster(a) && reaches_cluster(b))
+    }
+
+    fn lacks_scope(&self, old: &Footprint) -> bool {
+        let warp = self.active.warp;
+        self.clusters.have_several_blocks()
+            && !self.are_morally_strong(old, &self.new)
+            && self.clusters.lacks_scope(self.kernel, old, warp.block, self.access.object, self.access.owner(warp))
+    }
 }

@@ -1,7 +1,7 @@
 //! Asynchronous copies that nobody has waited for yet. Any access to their destination races with them, and any write to
 //! their source, even one by the thread that began them.
 
-use ir::{Copies, Kernel};
+use ir::Copies;
 use machine::{Access, Active, BlockId, Mask, MemoryObject, Position, Row, WarpId, first_lane, lanes};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -22,8 +22,6 @@ pub(super) struct PendingCopy {
     groups: Row,
     /// The phases that track it, each with the address of its `mbarrier`. Any of them lands it.
     trackers: SmallVec<[(u64, u32); 1]>,
-    /// Only its own `mbarrier` can land it.
-    is_bulk: bool,
 }
 
 #[derive(Default)]
@@ -75,16 +73,15 @@ impl InFlight {
             access: access.clone(),
             groups,
             trackers: SmallVec::new(),
-            is_bulk: false,
         });
     }
 
     /// Returns the copies that whatever is ordered after this instruction may rely on, and could not before.
-    pub fn step(&mut self, kernel: &Kernel, active: &Active, what: Copies) -> Vec<PendingCopy> {
+    pub fn step(&mut self, active: &Active, what: Copies) -> Vec<PendingCopy> {
         let block = grown(&mut self.0, active.warp.block.slot as usize);
         let commits = grown(&mut block.commits, active.warp.index as usize);
         let own = |copy: &PendingCopy| {
-            if copy.warp == active.warp && !copy.is_bulk { copy.access.lanes & active.lanes } else { 0 }
+            if copy.warp == active.warp { copy.access.lanes & active.lanes } else { 0 }
         };
         match what {
             Copies::Commit => {
@@ -100,21 +97,16 @@ impl InFlight {
                 landed.retain(|copy| copy.trackers.is_empty());
                 landed
             }
-            Copies::Track(barrier) | Copies::Deliver(barrier) => {
-                let is_bulk = matches!(what, Copies::Deliver(_));
-                let is_meant =
-                    |copy: &PendingCopy| !is_bulk || kernel.share_statement(copy.position.pc, active.position.pc);
+            Copies::Track(barrier) => {
                 let mut first_tracked = Vec::new();
                 for (address, tied) in by_address(active.lanes, |lane| active.registers.address(&barrier, lane)) {
                     let phase = block.phases.get(&address).copied().unwrap_or(0);
-                    for mut copy in
-                        split_off(&mut block.copies, |copy| if is_meant(copy) { own(copy) & tied } else { 0 })
-                    {
+                    for mut copy in split_off(&mut block.copies, |copy| own(copy) & tied) {
                         first_tracked.extend(copy.trackers.is_empty().then(|| copy.clone()));
                         if copy.trackers.iter().all(|(known, _)| *known != address) {
                             copy.trackers.push((address, phase));
                         }
-                        block.copies.push(PendingCopy { is_bulk, ..copy });
+                        block.copies.push(copy);
                     }
                 }
                 first_tracked
@@ -185,7 +177,7 @@ impl Pending {
 }
 
 /// Each address that some of `wanted` have, with those lanes.
-fn by_address(mut wanted: Mask, address: impl Fn(usize) -> u64) -> impl Iterator<Item = (u64, Mask)> {
+pub(super) fn by_address(mut wanted: Mask, address: impl Fn(usize) -> u64) -> impl Iterator<Item = (u64, Mask)> {
     std::iter::from_fn(move || {
         let first = (wanted != 0).then(|| address(first_lane(wanted)))?;
         let alike = lanes(wanted).filter(|lane| address(*lane) == first).fold(0, |all, lane| all | 1 << lane);
@@ -221,10 +213,21 @@ impl Detector<'_> {
         }
     }
 
+    /// The lanes of `access` only stand for bytes: the work is that of the first active lane.
+    pub(super) fn check_copies_in_bulk(&mut self, active: &Active, access: &Access, flags: AccessFlags) {
+        let known = self.found.len();
+        self.check_copies(active, access, flags);
+        self.found.truncate(known + 1);
+        for Race { sides: [_, own], .. } in &mut self.found[known..] {
+            (own.lanes, own.lane) = (active.lanes, first_lane(active.lanes));
+        }
+    }
+
     #[inline(never)]
     fn find_copies(&mut self, active: &Active, access: &Access, flags: AccessFlags) {
-        for lane in lanes(self.in_flight.hit(active.warp.block, access)) {
-            let Some((copy, other)) = self.in_flight.rival(active.warp.block, access, lane) else { continue };
+        let owner = access.owner(active.warp);
+        for lane in lanes(self.in_flight.hit(owner, access)) {
+            let Some((copy, other)) = self.in_flight.rival(owner, access, lane) else { continue };
             let time = self.clocks.now();
             let side = |warp: WarpId, position, lane: usize, flags| Side {
                 position,

@@ -1,9 +1,9 @@
 //! What each of the machine's events means to the race detector.
 
-use ir::{Barrier, CollectiveKind, Copies, Fence, Op, Order, mbarrier};
+use ir::{Barrier, CollectiveKind, Copies, Fence, Handshake, Op, Order, mbarrier};
 use machine::{
-    Access, Active, AllocationId, AtomicEffect, BlockId, CollectiveEvent, Group, MemoryObject, Observer, Shape, View,
-    WarpId, first_lane, lanes,
+    Access, Active, AllocationId, AtomicEffect, BlockId, CollectiveEvent, Factor, Group, MemoryObject, Observer, Shape,
+    Transfer, View, WarpId, first_lane, lanes,
 };
 
 use super::Detector;
@@ -13,11 +13,24 @@ use super::histories::aligned_offset;
 impl Observer for Detector<'_> {
     fn block_started(&mut self, block: BlockId) {
         self.clocks.start(block);
+        self.clusters.start(block);
+        if !self.barriers_settle {
+            self.bulk.start(block, self.clocks.block(block).cluster);
+        }
+        if self.clusters.have_several_blocks() {
+            self.release_clocks.forget_shared(block);
+        }
     }
 
     fn block_finished(&mut self, block: BlockId) {
         for guess in self.prereads.close_all(block) {
             self.conclude(guess);
+        }
+        if self.has_bulk_work {
+            self.finish_bulk_work(block);
+        }
+        if self.clusters.have_several_blocks() {
+            self.found.extend(self.clusters.finish(&self.clocks, block));
         }
         self.clocks.finish(block);
         self.release_clocks.forget_shared(block);
@@ -53,10 +66,11 @@ impl Observer for Detector<'_> {
 
         let is_blind = !observes && atomic.expected.is_none();
         let publishes = self.release_clocks.is_moved_by(self.clocks.block(active.warp.block), order, true);
-        let flags = AccessFlags::of(order, access.object, true, false);
+        let flags = self.flags(order, access, true, false);
         self.unfenced_flags.hear(&mut self.clocks, active.warp, access, op);
         self.unfenced_flags.tell(&mut self.clocks, active.warp, access, op);
-        if let (MemoryObject::Shared(variable), true) = (access.object, is_blind && !publishes && !order.on_mbarrier)
+        if let (MemoryObject::Shared(variable), true) =
+            (access.object, is_blind && !publishes && !order.on_mbarrier && self.barriers_settle)
             && self.deferred.since(self.clocks.block(active.warp.block).barrier, active.warp.block, variable).defer(
                 active,
                 access,
@@ -67,6 +81,7 @@ impl Observer for Detector<'_> {
             return;
         }
         self.catch_up(active, access);
+        self.check_beyond_history(active, access, order, flags);
         if order.on_mbarrier {
             return self.arrive(active, access, order, effect);
         } else if is_blind {
@@ -81,7 +96,7 @@ impl Observer for Detector<'_> {
             if observes {
                 self.release_clocks.read(&mut self.clocks, active.warp, lane, access, order);
             }
-            let flags = AccessFlags::of(order, access.object, writes, observes);
+            let flags = self.flags(order, access, writes, observes);
             if self.has_narrow_accesses && atomic.expected.is_some() && access.size == 4 {
                 self.swap_field(active, access, lane, flags, effect.found[lane] ^ effect.left[lane]);
             } else {
@@ -99,11 +114,32 @@ impl Observer for Detector<'_> {
 
     fn fence(&mut self, active: &Active, fence: Fence) {
         self.clocks.fence(active.warp, active.lanes, fence);
+        if self.clusters.have_several_blocks() {
+            self.clusters.fence(active.warp.block, fence, self.clocks.now());
+        }
+    }
+
+    fn bulk_copy(&mut self, active: &Active, transfer: &Transfer, _: View) {
+        self.begin_bulk_copy(active, transfer);
+    }
+
+    fn product(&mut self, active: &Active, a: Option<&Factor>, b: &Factor) {
+        self.begin_product(active, [a, Some(b)]);
+    }
+
+    fn handshake(&mut self, active: &Active, handshake: Handshake) {
+        match handshake {
+            Handshake::ClusterArrive { release } => self.clusters.arrive(&mut self.clocks, active, release),
+            Handshake::ClusterWait { .. } => self.clusters.wait(&mut self.clocks, active),
+            Handshake::AwaitPredecessor | Handshake::ReleaseDependents => {}
+            _ if self.has_bulk_work => self.order_bulk_work(active, handshake),
+            _ => {}
+        }
     }
 
     /// A copy writes as late as it may: now, for those that are waited for.
     fn copies(&mut self, active: &Active, copies: Copies) {
-        for copy in self.in_flight.step(self.kernel, active, copies) {
+        for copy in self.in_flight.step(active, copies) {
             let author = Active { position: copy.position, ..*active };
             self.catch_up(&author, &copy.access);
             // Whatever this races with has been found, when the copy began or when the other access did.
@@ -145,12 +181,25 @@ impl Observer for Detector<'_> {
 
 impl Detector<'_> {
     fn arrive(&mut self, active: &Active, access: &Access, order: Order, effect: &AtomicEffect) {
-        self.check_and_record_all(active, access, AccessFlags::of(order, access.object, true, false), None);
+        let flags = self.flags(order, access, true, false);
+        self.check_and_record_all(active, access, flags, None);
         for lane in lanes(access.lanes) {
+            if !self.barriers_settle {
+                let phase =
+                    self.bulk.update_barrier(active.warp, access, lane, order, [effect.found[lane], effect.left[lane]]);
+                let own = access.within(1 << lane);
+                self.found.extend(self.clusters.visit(
+                    &self.clocks,
+                    active,
+                    &own,
+                    flags,
+                    Some((phase, order.delivers)),
+                ));
+            }
             self.release_clocks.write(&mut self.clocks, active.warp, lane, access, order, true);
             if mbarrier::completes_phase(effect.found[lane], effect.left[lane]) {
                 self.release_clocks.complete_phase(active.warp, lane, access);
-                self.in_flight.complete_phase(active.warp.block, access.address(lane));
+                self.in_flight.complete_phase(access.owner(active.warp), access.address(lane));
             }
         }
     }

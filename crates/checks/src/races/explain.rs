@@ -1,9 +1,10 @@
 //! Puts a race into words: both sides, why it may have worked, and what to change.
 
 use ir::{CollectiveKind, Fence, Op, Order, Scope, Strength};
-use machine::{BlockId, WarpId};
+use machine::{BlockId, MemoryObject, WarpId};
 use report::{AccessKind, Detail, Kind, Lanes, MissingOrder, RaceScope, Severity, Site};
 
+use super::bulk;
 use super::conflict::{Race, RaceClass, Side, Signal};
 use super::footprint::AccessFlags;
 use super::suspects::{self, Suspect};
@@ -64,14 +65,15 @@ fn warp_of(side: Side) -> WarpId {
 
 fn kind(race: &Race) -> Kind {
     let is_between_lanes = warp_of(race.sides[0]) == warp_of(race.sides[1])
-        && !matches!(race.signal, Signal::NotAwaited | Signal::NotCoherent);
+        && !matches!(race.signal, Signal::NotAwaited | Signal::NotCoherent | Signal::Lapse(_));
     if is_between_lanes { Kind::LockstepRace } else { Kind::DataRace }
 }
 
 fn severity(race: &Race) -> Severity {
     match race.class {
         RaceClass::Race => Severity::Error,
-        RaceClass::VolatileNotAcquired
+        RaceClass::KnownIdiom
+        | RaceClass::VolatileNotAcquired
         | RaceClass::VolatileBetweenWarps
         | RaceClass::OnlyHeardOf
         | RaceClass::ReadBeforeShuffle
@@ -103,6 +105,7 @@ fn detail(context: LaunchContext, race: &Race) -> report::Race {
         && first.flags.contains(AccessFlags::WRITES)
         && !order(second).asynchronous;
     let missing = match (race.signal, scope) {
+        (Signal::Lapse(lapse), _) => bulk::missing(lapse),
         (Signal::NotCoherent, _) => MissingOrder::CoherentRead,
         _ if is_copy => MissingOrder::CopyWait,
         _ if is_tally && !has_signalled && race.signal != Signal::NotAcquired => MissingOrder::Atomic,
@@ -114,6 +117,7 @@ fn detail(context: LaunchContext, race: &Race) -> report::Race {
         {
             MissingOrder::AtomicScope
         }
+        (_, RaceScope::Grid) if matches!(race.object, MemoryObject::Shared(_)) => MissingOrder::ClusterBarrier,
         (Signal::NotAcquired, _) => MissingOrder::AcquireFence,
         (Signal::NotReleased, _) if is_volatile && !has_signalled && !has_ticket(context) => MissingOrder::Barrier,
         (Signal::NotReleased, RaceScope::Grid) if has_block_scope(context) => MissingOrder::FenceScope,
@@ -131,6 +135,7 @@ fn access_kind(context: LaunchContext, side: Side) -> AccessKind {
     match context.kernel()[side.position.pc].op {
         Op::Atomic(_) => AccessKind::Atomic,
         Op::Store(_) => AccessKind::Write,
+        _ if side.flags.contains(AccessFlags::WRITES) => AccessKind::Write,
         _ => AccessKind::Read,
     }
 }
@@ -141,12 +146,17 @@ fn has_ticket(context: LaunchContext) -> bool {
 
 fn has_block_scope(context: LaunchContext) -> bool {
     context.kernel().code.iter().any(|instruction| match &instruction.op {
-        Op::Fence(Fence { scope, .. }) => *scope == Scope::Block,
-        op => op.order().is_some_and(|order| order.strength == Strength::Atomic(Scope::Block)),
+        Op::Fence(Fence { scope, .. }) => *scope < Scope::Device,
+        op => op.order().is_some_and(|order| matches!(order.strength, Strength::Atomic(Scope::Block | Scope::Cluster))),
     })
 }
 
 fn explain(context: LaunchContext, race: &Race) -> Draft {
+    if let Signal::Lapse(lapse) = race.signal {
+        let mut draft = bulk::explain(context, race, lapse).detail(Detail::Race(detail(context, race)));
+        draft.finding.severity = severity(race);
+        return draft;
+    }
     let [first, second] = race.sides;
     let subject = context.object(race.object, race.base);
     let detail = detail(context, race);
@@ -249,7 +259,7 @@ fn explain(context: LaunchContext, race: &Race) -> Draft {
         RaceClass::Race if is_one_store(race) && (detail.scope, detail.missing) == (RaceScope::Block, MissingOrder::Barrier) => draft
             .note("warps run in any order, on every GPU, and the value of the last to write stays")
             .help("let one thread write each address, or use an atomic, such as `atomicMax`; between turns of a loop, put `__syncthreads()`"),
-        RaceClass::Race => between_warps(detail, draft),
+        RaceClass::Race | RaceClass::KnownIdiom => between_warps(detail, draft),
     }
 }
 
@@ -310,6 +320,9 @@ fn between_warps(race: report::Race, draft: Draft) -> Draft {
         MissingOrder::AtomicScope => draft
             .note("an atomic of block scope is atomic only towards threads of its own block")
             .help("use device scope, such as `atomicAdd` in place of `atomicAdd_block`"),
+        MissingOrder::ClusterBarrier => draft
+            .note("the blocks of a cluster run in any order, and `__syncthreads()` does not reach beyond its own")
+            .help("put `cluster.sync()` between the two accesses; if its arrival is relaxed, put a fence of cluster scope before it"),
         MissingOrder::AcquireFence => draft
             .note("the first thread fences and then signals, and the second sees the signal, but has no fence of that scope after it")
             .help(format!("put {fence} after the flag or the counter is read, before the second access")),

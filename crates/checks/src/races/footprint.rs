@@ -1,7 +1,7 @@
 //! What one warp instruction did to one line of memory.
 
 use ir::{Order, Scope, Strength};
-use machine::{Mask, MemoryObject, Position, Shape, WarpId, bytes_of_words, first_lane, lanes};
+use machine::{Mask, Position, Shape, WarpId, bytes_of_words, first_lane, lanes};
 
 pub(super) const LINE_BYTES: u64 = 64;
 
@@ -14,7 +14,7 @@ bitflags::bitflags! {
         const STRONG = 1 << 1;
         /// Volatile, and no flag's read.
         const VOLATILE = 1 << 2;
-        /// Strong only towards its own block.
+        /// Strong only towards its own block or cluster.
         const BLOCK_SCOPE = 1 << 3;
         /// A strong read whose value its thread gets.
         const OBSERVES = 1 << 4;
@@ -29,14 +29,16 @@ bitflags::bitflags! {
 
 impl AccessFlags {
     #[inline(always)]
-    pub fn of(order: Order, object: MemoryObject, writes: bool, returns_value: bool) -> AccessFlags {
+    pub fn of(order: Order, is_shared_by_blocks: bool, writes: bool, returns_value: bool) -> AccessFlags {
         let mut flags = if writes { AccessFlags::WRITES } else { AccessFlags::empty() };
         if order.is_strong() {
             flags |= AccessFlags::STRONG;
             flags.set(AccessFlags::VOLATILE, order.strength == Strength::Volatile && !order.reads_flag);
             flags.set(
                 AccessFlags::BLOCK_SCOPE,
-                order.strength == Strength::Atomic(Scope::Block) && matches!(object, MemoryObject::Global(_)),
+                matches!(order.strength, Strength::Atomic(Scope::Block | Scope::Cluster))
+                    && is_shared_by_blocks
+                    && !order.on_mbarrier,
             );
             flags.set(AccessFlags::OBSERVES, returns_value);
             flags.set(AccessFlags::FLAG, order.reads_flag);
@@ -158,6 +160,17 @@ impl Footprint {
         } else {
             1 << (i32::from(self.spread.origin) + (byte >> self.spread.shift) as i32)
         }
+    }
+
+    /// The lanes that touch any of `bytes`.
+    pub fn lanes_within(&self, bytes: u64) -> Mask {
+        let mut rest = bytes & self.bytes;
+        let mut lanes = 0;
+        while rest != 0 {
+            lanes |= self.lanes_at(rest.trailing_zeros());
+            rest &= !self.element_at(rest.trailing_zeros());
+        }
+        lanes
     }
 
     /// The bytes that the same lanes touch as touch `byte`.

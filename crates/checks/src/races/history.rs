@@ -99,6 +99,11 @@ impl Line {
         log.push(new);
     }
 
+    /// For a write that is remembered elsewhere.
+    pub fn erase_all(&mut self, bytes: u64) {
+        [WRITES, READS, ATOMICS].into_iter().for_each(|log| self.erase(log, bytes));
+    }
+
     /// Settles the open guess that was read at `time`.
     pub fn close_guess(&mut self, time: u32, confirmed: bool) {
         let is_it = |read: &&mut Footprint| read.time == time && read.flags.contains(AccessFlags::OPEN_GUESS);

@@ -11,13 +11,17 @@
 //! Shared accesses that cannot race with each other are `deferred`.
 //! Where blocks are isolated, global memory remembers only the block that runs.
 //!
+//! Bulk copies and `wgmma` are judged in `bulk`, and what only a cluster has in `clusters`.
+//!
 //! A racing read is only a `suspect`, until a replay has shown that its value is used.
 //!
 //! **What it can miss.** Races in code that this schedule does not run, or that the order in which this schedule
 //! took a lock or a ticket happens to hide; and strong accesses of
 //! different sizes, which it takes to be atomic towards each other.
 
+mod bulk;
 mod clocks;
+mod clusters;
 mod conflict;
 mod copies;
 mod deferred;
@@ -29,10 +33,13 @@ mod history;
 mod prereads;
 mod release_clocks;
 mod suspects;
+mod tracker;
 mod unfenced_flags;
 mod vector_clock;
 
+use bulk::Bulk;
 use clocks::Clocks;
+use clusters::Clusters;
 use conflict::ConflictSearch;
 pub(crate) use conflict::Race;
 use conflict::RaceClass;
@@ -67,6 +74,14 @@ pub(crate) struct Detector<'a> {
     /// By instruction.
     is_deferrable: Vec<bool>,
     in_flight: InFlight,
+    bulk: Bulk,
+    has_bulk_work: bool,
+    /// Which computations are part of a `mov`, as far as that has been asked.
+    moves: FxHashMap<Pc, bool>,
+    clusters: Clusters,
+    /// Whether a block's barrier settles all that came before it in its shared memory. It does not for other blocks of a
+    /// cluster, nor for another proxy.
+    barriers_settle: bool,
     /// Under lockstep, the lanes that have been ordered with each other, and have not touched memory since.
     abreast: Option<(WarpId, Mask)>,
     /// Whether the owner sees to it that no two blocks touch the same bytes. Then global memory need remember no more
@@ -119,7 +134,10 @@ impl<'a> Detector<'a> {
             kernel.code.iter().any(|it| matches!(&it.op, Op::Load(it) | Op::Store(it) if holds(it)))
         };
         let is_plain = |order: Order| !order.is_strong() && !order.may_be_guess;
-        let is_deferrable = kernel.code.iter().map(|instruction| instruction.op.order().is_none_or(is_plain)).collect();
+        let has_bulk_work = kernel.has_bulk_work();
+        let barriers_settle = !has_bulk_work && !kernel.cluster.reaches_peers;
+        let is_deferrable =
+            kernel.code.iter().map(|it| barriers_settle && it.op.order().is_none_or(is_plain)).collect();
         Detector {
             kernel,
             unfenced_flags: UnfencedFlags::new(kernel),
@@ -131,6 +149,11 @@ impl<'a> Detector<'a> {
 
             is_deferrable,
             in_flight: InFlight::default(),
+            bulk: Bulk::default(),
+            has_bulk_work,
+            moves: FxHashMap::default(),
+            clusters: Clusters::new(launch),
+            barriers_settle,
             abreast: None,
             has_isolated_blocks: false,
             keeps_every_read: false,
@@ -170,7 +193,7 @@ impl<'a> Detector<'a> {
         self.begin(active, access, None);
 
         self.catch_up(active, access);
-        let flags = AccessFlags::of(order, access.object, false, true);
+        let flags = self.flags(order, access, false, true);
         if order.is_strong() {
             self.clocks.tick();
             self.unfenced_flags.hear(&mut self.clocks, active.warp, access, op);
@@ -178,6 +201,10 @@ impl<'a> Detector<'a> {
                 .for_each(|lane| self.release_clocks.read(&mut self.clocks, active.warp, lane, access, order));
         }
         self.check_copies(active, access, AccessFlags::empty());
+        if !self.barriers_settle && order.on_mbarrier && order.asynchronous {
+            self.see_phase(active, access);
+        }
+        self.check_beyond_history(active, access, order, flags);
         if order.may_be_guess && !flags.is_atomic() {
             for lane in lanes(access.lanes) {
                 let value = memory.load(access.offsets[lane] as usize, access.size);
@@ -199,7 +226,7 @@ impl<'a> Detector<'a> {
     #[inline(never)]
     fn write(&mut self, active: &Active, access: &Access, memory: View) {
         let op @ Op::Store(store) = &self.kernel[active.position.pc].op else { unreachable!("only a store stores") };
-        let mut flags = AccessFlags::of(store.order, access.object, true, false);
+        let mut flags = self.flags(store.order, access, true, false);
         if self.begin(active, access, None) && flags.contains(AccessFlags::VOLATILE) {
             flags |= AccessFlags::FLAG;
         }
@@ -210,6 +237,10 @@ impl<'a> Detector<'a> {
         }
         self.catch_up(active, access);
         self.check_and_record_all(active, access, flags, Some(Stored { store, memory }));
+        if !self.barriers_settle && store.order.on_mbarrier {
+            self.bulk.initialise_barrier(active.warp, access);
+        }
+        self.check_beyond_history(active, access, store.order, flags);
         if store.order.is_strong() {
             self.unfenced_flags.tell(&mut self.clocks, active.warp, access, op);
         }
@@ -219,6 +250,29 @@ impl<'a> Detector<'a> {
             lanes(access.lanes).for_each(|lane| {
                 self.release_clocks.write(&mut self.clocks, active.warp, lane, access, store.order, false)
             });
+        }
+    }
+
+    #[inline(always)]
+    fn flags(&self, order: Order, access: &Access, writes: bool, returns_value: bool) -> AccessFlags {
+        let is_shared_by_blocks = matches!(access.object, MemoryObject::Global(_)) || self.kernel.cluster.reaches_peers;
+        AccessFlags::of(order, is_shared_by_blocks, writes, returns_value)
+    }
+
+    /// Holds an access against asynchronous work, and against the life of the block whose memory it is in.
+    #[inline(always)]
+    fn check_beyond_history(&mut self, active: &Active, access: &Access, order: Order, flags: AccessFlags) {
+        if self.has_bulk_work {
+            self.check_claims(active, access, flags);
+            if order.delivers && !order.on_mbarrier {
+                self.begin_reported_store(active, access, flags);
+            }
+        }
+        if self.clusters.have_several_blocks() {
+            self.clusters.note_order(active.warp.block, order, self.clocks.now() + u32::from(order.release));
+            if !(order.on_mbarrier && order.is_strong()) {
+                self.found.extend(self.clusters.visit(&self.clocks, active, access, flags, None));
+            }
         }
     }
 
@@ -251,7 +305,7 @@ impl<'a> Detector<'a> {
     }
 
     fn conclude(&mut self, guess: prereads::Closed) {
-        self.histories.line(guess.warp.block, guess.object, guess.line).close_guess(guess.time, guess.confirmed);
+        self.histories.line(guess.owner, guess.object, guess.line).close_guess(guess.time, guess.confirmed);
         let class = |race: &Race| if guess.confirmed { RaceClass::OnlyAGuess } else { race.class };
         self.found.extend(guess.race.map(|race| Race { class: class(&race), ..race }));
     }
@@ -341,22 +395,24 @@ impl<'a> Detector<'a> {
     ) {
         let is_idle = self.is_idle(active, access, new.lanes, new.flags, stored);
         let block = self.clocks.block(active.warp.block);
-        let line = self.histories.line(active.warp.block, access.object, line);
+        let line = self.histories.line(access.owner(active.warp), access.object, line);
         match access.object {
             MemoryObject::Global(_) if !self.has_isolated_blocks => {}
             MemoryObject::Global(_) if self.has_non_coherent_loads => line.forget_before(block.start),
+            _ if !self.barriers_settle => line.forget_before(block.start),
             _ => line.forget_before(block.barrier),
         }
         if is_idle && line.was_read_by(&new, stored.and_then(|stored| stored.store.order.copied_load)) {
             new.flags |= AccessFlags::IDLE;
         }
         let kernel = self.kernel;
+        let clusters = &self.clusters;
         let own_value = &|pc| {
             *self.own_values.borrow_mut().entry(pc).or_insert_with(|| kernel.stores_own_value_to_common_address(pc))
         };
         let mut same_values = false;
         // Made more than once, so that the first need not be put in memory.
-        let search = || ConflictSearch { kernel, block, active, access, new, stored, own_value };
+        let search = || ConflictSearch { kernel, block, clusters, active, access, new, stored, own_value };
         if search().is_needed(line) {
             for race in search().races(line).into_iter().filter(|race| !is_one_warps_work(kernel, race)) {
                 same_values |= matches!(race.class, RaceClass::SameValue | RaceClass::EqualByLuck);

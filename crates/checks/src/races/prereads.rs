@@ -12,7 +12,8 @@ use super::histories::aligned_offset;
 
 /// A read whose fate is known.
 pub(super) struct Closed {
-    pub warp: WarpId,
+    /// The block whose memory it is in, if that is shared.
+    pub owner: BlockId,
     pub object: MemoryObject,
     pub line: u64,
     /// Its own: no other read has it.
@@ -40,7 +41,11 @@ impl CasPrereads {
         let line = aligned_offset(access, lane) / LINE_BYTES;
         self.open.insert(
             time,
-            (value, access.size, Closed { warp, object: access.object, line, time, confirmed: false, race: None }),
+            (
+                value,
+                access.size,
+                Closed { owner: access.owner(warp), object: access.object, line, time, confirmed: false, race: None },
+            ),
         );
         self.by_thread.entry(warp.block.index).or_default().insert((warp.index, lane, access.address(lane)), time);
     }
@@ -51,8 +56,9 @@ impl CasPrereads {
         let close = |lane| {
             let (value, size, read) =
                 self.open.remove(&times.remove(&(active.warp.index, lane, access.address(lane)))?)?;
-            let expects =
-                |expected| active.registers.get(expected, lane) << (64 - 8 * size) == value << (64 - 8 * size);
+            let expects = |expected| {
+                active.registers.get(expected, lane) << (64 - 8 * size.min(8)) == value << (64 - 8 * size.min(8))
+            };
             Some(Closed { confirmed: size == access.size && expected.is_some_and(expects), ..read })
         };
         lanes(access.lanes).filter_map(close).collect()

@@ -15,10 +15,15 @@ use crate::pages::grown;
 #[derive(Clone, Default)]
 struct Published {
     to_device: VectorClock,
-    /// In the order of their slots. A block takes the place of the one that had its slot before.
-    to_own_block: SmallVec<[(BlockId, VectorClock); 1]>,
+    to_own_block: Audiences,
+    /// Empty unless a cluster has several blocks.
+    to_own_cluster: Audiences,
     last_writer: Option<(WarpId, usize)>,
 }
+
+/// What blocks or clusters have been told, in the order of their slots. One takes the place of the last in its slot.
+#[derive(Clone, Default)]
+struct Audiences(SmallVec<[(BlockId, VectorClock); 1]>);
 
 /// By address, in a table for global memory and then one for the shared memory of each block's slot.
 #[derive(Default)]
@@ -33,7 +38,11 @@ impl ReleaseClocks {
         block.has_observed = true;
         let Some(table) = self.0.get(owner(warp, access)) else { return };
         for published in words(access, lane).skip(order.on_mbarrier.into()).filter_map(|address| table.get(&address)) {
-            let found = [published.to(warp.block), Some(&published.to_device)];
+            let found = [
+                published.to_own_block.to(warp.block),
+                published.to_own_cluster.to(block.cluster),
+                Some(&published.to_device),
+            ];
             for carried in block.carried_mut(warp.index as usize, 1 << lane) {
                 for (scope, found) in found[..=scope(order) as usize].iter().enumerate() {
                     let into = if order.acquire { &mut carried.known } else { &mut carried.pending[scope] };
@@ -58,10 +67,10 @@ impl ReleaseClocks {
         order: Order,
         modifies: bool,
     ) {
-        let [to_block, to_device] = if order.release {
+        let [to_block, to_cluster, to_device] = if order.release {
             let now = clocks.tick();
             let clock = clocks.block(warp.block).clock_now(warp.index as usize, 1 << lane, now);
-            [clock.clone(), clock]
+            [clock.clone(), clock.clone(), clock]
         } else {
             clocks.block(warp.block).released(warp.index as usize, lane)
         };
@@ -76,7 +85,11 @@ impl ReleaseClocks {
             if !to_block.is_empty() {
                 let published = table.entry(address).or_default();
                 published.last_writer = Some((warp, lane));
-                published.tell(warp.block, &to_block);
+                published.to_own_block.tell(warp.block, &to_block);
+                if scope(order) >= Scope::Cluster && !to_cluster.is_empty() && clocks.has_clusters() {
+                    published.to_own_cluster.tell(clocks.block(warp.block).cluster, &to_cluster);
+                    clocks.published_by(warp.block);
+                }
                 if scope(order) == Scope::Device && !to_device.is_empty() {
                     published.to_device.join(&to_device);
                     clocks.published_by(warp.block);
@@ -98,27 +111,27 @@ impl ReleaseClocks {
     }
 }
 
-impl Published {
+impl Audiences {
     fn place_of(&self, block: BlockId) -> Result<usize, usize> {
-        self.to_own_block.binary_search_by_key(&block.slot, |(other, _)| other.slot)
+        self.0.binary_search_by_key(&block.slot, |(other, _)| other.slot)
     }
 
     fn to(&self, block: BlockId) -> Option<&VectorClock> {
-        let (audience, clock) = &self.to_own_block[self.place_of(block).ok()?];
+        let (audience, clock) = &self.0[self.place_of(block).ok()?];
         (*audience == block).then_some(clock)
     }
 
     fn tell(&mut self, block: BlockId, news: &VectorClock) {
         match self.place_of(block) {
-            Ok(index) if self.to_own_block[index].0 == block => self.to_own_block[index].1.join(news),
-            Ok(index) => self.to_own_block[index] = (block, news.clone()),
-            Err(index) => self.to_own_block.insert(index, (block, news.clone())),
+            Ok(index) if self.0[index].0 == block => self.0[index].1.join(news),
+            Ok(index) => self.0[index] = (block, news.clone()),
+            Err(index) => self.0.insert(index, (block, news.clone())),
         }
     }
 }
 
 fn owner(warp: WarpId, access: &Access) -> usize {
-    if matches!(access.object, MemoryObject::Shared(_)) { 1 + warp.block.slot as usize } else { 0 }
+    if matches!(access.object, MemoryObject::Shared(_)) { 1 + access.owner(warp).slot as usize } else { 0 }
 }
 
 /// A wide access signals with each of its words.
@@ -127,6 +140,11 @@ fn words(access: &Access, lane: usize) -> impl Iterator<Item = u64> + use<> {
     (start..start + u64::from(access.size)).step_by(4)
 }
 
+/// See `clusters` for an `mbarrier`'s.
 fn scope(order: Order) -> Scope {
-    if let Strength::Atomic(scope) = order.strength { scope } else { Scope::Device }
+    match order.strength {
+        _ if order.on_mbarrier => Scope::Cluster,
+        Strength::Atomic(scope) => scope,
+        _ => Scope::Device,
+    }
 }

@@ -5,7 +5,7 @@
 //! its reads, for a replay that follows their values as if they were undefined.
 
 use ir::{Kernel, Op, Pc, Strength};
-use machine::{Active, Mask, Position};
+use machine::{Active, Mask, MemoryObject, Position};
 use report::Severity;
 use rustc_hash::FxHashMap;
 
@@ -78,6 +78,9 @@ pub(crate) fn time_of_read(kernel: &Kernel, pc: Pc, time: u32) -> u32 {
 /// The side of a race that only loads into registers, if one does.
 pub(super) fn reader(kernel: &Kernel, race: &Race) -> Option<(Side, Side)> {
     let [first, second] = race.sides;
+    if race.object == MemoryObject::Local {
+        return None;
+    }
     let loads = |side: &Side| matches!(&kernel[side.position.pc].op, Op::Load(load) if !load.order.asynchronous && !load.order.on_mbarrier);
     [(first, second), (second, first)]
         .into_iter()

@@ -76,5 +76,5 @@ fn takes_signal(op: &Op) -> bool {
 }
 
 fn location(warp: WarpId, access: &Access, lane: usize) -> (u64, Option<u32>) {
-    (access.address(lane), matches!(access.object, MemoryObject::Shared(_)).then_some(warp.block.index))
+    (access.address(lane), matches!(access.object, MemoryObject::Shared(_)).then_some(access.owner(warp).index))
 }

@@ -60,12 +60,12 @@ impl VectorClock {
         }
     }
 
-    fn is(&self, other: &VectorClock) -> bool {
+    pub fn is(&self, other: &VectorClock) -> bool {
         self.0.as_ref().map(Rc::as_ptr) == other.0.as_ref().map(Rc::as_ptr)
     }
 
     /// Where one side knows all that the other does, the result is that side's very node.
-    fn joined(&self, other: &VectorClock) -> VectorClock {
+    pub fn joined(&self, other: &VectorClock) -> VectorClock {
         let (Some(ours), Some(theirs)) = (&self.0, &other.0) else {
             return VectorClock(self.0.clone().or(other.0.clone()));
         };

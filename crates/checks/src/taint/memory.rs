@@ -16,14 +16,14 @@ impl Taint<'_> {
     /// `size` is that of the place.
     #[inline(always)]
     pub fn load(&mut self, active: &Active, access: &Access, size: usize, findings: &mut Findings) {
-        if self.shadow(active.warp, access.object, size).is_some_and(|shadow| !shadow.is_all_defined()) {
+        if self.shadow(home(active.warp, access), access.object, size).is_some_and(|shadow| !shadow.is_all_defined()) {
             self.load_doubtful(active, access, size, findings);
         }
     }
 
     #[inline(always)]
     pub fn store(&mut self, active: &Active, access: &Access, size: usize) {
-        if self.shadow(active.warp, access.object, size).is_some_and(|shadow| !shadow.is_all_defined()) {
+        if self.shadow(home(active.warp, access), access.object, size).is_some_and(|shadow| !shadow.is_all_defined()) {
             self.define(active.warp, access, size);
         }
         if self.is_in_play() {
@@ -57,7 +57,7 @@ impl Taint<'_> {
         size: usize,
         findings: &mut Findings,
     ) {
-        if self.shadow(active.warp, access.object, size).is_none_or(|shadow| is_defined(shadow, access)) {
+        if self.shadow(home(active.warp, access), access.object, size).is_none_or(|shadow| is_defined(shadow, access)) {
             return;
         }
         let Op::Atomic(atomic) = &self.context.kernel()[active.position.pc].op else { return };
@@ -75,7 +75,7 @@ impl Taint<'_> {
             {
                 continue;
             }
-            let operand = (active.registers.get(atomic.operand, lane) >> (32 * word)) as u32;
+            let operand = (active.registers.get(atomic.operand, lane) >> (32 * (word % 2))) as u32;
             // These set bits whatever they were, and only pass the others on.
             let left = match atomic.operation {
                 AtomicOperation::Exchange => Some(0),
@@ -83,18 +83,19 @@ impl Taint<'_> {
                 AtomicOperation::Or => Some(!operand),
                 _ => None,
             };
-            match (left, atomic.result.and_then(|result| result.regs().nth(word as usize))) {
+            let results = atomic.result.into_iter().chain(atomic.upper.as_ref().map(|upper| upper.result));
+            match (left, results.flat_map(|result| result.regs()).nth(word as usize)) {
                 (None, _) => self.report(findings, active, &found, Use::Atomic),
                 (Some(_), Some(reg)) => self.registers(active.warp).set(reg, found.lanes, &found),
                 (Some(_), None) => {}
             }
             let start = shadow_offset(access, lane, 4 * word);
             self.save(access.object, size, start..start + 1);
-            self.shadow(active.warp, access.object, size)
+            self.shadow(home(active.warp, access), access.object, size)
                 .into_iter()
                 .for_each(|shadow| shadow.set(start..start + count as usize, None));
             self.leave_taint(
-                active,
+                &Active { warp: home(active.warp, access), ..*active },
                 access.object,
                 size,
                 start..start + count as usize,
@@ -105,7 +106,7 @@ impl Taint<'_> {
     }
 
     #[inline(always)]
-    fn shadow(&mut self, warp: WarpId, object: MemoryObject, size: usize) -> Option<&mut Shadow> {
+    pub(super) fn shadow(&mut self, warp: WarpId, object: MemoryObject, size: usize) -> Option<&mut Shadow> {
         match object {
             MemoryObject::Global(id) => Some(self.global.shadow(id, size)),
             MemoryObject::Shared(variable) => {
@@ -123,7 +124,7 @@ impl Taint<'_> {
     }
 
     #[inline(always)]
-    fn save(&mut self, object: MemoryObject, size: usize, bytes: Range<usize>) {
+    pub(super) fn save(&mut self, object: MemoryObject, size: usize, bytes: Range<usize>) {
         if let (MemoryObject::Global(id), Some(journal)) = (object, &mut self.journal) {
             journal.save(id, self.global.shadow(id, size), bytes);
         }
@@ -135,7 +136,7 @@ impl Taint<'_> {
             let shadow = self.global.shadow(id, size);
             access.for_each_span(|span| journal.save(id, shadow, span.bytes));
         }
-        if let Some(shadow) = self.shadow(warp, access.object, size) {
+        if let Some(shadow) = self.shadow(home(warp, access), access.object, size) {
             for_each_span(
                 access,
                 #[inline(always)]
@@ -149,7 +150,7 @@ impl Taint<'_> {
         if self.following.is_some() && self.last_mark.is_none() {
             return;
         }
-        if self.shadow(active.warp, access.object, size).is_none_or(|shadow| is_defined(shadow, access)) {
+        if self.shadow(home(active.warp, access), access.object, size).is_none_or(|shadow| is_defined(shadow, access)) {
             return;
         }
         let Op::Load(load) = &self.context.kernel()[active.position.pc].op else {
@@ -184,7 +185,14 @@ impl Taint<'_> {
             let tainted = taints.get(*reg, access.lanes);
             for lane in lanes(tainted.lanes) {
                 let start = shadow_offset(access, lane, index * part);
-                self.leave_taint(active, access.object, size, start..start + part as usize, &tainted, lane);
+                self.leave_taint(
+                    &Active { warp: home(active.warp, access), ..*active },
+                    access.object,
+                    size,
+                    start..start + part as usize,
+                    &tainted,
+                    lane,
+                );
             }
         }
     }
@@ -228,7 +236,7 @@ impl Taint<'_> {
         let mut tainted = Tainted::default();
         let mut own_origin = None;
         for lane in lanes(access.lanes) {
-            let Some(shadow) = self.shadow(active.warp, access.object, size) else { break };
+            let Some(shadow) = self.shadow(home(active.warp, access), access.object, size) else { break };
             let start = shadow_offset(access, lane, skip);
             let marks =
                 (0..count as usize).filter_map(|byte| Some((0xffu32 << (8 * byte), shadow.mark_at(start + byte)?)));
@@ -255,6 +263,12 @@ impl Taint<'_> {
             self.global.origin(self.context, Origin { position: active.position, reason, seen })
         })
     }
+}
+
+/// Whose memory the access is in.
+#[inline(always)]
+fn home(warp: WarpId, access: &Access) -> WarpId {
+    WarpId { block: access.owner(warp), ..warp }
 }
 
 /// The lanes' stacks share one shadow, interleaved word by word.

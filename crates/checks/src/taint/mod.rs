@@ -12,6 +12,7 @@
 //! **What it can miss.** Pinned and managed memory count as written, since the host's stores are not seen. So does a
 //! partly written word that is read for a compare-and-swap, unless the swap changes the unwritten part.
 
+mod bulk;
 mod collectives;
 mod explain;
 mod global;
@@ -216,15 +217,16 @@ impl<'a> Taint<'a> {
                     let operands = [atomic.operand].into_iter().chain(atomic.expected).flat_map(|value| value.regs());
                     report(taints.any_of(operands, lanes), Use::Atomic);
                 }
-                Op::Malloc { .. } | Op::Free(_) | Op::Print { .. } => {
+                Op::Product(product) => report(taints.any_of(product.controls(), lanes), Use::Address),
+                Op::Bulk(_) | Op::Malloc { .. } | Op::Free(_) | Op::Print { .. } => {
                     report(taints.any_of(op.inputs(), lanes), Use::Address)
                 }
                 _ => report(taints.any_of(op.inputs(), lanes), Use::Branch),
             }
             uses.iter().for_each(|(tainted, usage)| self.report(findings, active, tainted, *usage));
         }
-        // A collective's results are set when the lanes meet.
-        if !matches!(op, Op::Collective(_)) {
+        // A collective's results are set when the lanes meet, and a product's once its factors are known.
+        if !matches!(op, Op::Collective(_) | Op::Product(_)) {
             let taints = self.registers(active.warp);
             op.outputs().into_iter().for_each(|reg| taints.clear(reg, lanes));
             if chosen.lanes != 0 {

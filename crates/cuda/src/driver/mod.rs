@@ -13,6 +13,7 @@ pub mod linker;
 mod memory;
 mod modules;
 mod refused;
+mod tensor_maps;
 mod transfers;
 mod virtual_memory;
 

@@ -60,10 +60,9 @@ refuse! {
         cuDeviceGetDevResource cuGreenCtxCreate cuGreenCtxDestroy cuGreenCtxGetDevResource cuGreenCtxGetId
         cuGreenCtxRecordEvent cuGreenCtxStreamCreate cuGreenCtxWaitEvent;
 
-    "thread block clusters or tensor maps",
-    "check a path of the program that uses none":
-        cuOccupancyMaxActiveClusters cuOccupancyMaxPotentialClusterSize cuTensorMapEncodeIm2col
-        cuTensorMapEncodeIm2colWide cuTensorMapEncodeTiled cuTensorMapReplaceAddress;
+    "tensor maps for `im2col`",
+    "check a path of the program that uses only tiled ones":
+        cuTensorMapEncodeIm2col cuTensorMapEncodeIm2colWide;
 
     "batched copies and hints",
     "make one call for each range":

@@ -10,7 +10,7 @@ use device::{Code, Launch, Result, require};
 use super::{registry, require_device, require_flags};
 use crate::channel;
 use crate::foreign::{Ptr, StreamHandle};
-use crate::process::{context, context_even_if_failed};
+use crate::process::context;
 
 thread_local! {
     /// A stack, since evaluating the arguments of one `<<<...>>>` can run another. It has no destructor, as in `thread`.
@@ -53,6 +53,7 @@ struct LaunchAttribute {
 // Of `cudaLaunchAttributeID`.
 const COOPERATIVE: u32 = 2;
 const CLUSTER_DIMENSION: u32 = 4;
+const STARTS_EARLY: u32 = 6;
 const PROGRAMMATIC_EVENT: u32 = 7;
 const COMPLETION_EVENT: u32 = 12;
 const DEVICE_UPDATABLE: u32 = 13;
@@ -60,9 +61,9 @@ const DEVICE_UPDATABLE: u32 = 13;
 // Of `cudaFuncAttribute`.
 const MAX_DYNAMIC_SHARED: u32 = 8;
 const SHARED_CARVEOUT: u32 = 9;
-const MUST_HAVE_CLUSTERS: u32 = 10;
 const CLUSTER_WIDTH: u32 = 11;
 const CLUSTER_DEPTH: u32 = 13;
+const NON_PORTABLE_CLUSTERS: u32 = 14;
 const CLUSTER_POLICY: u32 = 15;
 
 /// `cudaFuncAttributes`.
@@ -116,34 +117,48 @@ pub fn kernel_work(twin: u64, mut launch: Launch, arguments: Ptr<Ptr<u8>>) -> Re
     context.prepare_call(function, launch).map(Work::Kernel)
 }
 
-pub fn launch(twin: u64, configuration: Configuration, cooperative: bool, arguments: Ptr<Ptr<u8>>) -> Result {
-    let Configuration { grid, block, shared_bytes, stream } = configuration;
-    let shared_bytes = shared_bytes.try_into().unwrap_or(u32::MAX);
-    let work = kernel_work(twin, Launch { grid, block, shared_bytes, cooperative, arguments: Vec::new() }, arguments)?;
+impl Configuration {
+    fn launch(self) -> Launch {
+        let shared_bytes = self.shared_bytes.try_into().unwrap_or(u32::MAX);
+        Launch { grid: self.grid, block: self.block, shared_bytes, ..Launch::default() }
+    }
+}
+
+impl ExtendedConfiguration {
+    fn launch(self) -> Result<Launch> {
+        let mut launch = self.configuration.launch();
+        for LaunchAttribute { id, value, .. } in self.attributes.get_all(self.attribute_count as usize)? {
+            match id {
+                COOPERATIVE => launch.cooperative = value[0] != 0,
+                CLUSTER_DIMENSION => launch.cluster = Some([value[0], value[1], value[2]]).filter(|it| *it != [0; 3]),
+                STARTS_EARLY => launch.starts_early = value[0] != 0,
+                PROGRAMMATIC_EVENT | COMPLETION_EVENT => channel::refuse(
+                    "events that a launch signals before it has ended are not supported".into(),
+                    "record an ordinary event after the launch, or allow programmatic stream serialization instead",
+                ),
+                DEVICE_UPDATABLE if value[0] != 0 => channel::refuse(
+                    "graph nodes that kernels update are not supported".into(),
+                    "update the node from the host",
+                ),
+                // The rest order nothing. The device has one synchronisation domain, to which every other is mapped.
+                _ => {}
+            }
+        }
+        Ok(launch)
+    }
+}
+
+fn issue(function: u64, launch: Launch, stream: StreamHandle, arguments: Ptr<Ptr<u8>>) -> Result {
+    let work = kernel_work(function, launch, arguments)?;
     context()?.issue(stream.name(), work)
 }
 
+pub fn launch(twin: u64, configuration: Configuration, cooperative: bool, arguments: Ptr<Ptr<u8>>) -> Result {
+    issue(twin, Launch { cooperative, ..configuration.launch() }, configuration.stream, arguments)
+}
+
 pub fn launch_extended(extended: ExtendedConfiguration, function: u64, arguments: Ptr<Ptr<u8>>) -> Result {
-    let ExtendedConfiguration { configuration, attributes, attribute_count } = extended;
-    let mut cooperative = false;
-    let mut events = Vec::new();
-    for LaunchAttribute { id, value, .. } in attributes.get_all(attribute_count as usize)? {
-        match id {
-            COOPERATIVE => cooperative = value[0] != 0,
-            CLUSTER_DIMENSION if value[..3].iter().any(|&size| size > 1) => refuse_clusters(),
-            PROGRAMMATIC_EVENT | COMPLETION_EVENT => events.push(u64::from(value[1]) << 32 | u64::from(value[0])),
-            DEVICE_UPDATABLE if value[0] != 0 => channel::refuse(
-                "graph nodes that kernels update are not supported".into(),
-                "update the node from the host",
-            ),
-            // The rest are hints, or allow kernels to overlap.
-            _ => {}
-        }
-    }
-    launch(function, configuration, cooperative, arguments)?;
-    events
-        .into_iter()
-        .try_for_each(|event| context_even_if_failed().record_event(Handle(event), configuration.stream.name(), false))
+    issue(function, extended.launch()?, extended.configuration.stream, arguments)
 }
 
 pub fn attributes_of(function: u64) -> Result<FunctionAttributes> {
@@ -152,7 +167,18 @@ pub fn attributes_of(function: u64) -> Result<FunctionAttributes> {
     let capability = context.gpu().capability;
     let function = context.function(function)?;
     let kernel = function.kernel.attributes();
+    let clusters = function.clusters;
+    let [width, height, depth] = clusters.required_shape(&function.kernel).unwrap_or_default();
+    let is_required = function.kernel.cluster_use().is_required;
     Ok(FunctionAttributes {
+        clusters: [
+            is_required.into(),
+            width,
+            height,
+            depth,
+            clusters.scheduling_policy,
+            clusters.allows_non_portable.into(),
+        ],
         shared_bytes: kernel.shared_bytes.into(),
         local_bytes: kernel.local_bytes.into(),
         max_threads: kernel.max_threads,
@@ -169,10 +195,6 @@ fn registered(twin: u64) -> Result<Handle> {
     registry::function(twin).map_err(|_| Code::InvalidFunction.into())
 }
 
-fn refuse_clusters() -> ! {
-    channel::refuse("thread block clusters are not supported".into(), "check a path of the program that uses none")
-}
-
 pub fn set_attribute(function: u64, attribute: u32, value: i32) -> Result {
     let function = registry::function(function)?;
     let mut context = context()?;
@@ -180,8 +202,12 @@ pub fn set_attribute(function: u64, attribute: u32, value: i32) -> Result {
     match (attribute, value) {
         (MAX_DYNAMIC_SHARED, 0..) => function.allow_dynamic_shared(value.cast_unsigned())?,
         (SHARED_CARVEOUT, -1..=100) => function.shared_carveout = value,
-        (MUST_HAVE_CLUSTERS, 1..) | (CLUSTER_WIDTH..=CLUSTER_DEPTH, 2..) => refuse_clusters(),
-        (MUST_HAVE_CLUSTERS..=CLUSTER_POLICY, 0..) => {}
+        (CLUSTER_WIDTH..=CLUSTER_DEPTH, 0..) => {
+            require(function.kernel.cluster_use().shape.is_none(), Code::InvalidValue)?;
+            function.clusters.shape[(attribute - CLUSTER_WIDTH) as usize] = value.cast_unsigned();
+        }
+        (NON_PORTABLE_CLUSTERS, 0..) => function.clusters.allows_non_portable = value != 0,
+        (CLUSTER_POLICY, 0..=2) => function.clusters.scheduling_policy = value.cast_unsigned(),
         _ => return Err(Code::InvalidValue.into()),
     }
     Ok(())
@@ -257,6 +283,24 @@ export! {
     ) {
         require_flags(flags, 1)?;
         occupancy(blocks, function, threads, shared_bytes)
+    }
+
+    fn cudaOccupancyMaxActiveClusters | cuOccupancyMaxActiveClusters(
+        clusters: Ptr<u32>, function: u64, extended: Ptr<ExtendedConfiguration>
+    ) {
+        let mut extended = extended.get()?;
+        // In the driver's structure, half of this field is padding.
+        extended.configuration.shared_bytes &= u64::from(u32::MAX);
+        let launch = extended.launch()?;
+        let function = registry::function(function)?;
+        clusters.set(context()?.function(function)?.resident_clusters(&launch)?)
+    }
+
+    fn cudaOccupancyMaxPotentialClusterSize | cuOccupancyMaxPotentialClusterSize(blocks: Ptr<u32>, function: u64) {
+        let function = registry::function(function)?;
+        let mut context = context()?;
+        let function = context.function(function)?;
+        blocks.set(function.clusters.most_blocks())
     }
 
     fn cudaOccupancyAvailableDynamicSMemPerBlock | cuOccupancyAvailableDynamicSMemPerBlock(

@@ -65,10 +65,6 @@ refuse! {
         cudaIpcOpenEventHandle cudaIpcOpenMemHandle cudaLaunchCooperativeKernelMultiDevice cudaMemPoolExportPointer
         cudaMemPoolExportToShareableHandle cudaMemPoolImportFromShareableHandle cudaMemPoolImportPointer;
 
-    "thread block clusters",
-    "check a path of the program that uses none":
-        cudaOccupancyMaxActiveClusters cudaOccupancyMaxPotentialClusterSize;
-
     "batched copies and hints",
     "make one call for each range":
         cudaMemDiscardAndPrefetchBatchAsync cudaMemDiscardAndPrefetchBatchAsync_ptsz cudaMemDiscardBatchAsync

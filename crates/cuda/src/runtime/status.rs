@@ -56,6 +56,7 @@ statuses! {
     CaptureImplicit = 906, c"cudaErrorStreamCaptureImplicit", c"the legacy stream cannot wait for a capture";
     CapturedEvent = 907, c"cudaErrorCapturedEvent", c"the event was recorded during a capture";
     CaptureWrongThread = 908, c"cudaErrorStreamCaptureWrongThread", c"the capture began in another thread";
+    InvalidClusterSize = 912, c"cudaErrorInvalidClusterSize", c"the clusters do not fit the launch or the device";
     GraphUpdateFailure = 910, c"cudaErrorGraphExecUpdateFailure", c"the instantiated graph cannot be updated so";
     NotInitialized = 3, c"cudaErrorInitializationError", c"initialization error";
     InvalidImage = 200, c"cudaErrorInvalidKernelImage", c"device kernel image is invalid";
@@ -104,7 +105,7 @@ const OTHERS: &[(u32, &CStr)] = &[
     (806, c"cudaErrorMpsRpcFailure"), (807, c"cudaErrorMpsServerNotReady"), (808, c"cudaErrorMpsMaxClientsReached"),
     (809, c"cudaErrorMpsMaxConnectionsReached"), (810, c"cudaErrorMpsClientTerminated"),
     (811, c"cudaErrorCdpNotSupported"), (812, c"cudaErrorCdpVersionMismatch"), (909, c"cudaErrorTimeout"),
-    (911, c"cudaErrorExternalDevice"), (912, c"cudaErrorInvalidClusterSize"), (913, c"cudaErrorFunctionNotLoaded"),
+    (911, c"cudaErrorExternalDevice"), (913, c"cudaErrorFunctionNotLoaded"),
     (914, c"cudaErrorInvalidResourceType"), (915, c"cudaErrorInvalidResourceConfiguration"),
     (999, c"cudaErrorUnknown"), (10000, c"cudaErrorApiFailureBase"),
 ];

@@ -5,7 +5,7 @@ use machine::Limits;
 use super::task::{State, Task};
 use super::{Context, Handle, Limit, Work};
 use crate::launch::Step;
-use crate::{Code, Error, Gpu, Kernel, Launch, Refusal, Result, demangle, require};
+use crate::{ClusterAttributes, Code, Error, Gpu, Kernel, Launch, Refusal, Result, demangle, require};
 
 /// A kernel, with the attributes that the program has set for it.
 pub struct Function {
@@ -13,6 +13,7 @@ pub struct Function {
     gpu: Gpu,
     max_dynamic_shared_bytes: u32,
     pub shared_carveout: i32,
+    pub clusters: ClusterAttributes,
     has_run: bool,
 }
 
@@ -27,7 +28,14 @@ pub struct KernelCall {
 impl Function {
     pub(super) fn new(kernel: Kernel, gpu: Gpu) -> Function {
         let max_dynamic_shared_bytes = Gpu::DEFAULT_SHARED_BYTES.saturating_sub(kernel.attributes().shared_bytes);
-        Function { kernel, gpu, max_dynamic_shared_bytes, shared_carveout: -1, has_run: false }
+        Function {
+            kernel,
+            gpu,
+            max_dynamic_shared_bytes,
+            shared_carveout: -1,
+            clusters: ClusterAttributes::default(),
+            has_run: false,
+        }
     }
 
     /// The most that leave room for a multiprocessor's full count of threads.
@@ -72,6 +80,14 @@ impl Function {
         Ok(spare.min(self.max_dynamic_shared_bytes))
     }
 
+    /// How many of the clusters of `launch` the GPU holds at once.
+    pub fn resident_clusters(&self, launch: &Launch) -> Result<u32> {
+        let Some(shape) = self.clusters.shape_of(&self.kernel, launch, self.gpu)? else { return Ok(0) };
+        let blocks =
+            self.occupancy(launch.block.iter().product(), launch.shared_bytes.into()) * self.gpu.multiprocessors;
+        Ok(blocks / shape.iter().product::<u32>())
+    }
+
     fn static_shared_bytes(&self) -> u32 {
         self.kernel.attributes().shared_bytes
     }
@@ -93,11 +109,14 @@ impl Context {
         let function = self.function(handle)?;
         let kernel = function.kernel.clone();
         let opted_in = function.require_opt_in(&launch);
-        match self.device.validate(&kernel, &launch).and(opted_in) {
+        let cluster = function.clusters.shape_of(&kernel, &launch, function.gpu);
+        match self.device.validate(&kernel, &launch).and(opted_in).and(cluster) {
             Err(Error::Refused(refusal)) => {
                 Err(Error::Refused(Refusal { kernel: Some(demangle(self.function_name(handle)?)), ..refusal }))
             }
-            outcome => outcome.and(Ok(KernelCall { function: handle, kernel, launch })),
+            outcome => {
+                outcome.map(|cluster| KernelCall { function: handle, kernel, launch: Launch { cluster, ..launch } })
+            }
         }
     }
 

@@ -30,7 +30,7 @@ pub enum StreamName {
 pub type AttributeValue = [u32; 16];
 
 /// Where work runs, as a report names it.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) enum Track {
     /// In no stream.
     Host,

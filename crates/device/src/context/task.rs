@@ -7,6 +7,7 @@ use std::time::Instant;
 use engine::{LaunchName, Meanwhile};
 use report::{Finding, Kind};
 
+use super::checks::releases_before_it_waits;
 use super::work::Operation;
 use super::{Context, Track, Work};
 use crate::launch::{Paused, Progress, Step};
@@ -30,6 +31,8 @@ pub(crate) struct Reached {
     pub time: Instant,
     pub clock: Clock,
     chain: Option<usize>,
+    /// For a kernel, its stream, and what a kernel that starts early behind it is ordered after.
+    pub early: Option<(Track, Clock)>,
 }
 
 /// Every point that something may yet wait for, among some that nothing can.
@@ -47,6 +50,10 @@ pub(crate) struct Task {
     pub state: State,
     /// What it is ordered after. Until it starts, that is only what the host had waited for when it was issued.
     pub clock: Clock,
+    /// For a kernel that has started, what it was ordered after then.
+    start_clock: Option<Clock>,
+    /// The same before its wait, if it may start early.
+    pub early_clock: Option<Clock>,
     /// The chain that it is in, or would best go on with.
     pub chain: Option<usize>,
     /// It was not done when its call returned.
@@ -119,15 +126,26 @@ impl Task {
     }
 
     pub fn finish(&mut self) {
-        let reached = Reached { time: Instant::now(), clock: std::mem::take(&mut self.clock), chain: self.chain };
+        let passes_on = matches!(&self.operation.work, Work::Kernel(call) if call.launch.starts_early && releases_before_it_waits(&call.kernel.0.kernel));
+        let early = if passes_on { self.early_clock.take() } else { self.start_clock.take() };
+        let early = early.map(|clock| (self.track.clone(), clock));
+        let reached =
+            Reached { time: Instant::now(), clock: std::mem::take(&mut self.clock), chain: self.chain, early };
         _ = self.end.0.reached.set(reached);
     }
 
     fn begin(&mut self) {
+        let launch = if let Work::Kernel(call) = &self.operation.work { Some(&call.launch) } else { None };
+        self.early_clock = launch.filter(|launch| launch.starts_early).map(|_| self.clock.clone());
         for reached in self.after.iter().filter_map(Point::reached) {
             self.clock.join(&reached.clock);
             self.chain = self.chain.or(reached.chain);
+            if let Some(clock) = &mut self.early_clock {
+                let overtaken = reached.early.as_ref().filter(|(track, _)| *track == self.track);
+                clock.join(overtaken.map_or(&reached.clock, |(_, clock)| clock));
+            }
         }
+        self.start_clock = launch.map(|_| self.clock.clone());
     }
 }
 
@@ -142,6 +160,8 @@ impl Context {
             end: self.order.points.add(number),
             state: State::Queued,
             clock: self.order.host.clone(),
+            start_clock: None,
+            early_clock: None,
             chain: None,
             is_deferred: false,
             is_awaited_unseen: false,

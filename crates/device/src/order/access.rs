@@ -146,7 +146,7 @@ impl Manner {
             ir::Strength::Plain if writes && has_system_fence && follows_system_fence(kernel, pc) => Strength::System,
             // The compare-and-swap checks it.
             ir::Strength::Plain if order.may_be_guess => return Manner::new(writes, Strength::Device),
-            ir::Strength::Plain | ir::Strength::Atomic(Scope::Block) => {
+            ir::Strength::Plain | ir::Strength::Atomic(Scope::Block | Scope::Cluster) => {
                 return Manner {
                     is_optimistic: code.optimistic_loads.contains(&pc),
                     dropped_bytes: dropped_bytes(&kernel[pc].op),

@@ -48,11 +48,12 @@ fn an_undefined_element_reaches_only_its_own_row_or_column() {
 #[test]
 fn what_is_not_modelled_is_refused_by_name() {
     for instruction in [
-        "mma.sp.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 d4_f32, a2_f16, b2_f16, c4_f32, word, 0",
-        "mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 d4_f32, a4_b32, b2_b32, c4_f32",
+        "mma.sync.aligned.m16n8k32.row.col.kind::f8f6f4.f32.e2m1.e2m1.f32 d4_f32, a4_b32, b2_b32, c4_f32",
         "ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 d2_b32, [shared_row]",
-        "wgmma.fence.sync.aligned ",
-        "barrier.cluster.arrive ",
+        "tcgen05.fence::before_thread_sync ",
+        "tcgen05.commit.cta_group::1.mbarrier::arrive::one.b64 [shared_row]",
+        "cp.async.bulk.global.shared::cta.bulk_group.cp_mask [own], [shared_row], 16, word",
+        "st.async.release.gpu.global.u32 [own], word",
     ] {
         let name = instruction.split(' ').next().unwrap();
         let refusal = run(&Kernel::named(instruction), Mode::Run).err().unwrap_or_default();

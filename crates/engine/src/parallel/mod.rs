@@ -60,6 +60,7 @@ impl Parallel {
         let known = self.kernels.entry(context.executable.id).or_insert_with(|| Experience::guess(context));
         let worthwhile = match settings.fast_paths {
             FastPaths::Never => return None,
+            _ if context.launch.needs_plain_step(context.kernel()) => return None,
             FastPaths::WhenWorthwhile => warps(context).saturating_mul(known.steps_per_warp) / STEPS_FOR_A_THREAD,
             FastPaths::Always => u64::MAX,
         };

@@ -70,7 +70,7 @@ impl LaunchName {
 
     /// It survives adding a barrier or moving the source, so that a token can test a repair.
     pub(crate) fn fingerprint(kernel: &Kernel, launch: &Launch) -> u32 {
-        let points = kernel.code.iter().filter(|instruction| instruction.op.depends_on_order()).count() as u32;
+        let points = kernel.code.iter().map(|instruction| instruction.op.points()).sum();
         let numbers = launch.grid.into_iter().chain(launch.block).chain([points]).flat_map(u32::to_le_bytes);
         xxh3_64(&kernel.name.bytes().chain(numbers).collect::<Vec<u8>>()) as u32
     }

@@ -112,6 +112,7 @@ fn may_rightly_vary(op: &Op) -> bool {
             let replaces = matches!(atomic.operation, AtomicOperation::Exchange | AtomicOperation::CompareAndSwap);
             atomic.result.is_some() || atomic.ty.is_float() || replaces
         }
+        Op::Bulk(copy) => copy.reduction.is_some(),
         Op::Store(store) => matches!(store.order.strength, Strength::Atomic(_)),
         Op::Load(load) if load.order.strength == Strength::Volatile => {
             load.order.reads_flag || load.address.space != Space::Shared

@@ -1,6 +1,6 @@
 //! What an instruction is about to do, as far as its lanes' registers tell.
 
-use ir::{CollectiveKind, Kernel, Op, Space, StackEntryKind};
+use ir::{CollectiveKind, Handshake, Kernel, Op, Space, StackEntryKind};
 use machine::{Mask, Memory, MemoryObject, Registers, Row, Traced, first_lane, lanes, route};
 use report::recording::{Action, Route};
 
@@ -90,6 +90,16 @@ impl<'a> MemoryMap<'a> {
             Op::ActiveMask(_) => other("activemask"),
             Op::Fence(_) => other("fence"),
             Op::Copies(_) => other("copies"),
+            Op::Bulk(_) => other("bulk copy"),
+            Op::Product(_) => other("wgmma"),
+            Op::Handshake(handshake) => other(match handshake {
+                Handshake::ClusterArrive { .. } => "cluster arrive",
+                Handshake::ClusterWait { .. } => "cluster wait",
+                Handshake::CommitBulk | Handshake::CommitProducts => "commit",
+                Handshake::WaitBulk { .. } | Handshake::WaitProducts { .. } | Handshake::AwaitPredecessor => "wait",
+                Handshake::FenceProducts | Handshake::ProxyFence(_) => "fence",
+                Handshake::ReleaseDependents => "launch dependents",
+            }),
             Op::BranchIndexed { .. } => other("switch"),
             Op::Call(_) | Op::CallIndirect(_) => other("call"),
             Op::Return | Op::Pop { entry: StackEntryKind::Return, .. } => other("return"),
@@ -107,7 +117,7 @@ impl<'a> MemoryMap<'a> {
         let doers = performers(kernel, step);
         let operand = op.address()?;
         let size = bytes_accessed(op);
-        let address = |lane| step.registers.address(operand, lane);
+        let address = |lane| as_owner_knows_it(kernel, step.registers.address(operand, lane));
         let region = lanes(doers).find_map(|lane| self.containing(address(lane)));
         let region = region.or_else(|| self.nearest(address(first_lane(doers))));
         let base = region.map_or(0, |region| region.base);
@@ -123,6 +133,12 @@ impl<'a> MemoryMap<'a> {
     }
 }
 
+/// An address in another block's shared memory is shown as the same place in the warp's own.
+fn as_owner_knows_it(kernel: &Kernel, address: u64) -> u64 {
+    let may_be_peers = kernel.cluster.reaches_peers && Space::Shared.window() == Some((address >> 32) as u32);
+    if may_be_peers { address & !u64::from(!ir::WITHIN_BLOCK) } else { address }
+}
+
 /// The lanes of `step` whose guard holds.
 pub(super) fn performers(kernel: &Kernel, step: &Traced) -> Mask {
     step.group.lanes & step.registers.lanes_passing(kernel[step.group.position.pc].guard)
@@ -132,7 +148,7 @@ pub(super) fn performers(kernel: &Kernel, step: &Traced) -> Mask {
 pub(super) fn bytes_accessed(op: &Op) -> u32 {
     match op {
         Op::Load(transfer) | Op::Store(transfer) => transfer.bytes(),
-        Op::Atomic(atomic) => atomic.ty.bytes(),
+        Op::Atomic(atomic) => atomic.bytes(),
         _ => 0,
     }
 }

@@ -21,8 +21,8 @@ impl Clock {
 #[derive(Clone, Default)]
 struct Thread {
     clock: Clock,
-    released: [Clock; 2],
-    pending: [Clock; 2],
+    released: [Clock; Scope::COUNT],
+    pending: [Clock; Scope::COUNT],
     /// How many groups of copies it has committed.
     commits: u32,
 }
@@ -156,7 +156,7 @@ impl<'a> Reference<'a> {
         let history = self.history.entry(location).or_default();
 
         let covers = |strength, one: usize, other: usize| match strength {
-            Strength::Atomic(Scope::Block) => one / self.per_block == other / self.per_block,
+            Strength::Atomic(Scope::Block | Scope::Cluster) => one / self.per_block == other / self.per_block,
             _ => strength != Strength::Plain,
         };
         let is_ordered = |past: &Past| past.time <= clock[past.thread];

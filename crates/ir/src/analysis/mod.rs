@@ -15,7 +15,7 @@ pub use slices::OwnValue;
 pub use uniformity::{Divergence, Uniformity};
 pub use written::Pointer;
 
-use crate::{Instruction, Kernel, Op};
+use crate::{Atomic, Instruction, Kernel, Op};
 
 /// The part that needs neither rejoin points nor 64-bit pointers, and so holds for machine code too.
 pub(crate) fn annotate_accesses(kernel: &mut Kernel) {
@@ -42,7 +42,7 @@ fn mark_unread_results(kernel: &mut Kernel) {
     }
     for instruction in &mut kernel.code {
         match &mut instruction.op {
-            Op::Atomic(atomic) => {
+            Op::Atomic(atomic @ Atomic { upper: None, .. }) => {
                 atomic.result = atomic.result.filter(|result| result.regs().any(|reg| is_read[reg.index()]));
             }
             Op::Load(load) if !load.order.asynchronous => {

@@ -4,7 +4,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Compute, InitialValue, Kernel, Op, Operation, Reg};
+use crate::{BulkEnd, Compute, InitialValue, Kernel, Op, Operation, Reg};
 
 /// A 64-bit value, known at launch, that may be a pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,15 @@ pub(super) fn pointers(kernel: &Kernel) -> Option<Vec<Pointer>> {
         for reg in op.outputs() {
             definitions.entry(reg).or_default().push(op);
         }
-        let written = op.address().filter(|address| address.base.wide && !matches!(op, Op::Load(_)));
+        let written = match op {
+            Op::Load(_) => None,
+            Op::Bulk(copy) => match &copy.to {
+                BulkEnd::Linear(address) => Some(address),
+                BulkEnd::Tensor { .. } => return None,
+            },
+            _ => op.address(),
+        };
+        let written = written.filter(|address| address.base.wide);
         pending.extend(written.map(|address| address.base.reg.high()));
     }
 

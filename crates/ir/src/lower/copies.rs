@@ -5,19 +5,18 @@ use ptx::{Literal, Operand};
 
 use super::emitter::Emitter;
 use super::memory::space;
-use super::{mbarrier, operands};
+use super::{bulk, mbarrier, operands};
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Address, Comparison, Compute, Copies, LoadStore, Op, Operation, Order, Space, Type, Value};
 
-/// What a bulk copy moves at a time, and the multiple that its size is of.
-const BULK_BYTES: u32 = 16;
-
 pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
-    modifiers.ignore(|name| matches!(name, "ca" | "cg" | "b64") || name.starts_with("L2::"));
+    modifiers.ignore(|name| name.starts_with("L2::"));
     if modifiers.take("bulk") {
-        return bulk(code, instruction, modifiers);
-    } else if modifiers.take("commit_group") {
+        return bulk::lower(code, instruction, modifiers);
+    }
+    modifiers.ignore(|name| matches!(name, "ca" | "cg" | "b64"));
+    if modifiers.take("commit_group") {
         code.emit(Op::Copies(Copies::Commit));
     } else if modifiers.take("wait_all") {
         code.emit(Op::Copies(Copies::Commit));
@@ -90,50 +89,6 @@ fn load_part(code: &mut Emitter, load: LoadStore, available: Value) {
     code.place_label(end);
 }
 
-/// Only the form from global to shared memory, which reports to an `mbarrier`.
-fn bulk(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
-    if !(modifiers.take("mbarrier::complete_tx::bytes") && modifiers.take("global"))
-        || space(modifiers) != Space::Shared
-    {
-        return Err(Refusal::Unsupported);
-    }
-    modifiers.finish()?;
-    let [to, from, size, barrier, ..] = &instruction.operands[..] else {
-        return malformed("expected two addresses, a size and an mbarrier");
-    };
-    let to = cursor(code, to, Space::Shared)?;
-    let from = cursor(code, from, Space::Global)?;
-    let size = code.input(size, Type::U32)?;
-    let barrier = code.address(barrier, Space::Shared)?;
-    let zero = code.constant(0, Type::U32);
-    let top = code.new_label();
-    let end = code.new_label();
-    let left = code.computed(Operation::Move, Type::U32, &[size]);
-    let (load, store) = halves(code, to, from, BULK_BYTES);
-
-    code.place_label(top);
-    let has_more = code.computed(Operation::Compare(Comparison::LESS), Type::S32, &[zero, left]);
-    code.emit_if(has_more, false, Op::Branch(end));
-    code.emit(Op::Load(load));
-    code.emit(Op::Store(store));
-    for (value, sign) in [(to.base, 1), (from.base, 1), (left, -1)] {
-        code.add(value, value, sign * i64::from(BULK_BYTES));
-    }
-    code.emit(Op::Branch(top));
-    code.place_label(end);
-    let delivered = code.computed(Operation::Sub, Type::U32, &[zero, size]);
-    code.emit(Op::Copies(Copies::Deliver(barrier)));
-    mbarrier::update(code, barrier, [zero, delivered], false, None, mbarrier::RELEASE);
-    Ok(())
-}
-
-/// An address with a register of its own, which may be moved on.
-fn cursor(code: &mut Emitter, operand: &Operand, space: Space) -> Lowered<Address> {
-    let address = code.address(operand, space)?;
-    let base = code.computed(Operation::Move, if address.base.wide { Type::U64 } else { Type::U32 }, &[address.base]);
-    Ok(Address { base, ..address })
-}
-
 fn halves(code: &mut Emitter, to: Address, from: Address, size: u32) -> (LoadStore, LoadStore) {
     let registers = (0..size / 4).map(|_| code.temporary(Type::U32).reg).collect();
     let load =
@@ -142,7 +97,7 @@ fn halves(code: &mut Emitter, to: Address, from: Address, size: u32) -> (LoadSto
     (load, store)
 }
 
-fn constant(operand: &Operand) -> Lowered<u32> {
+pub(super) fn constant(operand: &Operand) -> Lowered<u32> {
     match operand {
         Operand::Literal(Literal::Integer(number)) => Ok(*number as u32),
         _ => malformed("expected a constant"),

@@ -24,7 +24,7 @@ impl Emitter<'_> {
                 }
             }
             StateSpace::Shared => {
-                let address = self.place_static_shared(variable, self.body.is_kernel)?;
+                let address = self.shared.place_static(variable, self.body.is_kernel)?;
                 self.bind(variable, Binding::Shared(address));
             }
             _ if is_on_stack(variable) => {

@@ -3,18 +3,13 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::scope::NameScope;
-use super::variables::DeclaredShared;
+use super::shared::SharedVariables;
 use super::variables::Packing;
 use crate::program::Item;
 use crate::register_file::RegisterFile;
 use crate::source::Origin;
-use crate::{Compute, Guard, InitialValue, Instruction, Op, Operation, Pc, Program, Reg, SharedVariable, Type, Value};
+use crate::{Compute, Guard, InitialValue, Instruction, Op, Operation, Pc, Program, Reg, Type, Value};
 
-/// Dynamic shared memory comes first, since its size is not known here.
-const DYNAMIC_SHARED_ADDRESS: u32 = 0x4000;
-const STATIC_SHARED_START: u32 = 0x5_0000;
-const SHARED_GAP: u32 = 0x4000;
-const RESERVED_SHARED_BYTES: u32 = 1024;
 /// Compilers' output lowers to far less than one instruction for each byte of text. A kernel may have so many more.
 const SPARE_INSTRUCTIONS: usize = 1 << 18;
 
@@ -23,11 +18,9 @@ pub(crate) struct Emitter<'a> {
     pub(super) program: &'a Program,
     pub(super) code: Vec<Instruction>,
     pub(super) file: RegisterFile,
-    pub(super) shared: Vec<SharedVariable>,
-    /// The static ones, as they were declared.
-    pub(super) declared_shared: Vec<DeclaredShared>,
-    /// For each of those, where it starts within 16 bytes. Empty until they are all known.
-    pub(super) misalignments: Vec<u32>,
+    pub(super) shared: SharedVariables,
+    /// Whether it has made an address in another block's shared memory.
+    pub(super) reaches_peers: bool,
     pub(super) stack_pointer: Value,
     /// The functions met so far; a call holds an index into this.
     pub(super) functions: Vec<Item>,
@@ -73,9 +66,8 @@ impl<'a> Emitter<'a> {
             stack_pointer: file.allocate(false),
             carry: file.allocate(false),
             file,
-            shared: Vec::new(),
-            declared_shared: Vec::new(),
-            misalignments: Vec::new(),
+            shared: SharedVariables::default(),
+            reaches_peers: false,
             functions: vec![kernel],
             function_indices: FxHashMap::default(),
             most_instructions: SPARE_INSTRUCTIONS + program.units.iter().map(|unit| unit.text.len()).sum::<usize>(),
@@ -160,42 +152,5 @@ impl<'a> Emitter<'a> {
 
     pub(super) fn initial_value(&mut self, initial_value: InitialValue) -> Reg {
         self.file.initial_value(initial_value)
-    }
-
-    /// Gives a new shared variable its address. All dynamic arrays are one variable.
-    pub(super) fn place_shared(&mut self, name: &str, size: Option<u32>) -> u32 {
-        if size.is_none() && self.shared.iter().any(|variable| variable.size.is_none()) {
-            return DYNAMIC_SHARED_ADDRESS;
-        }
-        let ends = self.shared.iter().filter_map(|variable| Some(variable.address.saturating_add(variable.size?)));
-        let after_the_rest = |end: u32| (end / SHARED_GAP + 2).saturating_mul(SHARED_GAP);
-        let address = if size.is_some() {
-            ends.max().map_or(STATIC_SHARED_START, after_the_rest)
-        } else {
-            DYNAMIC_SHARED_ADDRESS
-        };
-        self.shared.push(SharedVariable { name: name.into(), address, size, reserved: false });
-        address
-    }
-
-    /// The same for a variable of a known size, which is as well aligned as on a GPU and no better.
-    pub(super) fn place_static_shared(&mut self, variable: &ptx::Variable, in_kernel: bool) -> Result<u32, String> {
-        let declared = DeclaredShared::new(variable, in_kernel)?;
-        self.place_shared(&variable.name, Some(declared.size));
-        let placed = self.shared.last_mut().expect("a variable was just placed");
-        placed.address =
-            placed.address.saturating_add(self.misalignments.get(self.declared_shared.len()).copied().unwrap_or(0));
-        self.declared_shared.push(declared);
-        Ok(placed.address)
-    }
-
-    /// The address of the shared memory that the system reserves; cooperative groups keep their scratch there.
-    pub(super) fn reserved_shared(&mut self) -> u32 {
-        if let Some(variable) = self.shared.iter().find(|variable| variable.reserved) {
-            return variable.address;
-        }
-        let address = self.place_shared("reserved shared memory", Some(RESERVED_SHARED_BYTES));
-        self.shared.last_mut().expect("a variable was just placed").reserved = true;
-        address
     }
 }

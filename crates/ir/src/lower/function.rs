@@ -34,12 +34,6 @@ impl Emitter<'_> {
 
         let mut parameters = Vec::new();
         if syntax.is_kernel {
-            let is_cluster = |(name, sizes): &(ptx::Name, Vec<u32>)| {
-                name == "reqnctapercluster" && sizes.iter().any(|size| *size > 1)
-            };
-            if syntax.directives.iter().any(is_cluster) {
-                self.emit(Op::Unsupported("a cluster of several blocks".into()));
-            }
             parameters = self.bind_kernel_parameters(&syntax.params)?;
             let frame_end = self.constant(frame_bytes.into(), Type::U32);
             self.copy(self.stack_pointer.reg, frame_end.reg);

@@ -19,7 +19,9 @@ pub(super) const RELEASE: Order = Order { release: true, ..RELAXED };
 pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let space = space(modifiers);
     let is_ordered = !modifiers.take("relaxed");
-    modifiers.ignore(|name| matches!(name, "b64" | "acquire" | "release" | "cta" | "cluster" | "noComplete"));
+    let scope = if modifiers.take("cluster") { Scope::Cluster } else { Scope::Block };
+    let relaxed = Order { strength: Strength::Atomic(scope), ..RELAXED };
+    modifiers.ignore(|name| matches!(name, "b64" | "acquire" | "release" | "cta" | "noComplete"));
     let zero = code.constant(0, Type::U32);
     let one = code.constant(1, Type::U32);
     let leaves = modifiers.take("arrive_drop");
@@ -32,9 +34,9 @@ pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifier
             if modifiers.take("expect_tx") { [one, given.unwrap_or(zero)] } else { [given.unwrap_or(one), zero] };
         let barrier = code.address(barrier, space)?;
         let state = code.output(state, Type::U64)?;
-        update(code, barrier, amounts, leaves, Some(state), if is_ordered { RELEASE } else { RELAXED });
+        update(code, barrier, amounts, leaves, Some(state), Order { release: is_ordered, ..relaxed });
     } else if modifiers.take("test_wait") || modifiers.take("try_wait") {
-        test(code, instruction, space, modifiers.take("parity"), is_ordered)?;
+        test(code, instruction, space, modifiers.take("parity"), Order { acquire: is_ordered, ..relaxed })?;
     } else if modifiers.take("init") {
         let [barrier, count] = operands(instruction)?;
         let count = code.input(count, Type::U32)?;
@@ -42,7 +44,7 @@ pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifier
         let state = code.temporary(Type::U64);
         code.compute(Compute::new(Operation::MulWide, Type::U32, state, &[count, both_fields]));
         let barrier = code.address(barrier, space)?;
-        code.emit(Op::Store(whole(barrier, state, Order::PLAIN)));
+        code.emit(Op::Store(whole(barrier, state, Order { on_mbarrier: true, ..Order::PLAIN })));
     } else if let Some(expects) =
         modifiers.take_map(|name| ["complete_tx", "expect_tx"].iter().position(|known| *known == name))
     {
@@ -74,11 +76,20 @@ pub(super) fn update(
     let operand = code.temporary(Type::U64);
     operand.regs().zip(amounts).for_each(|(word, amount)| code.copy(word, amount.reg));
     let operation = AtomicOperation::Arrive { leaves };
-    code.emit(Op::Atomic(Atomic { operation, ty: Type::U64, address, operand, expected: None, result, order }));
+    code.emit(Op::Atomic(Atomic {
+        operation,
+        ty: Type::U64,
+        address,
+        operand,
+        expected: None,
+        result,
+        upper: None,
+        order,
+    }));
 }
 
 /// A test that fails orders nothing, so only one that succeeds goes on to acquire.
-fn test(code: &mut Emitter, instruction: &ptx::Instruction, space: Space, by_parity: bool, acquire: bool) -> Lowered {
+fn test(code: &mut Emitter, instruction: &ptx::Instruction, space: Space, by_parity: bool, order: Order) -> Lowered {
     let [result, barrier, phase, ..] = &instruction.operands[..] else {
         return malformed("expected a predicate, an address and a phase");
     };
@@ -90,7 +101,7 @@ fn test(code: &mut Emitter, instruction: &ptx::Instruction, space: Space, by_par
     let zero = code.constant(0, Type::S32);
     let result = code.output(result, Type::Pred)?;
     code.compute(Compute::new(Operation::Compare(Comparison::LESS), Type::S32, result, &[difference, zero]));
-    code.emit_if(result, true, Op::Load(whole(barrier, state, Order { acquire, asynchronous: true, ..RELAXED })));
+    code.emit_if(result, true, Op::Load(whole(barrier, state, Order { asynchronous: true, ..order })));
     Ok(())
 }
 

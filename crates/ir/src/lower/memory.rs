@@ -8,8 +8,8 @@ use super::operands;
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{
-    Atomic, AtomicOperation, Comparison, Compute, Fence, InitialValue, LoadStore, Op, Operation, Order, Scope, Space,
-    Strength, Type, Value,
+    Atomic, AtomicOperation, Comparison, Compute, Fence, FenceCovers, Handshake, InitialValue, LoadStore, Op,
+    Operation, Order, Proxy, Scope, Space, Strength, Type, UpperHalf, Value,
 };
 
 pub(super) fn load(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
@@ -95,6 +95,15 @@ pub(super) fn atomic(code: &mut Emitter, instruction: &ptx::Instruction, modifie
     modifiers.finish()?;
 
     let mut address = code.address(address, space)?;
+    if let (AtomicOperation::Exchange | AtomicOperation::CompareAndSwap, [low, high]) = (operation, operands) {
+        let [operand, upper_operand] = [code.input(low, ty)?, code.input(high, ty)?];
+        let expected = expected.map(|expected| halves(code, expected, Emitter::input)).transpose()?;
+        let [result, upper_result] = halves(code, result.unwrap_or(&Operand::Sink), Emitter::output)?;
+        let upper = UpperHalf { operand: upper_operand, expected: expected.map(|it| it[1]), result: upper_result };
+        let (expected, result, upper) = (expected.map(|it| it[0]), Some(result), Some(upper.into()));
+        code.emit(Op::Atomic(Atomic { operation, ty, address, operand, expected, result, upper, order }));
+        return Ok(());
+    }
     let expected = expected.map(|expected| code.input(expected, ty)).transpose()?;
     // A vector is atomic element by element.
     for (index, operand) in operands.iter().enumerate() {
@@ -104,10 +113,24 @@ pub(super) fn atomic(code: &mut Emitter, instruction: &ptx::Instruction, modifie
         };
         let operand = code.input(operand, ty)?;
         let result = result.map(|result| code.output(result, ty)).transpose()?;
-        code.emit(Op::Atomic(Atomic { operation, ty, address, operand, expected, result, order }));
+        code.emit(Op::Atomic(Atomic { operation, ty, address, operand, expected, result, upper: None, order }));
         address.offset = address.offset.wrapping_add_unsigned(ty.bytes());
     }
     Ok(())
+}
+
+/// The lower and the upper 64 bits of a 128-bit operand.
+fn halves<'a>(
+    code: &mut Emitter<'a>,
+    operand: &Operand,
+    resolve: impl Fn(&mut Emitter<'a>, &Operand, Type) -> Lowered<Value>,
+) -> Lowered<[Value; 2]> {
+    let [low, high] = match operand {
+        Operand::Vector(halves) if halves.len() == 2 => [&halves[0], &halves[1]],
+        Operand::Sink => [operand; 2],
+        _ => return malformed("expected a 128-bit register"),
+    };
+    Ok([resolve(code, low, Type::U64)?, resolve(code, high, Type::U64)?])
 }
 
 pub(super) fn atomic_operation(name: &str) -> Option<AtomicOperation> {
@@ -130,8 +153,39 @@ pub(super) fn fence(code: &mut Emitter, modifiers: &mut Modifiers) -> Lowered {
     let (scope, is_system) = modifiers.take_map(scope).ok_or(Refusal::Unsupported)?;
     let only_acquires = modifiers.take("acquire");
     let only_releases = modifiers.take("release");
+    let covers = modifiers.take_map(|name| match name {
+        "mbarrier_init" => Some(FenceCovers::MbarrierInit),
+        "sync_restrict::shared::cta" | "sync_restrict::shared::cluster" => Some(FenceCovers::SharedMemory),
+        _ => None,
+    });
+    let covers = covers.unwrap_or(FenceCovers::Everything);
     modifiers.ignore(|name| name == "sc" || name == "acq_rel");
-    code.emit(Op::Fence(Fence { scope, is_system, acquire: !only_releases, release: !only_acquires }));
+    code.emit(Op::Fence(Fence { scope, is_system, acquire: !only_releases, release: !only_acquires, covers }));
+    Ok(())
+}
+
+/// What follows `fence.proxy`.
+pub(super) fn proxy_fence(code: &mut Emitter, modifiers: &mut Modifiers) -> Lowered {
+    let proxies: &[Proxy] = if modifiers.take("async") {
+        match space(modifiers) {
+            Space::Shared => &[Proxy::Shared],
+            Space::Global => &[Proxy::Global],
+            _ => &[Proxy::Shared, Proxy::Global],
+        }
+    } else if modifiers.take("async::generic") {
+        fence(code, modifiers)?;
+        &[Proxy::Shared]
+    } else if modifiers.take("tensormap::generic") {
+        let acquires = modifiers.take("acquire");
+        modifiers.ignore(|name| name == "release" || scope(name).is_some());
+        if acquires { &[Proxy::TensorMap] } else { &[] }
+    } else if modifiers.take("alias") {
+        // No memory has two addresses here.
+        &[]
+    } else {
+        return Err(Refusal::Unsupported);
+    };
+    proxies.iter().for_each(|proxy| code.emit(Op::Handshake(Handshake::ProxyFence(*proxy))));
     Ok(())
 }
 
@@ -166,6 +220,7 @@ pub(super) fn test_space(code: &mut Emitter, instruction: &ptx::Instruction, mod
     let window = |space: Space| (u64::from(space.window().unwrap_or(0)) << 32, 1 << 32);
     let constants =
         code.program.globals().iter().filter(|global| global.constant).map(|global| (global.address, global.size));
+    let means_own_block = instruction.modifiers.iter().any(|name| name == "shared" || name == "shared::cta");
     let (ranges, inside): (Vec<(u64, u64)>, bool) = match (modifiers.take("const"), space(modifiers)) {
         (true, _) => (constants.collect(), true),
         (_, Space::Generic) => return malformed("`isspacep` needs a state space"),
@@ -178,6 +233,10 @@ pub(super) fn test_space(code: &mut Emitter, instruction: &ptx::Instruction, mod
         let offset = code.computed(Operation::Sub, Type::U64, &[address, start]);
         let is_within = code.computed(Operation::Compare(Comparison::LESS), Type::U64, &[offset, size]);
         found = code.computed(Operation::Or, Type::Pred, &[found, is_within]);
+    }
+    if means_own_block && code.program.units[code.body.unit].module.target >= 90 {
+        let is_own = code.is_in_own_block(Value::word(address.reg));
+        found = code.computed(Operation::And, Type::Pred, &[found, is_own]);
     }
     code.compute(Compute::new(if inside { Operation::Move } else { Operation::Not }, Type::Pred, result, &[found]));
     Ok(())
@@ -198,7 +257,7 @@ fn elements<'o>(modifiers: &mut Modifiers, data: &'o Operand) -> Lowered<&'o [Op
 pub(super) fn space(modifiers: &mut Modifiers) -> Space {
     let named = modifiers.take_map(|name| match name {
         "global" | "const" => Some(Space::Global),
-        // With no clusters, a cluster's shared memory is the block's.
+        // An address says whose shared memory it is in.
         "shared" | "shared::cta" | "shared::cluster" => Some(Space::Shared),
         "local" => Some(Space::Local),
         "param" | "param::entry" | "param::func" => Some(Space::Param),
@@ -208,10 +267,10 @@ pub(super) fn space(modifiers: &mut Modifiers) -> Space {
 }
 
 /// Also says whether it takes in the host.
-fn scope(name: &str) -> Option<(Scope, bool)> {
+pub(super) fn scope(name: &str) -> Option<(Scope, bool)> {
     match name {
-        // Clusters of more than one block are refused at launch.
-        "cta" | "cluster" => Some((Scope::Block, false)),
+        "cta" => Some((Scope::Block, false)),
+        "cluster" => Some((Scope::Cluster, false)),
         "gpu" | "gl" | "sys" => Some((Scope::Device, name == "sys")),
         _ => None,
     }

@@ -1,8 +1,10 @@
 //! Lowers a kernel, and every function it can reach, from the syntax tree to instructions.
 
 mod arithmetic;
+mod bulk;
 mod call_graph;
 mod calls;
+mod cluster;
 mod copies;
 mod declarations;
 mod emitter;
@@ -13,6 +15,7 @@ mod mbarrier;
 mod memory;
 mod operands;
 mod scope;
+mod shared;
 mod special;
 mod stack;
 mod statement;
@@ -27,7 +30,7 @@ pub(crate) use variables::{literal_bits, size_of};
 
 use crate::program::Item;
 use crate::refusal::{Lowered, malformed};
-use crate::{Error, Function, Kernel, Parameter, Program, analysis};
+use crate::{ClusterUse, Error, Function, Kernel, Parameter, Program, analysis};
 
 fn operands<const N: usize>(instruction: &ptx::Instruction) -> Lowered<&[ptx::Operand; N]> {
     instruction.operands[..].try_into().or_else(|_| {
@@ -37,11 +40,10 @@ fn operands<const N: usize>(instruction: &ptx::Instruction) -> Lowered<&[ptx::Op
 
 pub(crate) fn kernel(program: &Program, item: Item) -> Result<Kernel, Error> {
     let entry = program.function(item);
-    let (mut code, mut functions, mut parameters) = emit(program, item, Vec::new())?;
+    let (mut code, mut functions, mut parameters) = emit(program, item, None)?;
     // The addresses of shared variables are constants in the code, and depend on which others the kernel has.
-    let misalignments = variables::misalignments(&code.declared_shared);
-    if misalignments.iter().any(|bytes| *bytes != 0) {
-        (code, functions, parameters) = emit(program, item, misalignments)?;
+    if let plan @ Some(_) = code.plan_shared() {
+        (code, functions, parameters) = emit(program, item, plan)?;
     }
     let thread_limits = entry.directives.iter().filter(|(name, _)| name == "maxntid" || name == "reqntid");
     let mut kernel = Kernel {
@@ -55,7 +57,8 @@ pub(crate) fn kernel(program: &Program, item: Item) -> Result<Kernel, Error> {
         register_names: code.file.names,
         stack_pointer: code.stack_pointer.reg,
         parameters,
-        shared: code.shared,
+        shared: code.shared.all,
+        cluster: ClusterUse::of(entry, code.reaches_peers),
         max_threads: thread_limits
             .map(|(_, sizes)| sizes.iter().fold(1, |all: u32, size| all.saturating_mul(*size)))
             .min(),
@@ -72,10 +75,10 @@ pub(crate) fn kernel(program: &Program, item: Item) -> Result<Kernel, Error> {
 fn emit(
     program: &Program,
     item: Item,
-    misalignments: Vec<u32>,
+    plan: Option<shared::Plan>,
 ) -> Result<(Emitter<'_>, Vec<Function>, Vec<Parameter>), Error> {
     let mut code = Emitter::new(program, item);
-    code.misalignments = misalignments;
+    code.shared.plan = plan;
     let (body, parameters) = code.function(item)?;
     let mut functions = vec![body];
     while let Some(&callee) = code.functions.get(functions.len()) {

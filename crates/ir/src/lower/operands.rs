@@ -161,15 +161,15 @@ impl Emitter<'_> {
             Some(Symbol::Function(item)) => Ok(Binding::Absolute(function_address(item))),
             Some(Symbol::Global(index)) => Ok(Binding::Absolute(program.globals()[index].address)),
             Some(Symbol::Variable(item)) if program.variable(item).space == StateSpace::Shared => {
-                if let Some(placed) = self.shared.iter().find(|variable| variable.name == name) {
+                if let Some(placed) = self.shared.all.iter().find(|variable| variable.name == name) {
                     return Ok(Binding::Shared(placed.address));
                 }
                 let variable = program.variable(item);
                 let is_dynamic = variable.linkage == Linkage::Extern && variable.dimensions.first() == Some(&0);
                 let address = if is_dynamic {
-                    Ok(self.place_shared(name, None))
+                    self.shared.place_dynamic(variable)
                 } else {
-                    self.place_static_shared(variable, false)
+                    self.shared.place_static(variable, false)
                 };
                 address.map(Binding::Shared).map_err(Refusal::Malformed)
             }

@@ -24,12 +24,6 @@ impl Emitter<'_> {
             "%smid" => InitialValue::Word(0),
             "%gridid" => InitialValue::Special(Special::GridId),
             "%nsmid" => InitialValue::Special(Special::Multiprocessors),
-            // Clusters of more than one block are refused.
-            "%cluster_ctaid.x" | "%cluster_ctaid.y" | "%cluster_ctaid.z" | "%cluster_ctarank" => InitialValue::Word(0),
-            "%cluster_nctaid.x" | "%cluster_nctaid.y" | "%cluster_nctaid.z" | "%cluster_nctarank" => {
-                InitialValue::Word(1)
-            }
-            "%is_explicit_cluster" => InitialValue::Word(0),
             "%lanemask_eq" => lane_mask(false, true, false),
             "%lanemask_lt" => lane_mask(true, false, false),
             "%lanemask_le" => lane_mask(true, true, false),
@@ -38,11 +32,11 @@ impl Emitter<'_> {
             "%dynamic_smem_size" => InitialValue::Special(Special::DynamicSharedBytes),
             "%envreg1" => InitialValue::Special(Special::GridWorkspace { high: true }),
             "%envreg2" => InitialValue::Special(Special::GridWorkspace { high: false }),
-            "%reserved_smem_offset_1" => InitialValue::Word(self.reserved_shared()),
+            "%reserved_smem_offset_1" => InitialValue::Word(self.shared.reserved()),
             _ => match dimension(name) {
                 Some(special) => InitialValue::Special(special),
                 None if UNMODELLED.iter().any(|start| name.starts_with(start)) => return Err(Refusal::Unsupported),
-                None => return Ok(None),
+                None => return Ok(self.cluster_register(name)),
             },
         };
         Ok(Some(Value::word(self.initial_value(initial_value))))
@@ -55,8 +49,8 @@ fn dimension(name: &str) -> Option<Special> {
     match vector {
         "%tid" => Some(Special::ThreadIndex(axis)),
         "%ntid" => Some(Special::BlockSize(axis)),
-        "%ctaid" | "%clusterid" => Some(Special::BlockIndex(axis)),
-        "%nctaid" | "%nclusterid" => Some(Special::GridSize(axis)),
+        "%ctaid" => Some(Special::BlockIndex(axis)),
+        "%nctaid" => Some(Special::GridSize(axis)),
         _ => None,
     }
 }

@@ -3,15 +3,30 @@
 use ptx::Operand;
 
 use super::emitter::Emitter;
-use super::{arithmetic, calls, copies, matrix, mbarrier, memory, operands, stack, sync, texture};
+use super::{arithmetic, bulk, calls, cluster, copies, matrix, mbarrier, memory, operands, stack, sync, texture};
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
-use crate::{Compute, Error, Guard, Op, Operation, Type};
+use crate::{Compute, Error, Guard, Handshake, Op, Operation, Type};
 
 /// Opcodes that wait, call, leave or branch inside. A guard on one becomes a branch around it.
-const BRANCHED_AROUND: [&str; 16] = [
-    "call", "ret", "exit", "trap", "brkpt", "brx", "bar", "barrier", "shfl", "vote", "match", "redux", "elect", "tex",
-    "cp", "mbarrier",
+const BRANCHED_AROUND: [&str; 17] = [
+    "call",
+    "ret",
+    "exit",
+    "trap",
+    "brkpt",
+    "brx",
+    "bar",
+    "barrier",
+    "shfl",
+    "vote",
+    "match",
+    "redux",
+    "elect",
+    "tex",
+    "cp",
+    "mbarrier",
+    "tensormap",
 ];
 
 impl Emitter<'_> {
@@ -97,24 +112,40 @@ impl Emitter<'_> {
         let mut modifiers = Modifiers::new(instruction);
         match instruction.opcode.as_str() {
             "ld" | "ldu" => memory::load(self, instruction, &mut modifiers)?,
+            "st" | "red" if modifiers.take("async") => bulk::reported_store(self, instruction, &mut modifiers)?,
             "st" => memory::store(self, instruction, &mut modifiers)?,
             "atom" | "red" => memory::atomic(self, instruction, &mut modifiers)?,
             "tex" => texture::fetch(self, instruction, &mut modifiers)?,
-            // There is one proxy here, so there is nothing to order between them.
-            "membar" | "fence" if modifiers.take("proxy") => return Ok(()),
+            "membar" | "fence" if modifiers.take("proxy") => memory::proxy_fence(self, &mut modifiers)?,
             "membar" | "fence" => memory::fence(self, &mut modifiers)?,
             "cp" if modifiers.take("async") => copies::lower(self, instruction, &mut modifiers)?,
             "mbarrier" => mbarrier::lower(self, instruction, &mut modifiers)?,
             "cvta" => memory::convert_address(self, instruction, &mut modifiers)?,
             "isspacep" => memory::test_space(self, instruction, &mut modifiers)?,
+            "barrier" if modifiers.take("cluster") => cluster::barrier(self, &mut modifiers)?,
             "bar" | "barrier" if !modifiers.take("warp") => sync::barrier(self, instruction, &mut modifiers)?,
             "bar" | "shfl" | "vote" | "match" | "redux" | "elect" => {
                 sync::collective(self, instruction, &mut modifiers)?
             }
             opcode if matrix::OPCODES.contains(&opcode) => matrix::lower(self, instruction, &mut modifiers)?,
             "alloca" | "stacksave" | "stackrestore" => stack::lower(self, instruction, &mut modifiers)?,
-            // A cache policy is a hint, and a block is the only one of its cluster.
-            "createpolicy" | "getctarank" | "mapa" => return self.trivial(instruction, &mut modifiers),
+            "tensormap" => bulk::tensor_map(self, instruction, &mut modifiers)?,
+            "mapa" => cluster::map_address(self, instruction, &mut modifiers)?,
+            "getctarank" => cluster::rank_of(self, instruction, &mut modifiers)?,
+            "griddepcontrol" if modifiers.take("wait") => self.emit(Op::Handshake(Handshake::AwaitPredecessor)),
+            "griddepcontrol" if modifiers.take("launch_dependents") => {
+                self.emit(Op::Handshake(Handshake::ReleaseDependents))
+            }
+            // A cache policy is a hint.
+            "createpolicy" => {
+                let [result, ..] = &instruction.operands[..] else {
+                    return malformed("expected a register for the result");
+                };
+                let policy = self.constant(0, Type::U64);
+                let result = self.output(result, Type::U64)?;
+                self.compute(Compute::new(Operation::Move, Type::U64, result, &[policy]));
+                return Ok(());
+            }
             "activemask" => {
                 let [result] = operands(instruction)?;
                 let result = self.output(result, modifiers.ty()?)?;
@@ -130,27 +161,13 @@ impl Emitter<'_> {
             "exit" => self.emit(Op::Exit),
             "trap" | "brkpt" => self.emit(Op::Trap),
             // Hints, which no thread can observe. A sleep may last no time at all.
-            "nanosleep" | "discard" | "prefetch" | "prefetchu" | "applypriority" | "pmevent" | "setmaxnreg"
-            | "griddepcontrol" => {
+            "nanosleep" | "discard" | "prefetch" | "prefetchu" | "applypriority" | "pmevent" | "setmaxnreg" => {
                 return Ok(());
             }
             _ => return arithmetic::lower(self, instruction),
         }
         modifiers.take("uni");
         modifiers.finish()
-    }
-
-    /// `mapa` gives the address that it is given, and the others give zero.
-    fn trivial(&mut self, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
-        let ty = if instruction.opcode == "getctarank" { Type::U32 } else { modifiers.ty()? };
-        let (result, value) = match &instruction.operands[..] {
-            [result, address, _] if instruction.opcode == "mapa" => (result, self.input(address, ty)?),
-            [result, ..] => (result, self.constant(0, ty)),
-            [] => return malformed("expected a register for the result"),
-        };
-        let result = self.output(result, ty)?;
-        self.compute(Compute::new(Operation::Move, ty, result, &[value]));
-        Ok(())
     }
 
     fn branch_indexed(&mut self, instruction: &ptx::Instruction) -> Lowered {

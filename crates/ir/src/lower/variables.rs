@@ -30,37 +30,8 @@ pub(crate) fn size_of(variable: &Variable) -> Result<u32, String> {
     Ok(size as u32)
 }
 
-/// What decides where ptxas puts a shared variable.
-pub(super) struct DeclaredShared {
-    pub size: u32,
-    alignment: u32,
-    /// The kernel's own come first, and then the others, each in the order of the text.
-    rank: (bool, u32, u32),
-}
-
-impl DeclaredShared {
-    pub fn new(variable: &Variable, in_kernel: bool) -> Result<DeclaredShared, String> {
-        let alignment = variable.align.unwrap_or(1).max(element_bytes(variable)?);
-        Ok(DeclaredShared {
-            size: size_of(variable)?,
-            alignment,
-            rank: (!in_kernel, variable.position.line, variable.position.column),
-        })
-    }
-}
-
-/// Where each starts within 16 bytes, if they are packed as ptxas does in an optimised build.
-pub(super) fn misalignments(variables: &[DeclaredShared]) -> Vec<u32> {
-    let mut order: Vec<usize> = (0..variables.len()).collect();
-    order.sort_by_key(|index| variables[*index].rank);
-    let mut offsets = vec![0; variables.len()];
-    let mut end = 0u64;
-    for index in order {
-        let start = end.next_multiple_of(variables[index].alignment.into());
-        offsets[index] = (start % 16) as u32;
-        end = start + u64::from(variables[index].size);
-    }
-    offsets
+pub(super) fn alignment_of(variable: &Variable) -> Result<u32, String> {
+    Ok(variable.align.unwrap_or(1).max(element_bytes(variable)?))
 }
 
 /// Lays variables out one after another.
@@ -73,7 +44,7 @@ impl Packing {
     /// Returns the variable's offset and size.
     pub fn place(&mut self, variable: &Variable) -> Result<(u32, u32), String> {
         let size = size_of(variable)?;
-        let alignment = variable.align.unwrap_or(1).max(element_bytes(variable)?);
+        let alignment = alignment_of(variable)?;
         let offset = u64::from(self.end).next_multiple_of(alignment.into());
         if offset + u64::from(size) > 1 << 24 {
             return Err(format!("`{}` takes its frame past the limit of 16 MiB", variable.name));

@@ -1,5 +1,5 @@
 //! Registers of several elements. `v` is declared as `v.x`, `v.y` and so on, and a use of the whole becomes
-//! `{v.x, v.y}`. A 128-bit register is a pair of 64-bit ones, which only moves, loads and stores can use.
+//! `{v.x, v.y}`. A 128-bit register is a pair of 64-bit ones, which only moves, loads, stores and swaps can use.
 
 use std::borrow::Cow;
 
@@ -38,7 +38,7 @@ impl Emitter<'_> {
 
     pub(super) fn spell_out_vectors<'i>(&self, instruction: &'i ptx::Instruction) -> Cow<'i, ptx::Instruction> {
         let mut spelled = Cow::Borrowed(instruction);
-        if !matches!(instruction.opcode.as_str(), "mov" | "ld" | "ldu" | "st" | "tex") {
+        if !matches!(instruction.opcode.as_str(), "mov" | "ld" | "ldu" | "st" | "atom" | "tex") {
             return spelled;
         }
         for (index, operand) in instruction.operands.iter().enumerate() {

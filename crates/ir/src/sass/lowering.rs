@@ -97,6 +97,7 @@ impl<'a> Lowering<'a> {
             parameter_names: Vec::new(),
             name: section.name.clone(),
             target: section.arch,
+            cluster: Default::default(),
             rejoin: vec![None; self.code.len()],
             strict_rejoin: vec![None; self.code.len()],
             code: self.code,

@@ -181,7 +181,16 @@ impl Lowering<'_> {
         let operand = self.value(&operand, ty)?;
         let address = self.address(memory_of(place, Area::Global)?, ty, is_wide)?;
         let old = self.file.allocate(ty.is_wide());
-        self.emit(Op::Atomic(Atomic { operation, ty, address, operand, expected, result: Some(old), order: RELAXED }));
+        self.emit(Op::Atomic(Atomic {
+            operation,
+            ty,
+            address,
+            operand,
+            expected,
+            result: Some(old),
+            upper: None,
+            order: RELAXED,
+        }));
         to.map_or(Ok(()), |to| self.write_run(&to, &old.regs().collect::<Vec<_>>()))
     }
 
@@ -230,6 +239,7 @@ impl Lowering<'_> {
         let old = self.fresh();
         let operand = Value::word(self.word(takes.into()));
         self.emit(Op::Atomic(Atomic {
+            upper: None,
             operation: AtomicOperation::Exchange,
             ty: Type::U32,
             address: Address { space: Space::Shared, base, offset: LOCKS as i32 },

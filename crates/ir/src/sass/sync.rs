@@ -84,6 +84,7 @@ impl Lowering<'_> {
             _ => None,
         });
         self.emit(Op::Fence(Fence {
+            covers: crate::FenceCovers::Everything,
             scope: scope.ok_or(Refusal::Unsupported)?,
             is_system: false,
             acquire: true,

@@ -14,6 +14,7 @@ mod places;
 mod product;
 mod single;
 mod video;
+mod warpgroup;
 
 pub(crate) use atomic::combine_floats;
 use ir::{Compute, Operation, Type};
@@ -21,6 +22,7 @@ pub(crate) use lanewise::{Lanewise, threads};
 use lanewise::{wide, words};
 pub(crate) use places::Places;
 pub(crate) use product::multiply;
+pub(crate) use warpgroup::{ROWS, accumulate};
 
 /// `None` where the operation does not exist for the type.
 pub(crate) fn decode(compute: &Compute) -> Option<Lanewise> {

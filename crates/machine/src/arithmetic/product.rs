@@ -39,6 +39,7 @@ pub(crate) fn multiply(product: &Product, bits: u32, a: &[u64], b: &[u64], c: &m
         Arithmetic::Double(rounding) => {
             fold(product, 0..k, a, b, c, |sum, a, b, _| fused_multiply_add([a, b, sum], rounding))
         }
+        Arithmetic::Widened { factors, result } => multiply_widened(product, factors, result, [a, b], c),
         Arithmetic::Single { addend, result } => {
             let a = values(a, Type::F16);
             let b = values(b, Type::F16);
@@ -82,6 +83,29 @@ pub(crate) fn multiply(product: &Product, bits: u32, a: &[u64], b: &[u64], c: &m
             c.copy_from_slice(&rounded(&sums, result));
         }
     }
+}
+
+/// As ptxas writes it: a product of halves for the first two of every four terms, one for the others, and then C is added.
+fn multiply_widened(product: &Product, factors: [Type; 2], result: Type, [a, b]: [&[u64]; 2], c: &mut [u64]) {
+    let Product { n, k, .. } = *product;
+    let original = |term: usize| term % (k / 2) / 2 * 4 + term / (k / 2) * 2 + term % 2;
+    let widened = |matrix: &[u64], ty: Type, stride: usize| -> Vec<u64> {
+        let narrow = Format::of(ty, Mode::default()).expect("it is an 8-bit float");
+        let source = |index: usize| index + original(index / stride % k) * stride - index / stride % k * stride;
+        (0..matrix.len()).map(|index| half().write(narrow.read(matrix[source(index)]))).collect()
+    };
+    let arithmetic = Arithmetic::Tensor { factors: Type::F16, addend: result, result, step: k / 2 };
+    let mut products = vec![0; c.len()];
+    multiply(
+        &Product { arithmetic, ..*product },
+        16,
+        &widened(a, factors[0], 1),
+        &widened(b, factors[1], n),
+        &mut products,
+    );
+    let mut sums = values(c, result);
+    sums.iter_mut().zip(values(&products, result)).for_each(|(sum, product)| *sum += product);
+    c.copy_from_slice(&rounded(&sums, result));
 }
 
 /// Folds the given `terms` of each dot product into its sum. `add` is told the sum's strip, and its place there.
@@ -164,7 +188,7 @@ fn half() -> Format {
 
 /// Rounds toward zero, except that an overflow is infinite.
 #[inline(always)]
-fn truncate_to_single(value: f64) -> f64 {
+pub(super) fn truncate_to_single(value: f64) -> f64 {
     let nearest = value as f32;
     let overshot = (f64::from(nearest).abs() > value.abs()) & (value.abs() < 2f64.powi(128));
     f32::from_bits(nearest.to_bits().wrapping_sub(overshot.into())).into()
@@ -187,12 +211,16 @@ fn units(values: &[f64], ty: Type) -> Vec<f64> {
     })
 }
 
-fn smallest_normal(ty: Type) -> f64 {
-    if ty == Type::F16 { 2f64.powi(-14) } else { f32::MIN_POSITIVE.into() }
+pub(super) fn smallest_normal(ty: Type) -> f64 {
+    match ty {
+        Type::E4m3 => 2f64.powi(-6),
+        Type::F16 | Type::E5m2 => 2f64.powi(-14),
+        _ => f32::MIN_POSITIVE.into(),
+    }
 }
 
 /// One instruction, where `f64::max` is several.
 #[inline(always)]
-fn max(a: f64, b: f64) -> f64 {
+pub(super) fn max<T: PartialOrd>(a: T, b: T) -> T {
     if a > b { a } else { b }
 }

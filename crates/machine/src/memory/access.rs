@@ -5,7 +5,7 @@ use std::ops::Range;
 use ir::Space;
 
 use crate::simd::{Portable, Simd};
-use crate::{AllocationId, Mask, Row, View, first_lane, lanes};
+use crate::{AllocationId, BlockId, Mask, Row, View, WarpId, first_lane, lanes};
 
 /// Patterns are found for each 16 lanes, because a warp in a 16x16 block spans two rows.
 pub(crate) const HALF: usize = 16;
@@ -66,6 +66,8 @@ pub struct Access {
     pub object: MemoryObject,
     /// The generic address at which the place starts.
     pub base: u64,
+    /// The other block of the cluster whose shared memory it is in. `base` is as that block knows it.
+    pub peer: Option<BlockId>,
     pub lanes: Mask,
     /// Each lane's offset in the place. Its address, though not always its offset, is a multiple of the size.
     pub offsets: Row,
@@ -130,13 +132,19 @@ impl Access {
     #[inline(always)]
     pub(crate) fn new(simd: impl Simd, region: Region, lanes: Mask, offsets: Row, size: u32) -> Access {
         let halves = [Half::new(simd, 0, lanes, &offsets, size), Half::new(simd, 1, lanes, &offsets, size)];
-        Access { object: region.object, base: region.base, lanes, offsets, size, halves }
+        Access { object: region.object, base: region.base, peer: None, lanes, offsets, size, halves }
     }
 
     /// The part of it that `lanes` make.
     pub fn within(&self, lanes: Mask) -> Access {
         let region = Region { object: self.object, base: self.base, size: 0 };
-        Access::new(Portable, region, self.lanes & lanes, self.offsets, self.size)
+        Access { peer: self.peer, ..Access::new(Portable, region, self.lanes & lanes, self.offsets, self.size) }
+    }
+
+    /// The block whose shared memory it is in, if it is made by `warp`.
+    #[inline(always)]
+    pub fn owner(&self, warp: WarpId) -> BlockId {
+        self.peer.unwrap_or(warp.block)
     }
 
     #[inline(always)]

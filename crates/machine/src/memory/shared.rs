@@ -39,3 +39,10 @@ impl SharedLayout {
         self.variables[variable as usize].1.clone()
     }
 }
+
+/// A block's storage from where its variables start. A row of words then lies in whole cache lines.
+#[inline(always)]
+pub(crate) fn aligned(shared: &mut [u8]) -> &mut [u8] {
+    let skipped = shared.as_ptr().align_offset(align_of::<crate::Row>());
+    &mut shared[skipped..]
+}

@@ -83,6 +83,7 @@ impl Block {
             self.barriers = Barriers::default();
         }
         self.shared.fill(0);
+        grid.peers.start(grid.launch, id, self.shared.len());
         for warp in &mut self.warps {
             warp.lanes.live = warp.state.threads;
             warp.state.id.block = id;
@@ -105,7 +106,10 @@ impl Block {
         if !self.is_new {
             self.warps.iter_mut().for_each(|warp| warp.lanes.wake_resting());
         }
+        grid.peers.trade_shared(grid.launch, self.id, &mut self.shared);
         let spun = grid.executable.instruction_set.run(Rounds { block: self, grid, scheduler })?;
+        grid.peers.trade_shared(grid.launch, self.id, &mut self.shared);
+        grid.changes += u64::from(grid.peers.count_arrivals(self.id, self.warps.iter().map(|warp| warp.lanes.live)));
         Ok(match self.live_warps {
             0 => Turn::Finished,
             _ if self.warps.iter().any(|warp| !warp.lanes.resting.is_empty()) => Turn::Paused { spun },

@@ -7,12 +7,13 @@
 //! A state with the time in it never comes back. So while all is quiet the clock runs ever faster, which also cuts
 //! delay loops short, and threads that still poll memory after an hour of it are taken to poll for ever.
 
-use ir::{Instruction, Kernel, Op, Pc};
+use ir::{Instruction, Kernel, Op, Pc, WITHIN_BLOCK, mbarrier};
 
 use super::block::Block;
 use super::loop_slice::LoopSlice;
+use crate::memory::aligned;
 use crate::step::Grid;
-use crate::{AllocationId, MemoryObject};
+use crate::{AllocationId, MemoryObject, StalledPhase, Waiter, first_lane};
 
 /// In ticks, which are nanoseconds. It is odd, so that the low bits keep moving, and a 32-bit clock does not lap.
 const MAX_SKIP: u64 = 500_000_001;
@@ -100,6 +101,22 @@ pub(super) fn polled<O>(grid: &Grid<O>) -> Vec<AllocationId> {
         _ => None,
     };
     recent(grid).into_iter().filter_map(allocation).collect()
+}
+
+/// The state of the `mbarrier` that `waiter` polls, if it polls one.
+pub(super) fn stalled_phase<O>(grid: &mut Grid<O>, blocks: &mut [Block], waiter: Waiter) -> Option<StalledPhase> {
+    let Op::Load(load) = &grid.executable.kernel[waiter.group.position.pc].op else { return None };
+    let block = blocks.iter_mut().find(|block| block.id == waiter.warp.block).filter(|_| load.order.on_mbarrier)?;
+    let registers = &block.warps[waiter.warp.index as usize].state.registers;
+    let address = registers.address(&load.address, first_lane(waiter.group.lanes)) & !u64::from(!WITHIN_BLOCK);
+    let (variable, region) = (0..).zip(grid.shared_layout.regions()).find(|(_, region)| region.holds(address, 8))?;
+    let offset = (address - region.base) as u32;
+    // Between turns, a cluster keeps its blocks' memory.
+    let keeper = (grid.launch.blocks_per_cluster() > 1).then_some(block.id);
+    let state =
+        grid.peers.view(aligned(&mut block.shared), &grid.shared_layout, keeper, variable).load(offset as usize, 8);
+    let completed = grid.peers.phases(block.id, address);
+    Some(StalledPhase { waiter, variable, offset, completed, outstanding: mbarrier::outstanding(state) })
 }
 
 /// Each instruction, if it is in the straight code that starts at a `visited` one.

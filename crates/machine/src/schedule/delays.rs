@@ -4,7 +4,7 @@
 //! Every interleaving can be had so, and none that is unfair. A [`Strategy`] makes the choices. They are recorded as
 //! [`Switch`]es, and a strategy that repeats those repeats the run.
 
-use ir::{Instruction, Op, Pc, Space};
+use ir::{BULK_GRANULE, Instruction, Op, Pc, Space};
 
 use super::Model;
 use crate::{BlockId, Group, Mask, Registers, Row, WARP_SIZE, WarpId, first_lane, lanes};
@@ -157,6 +157,15 @@ impl<'a> DelayScheduler<'a> {
             self.held.push(Held { warp, group, steps: progress.steps, idle: false, idle_at });
         }
         progress.pass(group.lanes & !held, reads_strongly(&instruction.op).then_some(what), changes);
+        if let Op::Bulk(copy) = &instruction.op
+            && !copy.has_tensor()
+        {
+            // Tokens count a load and a store for every 16 bytes.
+            for lane in lanes(group.lanes & !held) {
+                let points = registers[copy.bytes][lane].div_ceil(BULK_GRANULE) * 2;
+                progress.steps.0[lane] = progress.steps[lane].wrapping_add(points.saturating_sub(1));
+            }
+        }
         held
     }
 

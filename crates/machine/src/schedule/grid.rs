@@ -1,5 +1,5 @@
 //! Blocks start in ascending order and run to their end, one at a time. More start only while those that run
-//! seem to wait, and then all take turns.
+//! seem to wait, and then all take turns. The blocks of a cluster start together.
 
 use ir::Op;
 
@@ -24,6 +24,8 @@ pub(super) const STEPS_BETWEEN_POLLS: u64 = 1 << 14;
 #[derive(Default)]
 pub(super) struct Residents {
     running: Vec<Block>,
+    /// Those that have ended in a cluster that has not.
+    lingering: Vec<Block>,
     spare: Vec<Block>,
     started: u32,
 }
@@ -85,7 +87,7 @@ pub(super) fn run(
             let let_go = scheduler.model.is_independent()
                 && blocks.running.iter_mut().fold(false, |any, block| any | block.stop_waiting_to_rejoin());
             if !let_go && !blocks.admit(grid, scheduler, as_many_again) {
-                return Err(deadlock(grid, &blocks.running, grid.launch.blocks() - u64::from(blocks.started)));
+                return Err(deadlock(grid, &mut blocks.running, grid.launch.blocks() - u64::from(blocks.started)));
             }
         }
         if scheduler.may_wait && (round.spun || repeats) && rounds.is_multiple_of(ROUNDS_TO_PAUSE) {
@@ -137,12 +139,13 @@ impl Residents {
     /// Starts up to `count` more blocks, and says whether it started any.
     fn admit(&mut self, grid: &mut Grid<impl Observer>, scheduler: &mut Scheduler, count: usize) -> bool {
         let capacity = grid.launch.limits.resident_blocks.unwrap_or(MAX_RESIDENT_WARPS / grid.launch.warps_per_block());
-        let room = capacity.max(1) as usize - self.running.len();
-        let count = count.min(room).min(grid.launch.blocks() as usize - self.started as usize);
+        let size = grid.launch.blocks_per_cluster() as usize;
+        let room = (capacity as usize / size).max(1) * size - self.running.len() - self.lingering.len();
+        let count = count.next_multiple_of(size).min(room).min(grid.launch.blocks() as usize - self.started as usize);
         for _ in 0..count {
-            let slot = self.running.len() as u32;
+            let slot = (self.running.len() + self.lingering.len()) as u32;
             let mut block = self.spare.pop().unwrap_or_else(|| Block::new(grid, slot));
-            block.start(grid, BlockId { index: self.started, ..block.id });
+            block.start(grid, BlockId { index: grid.launch.block_in_turn(self.started), ..block.id });
             if let Some(delays) = &mut scheduler.delays {
                 delays.start(block.id, block.warps.len());
             }
@@ -159,17 +162,32 @@ impl Residents {
             match block.take_turn(grid, scheduler)? {
                 Turn::Finished => {
                     grid.observer.block_finished(block.id);
-                    self.spare.push(self.running.remove(index));
+                    self.retire(index, grid.launch.blocks_per_cluster());
                     round.finished = true;
                     continue;
                 }
                 Turn::Paused { spun } => (round.spun, round.busy) = (round.spun | spun, round.busy | !spun),
                 Turn::Held => {}
-                Turn::Stuck => return Err(deadlock(grid, std::slice::from_ref(block), 0)),
+                Turn::Stuck => return Err(deadlock(grid, std::slice::from_mut(block), 0)),
             }
             index += 1;
         }
         Ok(round)
+    }
+
+    /// The next cluster takes the slots of a whole one, in the same order.
+    fn retire(&mut self, index: usize, cluster_size: u32) {
+        let block = self.running.remove(index);
+        let cluster = block.id.slot / cluster_size;
+        let is_member = |other: &Block| other.id.slot / cluster_size == cluster;
+        if cluster_size == 1 {
+            return self.spare.push(block);
+        }
+        self.lingering.push(block);
+        if !self.running.iter().any(is_member) {
+            self.lingering.sort_by_key(|other| std::cmp::Reverse(other.id.slot));
+            self.spare.extend(self.lingering.extract_if(.., |other| is_member(other)));
+        }
     }
 
     /// Nobody can get further while the held lanes wait, except in blocks that have yet to start.
@@ -194,10 +212,11 @@ fn unsupported(message: String) -> Stop {
     Unsupported { message, position: None }.into()
 }
 
-fn deadlock<O>(grid: &Grid<O>, blocks: &[Block], unstarted_blocks: u64) -> Stop {
+fn deadlock<O>(grid: &mut Grid<O>, blocks: &mut [Block], unstarted_blocks: u64) -> Stop {
     let waiters: Vec<_> =
         blocks.iter().flat_map(|block| &block.warps).flat_map(|warp| warp.waiters(&grid.executable.kernel)).collect();
     let spins = waiters.iter().any(|waiter| matches!(waiter.wait, Wait::Spin { .. }));
     let polled = if spins { super::deadlock::polled(grid) } else { Vec::new() };
-    Fault::Deadlock(Deadlock { waiters, unstarted_blocks, polled }).into()
+    let phases = waiters.iter().filter_map(|waiter| super::deadlock::stalled_phase(grid, blocks, *waiter)).collect();
+    Fault::Deadlock(Deadlock { waiters, unstarted_blocks, polled, phases }).into()
 }

@@ -20,6 +20,8 @@ pub(super) fn row(initial: InitialValue, launch: &Launch, warp: WarpId) -> Row {
         Special::BlockSize(axis) => Row::splat(launch.block[axis]),
         Special::BlockIndex(axis) => Row::splat(launch.block_index(warp.block.index)[axis]),
         Special::GridSize(axis) => Row::splat(launch.grid[axis]),
+        Special::ClusterSize(axis) => Row::splat(launch.cluster_shape()[axis]),
+        Special::HasClusters => Row::splat(if launch.cluster.is_some() { u32::MAX } else { 0 }),
         Special::Lane => Row::from_fn(|lane| lane as u32),
         Special::Warp => Row::splat(warp.index),
         Special::LaneMask { below, own, above } => Row::from_fn(|lane| {

@@ -27,7 +27,7 @@ pub use model::Model;
 
 use crate::memory::{MemoryRef, SharedLayout};
 use crate::outcome::Stop;
-use crate::step::{Grid, StopLevel};
+use crate::step::{Grid, Peers, StopLevel};
 use crate::{AllocationId, Executable, Fault, Group, Launch, Memory, Observer, Outcome, Registers, WarpId};
 
 /// How a launch is to be run.
@@ -58,7 +58,7 @@ struct Paused {
     watch: LivelockWatch,
     visited: Vec<bool>,
     touched: BTreeSet<AllocationId>,
-
+    peers: Peers,
     steps: u64,
     changes: u64,
 }
@@ -166,7 +166,7 @@ fn run<'a>(
         memory,
         arguments: launch.arguments.clone(),
         observer,
-
+        peers: Peers::default(),
         shared_layout: SharedLayout::new(&executable.kernel, launch.shared_bytes),
         hints: vec![Grid::<()>::NO_HINT; instructions],
         touched: Default::default(),
@@ -185,7 +185,7 @@ fn run<'a>(
     if let Some(Resumable(paused)) = resume {
         (residents, watch) = (paused.blocks, paused.watch);
         (grid.visited, grid.touched) = (paused.visited, paused.touched);
-        (grid.steps, grid.changes) = (paused.steps, paused.changes);
+        (grid.steps, grid.changes, grid.peers) = (paused.steps, paused.changes, paused.peers);
     }
     let ending = grid::run(&mut grid, &mut scheduler, &mut watch, &mut residents, blocks);
     let reached = watch.ever_reached(&grid);
@@ -198,7 +198,7 @@ fn run<'a>(
             watch,
             visited: grid.visited,
             touched: grid.touched.clone(),
-
+            peers: grid.peers,
             steps: grid.steps,
             changes: grid.changes,
         }))

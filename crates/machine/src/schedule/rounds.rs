@@ -6,10 +6,11 @@
 use super::Scheduler;
 use super::block::Block;
 use super::warp::Halt;
+use crate::memory::aligned;
 use crate::outcome::Stop;
 use crate::simd::{Simd, Vectorized};
 use crate::step::Grid;
-use crate::{Group, Observer, Position, Row, lanes};
+use crate::{Group, Observer, Position, lanes};
 
 /// A block's turn, as work to compile for each instruction set.
 pub(super) struct Rounds<'r, 'g, 'p, O> {
@@ -116,11 +117,4 @@ impl Round {
         grid.observer.block_synchronised(block.id, self.parked.warps);
         self.ready = WarpSet { warps: std::mem::take(&mut self.parked.warps), position: self.parked.position.next() };
     }
-}
-
-/// A row of words then lies in whole cache lines.
-#[inline(always)]
-fn aligned(shared: &mut [u8]) -> &mut [u8] {
-    let skipped = shared.as_ptr().align_offset(align_of::<Row>());
-    &mut shared[skipped..]
 }

@@ -1,6 +1,6 @@
 //! One warp's turn: runs its groups of lanes, and carries out branches, calls and exits.
 
-use ir::{Function, Kernel, Op, StackEntryKind, Value};
+use ir::{Function, Kernel, Op, Pc, StackEntryKind, Value};
 
 use super::barrier::operands_at;
 use super::collective::{self, Groups, by_value};
@@ -93,6 +93,7 @@ impl Warp {
         }
         for group in &lanes.resting {
             let poll = self.state.spin.last_poll.filter(|_| lanes.resting.len() == 1);
+            let poll = poll.or_else(|| pipeline_wait(kernel, group.position));
             waits.push((
                 Group { position: poll.unwrap_or(group.position), ..*group },
                 Wait::Spin { polls: poll.is_some() },
@@ -101,6 +102,14 @@ impl Warp {
         waits.extend(lanes.suspended().filter(|_| lanes.is_stalled()).map(|group| (group, Wait::Turn)));
         waits.into_iter().map(|(group, wait)| Waiter { warp: self.state.id, group, wait }).collect()
     }
+}
+
+/// The wait for a phase, a cluster or a warpgroup, if the loop at `top` goes straight to one.
+fn pipeline_wait(kernel: &Kernel, top: Position) -> Option<Position> {
+    let (pc, instruction) =
+        (top.pc.0..).map(Pc).map(|pc| (pc, &kernel[pc])).find(|(_, it)| !matches!(it.op, Op::Compute(_)))?;
+    let waits = matches!(instruction.op, Op::Handshake(_)) || instruction.op.order().is_some_and(|it| it.on_mbarrier);
+    waits.then(|| top.at(pc))
 }
 
 /// Does what `flow` calls for, and says whether the lanes seemed to spin.

@@ -1,27 +1,27 @@
 //! Atomic read-modify-writes.
 
-use ir::{Atomic, AtomicOperation, Type, mbarrier};
+use ir::{Atomic, AtomicOperation, Type, UpperHalf, mbarrier};
 
 use super::WarpContext;
 use super::locate::Request;
 use crate::arithmetic::combine_floats;
 use crate::outcome::Stop;
 use crate::simd::Simd;
-use crate::{AtomicEffect, Group, MemoryObject, Observer, View, WARP_SIZE, first_lane, lanes};
+use crate::{AtomicEffect, Group, MemoryObject, Observer, Registers, View, WARP_SIZE, first_lane, lanes};
 
 impl<O: Observer> WarpContext<'_, '_, O> {
     #[inline(always)]
     pub(super) fn atomic(&mut self, simd: impl Simd, group: Group, atomic: &Atomic) -> Result<(), Stop> {
         let size = atomic.ty.bytes();
         let significant = u64::MAX >> (64 - 8 * size);
-        let mut request = Request::new(&self.warp.registers, group, &atomic.address, size, true);
+        let mut request = Request::new(&self.warp.registers, group, &atomic.address, atomic.bytes(), true);
         request.may_overhang = atomic.expected.is_some();
         let mut effect = AtomicEffect { found: [0; WARP_SIZE], wrote: 0, left: [0; WARP_SIZE] };
         while let Some(access) = self.next_access(simd, &mut request) {
             let memory = match access.object {
                 MemoryObject::Global(id) => self.grid.memory.view(id),
                 MemoryObject::Shared(variable) => {
-                    View::from(&mut self.shared[self.grid.shared_layout.storage(variable)])
+                    self.grid.peers.view(self.shared, &self.grid.shared_layout, access.peer, variable)
                 }
                 MemoryObject::Local | MemoryObject::Arguments => {
                     return Err(self.trap(Group { lanes: access.lanes, ..group }, "an atomic on local memory".into()));
@@ -32,6 +32,11 @@ impl<O: Observer> WarpContext<'_, '_, O> {
             let is_counter = atomic.operation == AtomicOperation::Add && matches!(atomic.ty, Type::U32 | Type::S32);
             for lane in lanes(access.lanes) {
                 let at = access.offsets[lane] as usize;
+                if let Some(upper) = &atomic.upper {
+                    self.grid.changes +=
+                        u64::from(swap_wide(atomic, upper, memory, at, &mut self.warp.registers, lane, &mut effect));
+                    continue;
+                }
                 let operand = self.warp.registers.get(atomic.operand, lane) & significant;
                 let expected = atomic.expected.map(|expected| self.warp.registers.get(expected, lane) & significant);
                 let change = |old: u64| match expected {
@@ -54,6 +59,11 @@ impl<O: Observer> WarpContext<'_, '_, O> {
                 effect.wrote |= u32::from(expected.is_none_or(|expected| expected == old)) << lane;
                 self.grid.changes += u64::from(new != old);
             }
+            for lane in lanes(if atomic.order.on_mbarrier { access.lanes } else { 0 }) {
+                if mbarrier::completes_phase(effect.found[lane], effect.left[lane]) {
+                    self.grid.peers.complete_phase(access.owner(self.warp.id), access.address(lane));
+                }
+            }
             self.grid.observer.atomic(&self.warp.active(group), &access, &effect);
             if atomic.result.is_some() {
                 let lane = first_lane(access.lanes);
@@ -65,6 +75,29 @@ impl<O: Observer> WarpContext<'_, '_, O> {
         }
         if request.refused != 0 { self.refuse(&request) } else { Ok(()) }
     }
+}
+
+/// One lane's exchange or compare-and-swap of 128 bits. Says whether it changed memory.
+#[inline(never)]
+fn swap_wide(
+    atomic: &Atomic,
+    upper: &UpperHalf,
+    memory: View,
+    at: usize,
+    registers: &mut Registers,
+    lane: usize,
+    effect: &mut AtomicEffect,
+) -> bool {
+    let old = [memory.load(at, 8), memory.load(at + 8, 8)];
+    let expected = atomic.expected.zip(upper.expected).map(|it| [it.0, it.1].map(|half| registers.get(half, lane)));
+    let writes = expected.is_none_or(|expected| expected == old);
+    let new = if writes { [atomic.operand, upper.operand].map(|half| registers.get(half, lane)) } else { old };
+    memory.store(at, 8, new[0]);
+    memory.store(at + 8, 8, new[1]);
+    registers.set(upper.result, lane, old[1]);
+    (effect.found[lane], effect.left[lane]) = (old[0], new[0]);
+    effect.wrote |= u32::from(writes) << lane;
+    new != old
 }
 
 pub(super) fn combine(operation: AtomicOperation, ty: Type, old: u64, operand: u64, is_shared: bool) -> u64 {

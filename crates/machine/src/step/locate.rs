@@ -2,15 +2,16 @@
 
 use std::ops::ControlFlow;
 
-use ir::{Address, Space};
+use ir::{Address, PEER_SHIFT, Space};
 
 use super::WarpContext;
+use super::bulk::Failure;
 use crate::memory::{HALF, Region, Stack};
 use crate::outcome::Stop;
 use crate::simd::Simd;
 use crate::{
-    ALL_LANES, Access, AllocationId, BadAccess, Fault, Group, Half, Mask, MemoryObject, Nearest, Observer, Position,
-    Registers, Row, Shape, first_lane,
+    ALL_LANES, Access, AllocationId, BadAccess, BlockId, Fault, Group, Half, Mask, MemoryObject, Nearest, Observer,
+    Place, Position, Registers, Row, Shape, first_lane,
 };
 
 /// One instruction's demand on memory, served one place at a time.
@@ -104,6 +105,7 @@ impl<O: Observer> WarpContext<'_, '_, O> {
         Some(Access {
             object: region.object,
             base: region.base,
+            peer: None,
             lanes,
             offsets: simd.ramp(offsets, stride),
             size: 4,
@@ -137,7 +139,11 @@ impl<O: Observer> WarpContext<'_, '_, O> {
             });
             let lanes = request.pending & inside;
             request.pending &= !lanes;
-            return Some(Access::new(simd, region, lanes, offsets, size));
+            let mut access = Access::new(simd, region, lanes, offsets, size);
+            if self.kernel().cluster.reaches_peers {
+                (access.base, access.peer) = self.as_owner_knows_it(region);
+            }
+            return Some(access);
         }
         None
     }
@@ -145,7 +151,8 @@ impl<O: Observer> WarpContext<'_, '_, O> {
     /// The region in which `lane`'s address must lie, if the instruction may use that space.
     #[inline(always)]
     fn requested_region(&mut self, request: &Request, lane: usize) -> Option<Region> {
-        let region = self.region(request.group.position, request.space, request.writes, request.address(lane), lane)?;
+        let region =
+            self.any_region(request.group.position, request.space, request.writes, request.address(lane), lane)?;
         let room = match region.object {
             _ if !request.may_overhang || request.size != 4 => return Some(region),
             MemoryObject::Global(id) => self.grid.memory.view(id).len(),
@@ -153,6 +160,50 @@ impl<O: Observer> WarpContext<'_, '_, O> {
             MemoryObject::Local | MemoryObject::Arguments => return Some(region),
         };
         Some(Region { size: room.min(u32::MAX as usize) as u32, ..region })
+    }
+
+    /// The place that holds all of `bytes` at `address`, and their offset there.
+    pub(super) fn place(
+        &mut self,
+        group: Group,
+        space: Space,
+        address: u64,
+        bytes: u32,
+        writes: bool,
+    ) -> Result<(Place, u32), Failure> {
+        let region = self.any_region(group.position, space, writes, address, first_lane(group.lanes));
+        let Some(region) = region.filter(|region| region.holds(address, bytes)) else {
+            return Err(Failure::BadAccess(self.bad_access(group, address, bytes, writes)));
+        };
+        let (base, peer) = self.as_owner_knows_it(region);
+        Ok((Place { object: region.object, base, size: region.size, peer }, (address - region.base) as u32))
+    }
+
+    /// It may be in the shared memory of another block of the cluster.
+    #[inline(always)]
+    fn any_region(
+        &mut self,
+        position: Position,
+        space: Space,
+        writes: bool,
+        address: u64,
+        lane: usize,
+    ) -> Option<Region> {
+        let tag = if self.kernel().cluster.reaches_peers { peer_tag(address) } else { 0 };
+        if tag != 0 && tag > self.grid.launch.blocks_per_cluster() {
+            return None;
+        }
+        let tag = u64::from(tag << PEER_SHIFT);
+        self.region(position, space, writes, address ^ tag, lane)
+            .map(|region| Region { base: region.base | tag, ..region })
+    }
+
+    /// The start of a region as its own block knows it, and that block if it is another.
+    fn as_owner_knows_it(&self, region: Region) -> (u64, Option<BlockId>) {
+        let tag = if self.kernel().cluster.reaches_peers { peer_tag(region.base) } else { 0 };
+        let own = self.warp.id.block;
+        let owner = tag.checked_sub(1).and_then(|rank| self.grid.peers.of_rank(self.grid.launch, own, rank));
+        (region.base ^ u64::from(tag << PEER_SHIFT), owner.filter(|owner| *owner != own))
     }
 
     #[inline(always)]
@@ -204,28 +255,59 @@ impl<O: Observer> WarpContext<'_, '_, O> {
         let lane = first_lane(request.refused);
         let address = request.address(lane);
         let size = request.size;
-        let near =
-            |region: Region| Nearest { object: region.object, base: region.base, size: region.size, freed: false };
-        let nearest = match space_of(request.high[lane]) {
-            Space::Shared => {
-                let distance =
-                    |region: &Region| (address as u32).wrapping_sub(region.base as u32 + region.size / 2) as i32;
-                self.grid.shared_layout.regions().min_by_key(|region| distance(region).unsigned_abs()).map(near)
-            }
-            Space::Local => Some(near(self.local_region(lane))),
-            Space::Param => Some(near(self.arguments_region())),
-            Space::Global | Space::Generic => self.grid.memory.nearest(address),
-        };
         let in_bounds = self.requested_region(request, lane).is_some_and(|region| region.holds(address, size));
         let misaligned = in_bounds && !address.is_multiple_of(size.into());
         let group = Group { lanes: request.refused, ..request.group };
-        let read_only = request.writes && self.grid.memory.containing(address).is_some_and(|it| it.read_only);
-        let access = BadAccess { warp: self.warp.id, group, address, size, misaligned, nearest, read_only };
+        let access = self.bad_access(group, address, size, request.writes);
+        self.report_bad_access(BadAccess { misaligned, ..access })
+    }
+
+    /// An access that is out of bounds.
+    #[cold]
+    pub(super) fn bad_access(&self, group: Group, address: u64, size: u32, writes: bool) -> BadAccess {
+        let tag = if self.kernel().cluster.reaches_peers { peer_tag(address) } else { 0 };
+        let absent_rank = (tag > self.grid.launch.blocks_per_cluster()).then(|| tag - 1);
+        let address = address ^ u64::from(tag << PEER_SHIFT);
+        let near =
+            |region: Region| Nearest { object: region.object, base: region.base, size: region.size, freed: false };
+        let nearest = match space_of((address >> 32) as u32) {
+            Space::Shared => {
+                let distance = |region: &Region| {
+                    let offset = i64::from((address as u32).wrapping_sub(region.base as u32) as i32);
+                    offset.abs_diff(offset.clamp(0, region.size.into()))
+                };
+                self.grid.shared_layout.regions().min_by_key(distance).map(near)
+            }
+            Space::Local => Some(near(self.local_region(first_lane(group.lanes)))),
+            Space::Param => Some(near(self.arguments_region())),
+            Space::Global | Space::Generic => self.grid.memory.nearest(address),
+        };
+        let read_only = writes && self.grid.memory.containing(address).is_some_and(|it| it.read_only);
+        BadAccess {
+            warp: self.warp.id,
+            group,
+            address,
+            size,
+            writes,
+            misaligned: false,
+            nearest,
+            read_only,
+            absent_rank,
+        }
+    }
+
+    pub(super) fn report_bad_access(&mut self, access: BadAccess) -> Result<(), Stop> {
         match self.grid.observer.bad_access(&access) {
             ControlFlow::Continue(()) => Ok(()),
             ControlFlow::Break(()) => Err(Fault::BadAccess(access).into()),
         }
     }
+}
+
+/// The bits of a generic address that name a block of the cluster; 0 unless it is in shared memory.
+#[inline(always)]
+fn peer_tag(address: u64) -> u32 {
+    if Space::Shared.window() == Some((address >> 32) as u32) { address as u32 >> PEER_SHIFT } else { 0 }
 }
 
 #[inline(always)]

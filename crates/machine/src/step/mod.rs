@@ -1,18 +1,22 @@
 //! The step: runs lanes that are together until something happens that the schedule must decide.
 
 mod atomic;
+mod bulk;
 mod collective;
 mod common;
 mod decode;
 mod invariants;
 mod locate;
 mod matrix;
+mod peers;
 mod printf;
 mod spin;
 
 mod system;
+mod tensor_box;
 mod transfer;
 mod unset;
+mod warpgroup;
 
 use std::collections::BTreeSet;
 
@@ -21,7 +25,9 @@ pub use collective::{collective_at, route};
 pub(crate) use decode::{Action, Step, StopLevel, decode};
 pub(crate) use invariants::Invariants;
 use ir::{Guard, Kernel, Op, Pc};
+pub(crate) use peers::Peers;
 pub(crate) use spin::{Pause, SpinWatch};
+pub use warpgroup::result_index;
 
 pub(crate) use unset::unset_registers;
 
@@ -62,6 +68,7 @@ pub(crate) struct Grid<'a, O> {
     pub arguments: Vec<u8>,
     pub observer: &'a mut O,
     pub shared_layout: SharedLayout,
+    pub peers: Peers,
     /// For each instruction, the shared variable that it last reached, or the complement of the allocation.
     pub hints: Vec<u32>,
     pub touched: BTreeSet<AllocationId>,
@@ -191,6 +198,9 @@ impl<'a, O: Observer> WarpContext<'_, 'a, O> {
             Op::Fence(fence) => self.grid.observer.fence(&self.warp.active(group), *fence),
             Op::ActiveMask(result) => self.warp.registers.write(*result, group.lanes, &crate::Row::splat(group.lanes)),
             Op::Copies(copies) => self.grid.observer.copies(&self.warp.active(group), *copies),
+            Op::Bulk(copy) => self.bulk(group, copy)?,
+            Op::Product(product) => self.product(group, product)?,
+            Op::Handshake(handshake) => self.handshake(group, *handshake)?,
             Op::Clock(result) => {
                 let clock = steps + self.grid.idle_time;
                 self.warp.spin.read_clock();

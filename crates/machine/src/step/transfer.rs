@@ -90,7 +90,9 @@ impl<O: Observer> WarpContext<'_, '_, O> {
                     registers.write(load.registers[index], access.lanes, row);
                 },
             );
-            if load.order.is_strong() {
+            if load.order.on_mbarrier && access.peer.is_some() {
+                return Err(self.trap(group, "a wait on an `mbarrier` of another block".into()));
+            } else if load.order.is_strong() {
                 let lane = first_lane(access.lanes);
                 let seen = [access.lanes, access.offsets[lane], self.warp.registers[load.registers[0]][lane]];
                 self.warp.spin.polled(group.position, seen);
@@ -128,7 +130,9 @@ impl<O: Observer> WarpContext<'_, '_, O> {
     ) {
         let memory = match access.object {
             MemoryObject::Global(id) => self.grid.memory.view(id),
-            MemoryObject::Shared(variable) => View::from(&mut self.shared[self.grid.shared_layout.storage(variable)]),
+            MemoryObject::Shared(variable) => {
+                self.grid.peers.view(self.shared, &self.grid.shared_layout, access.peer, variable)
+            }
             MemoryObject::Arguments => View::from(&mut self.grid.arguments[..]),
             MemoryObject::Local => View::default(),
         };
@@ -147,7 +151,9 @@ impl<O: Observer> WarpContext<'_, '_, O> {
     fn write(&mut self, group: Group, access: &Access, size: u32, parts: &[Reg]) {
         let memory = match access.object {
             MemoryObject::Global(id) => self.grid.memory.view(id),
-            MemoryObject::Shared(variable) => View::from(&mut self.shared[self.grid.shared_layout.storage(variable)]),
+            MemoryObject::Shared(variable) => {
+                self.grid.peers.view(self.shared, &self.grid.shared_layout, access.peer, variable)
+            }
             MemoryObject::Local | MemoryObject::Arguments => View::default(),
         };
         self.grid.observer.store(&self.warp.active(group), access, memory);

@@ -102,6 +102,9 @@ impl Sample {
             InitialValue::Special(Special::ThreadIndex(axis)) => {
                 ([thread % width, thread / width % height, thread / width / height][axis], Provenance::THREAD)
             }
+            InitialValue::Special(Special::ClusterSize(axis)) => {
+                (kernel.cluster.shape.map_or(1, |shape| shape[axis]), Provenance::NONE)
+            }
             InitialValue::Special(Special::Lane) => (lane, Provenance::THREAD),
             InitialValue::Special(Special::Warp) => (thread / 32, Provenance::THREAD),
             InitialValue::Special(Special::LaneMask { below, own, above }) => {

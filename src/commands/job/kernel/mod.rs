@@ -120,6 +120,7 @@ fn launch(device: &mut Device, source: Source, options: &Options) -> Result<Opti
         shared_bytes: options.shared_bytes.unwrap_or(0),
         cooperative: options.cooperative || kernel.syncs_grid(),
         arguments,
+        ..Launch::default()
     };
     // The buffers are read even if nobody prints them: that is where an undefined value is seen to reach the host.
     let outcome = device

@@ -4,6 +4,7 @@
 //! stores. `races` puts their conflicts into words, and `diagram` into a picture. `misuse` reports calls that fail.
 
 mod diagram;
+mod early;
 mod findings;
 mod guards;
 mod misuse;
@@ -11,6 +12,7 @@ mod ordering;
 mod party;
 mod races;
 
+pub(super) use early::releases_before_it_waits;
 pub(super) use findings::Findings;
 pub use misuse::Misuse;
 pub(super) use misuse::Misuses;

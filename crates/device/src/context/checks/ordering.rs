@@ -46,6 +46,8 @@ pub(crate) struct Order {
     pub(super) log: Option<Log>,
     /// A graph with branches has been launched.
     pub has_branches: bool,
+    /// A launch has been allowed to start early.
+    has_early_launches: bool,
     small_launches: u64,
     issued: u64,
     /// How much work there has been with each fingerprint.
@@ -108,7 +110,9 @@ impl Context {
         let is_small = sizes.map(u64::from).fold(1, u64::saturating_mul) <= SMALL_LAUNCH_THREADS;
         order.small_launches += u64::from(is_small);
         let is_early = order.small_launches <= EARLY_SMALL_LAUNCHES;
+        order.has_early_launches |= call.launch.starts_early;
         let is_wanted = may_overlap
+            || order.has_early_launches
             || order.chains.have_forked()
             || order.lists_every_access
             || is_small && is_early && is_worth_listing(&call.kernel.0.kernel);
@@ -126,6 +130,7 @@ impl Context {
             return;
         }
         let executable = kernel.0.clone();
+        let mut early = Vec::new();
         let accesses: Vec<Access> = match touches {
             Touches::Bytes(accesses) => {
                 let code = self.order.code_of(&executable);
@@ -139,7 +144,9 @@ impl Context {
                         accessed.writes,
                         &bytes,
                     );
-                    Some(Access { base, bytes, manner, position: Some(accessed.position) })
+                    let access = Access { base, bytes, manner, position: Some(accessed.position) };
+                    early.extend(accessed.is_early.then(|| access.clone()));
+                    Some(access)
                 };
                 accesses.into_iter().filter_map(convert).collect()
             }
@@ -152,6 +159,7 @@ impl Context {
         if task.is_deferred && accesses.iter().any(|it| it.manner.polls() && self.device.is_host_visible(it.base)) {
             task.clock.join(&self.order.host);
         }
+        self.judge_early_accesses(task, &early);
         self.order_around_flags(task, &executable, accesses);
     }
 
@@ -248,7 +256,7 @@ impl Context {
             if !matches!(conflict.hazard, Hazard::Volatile | Hazard::Optimistic | Hazard::Unknown) {
                 clock.include(conflict.sides[0].stamp);
             }
-            self.report_conflict(conflict);
+            self.report_conflict(conflict, std::convert::identity);
         }
     }
 
@@ -262,7 +270,11 @@ impl Context {
         let mut floor = order.host.clone();
         undone().for_each(|clock| floor.meet(clock));
         let points = order.points.live();
-        let live = points.iter().filter_map(Point::reached).map(|reached| &reached.clock);
+        let live = points
+            .iter()
+            .filter_map(Point::reached)
+            .flat_map(|reached| [Some(&reached.clock), reached.early.as_ref().map(|(_, clock)| clock)])
+            .flatten();
         let live = live.chain(undone()).chain([&order.host, order.chains.tips()]).chain(&order.guards.flags_for_host);
         order.history.compact(&floor, live);
     }

@@ -16,7 +16,8 @@ use crate::order::{Actor, Conflict, Hazard, Side};
 pub(super) type Causes = FxHashMap<([(Origin, Option<KernelId>); 2], Hazard, Option<Doubt>), usize>;
 
 impl Context {
-    pub(super) fn report_conflict(&mut self, conflict: Conflict<Party>) {
+    /// `reword` says what is special about it.
+    pub(super) fn report_conflict(&mut self, conflict: Conflict<Party>, reword: fn(Finding) -> Finding) {
         let [first, second] = &conflict.sides;
         let doubt = match conflict.hazard {
             Hazard::Unknown => Some(Doubt::UnlistedBytes),
@@ -27,7 +28,7 @@ impl Context {
         if let Some(&index) = self.order.causes.get(&cause) {
             return self.findings.count_again(index);
         }
-        let finding = self.explain_conflict(&conflict, doubt);
+        let finding = reword(self.explain_conflict(&conflict, doubt));
         self.send_diagram(&finding, by_issue(&conflict));
         self.order.causes.insert(cause, self.findings.add(finding));
     }

@@ -1,23 +1,26 @@
-//! Lowers the matrix instructions of a warp: `mma`, `wmma`, `ldmatrix`, `stmatrix` and `movmatrix`.
+//! Lowers the matrix instructions of a warp: `mma`, `wmma`, `wgmma`, `ldmatrix`, `stmatrix` and `movmatrix`.
 
 mod layout;
 mod product;
 mod transfer;
+mod warpgroup;
 
 use layout::Layout;
 use ptx::Operand;
 
+use super::copies::constant;
 use super::emitter::Emitter;
 use crate::modifiers::Modifiers;
-use crate::refusal::Lowered;
-use crate::{Collective, CollectiveKind, Fragment, Matrix, Op, Type, Value};
+use crate::refusal::{Lowered, malformed};
+use crate::{Collective, CollectiveKind, Fragment, Matrix, Op, Sparsity, Type, Value};
 
-pub(super) const OPCODES: [&str; 5] = ["mma", "wmma", "ldmatrix", "stmatrix", "movmatrix"];
+pub(super) const OPCODES: [&str; 6] = ["mma", "wgmma", "wmma", "ldmatrix", "stmatrix", "movmatrix"];
 
 pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     modifiers.ignore(|name| name == "sync" || name == "aligned");
     match instruction.opcode.as_str() {
         "mma" => product::lower(code, instruction, modifiers),
+        "wgmma" => warpgroup::lower(code, instruction, modifiers),
         "wmma" if modifiers.take("mma") => product::lower(code, instruction, modifiers),
         "wmma" => transfer::tile(code, instruction, modifiers),
         "movmatrix" => transfer::transpose(code, instruction, modifiers),
@@ -36,6 +39,8 @@ impl Element {
     fn named(name: &str) -> Option<Element> {
         let (ty, bits) = match name {
             "tf32" => (Type::Tf32, 32),
+            "e4m3" => (Type::E4m3, 8),
+            "e5m2" => (Type::E5m2, 8),
             "s4" => (Type::S8, 4),
             "u4" => (Type::U8, 4),
             "b1" => (Type::Pred, 1),
@@ -54,9 +59,29 @@ fn is_row_major(name: &str) -> Option<bool> {
 impl Emitter<'_> {
     /// The whole warp meets, and does `matrix` if there is one.
     fn meet_whole_warp(&mut self, matrix: Option<Matrix>) {
+        self.whole_warp(CollectiveKind::Matrix, matrix);
+    }
+
+    pub(super) fn synchronise_warp(&mut self) {
+        self.whole_warp(CollectiveKind::Sync, None);
+    }
+
+    /// The stored and the missing elements of a row of A would take `row_bits` together.
+    fn sparsity(&mut self, [metadata, selector]: [&Operand; 2], a: Element, row_bits: u32) -> Lowered<Sparsity> {
+        let unit_bits = a.bits.clamp(8, 16);
+        let units = row_bits / unit_bits / 2;
+        let selector = constant(selector)?;
+        // Four lanes have two bits for each of 32 units in each of two rows.
+        if selector >= 32 / units {
+            return malformed("the sparsity selector names no lanes");
+        }
+        Ok(Sparsity { metadata: self.word(metadata)?, selector, unit_bits, units })
+    }
+
+    fn whole_warp(&mut self, kind: CollectiveKind, matrix: Option<Matrix>) {
         let members = Some(self.constant(u32::MAX.into(), Type::U32).reg);
         self.emit(Op::Collective(Collective {
-            kind: CollectiveKind::Matrix,
+            kind,
             members,
             value: None,
             route: None,
@@ -67,7 +92,7 @@ impl Emitter<'_> {
     }
 
     fn rearrange(&mut self, from: Fragment, to: Fragment) {
-        self.meet_whole_warp(Some(Matrix { inputs: vec![from], product: None, result: to }));
+        self.meet_whole_warp(Some(Matrix { inputs: vec![from], product: None, sparsity: None, result: to }));
     }
 
     /// `resolve` is [`Emitter::input`] or [`Emitter::output`].

@@ -14,6 +14,9 @@ pub(super) const HALF_REGISTERS: usize = 8;
 pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {
     let is_wmma = instruction.opcode == "wmma";
     let mut shape = modifiers.take_map(Shape::named).ok_or(Refusal::Unsupported)?;
+    let is_sparse = !is_wmma && (modifiers.take("sp") || modifiers.take("sp::ordered_metadata"));
+    let whole = shape;
+    shape.k >>= u16::from(is_sparse);
     let row_major = [(); 2].map(|()| modifiers.take_map(is_row_major) == Some(true));
     let half = Element { ty: Type::F16, bits: 16 };
     let [d, mut a, mut b, c] = match [(); 4].map(|()| modifiers.take_map(Element::named)) {
@@ -21,11 +24,11 @@ pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifier
         [Some(d), Some(c), None, None] if is_wmma => [d, half, half, c],
         _ => return Err(Refusal::Unsupported),
     };
-    let in_quads = !is_wmma && a == half && shape == Shape { m: 8, n: 8, k: 4 };
+    let in_quads = !is_wmma && !is_sparse && a == half && shape == Shape { m: 8, n: 8, k: 4 };
     let is_known = in_quads || exists(shape, a, is_wmma) && (is_wmma || row_major == [true, false]);
     let step = if is_wmma && a.ty == Type::Tf32 { 4 } else { shape.k.into() };
     let arithmetic = arithmetic(modifiers, [d, a, b, c].map(|element| element.ty), in_quads, step)
-        .filter(|_| is_known && a.bits == b.bits)
+        .filter(|_| is_known && a.bits == b.bits && (!is_sparse || shape.m == 16 && (4..=32).contains(&a.bits)))
         .ok_or(Refusal::Unsupported)?;
     modifiers.finish()?;
     if a.bits == 1 {
@@ -34,9 +37,16 @@ pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifier
 
     let layout = |role, element: Element| match in_quads {
         true => Layout::of_quads(role, row_major[usize::from(role == MatrixRole::B)], element.bits),
+        false if is_sparse && role == MatrixRole::B => Layout::of(role, whole, element.bits),
         false => Layout::of(role, shape, element.bits),
     };
-    let [result, sources @ ..] = operands::<4>(instruction)?;
+    let (result, sources, sparsity) = if is_sparse {
+        let [result, sources @ .., metadata, selector] = operands::<6>(instruction)?;
+        (result, sources, Some(code.sparsity([metadata, selector], a, u32::from(whole.k) * a.bits)?))
+    } else {
+        let [result, sources @ ..] = operands::<4>(instruction)?;
+        (result, sources, None)
+    };
     let mut inputs = Vec::new();
     for (operand, (role, element)) in
         sources.iter().zip([(MatrixRole::A, a), (MatrixRole::B, b), (MatrixRole::Accumulator, c)])
@@ -50,7 +60,7 @@ pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifier
     }
     let result = code.fragment(result, &layout(MatrixRole::Accumulator, d), Emitter::output, d.ty)?;
     let product = Product { m: shape.m.into(), n: shape.n.into(), k: shape.k.into(), arithmetic };
-    code.meet_whole_warp(Some(Matrix { inputs, product: Some(product), result }));
+    code.meet_whole_warp(Some(Matrix { inputs, product: Some(product), sparsity, result }));
     Ok(())
 }
 
@@ -68,11 +78,14 @@ pub(super) fn exists(Shape { m, n, k }: Shape, factor: Element, is_wmma: bool) -
 }
 
 fn arithmetic(modifiers: &mut Modifiers, types: [Type; 4], in_quads: bool, step: usize) -> Option<Arithmetic> {
-    use Type::{Bf16, F16, F32, F64, Pred, S8, S32, Tf32, U8};
+    use Type::{Bf16, E4m3, E5m2, F16, F32, F64, Pred, S8, S32, Tf32, U8};
     Some(match types {
         [result @ (F16 | F32), F16, F16, addend @ (F16 | F32)] if in_quads => Arithmetic::Single { addend, result },
         [result @ (F16 | F32), factors @ (F16 | Bf16 | Tf32), b, addend @ (F16 | F32)] if b == factors => {
             Arithmetic::Tensor { factors, addend, result, step }
+        }
+        [result @ (F16 | F32), a @ (E4m3 | E5m2), b @ (E4m3 | E5m2), addend] if addend == result => {
+            Arithmetic::Widened { factors: [a, b], result }
         }
         [F64, F64, F64, F64] => {
             let modes = [("rz", Rounding::TowardZero), ("rm", Rounding::Down), ("rp", Rounding::Up)];

@@ -161,12 +161,12 @@ impl Move<'_> {
 }
 
 impl Emitter<'_> {
-    fn of_lane(&mut self, operation: Operation, constant: u32) -> Value {
+    pub(in crate::lower) fn of_lane(&mut self, operation: Operation, constant: u32) -> Value {
         let lane = Value::word(self.initial_value(InitialValue::Special(Special::Lane)));
         self.with_constant(operation, lane, constant)
     }
 
-    fn displaced(&mut self, address: Address, offset: Value) -> Address {
+    pub(in crate::lower) fn displaced(&mut self, address: Address, offset: Value) -> Address {
         let base = if address.base.wide {
             let offset = self.computed(Operation::Convert { from: Type::U32 }, Type::U64, &[offset]);
             self.computed(Operation::Add, Type::U64, &[address.base, offset])

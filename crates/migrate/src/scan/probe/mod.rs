@@ -13,7 +13,7 @@ mod registers;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use ir::{Kernel, Op, Pc};
+use ir::{Handshake, Kernel, Op, Pc};
 use machine::{Mask, Row};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -155,7 +155,8 @@ impl Probe<'_, '_> {
             }
             Op::Return => path.leave(self.analysis.calls.caller(at.context).unwrap_or(at)),
             op if op.leaves() => self.live &= !std::mem::take(&mut path.lanes),
-            Op::Fence(_) => {}
+            Op::Fence(_)
+            | Op::Handshake(Handshake::ProxyFence(_) | Handshake::AwaitPredecessor | Handshake::ReleaseDependents) => {}
             Op::Copies(copies) => {
                 let landed = self.accesses.step_copies(*copies, active);
                 landed.into_iter().for_each(|copy| self.publish(copy));
