@@ -64,7 +64,10 @@ fn copies_barriers_and_clusters_do_as_on_a_gpu() {
 
 #[test]
 fn maps_and_clusters_are_refused_as_by_a_gpu() {
-    assert_as_recorded("run", "limits");
+    let outcome = warpcheck("run", "recorded/limits", None);
+    assert_eq!(outcome.stdout, include_str!("recorded/limits.out"));
+    let is_rejection = |finding: &String| finding.starts_with("warning[api-error]");
+    assert!(findings(&outcome).iter().all(is_rejection), "{}", outcome.stderr);
 }
 
 #[test]

@@ -327,16 +327,21 @@ impl Writer {
         let is_indirect = callee != IN_REGISTERS && self.random.below(2) == 0;
         emit!(self, "setp.eq.u32 p, fuel, 0; @p bra {skip};");
         self.condition(2);
-        let mask = self.those(context, "p").mask.unwrap_or("0".into());
+        let callers = self.those(context, "p");
         emit!(self, "sub.u32 u, fuel, 1;");
-        let given = [self.value(), self.value(), mask, "u".into(), "array".into()];
+        let mask = callers.mask.clone().unwrap_or("0".into());
+        let mut given = [self.value(), self.value(), mask, "u".into(), "array".into()];
         if callee == IN_REGISTERS {
             emit!(self, "@p call (t), f{callee}, ({});", given.join(", "));
         } else {
             emit!(self, "@!p bra {skip};");
             let (target, prototype) = if is_indirect {
-                // A whole block takes one target: where lanes chose their own, some of these kernels hung an H200.
-                emit!(self, "mov.u32 t, %ctaid.x; setp.eq.u32 p, t, 0;");
+                // Each lane chooses its target, whose mask must name only the lanes that choose the same.
+                emit!(self, "and.b32 t, {}, 16; setp.eq.u32 p, t, 0;", given[0]);
+                if let Some(alike) = self.those(&callers, "p").mask {
+                    emit!(self, "@!p xor.b32 {alike}, {alike}, {};", given[2]);
+                    given[2] = alike;
+                }
                 let prototype = self.name("L");
                 emit!(self, "mov.u64 w, f{callee}; mov.u64 x, f{}; selp.b64 w, w, x, p;", callee ^ 1);
                 emit!(self, "{prototype}: {};", signature(0, "_").replace(".func", ".callprototype"));
