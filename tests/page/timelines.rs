@@ -133,3 +133,17 @@ fn a_stream_race_shows_a_lane_for_each_stream_and_the_missing_wait() {
     // The one wait that the program has is a line and its head.
     assert_eq!(browser.texts(".streams .arrow").len(), 2);
 }
+
+#[test]
+fn copies_and_products_are_shown_in_flight() {
+    let browser = &mut Browser::start();
+    open(browser, "check --arch sm_90a tests/hopper/rules.cu -- own_warpgroup_only", 1);
+    browser.shows(".track.chosen svg", "begin wgmma");
+    browser.shows("#legend", "wgmma in flight");
+    assert!(browser.count_strokes(".track.chosen .multiplying") > 1);
+    assert!(browser.texts(".track.chosen .copying").is_empty());
+
+    open(browser, "check --arch sm_90a tests/hopper/rules.cu -- each_reader_waits", 1);
+    browser.shows(".track.chosen svg", "begin bulk copy");
+    assert!(browser.count_strokes(".track.chosen .copying") > 1);
+}

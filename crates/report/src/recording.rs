@@ -129,6 +129,17 @@ pub struct Step {
     pub action: Option<Action>,
     #[serde(skip_serializing_if = "is_default")]
     pub marks: Vec<Mark>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_flight: InFlight,
+}
+
+/// Asynchronous work that nobody has waited for, once a step is over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct InFlight {
+    /// Those of the whole block.
+    pub copies: usize,
+    /// The warp's own.
+    pub products: usize,
 }
 
 /// What a step did beyond writing registers.
@@ -155,6 +166,10 @@ pub enum Action {
     },
     Barrier {
         waits: bool,
+    },
+    /// It starts asynchronous work, such as a "bulk copy".
+    Begin {
+        work: String,
     },
     /// Such as "exit" or "fence".
     Other {

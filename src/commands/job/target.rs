@@ -34,7 +34,7 @@ impl Target<'_> {
                 Err(NoVerdict::new("a .sass or .ptx file takes nothing after `--`").with_help("pass a kernel's arguments with `--arg`"))
             }
             Target::Sources(_) | Target::Command { .. } if job.kernel != kernel::Options::default() => {
-                Err(NoVerdict::new("`--kernel`, `--grid`, `--block`, `--shared-bytes`, `--cooperative`, `--arg` and `--print-buffers` apply only to a .ptx file or a .sass file")
+                Err(NoVerdict::new("`--kernel`, `--grid`, `--block`, `--cluster`, `--shared-bytes`, `--cooperative`, `--arg` and `--print-buffers` apply only to a .ptx file or a .sass file")
                     .with_help("a program's own arguments go after `--`"))
             }
             target => Ok(target),

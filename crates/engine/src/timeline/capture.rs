@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::action::performers;
 use super::code::Code;
+use super::flights::Flights;
 use super::request::Request;
 use super::session::{Session, StatementCounter, Warp, replay, warp_id};
 use super::window::{Window, windows};
@@ -50,11 +51,13 @@ fn track(session: &mut Session, warps: &[Warp], window: Window, code: &mut Code,
     let Window { run, first_pass, numbers } = window;
     let kernel = session.context.kernel();
     let mut watch = StatementCounter::new(kernel, warps);
+    let mut flights = Flights::default();
     let mut taken = Vec::<Taken>::new();
     let last = numbers.last().copied();
     let mut awaited = vec![[None::<usize>; WARP_SIZE]; warps.len()];
     let mut turns: FxHashMap<(usize, Position), [u64; WARP_SIZE]> = FxHashMap::default();
     replay(&mut session.replayer, &run.scheduling, first_pass.instructions_through(last.unwrap_or(0)), &mut |traced| {
+        flights.see(kernel, traced);
         let Some(watched) = watch.see(traced) else { return };
         let Group { lanes: active, position } = traced.group;
         let is_wanted = numbers.contains(&watched.number);
@@ -84,6 +87,7 @@ fn track(session: &mut Session, warps: &[Warp], window: Window, code: &mut Code,
             if !matches!(action, Some(Action::Branch { .. })) {
                 step.guarded |= active & !performers(kernel, traced);
             }
+            step.in_flight = flights.after(traced);
             step.action = [step.action.take(), action].into_iter().flatten().max_by_key(weight);
         }
     });
@@ -113,6 +117,7 @@ fn weight(action: &Action) -> u8 {
         Action::Access { is_private: true, .. } => 0,
         Action::Branch { .. } => 1,
         Action::Other { .. } => 2,
+        Action::Begin { .. } => 4,
         Action::Access { .. } | Action::Collective { .. } | Action::Barrier { .. } => 3,
     }
 }

@@ -8,6 +8,7 @@ mod action;
 mod capture;
 mod code;
 mod first_pass;
+mod flights;
 mod overtaking;
 mod request;
 mod session;

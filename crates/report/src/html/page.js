@@ -43,6 +43,7 @@ function openEntry(index) {
   showCard(data, entry, tracks, goToSite);
 
   replace("inspector").hidden = byId("legend").hidden = tracks.length === 0;
+  replace("legend", legend(tracks.some(({ steps }) => steps.some((step) => step.in_flight))));
   byId("runs").hidden = tracks.length <= 2;
   if (tracks.length === 0) {
     const why = entry.severity && (entry.sites.length === 0 || entry.tag === "api-error") ? "This is about no one step of a kernel, so it has no timeline." : NO_TIMELINE;
@@ -205,7 +206,6 @@ const keyButton = (name) => ([key, click]) => html("button", { click, "aria-labe
 const control = ([name, keys]) => html("span", {}, Object.entries(keys).map(keyButton(name)), name, name === "values" && [": ", html("b", { id: "format" })]);
 replace("controls", Object.entries(KEYS).map(control));
 switchFormat(0);
-replace("legend", legend());
 showComparison(data);
 replace("verdict", prose(data.verdict ? data.remarks[0] ?? data.verdict : "")).className = data.verdict ?? "";
 replace("entries",

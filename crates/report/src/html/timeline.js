@@ -49,6 +49,12 @@ class Drawing {
     for (const [state, mask] of Object.entries(states)) lanesOf(mask).forEach((lane) => this.add(state, shapes[state](middle(lane))));
   }
 
+  /** A bar beside the lanes for each kind of work that is in flight. */
+  flights({ copies, products }, x, y, height) {
+    if (copies) this.add("copying", `M${x + 1.5} ${y}v${height}`);
+    if (products) this.add("multiplying", `M${x + 4} ${y}v${height}`);
+  }
+
   bracket(mask, y) {
     for (const [first, last] of runsOf(mask)) this.add("bracket", `M${left(first) + 1} ${y + 4}v-4H${left(last + 1) - 1}v4`);
   }
@@ -171,6 +177,7 @@ class Timeline {
     labels.forEach(([style, line], row) => drawing.text(style, RIGHT + 6, labelled + 11 + row * (TEXT_LINE - 1), line));
     this.y = Math.max(this.y, labelled + labels.length * (TEXT_LINE - 1));
     drawing.idle(idleLanes(step), top, this.y - top);
+    drawing.flights(step.in_flight ?? {}, RIGHT, top, this.y - top);
     if (height === TALL) drawing.text("faint", GUTTER - 4, y + 10.5, recording.code[step.statement].lines[0].line, "end");
 
     const hit = svg("rect", { class: "hit", x: 1, y: labelled, width: WIDTH - 2, height: this.y - labelled, click: () => this.choose(index) });
@@ -243,7 +250,8 @@ function ruler() {
   return drawing.finish(`0 0 ${WIDTH} 15`, { class: "ruler", width: WIDTH });
 }
 
-function legend() {
+function legend(hasFlights) {
+  const flight = (work) => (drawing) => drawing.flights(work, middle(0) - 3, 0, TALL);
   const cell = (style, letter) => (drawing) => (drawing.cells(style, 1, 0, TALL), drawing.letters(letter, 1, 0));
   const idle = (state) => (drawing) => drawing.idle({ [state]: 1 }, 0, TALL);
   const samples = {
@@ -258,6 +266,7 @@ function legend() {
     "held back": idle("held"),
     "named by the mask": (drawing) => drawing.bracket(1, 5),
     "reads an absent lane": (drawing) => drawing.add("cross", `M${middle(0) - 3} 4l6 6m0 -6l-6 6`),
+    ...(hasFlights && { "copy in flight": flight({ copies: 1 }), "wgmma in flight": flight({ products: 1 }) }),
     "blank: exited or missing": null,
   };
   return Object.entries(samples).map(([words, draw]) => {

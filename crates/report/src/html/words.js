@@ -23,6 +23,8 @@ function lookOf(recording, step) {
       return { style: "meet", letter: "B", labels: [action.waits ? "barrier" : "arrive at barrier"] };
     case "branch":
       return splits(step) ? { style: "flow", letter: "J", lettered: action.taken, labels: ["split: J jumps"] } : null;
+    case "begin":
+      return { style: "flow", letter: action.work === "wgmma" ? "M" : "C", labels: [`begin ${action.work}`] };
     case "other":
       return { style: "flow", letter: action.name === "exit" ? "E" : "", labels: [action.name === "rejoin" ? "wait to rejoin" : action.name] };
     default:
@@ -58,6 +60,9 @@ function sentencesOf({ recording, has_stack }, step) {
   } else if (action?.name in OTHER_SENTENCES) {
     said.push(OTHER_SENTENCES[action.name]);
   }
+  const { copies, products } = step.in_flight ?? {};
+  if (copies) said.push(`The block has ${copies} ${copies > 1 ? "copies" : "copy"} in flight.`);
+  if (products) said.push(`The warp has ${products} \`wgmma\` in flight.`);
   return said;
 }
 

@@ -35,6 +35,9 @@ pub struct Options {
     /// Threads in a block [default: 32]
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = dimensions)]
     block: Option<[u32; 3]>,
+    /// Blocks in a cluster [default: as the kernel declares, or 1]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = dimensions)]
+    cluster: Option<[u32; 3]>,
     /// Bytes of dynamic shared memory [default: 0]
     #[arg(long, value_name = "N")]
     shared_bytes: Option<u32>,
@@ -119,8 +122,9 @@ fn launch(device: &mut Device, source: Source, options: &Options) -> Result<Opti
         block: options.block.unwrap_or([32, 1, 1]),
         shared_bytes: options.shared_bytes.unwrap_or(0),
         cooperative: options.cooperative || kernel.syncs_grid(),
+        cluster: options.cluster,
+        starts_early: false,
         arguments,
-        ..Launch::default()
     };
     // The buffers are read even if nobody prints them: that is where an undefined value is seen to reach the host.
     let outcome = device
