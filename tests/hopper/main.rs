@@ -102,6 +102,8 @@ fn each_rule_passes_its_sound_form_and_finds_its_faulty_one() {
         ("copy_is_aligned", "error[misaligned]"),
         ("source_is_written", "[uninitialized-read] … shared `tile`"),
         ("product_sees_writes", "error[data-race] … a `wgmma` may not see"),
+        ("operand_lands", "error[data-race] … an asynchronous copy and a `wgmma`"),
+        ("operand_is_handed_on", "warning[data-race] … only once all four warps are there"),
         ("own_warpgroup_only", "error[data-race] … a `wgmma` and a thread"),
         ("column_is_written", "error[uninitialized-read] … shared `b`"),
         ("whole_warpgroup", "error[deadlock]"),

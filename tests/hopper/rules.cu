@@ -254,6 +254,20 @@ CASE(product_sees_writes, 1, 128) {
   data[threadIdx.x] = d[0];
 }
 
+// The second warp copies for all four.
+__device__ void multiply_copied(int *data, bool waits, bool meets) {
+  __shared__ __align__(128) int b[64];
+  int d[4];
+  if (threadIdx.x / 16 == 2) PTX("cp.async.ca.shared.global [%0], [%1], 16;", "r"(at(b + threadIdx.x % 16 * 4)), "l"(data + 512));
+  if (waits) PTX("cp.async.wait_all;");
+  proxy_fence();
+  if (meets) __syncthreads();
+  begin_product(d, b), finish_products(d);
+  data[threadIdx.x] = d[0];
+}
+CASE(operand_lands, 1, 128) { multiply_copied(data, !is_faulty, true); }
+CASE(operand_is_handed_on, 1, 128) { multiply_copied(data, true, !is_faulty); }
+
 CASE(own_warpgroup_only, 1, 256) {
   __shared__ __align__(128) int b[64];
   int d[4];

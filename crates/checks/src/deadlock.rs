@@ -91,6 +91,7 @@ pub(crate) fn explain(context: LaunchContext, deadlock: &Deadlock) -> Draft {
 fn handshake_of(context: LaunchContext, waiter: &Waiter) -> Option<&'static str> {
     match context.kernel()[waiter.group.position.pc].op {
         Op::Handshake(Handshake::ClusterWait { .. }) => Some("the rest of the cluster"),
+        Op::Handshake(Handshake::MeetWarpgroup { .. }) => Some("the rest of the warpgroup to come to its `wgmma`"),
         Op::Handshake(Handshake::WaitProducts { .. }) => Some("the rest of the warpgroup to commit its products"),
         _ => None,
     }

@@ -121,6 +121,10 @@ pub enum Handshake {
         only_reads: bool,
     },
     FenceProducts,
+    /// Comes before each product. A GPU begins none of a group until all four warps are there, but promises no order.
+    MeetWarpgroup {
+        done: Reg,
+    },
     CommitProducts,
     WaitProducts {
         left: u32,
@@ -137,7 +141,9 @@ impl Handshake {
     /// The predicate that says whether the wait is over.
     pub fn outcome(self) -> Option<Reg> {
         match self {
-            Handshake::ClusterWait { done } | Handshake::WaitProducts { done, .. } => Some(done),
+            Handshake::ClusterWait { done }
+            | Handshake::MeetWarpgroup { done }
+            | Handshake::WaitProducts { done, .. } => Some(done),
             _ => None,
         }
     }

@@ -1,5 +1,9 @@
 //! Names as their authors wrote them.
 
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
 use crate::Type;
 
 /// What a C++ signature says of a parameter that is a number, or points to numbers. Of a vector, it is an element's type.
@@ -11,6 +15,18 @@ pub enum ParameterType {
 
 /// A C++ name without its parameters and return type. Other names stay as they are.
 pub fn demangle(name: &str) -> String {
+    thread_local! {
+        /// A name in CuTe can have thousands of letters, and each site of each finding has a chain of them.
+        static KNOWN: RefCell<FxHashMap<String, String>> = RefCell::default();
+    }
+    let look_up = |known: &RefCell<FxHashMap<String, String>>| {
+        known.borrow_mut().entry(name.into()).or_insert_with(|| parse_name(name)).clone()
+    };
+    // A program's destructors may launch kernels once the thread's variables are gone.
+    KNOWN.try_with(look_up).unwrap_or_else(|_| parse_name(name))
+}
+
+fn parse_name(name: &str) -> String {
     if let Some(function) = numba_function(name) {
         return function.into();
     }

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Detector;
+use super::bulk::Lapse;
 use super::conflict::{Race, RaceClass, RacyBytes, Side, Signal};
 use super::footprint::AccessFlags;
 use crate::pages::grown;
@@ -218,7 +219,8 @@ impl Detector<'_> {
         let known = self.found.len();
         self.check_copies(active, access, flags);
         self.found.truncate(known + 1);
-        for Race { sides: [_, own], .. } in &mut self.found[known..] {
+        for Race { sides: [_, own], signal, .. } in &mut self.found[known..] {
+            *signal = Signal::Lapse(Lapse::NotAwaited);
             (own.lanes, own.lane) = (active.lanes, first_lane(active.lanes));
         }
     }

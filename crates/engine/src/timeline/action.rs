@@ -98,6 +98,7 @@ impl<'a> MemoryMap<'a> {
                 Handshake::ClusterWait { .. } => "cluster wait",
                 Handshake::CommitBulk | Handshake::CommitProducts => "commit",
                 Handshake::WaitBulk { .. } | Handshake::WaitProducts { .. } | Handshake::AwaitPredecessor => "wait",
+                Handshake::MeetWarpgroup { .. } => "meet the warpgroup",
                 Handshake::FenceProducts => "wgmma fence",
                 Handshake::ProxyFence(_) => "proxy fence",
                 Handshake::ReleaseDependents => "launch dependents",

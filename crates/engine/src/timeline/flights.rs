@@ -70,19 +70,19 @@ impl Flights {
         }
         let warp = block.warps.entry(step.warp.index).or_default();
         // A copy to another block is taken to land with the phase of the same barrier in its own.
-        let barrier = |address: Address, lane| step.registers.address(address, lane) as u32 & ir::WITHIN_BLOCK;
+        let barrier = |address: &Address, lane| step.registers.address(address, lane) as u32 & ir::WITHIN_BLOCK;
         match op {
             Op::Store(store) if store.order.asynchronous => warp.copies.loose += 1,
             Op::Copies(Copies::Commit) => warp.copies.commit(),
             Op::Copies(Copies::Wait(left)) => warp.copies.wait(*left),
             Op::Copies(Copies::Track(address)) => {
-                *block.reporting.entry(barrier(*address, first_lane(doers))).or_default() += warp.copies.take();
+                *block.reporting.entry(barrier(address, first_lane(doers))).or_default() += warp.copies.take();
             }
             Op::Atomic(report) if report.order.delivers && report.order.on_mbarrier => {
-                lanes(doers).for_each(|lane| *block.reporting.entry(barrier(report.address, lane)).or_default() += 1);
+                lanes(doers).for_each(|lane| *block.reporting.entry(barrier(&report.address, lane)).or_default() += 1);
             }
             Op::Load(wait) if wait.order.asynchronous && wait.order.on_mbarrier => {
-                lanes(doers).for_each(|lane| _ = block.reporting.remove(&barrier(wait.address, lane)));
+                lanes(doers).for_each(|lane| _ = block.reporting.remove(&barrier(&wait.address, lane)));
             }
             Op::Bulk(copy) if copy.writes_global() => warp.bulk_copies.loose += doers.count_ones() as usize,
             Op::Handshake(Handshake::CommitBulk) => warp.bulk_copies.commit(),

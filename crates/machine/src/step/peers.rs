@@ -32,7 +32,8 @@ struct Counts {
     /// How often each lane has arrived at the cluster's barrier, and has waited there.
     arrivals: Row,
     waits: Row,
-    /// How many groups of products the warp has committed.
+    /// How many groups of products the warp has come to, and has committed.
+    reached: u32,
     commits: u32,
 }
 
@@ -121,9 +122,13 @@ impl Peers {
     /// Whether the whole warpgroup has begun all the products that `warp` waits for.
     fn have_products_begun(&mut self, warp: WarpId, left: u32) -> bool {
         let awaited = self.counts(warp.block, warp.index).commits.saturating_sub(left);
-        let first = warp.index / WARPGROUP_WARPS * WARPGROUP_WARPS;
-        (first..first + WARPGROUP_WARPS).all(|index| self.counts(warp.block, index).commits >= awaited)
+        warpgroup_of(warp).all(|index| self.counts(warp.block, index).commits >= awaited)
     }
+}
+
+fn warpgroup_of(warp: WarpId) -> std::ops::Range<u32> {
+    let first = warp.index / WARPGROUP_WARPS * WARPGROUP_WARPS;
+    first..first + WARPGROUP_WARPS
 }
 
 impl<O: Observer> WarpContext<'_, '_, O> {
@@ -145,6 +150,15 @@ impl<O: Observer> WarpContext<'_, '_, O> {
                 group.lanes
             }
             Handshake::ClusterWait { .. } => peers.pass_barrier(self.grid.launch, warp, group.lanes),
+            Handshake::MeetWarpgroup { .. } => {
+                let counts = peers.counts(warp.block, warp.index);
+                let reached = counts.commits + 1;
+                if std::mem::replace(&mut counts.reached, reached) != reached {
+                    self.grid.changes += 1;
+                }
+                let have_met = warpgroup_of(warp).all(|index| peers.counts(warp.block, index).reached >= reached);
+                if have_met { group.lanes } else { 0 }
+            }
             Handshake::CommitProducts => {
                 peers.counts(warp.block, warp.index).commits += 1;
                 self.grid.changes += 1;

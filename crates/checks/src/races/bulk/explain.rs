@@ -16,6 +16,8 @@ pub(crate) enum Lapse {
     BegunTooEarly,
     /// The work that comes first has not been waited for.
     NotAwaited,
+    /// A `cp.async` has been waited for, but only the meeting of a warpgroup at its product hands it on.
+    WarpgroupMeeting,
     NoProxyFence(Proxy),
     /// The same as `NotAwaited`, for a product's registers.
     Registers,
@@ -33,7 +35,7 @@ pub(in crate::races) fn missing(lapse: Lapse) -> MissingOrder {
         Lapse::NotAwaited | Lapse::Registers | Lapse::ExitInFlight => MissingOrder::CopyWait,
         Lapse::NoProxyFence(_) | Lapse::NoProductFence => MissingOrder::ProxyFence,
         Lapse::OwnerMayNotHaveStarted | Lapse::OwnerMayHaveExited => MissingOrder::ClusterBarrier,
-        Lapse::BegunTooEarly => MissingOrder::Handover,
+        Lapse::BegunTooEarly | Lapse::WarpgroupMeeting => MissingOrder::Handover,
         Lapse::NarrowScope => MissingOrder::ClusterScope,
     }
 }
@@ -47,7 +49,7 @@ pub(in crate::races) fn explain(context: LaunchContext, race: &Race, lapse: Laps
         _ => context.object(race.object, race.base),
     };
     let (message, remark) = match lapse {
-        Lapse::BegunTooEarly | Lapse::NotAwaited | Lapse::NarrowScope => (
+        Lapse::BegunTooEarly | Lapse::NotAwaited | Lapse::WarpgroupMeeting | Lapse::NarrowScope => (
             format!("{earlier} and {} race on {subject}", another(later, earlier)),
             "the same bytes, and nothing orders the two",
         ),
@@ -115,6 +117,18 @@ fn advice(race: &Race, lapse: Lapse, first: &Op) -> (&'static str, &'static str)
             "asynchronous work is ordered only after what the thread that begins it is ordered after",
             "let that thread first wait for the other access: at a barrier, or on an `mbarrier` at which the other thread arrives once it is done",
         ),
+        Lapse::WarpgroupMeeting => (
+            "a wait covers only the thread's own copies; a GPU begins a `wgmma` only once all four warps are there, but the ISA does not promise that",
+            "put a barrier between the wait for the copies and the `wgmma`",
+        ),
+        Lapse::NotAwaited
+            if matches!(first, Op::Store(_) | Op::Load(_)) && !first.order().is_some_and(|it| it.delivers) =>
+        {
+            (
+                "a `cp.async` may read its source and land at any time until it is waited for; a barrier does not wait for it, and a wait covers only the thread's own copies",
+                "let the thread that began the copy commit it and wait for it, and then pass a barrier, before the second access",
+            )
+        }
         Lapse::NotAwaited if matches!(first, Op::Product(_)) => (
             "a `wgmma` may read its operands at any time until it is waited for; a barrier does not wait for it, and a wait covers only its own warpgroup's committed groups",
             "let every warpgroup that reads the tile run `wgmma.commit_group` and `wgmma.wait_group`, and only then arrive at the barrier that the second access waits for",

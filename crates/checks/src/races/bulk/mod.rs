@@ -280,6 +280,9 @@ impl Detector<'_> {
             });
             let order = self.kernel[old.position.pc].op.order().unwrap_or(Order::PLAIN);
             let (lanes, lapse, class) = match unordered {
+                Some(authors) if order.asynchronous && writes && self.is_of_same_product(old, active) => {
+                    (authors, Lapse::WarpgroupMeeting, RaceClass::KnownIdiom)
+                }
                 Some(authors) => (authors, Lapse::BegunTooEarly, RaceClass::Race),
                 None if !writes || order.on_mbarrier => continue,
                 None if self.clusters.lacks_scope(self.kernel, old, active.warp.block, place.object, owner) => {

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use super::{Bulk, Lapse, Spot};
 use crate::pages::grown;
 use crate::races::Detector;
-use crate::races::conflict::{RaceClass, RacyBytes};
+use crate::races::conflict::{RaceClass, RacyBytes, Side};
 use crate::races::footprint::{AccessFlags, Footprint};
 use crate::races::tracker::{Due, Tracker, event};
 use crate::races::vector_clock::VectorClock;
@@ -82,6 +82,14 @@ impl Detector<'_> {
             }
             _ => {}
         }
+    }
+
+    /// Whether `active` is at a product, and the warp of `other` takes part in it.
+    pub(super) fn is_of_same_product(&self, other: &Footprint, active: &Active) -> bool {
+        let other = Side::of(*other);
+        matches!(self.kernel[active.position.pc].op, Op::Product(_))
+            && (other.block, other.warp / WARPGROUP_WARPS)
+                == (active.warp.block.index, active.warp.index / WARPGROUP_WARPS)
     }
 
     /// Returns the group that the product is in.

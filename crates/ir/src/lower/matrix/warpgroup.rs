@@ -28,6 +28,9 @@ pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifier
     } else {
         return Err(Refusal::Unsupported);
     };
+    if matches!(op, Op::Product(_)) {
+        code.repeat_until_done(|done| Handshake::MeetWarpgroup { done });
+    }
     code.meet_whole_warp(None);
     code.emit(op);
     Ok(())
