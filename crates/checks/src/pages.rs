@@ -42,6 +42,15 @@ pub fn runs(mut line: u64) -> impl Iterator<Item = Range<usize>> {
 pub struct PageSet(Vec<Vec<u64>>);
 
 impl PageSet {
+    /// Whether it has all the pages that hold `bytes`, of which there must be some.
+    pub fn has_all(&self, allocation: AllocationId, bytes: Range<usize>) -> bool {
+        let Some(words) = self.0.get(allocation.0 as usize) else { return false };
+        let mut has_all = true;
+        let pages = Span::solid(bytes.start / PAGE_BYTES..bytes.end.div_ceil(PAGE_BYTES));
+        for_each_line(&pages, |word, pages| has_all &= words.get(word).is_some_and(|word| word & pages == pages));
+        has_all
+    }
+
     /// Adds the pages that hold `bytes`, and gives `visit` the index of each that is new.
     #[inline(always)]
     pub fn add(&mut self, allocation: AllocationId, bytes: Range<usize>, mut visit: impl FnMut(usize)) {

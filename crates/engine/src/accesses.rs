@@ -6,8 +6,8 @@ use checks::LaunchContext;
 use checks::pages::{grown, runs};
 use ir::{Barrier, Handshake, Kernel};
 use machine::{
-    Access, Active, AllocationId, BlockId, CollectiveEvent, Group, MemoryObject, Observer, Place, Position, Span,
-    Transfer, View, WarpId,
+    Access, Active, AllocationId, BlockId, CollectiveEvent, GangAccess, Group, MemoryObject, Observer, Place, Position, Span,
+    Transfer, Usage, View, WarpId,
 };
 use smallvec::SmallVec;
 
@@ -94,11 +94,19 @@ impl<'a> AccessLog<'a> {
         }
     }
 
-    #[inline(never)]
-    fn add(&mut self, position: Position, allocation: AllocationId, access: &Access, [writes, is_early]: [bool; 2]) {
-        if access.lanes == 0 {
+    #[inline(always)]
+    pub fn note_gang(&mut self, allocation: AllocationId, access: &GangAccess) {
+        if self.lists.is_none() {
             return;
         }
+        let all = self.list(access.position, allocation, [access.usage != Usage::Load, false]);
+        if access.is_dense {
+            return push(all, access.reach.start as usize..access.reach.end as usize);
+        }
+        access.offsets().for_each(|offset| push(all, offset as usize..(offset + access.size) as usize));
+    }
+
+    fn list(&mut self, position: Position, allocation: AllocationId, [writes, is_early]: [bool; 2]) -> &mut Vec<Range<u32>> {
         let list = grown(self.lists.get_or_insert_default(), position.pc.index());
         let index = list.iter().rposition(|known| known.key() == (position, allocation, writes, is_early));
         let index = index.unwrap_or_else(|| {
@@ -114,7 +122,15 @@ impl<'a> AccessLog<'a> {
             });
             list.len() - 1
         });
-        let all = &mut list[index].bytes;
+        &mut list[index].bytes
+    }
+
+    #[inline(never)]
+    fn add(&mut self, position: Position, allocation: AllocationId, access: &Access, manner: [bool; 2]) {
+        if access.lanes == 0 {
+            return;
+        }
+        let all = self.list(position, allocation, manner);
         access.for_each_span(|Span { bytes, pattern }| {
             if pattern == u64::MAX {
                 return push(all, bytes);

@@ -89,7 +89,9 @@ pub struct Launched {
 /// How often each fast path has served, in the runs whose results the program got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Statistics {
+    /// Those whose blocks ran each by itself, and those of them that gangs ran.
     pub parallel_launches: u64,
+    pub gang_launches: u64,
     pub memoised_launches: u64,
 }
 
@@ -310,6 +312,7 @@ impl Stages {
         let parallel =
             (!is_steered && !settings.trace).then(|| self.parallel.attempt(job, memory, &mut self.taint)).flatten();
         self.statistics.parallel_launches += u64::from(parallel.is_some());
+        self.statistics.gang_launches += u64::from(parallel.as_ref().is_some_and(|it| !it.first_blocks.is_empty()));
         let execution = match parallel {
             Some(execution) => execution,
             None if may_wait && !settings.trace && can_poll(job) => {

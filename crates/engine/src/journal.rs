@@ -94,7 +94,7 @@ impl SavedPage {
     }
 
     /// Puts back the bytes that `lines` has bits for. The others may be the host's, which has gone on meanwhile.
-    pub fn restore(&self, memory: &Memory, lines: &Lines) {
+    fn restore(&self, memory: &Memory, lines: &Lines) {
         let page = page(memory.view(self.allocation), self.index);
         let before = self.bytes.as_deref().unwrap_or(&ZEROS);
         for (start, line) in (0..).step_by(64).zip(lines) {
@@ -145,7 +145,7 @@ impl Journal {
     }
 
     /// Exchanges the saved pages with those in memory. What the host has written there meanwhile is kept in both.
-    fn swap(&mut self, memory: &Memory) {
+    pub fn swap(&mut self, memory: &Memory) {
         for saved in &mut self.pages {
             let page = page(memory.view(saved.allocation), saved.index);
             let now = copy_of(page);

@@ -51,6 +51,8 @@ pub(crate) struct Execution {
     pub accesses: Vec<Accessed>,
     /// What became of the racing reads that it followed.
     pub usages: FxHashMap<Position, Usage>,
+    /// If gangs ran it: for each instruction, the lowest block that came to it. Otherwise empty.
+    pub first_blocks: Vec<u32>,
 }
 
 impl Job<'_> {
@@ -79,7 +81,13 @@ impl Job<'_> {
         let outcome = self.run_to_end(plan, memory, &mut observers, |memory, (_, log), paused| {
             pause(Shared { memory, taint, findings }, paused, log.take())
         });
-        Execution { outcome, undo: None, accesses: observers.1.finish(), usages: FxHashMap::default() }
+        Execution {
+            outcome,
+            undo: None,
+            accesses: observers.1.finish(),
+            usages: FxHashMap::default(),
+            first_blocks: Vec::new(),
+        }
     }
 
     pub fn run_checked(self, plan: Plan, shared: Shared, pause: Pause) -> Execution {
@@ -101,7 +109,7 @@ impl Job<'_> {
             outcome.end = Err(unsupported);
         }
         let undo = Some(Undo::new(journal, aftermath.journal, heap));
-        Execution { outcome, undo, accesses: log.finish(), usages: aftermath.usages }
+        Execution { outcome, undo, accesses: log.finish(), usages: aftermath.usages, first_blocks: Vec::new() }
     }
 
     fn run_to_end<O: Observer>(

@@ -1,10 +1,11 @@
 //! A kernel decoded for this machine.
 
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use ir::{Kernel, Pc, Reg};
 
+use crate::gang::Program;
 use crate::position::CallStacks;
 use crate::simd::InstructionSet;
 use crate::step::{Invariants, Step, decode, unset_registers};
@@ -28,6 +29,8 @@ pub struct Executable {
     pub(crate) instruction_set: InstructionSet,
     /// Kept across launches, so that a position can be explained long after it was seen.
     call_stacks: Mutex<CallStacks>,
+    /// Made for the first launch that is large enough.
+    gang_program: OnceLock<Option<Program>>,
 }
 
 impl Executable {
@@ -40,7 +43,17 @@ impl Executable {
         let instruction_set = InstructionSet::chosen();
         static LOADED: AtomicU32 = AtomicU32::new(0);
         let id = KernelId(LOADED.fetch_add(1, Ordering::Relaxed));
-        Executable { id, kernel, steps, invariants, unset, maybe_unset, instruction_set, call_stacks: Mutex::default() }
+        Executable {
+            id,
+            kernel,
+            steps,
+            invariants,
+            unset,
+            maybe_unset,
+            instruction_set,
+            call_stacks: Mutex::default(),
+            gang_program: OnceLock::new(),
+        }
     }
 
     /// The instruction at `position`, then the calls that led there, innermost first.
@@ -57,6 +70,10 @@ impl Executable {
     /// Whether `reg` has its one value from the start, so that observers may never see it written.
     pub fn is_invariant(&self, reg: Reg) -> bool {
         self.invariants.holds(reg)
+    }
+
+    pub(crate) fn gang_program(&self) -> Option<&Program> {
+        self.gang_program.get_or_init(|| Program::of(self)).as_ref()
     }
 
     pub(crate) fn call_stacks(&self) -> MutexGuard<'_, CallStacks> {

@@ -71,6 +71,12 @@ impl GlobalTaint {
         grown(&mut self.shadows, id.0 as usize).get_or_insert_with(|| first_shadow(&self.lent, id, size))
     }
 
+    /// `None` if nothing has touched the allocation, so that all of it is unwritten.
+    #[inline(always)]
+    pub(crate) fn peek(&self, id: AllocationId) -> Option<&Shadow> {
+        self.shadows.get(id.0 as usize).or(self.lent.get(id.0 as usize))?.as_ref()
+    }
+
     /// Within `work`, a clone copies only the shadows that it uses.
     pub fn lend<T>(&mut self, work: impl FnOnce(&GlobalTaint) -> T) -> T {
         self.lent = Arc::new(std::mem::take(&mut self.shadows));

@@ -1,14 +1,14 @@
-//! One try at running a launch's blocks in parallel.
+//! One try at running a launch's blocks each by itself, on some threads.
 
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use checks::{AllChecks, Findings, GlobalTaint, TaintJournal, Writable};
-use machine::{Memory, Outcome};
+use checks::{GlobalTaint, Marks, TaintJournal, Writable};
+use machine::{Doubt, Memory, Outcome};
 use report::Mode;
 
-use super::access_set::AccessSet;
-use super::conflict_table::ConflictTable;
+use super::saved_pages::SavedPages;
 use crate::accesses::{Accessed, merged};
 use crate::journal::Undo;
 use crate::run::{Execution, Job};
@@ -16,47 +16,92 @@ use crate::run::{Execution, Job};
 /// Each thread takes blocks about so many times, so that all end together.
 const SHARES: u64 = 64;
 const WORKER_STACK_BYTES: usize = 8 << 20;
+pub(super) const ABORTED: Doubt = Doubt::Other("another thread has given up");
 
-/// `None` leaves memory as it was.
+/// What the threads of an attempt share.
+pub(super) struct Attempt<'a> {
+    pub job: Job<'a>,
+    pub memory: &'a Memory,
+    pub taint: &'a GlobalTaint,
+    pub threads: usize,
+    pub writable: Writable,
+    pub saved: SavedPages,
+    pub is_aborted: Arc<AtomicBool>,
+    next_block: AtomicU64,
+}
+
+/// What one thread has done.
+pub(super) struct Part {
+    pub marks: Marks,
+    pub end: Result<Finished, Doubt>,
+}
+
+/// Blocks that have run to their end, with nothing to report.
+pub(super) struct Finished {
+    pub outcome: Outcome,
+    pub accesses: Vec<Accessed>,
+    /// As [`Execution`] has them.
+    pub first_blocks: Vec<u32>,
+}
+
+impl Attempt<'_> {
+    /// The blocks that one thread is to run, in ascending order.
+    pub fn shares(&self) -> impl Iterator<Item = Range<u32>> {
+        let blocks = self.job.context.launch.blocks();
+        let share = blocks.div_ceil(self.threads as u64 * SHARES);
+        let starts = std::iter::repeat_with(move || self.next_block.fetch_add(share, Relaxed));
+        starts.take_while(move |start| *start < blocks).map(move |start| start as u32..blocks.min(start + share) as u32)
+    }
+
+    pub fn go_on(&self) -> Result<(), Doubt> {
+        if self.is_aborted.load(Relaxed) { Err(ABORTED) } else { Ok(()) }
+    }
+}
+
+/// A doubt leaves memory as it was.
 pub(super) fn run(
     job: Job,
     threads: usize,
-    shares_counters: bool,
     memory: &Memory,
     taint: &mut GlobalTaint,
-) -> Option<Execution> {
-    let writable = Writable::of(job.context.kernel(), job.context.launch, memory);
-    let table = Arc::new(ConflictTable::new(writable, shares_counters));
-    let next = AtomicU64::new(0);
-    let blocks = job.context.launch.blocks();
-    let share = blocks.div_ceil(threads as u64 * SHARES);
-    let outcomes = taint.lend(|taint| {
-        on_threads(threads, || {
-            let starts = std::iter::repeat_with(|| next.fetch_add(share, Relaxed)).take_while(|start| *start < blocks);
-            let own = starts.flat_map(|start| start..blocks.min(start + share)).map(|block| block as u32);
-            work(job, &table, &mut own.take_while(|_| !table.is_aborted()), memory, taint)
-        })
+    work: impl Fn(&Attempt) -> Part + Sync,
+) -> Result<Execution, Doubt> {
+    let (parts, saved) = taint.lend(|taint| {
+        let attempt = Attempt {
+            job,
+            memory,
+            taint,
+            threads,
+            writable: Writable::of(job.context.kernel(), job.context.launch, memory),
+            saved: SavedPages::default(),
+            is_aborted: Arc::default(),
+            next_block: AtomicU64::new(0),
+        };
+        let parts = on_threads(threads, || {
+            let part = work(&attempt);
+            attempt.is_aborted.fetch_or(part.end.is_err(), Relaxed);
+            part
+        });
+        (parts, attempt.saved)
     });
-    let (outcomes, accesses): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
-    let mut outcome = outcomes.into_iter().reduce(together)?;
+    let Part { mut marks, end } = parts.into_iter().reduce(together).expect("this thread has worked");
+    let mut journal = saved.into_journal(memory, &mut marks);
+    let within_limits = |it: Finished| match job.settings.steps_passed(&it.outcome) {
+        Some(_) => Err(Doubt::Other("the launch is past its limit")),
+        None => Ok(it),
+    };
+    let Finished { mut outcome, accesses, first_blocks } =
+        end.and_then(within_limits).inspect_err(|_| journal.swap(memory))?;
     outcome.end_time = job.ticket.start_time + outcome.warp_instructions;
-    if table.is_aborted() || job.settings.steps_passed(&outcome).is_some() {
-        table.undo(memory);
-        return None;
-    }
-    let mut journal = TaintJournal::default();
-    for allocation in outcome.touched.iter().filter_map(|id| memory.get(*id)).filter(|_| job.ticket.mode == Mode::Check)
-    {
-        if !taint.shadow_of(allocation).is_all_defined() {
-            table.for_each_written(allocation.id, |bytes| journal.define(taint, allocation, bytes));
+
+    let mut taint_journal = TaintJournal::default();
+    for allocation in outcome.touched.iter().filter_map(|id| memory.get(*id)) {
+        if job.ticket.mode == Mode::Check && !taint.shadow_of(allocation).is_all_defined() {
+            marks.for_each_written(allocation.id, |bytes| taint_journal.define(taint, allocation, bytes));
         }
     }
-    Some(Execution {
-        outcome,
-        undo: Some(Undo::new(table.take_journal(memory), journal, None)),
-        accesses: merged(accesses.concat()),
-        usages: Default::default(),
-    })
+    let undo = Some(Undo::new(journal, taint_journal, None));
+    Ok(Execution { outcome, undo, accesses: merged(accesses), usages: Default::default(), first_blocks })
 }
 
 /// This thread is one of them. One that cannot start leaves its share to the others.
@@ -69,49 +114,21 @@ fn on_threads<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> Vec<T> {
     })
 }
 
-/// One thread's part.
-fn work(
-    job: Job,
-    table: &Arc<ConflictTable>,
-    blocks: &mut dyn Iterator<Item = u32>,
-    memory: &Memory,
-    taint: &GlobalTaint,
-) -> (Outcome, Vec<Accessed>) {
-    let context = job.context;
-    let mut watchers = ((job, job.access_log()), AccessSet::new(context.kernel(), table));
-    let (outcome, accesses) = if job.ticket.mode == Mode::Run {
-        let outcome =
-            machine::launch_blocks(context.executable, context.launch, job.plan(), memory, blocks, &mut watchers);
-        (outcome, watchers.0.1.take())
-    } else {
-        let aborted = table.clone();
-        let mut findings = Findings::new(Arc::new(move |_| aborted.abort()));
-        let mut taint = taint.clone();
-        let mut observers =
-            (watchers, AllChecks::new(context, memory, &mut findings, &mut taint).with_isolated_blocks());
-        let outcome =
-            machine::launch_blocks(context.executable, context.launch, job.plan(), memory, blocks, &mut observers);
-        let (((_, log), access_set), checks) = observers;
-        drop(access_set);
-        let aftermath = checks.finish(&outcome, memory);
-        if aftermath.has_tainted_global || aftermath.unsupported.is_some() {
-            table.abort();
+fn together(Part { mut marks, end }: Part, other: Part) -> Part {
+    let clashes = marks.absorb(other.marks);
+    let end = match (end, other.end) {
+        _ if clashes => Err(Doubt::BlocksConflict),
+        (Err(ABORTED) | Ok(_), Err(doubt)) | (Err(doubt), _) => Err(doubt),
+        (Ok(mut all), Ok(Finished { outcome, accesses, first_blocks })) => {
+            all.outcome.warp_instructions += outcome.warp_instructions;
+            all.outcome.reached.iter_mut().zip(outcome.reached).for_each(|(all, part)| *all |= part);
+            all.outcome.touched.extend(outcome.touched);
+            all.outcome.touched.sort();
+            all.outcome.touched.dedup();
+            all.accesses.extend(accesses);
+            all.first_blocks.iter_mut().zip(first_blocks).for_each(|(all, part)| *all = part.min(*all));
+            Ok(all)
         }
-        findings.flush();
-        (outcome, log.finish())
     };
-    if !matches!(outcome.end, Ok(None)) || !outcome.output.is_empty() {
-        table.abort();
-    }
-    (outcome, accesses)
-}
-
-fn together(mut all: Outcome, part: Outcome) -> Outcome {
-    all.warp_instructions += part.warp_instructions;
-
-    all.reached.iter_mut().zip(part.reached).for_each(|(all, part)| *all |= part);
-    all.touched.extend(part.touched);
-    all.touched.sort();
-    all.touched.dedup();
-    all
+    Part { marks, end }
 }

@@ -34,7 +34,7 @@ pub(super) fn points(kernel: &Kernel, function: &Function, strict: bool) -> Vec<
             graph.add_edge(exit, block_of(last), ());
         }
         for &successor in &successors {
-            if !strict && successors.len() > 1 && only_exits(kernel, successor) {
+            if !strict && successors.len() > 1 && kernel.only_exits(successor) {
                 left_out.push((block_of(successor), block_of(last)));
             } else {
                 graph.add_edge(block_of(successor), block_of(last), ());
@@ -63,13 +63,16 @@ pub(super) fn points(kernel: &Kernel, function: &Function, strict: bool) -> Vec<
     .collect()
 }
 
-fn only_exits(kernel: &Kernel, mut pc: Pc) -> bool {
-    // Unoptimised code gets there by a few jumps; the bound keeps an endless loop from hanging us.
-    for _ in 0..8 {
-        match &kernel[pc].op {
-            Op::Branch(target) if kernel[pc].guard.is_none() => pc = *target,
-            op => return matches!(op, Op::Exit | Op::Trap),
+impl Kernel {
+    /// Whether a thread does nothing more from here on but end.
+    pub fn only_exits(&self, mut pc: Pc) -> bool {
+        // Unoptimised code gets there by a few jumps; the bound keeps an endless loop from hanging us.
+        for _ in 0..8 {
+            match &self[pc].op {
+                Op::Branch(target) if self[pc].guard.is_none() => pc = *target,
+                op => return matches!(op, Op::Exit | Op::Trap),
+            }
         }
+        false
     }
-    false
 }

@@ -20,7 +20,7 @@ pub(crate) use atomic::combine_floats;
 use ir::{Compute, Operation, Type};
 pub(crate) use lanewise::{Lanewise, threads};
 use lanewise::{wide, words};
-pub(crate) use places::Places;
+pub(crate) use places::{Place, Places};
 pub(crate) use product::multiply;
 pub(crate) use warpgroup::{ROWS, accumulate};
 

@@ -120,6 +120,16 @@ impl<'a> View<'a> {
         }
     }
 
+    /// The numbers of 1, 2 or 4 bytes at `start` past each offset, wrapping.
+    #[inline(always)]
+    pub(crate) fn gather(self, offsets: &HalfRow, start: u32, size: u32) -> HalfRow {
+        let mut words = [0; _];
+        for (word, offset) in words.iter_mut().zip(offsets) {
+            *word = self.load(offset.wrapping_add(start) as usize, size) as u32;
+        }
+        words
+    }
+
     #[inline(always)]
     pub(crate) fn load_half_row(self, simd: impl Simd, at: usize) -> HalfRow {
         // SAFETY: the pointer has been checked for these bytes.

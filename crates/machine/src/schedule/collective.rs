@@ -28,7 +28,14 @@ pub(super) fn arrive<O: Observer>(
     if masks
         .is_none_or(|masks| scheduler.delays.is_none() && is_complete(masks) || !names_every_caller(masks, group.lanes))
     {
-        meet(kernel, context.grid.observer, context.warp, &[group], &Row::splat(group.lanes), lanes.live);
+        meet(
+            kernel,
+            context.grid.observer,
+            (context.warp.id, &mut context.warp.registers),
+            &[group],
+            &Row::splat(group.lanes),
+            lanes.live,
+        );
         lanes.proceed(group.next());
         return Ok(());
     }
@@ -87,7 +94,7 @@ pub(super) fn settle<O: Observer>(
         waiting.lanes != 0
     });
     if !met.is_empty() {
-        meet(kernel, context.grid.observer, context.warp, &met, &peers, lanes.live);
+        meet(kernel, context.grid.observer, (context.warp.id, &mut context.warp.registers), &met, &peers, lanes.live);
         met.iter().rev().for_each(|group| lanes.resume(group.next()));
     }
 }

@@ -4,7 +4,7 @@ use ir::{InitialValue, Special};
 
 use crate::{Launch, Row, WARP_SIZE, WarpId};
 
-pub(super) fn row(initial: InitialValue, launch: &Launch, warp: WarpId) -> Row {
+pub(crate) fn row(initial: InitialValue, launch: &Launch, warp: WarpId) -> Row {
     let special = match initial {
         InitialValue::Word(word) => return Row::splat(word),
         InitialValue::Argument(offset) => {

@@ -10,7 +10,7 @@ mod deadlock;
 mod delays;
 mod divergence;
 mod grid;
-mod initial_values;
+pub(crate) mod initial_values;
 mod loop_slice;
 mod model;
 mod rounds;

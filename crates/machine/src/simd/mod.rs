@@ -60,6 +60,12 @@ pub(crate) trait Simd: Copy {
         Row::from_fn(|lane| (row[lane] as i32).unbounded_shr(by[lane]) as u32)
     }
 
+    /// Each lane gets the word of the lane that its source names.
+    #[inline(always)]
+    fn permute(self, row: &Row, sources: &Row) -> Row {
+        Row::from_fn(|lane| row[sources[lane] as usize % 32])
+    }
+
     #[inline(always)]
     fn is_uniform(self, row: &Row) -> bool {
         self.same(row, &self.ramp([row[0]; 2], 0))
@@ -168,7 +174,7 @@ mod tests {
     struct Everything(Row, Row, Mask);
 
     impl Vectorized for Everything {
-        type Output = (Mask, [Mask; 2], [bool; 3], [Row; 5]);
+        type Output = (Mask, [Mask; 2], [bool; 3], [Row; 6]);
 
         fn run(self, simd: impl Simd) -> Self::Output {
             let Everything(a, b, mask) = &self;
@@ -178,7 +184,14 @@ mod tests {
                 simd.mask(a),
                 [0, 1].map(|half| simd.equal(a.half(half), mixed.half(half))),
                 [a, b, &mixed].map(|other| simd.same(a, other)),
-                [mixed, ramp, simd.shift_left(a, b), simd.shift_right(a, b), simd.shift_right_signed(a, b)],
+                [
+                    mixed,
+                    ramp,
+                    simd.permute(a, b),
+                    simd.shift_left(a, b),
+                    simd.shift_right(a, b),
+                    simd.shift_right_signed(a, b),
+                ],
             )
         }
     }

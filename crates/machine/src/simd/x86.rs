@@ -182,6 +182,30 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn permute(self, row: &Row, sources: &Row) -> Row {
+        // SAFETY: as above.
+        unsafe {
+            let [a, b, c, d] = transmute::<Row, [__m256; 4]>(*row);
+            let mut results = [a; 4];
+            for (result, sources) in results.iter_mut().zip(transmute::<Row, [__m256i; 4]>(*sources)) {
+                let is_odd_quarter = _mm256_castsi256_ps(_mm256_slli_epi32::<28>(sources));
+                let low = _mm256_blendv_ps(
+                    _mm256_permutevar8x32_ps(a, sources),
+                    _mm256_permutevar8x32_ps(b, sources),
+                    is_odd_quarter,
+                );
+                let high = _mm256_blendv_ps(
+                    _mm256_permutevar8x32_ps(c, sources),
+                    _mm256_permutevar8x32_ps(d, sources),
+                    is_odd_quarter,
+                );
+                *result = _mm256_blendv_ps(low, high, _mm256_castsi256_ps(_mm256_slli_epi32::<27>(sources)));
+            }
+            transmute::<[__m256; 4], Row>(results)
+        }
+    }
+
+    #[inline(always)]
     fn outlined<R>(self, work: impl FnOnce() -> R) -> R {
         // SAFETY: the token proves the features that the function is compiled for.
         unsafe { with_avx2(work) }
@@ -237,6 +261,19 @@ impl Simd for Avx512 {
                 [_mm512_mullo_epi32(transmute::<HalfRow, __m512i>(COUNTING), _mm512_set1_epi32(stride as i32)); 2];
             let firsts = [_mm512_set1_epi32(low as i32), _mm512_set1_epi32(high as i32)];
             transmute::<[__m512i; 2], Row>(pairwise!(_mm512_add_epi32(firsts, steps) for [0, 1]))
+        }
+    }
+
+    #[inline(always)]
+    fn permute(self, row: &Row, sources: &Row) -> Row {
+        // SAFETY: as above.
+        unsafe {
+            let [low, high] = transmute::<Row, [__m512i; 2]>(*row);
+            let [first, second] = transmute::<Row, [__m512i; 2]>(*sources);
+            transmute::<[__m512i; 2], Row>([
+                _mm512_permutex2var_epi32(low, first, high),
+                _mm512_permutex2var_epi32(low, second, high),
+            ])
         }
     }
 

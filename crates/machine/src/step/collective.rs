@@ -2,11 +2,11 @@
 
 use ir::{Collective, CollectiveKind, Kernel, Op, ShuffleMode, VoteMode};
 
+use super::WarpContext;
 use super::atomic::combine;
 use super::common::truth;
-use super::{WarpContext, WarpState};
 use crate::simd::{Portable, Simd};
-use crate::{CollectiveEvent, Group, Mask, Observer, Registers, Row, first_lane, lanes};
+use crate::{CollectiveEvent, Group, Mask, Observer, Registers, Row, WarpId, first_lane, lanes};
 
 const LANES: Row = {
     let mut numbers = [0; 32];
@@ -22,14 +22,13 @@ const NO_SOURCES: Row = Row([0; 32]);
 pub(crate) fn meet(
     kernel: &Kernel,
     observer: &mut impl Observer,
-    warp: &mut WarpState,
+    (warp, registers): (WarpId, &mut Registers),
     groups: &[Group],
     peers: &Row,
     live: Mask,
 ) {
     let collectives = || groups.iter().map(|group| (group.lanes, collective_at(kernel, group)));
     let kind = collective_at(kernel, &groups[0]).kind;
-    let registers = &mut warp.registers;
 
     // Each lane brings the operands of its own instruction. One that is not here reads as 0, as on hardware.
     let [mut low, mut high, mut operand, mut clamp] = [Row::default(); 4];
@@ -82,7 +81,7 @@ pub(crate) fn meet(
         }
     };
 
-    observer.collective(&CollectiveEvent { warp: warp.id, kind, groups, peers, sources: &sources, live, registers });
+    observer.collective(&CollectiveEvent { warp, kind, groups, peers, sources: &sources, live, registers });
     for (lanes, collective) in collectives() {
         for (reg, row) in [(collective.result, &result), (collective.predicate, &predicate)] {
             reg.into_iter().for_each(|reg| registers.write(reg, lanes, row));
@@ -123,23 +122,19 @@ impl<O: Observer> WarpContext<'_, '_, O> {
                 let (sources, in_range) = route(mode, &registers[operand], &registers[clamp]);
                 let values = simd.select(group.lanes, &registers[value.reg], &Row::splat(0));
                 observe(&sources, registers);
-                simd.write(
-                    &mut registers[result],
-                    group.lanes,
-                    &Row::from_fn(|lane| values[sources[lane] as usize % 32]),
-                );
+                simd.write(&mut registers[result], group.lanes, &simd.permute(&values, &sources));
                 if let Some(predicate) = collective.predicate {
                     simd.write(&mut registers[predicate], group.lanes, &in_range);
                 }
             }
-            _ => meet(kernel, self.grid.observer, self.warp, groups, peers, live),
+            _ => meet(kernel, self.grid.observer, (warp, registers), groups, peers, live),
         }
         true
     }
 }
 
 #[inline(always)]
-fn vote(mode: VoteMode, ayes: Mask, peers: Mask) -> u32 {
+pub(crate) fn vote(mode: VoteMode, ayes: Mask, peers: Mask) -> u32 {
     match mode {
         VoteMode::Ballot => ayes & peers,
         VoteMode::All => truth(ayes & peers == peers),

@@ -311,7 +311,7 @@ fn peer_tag(address: u64) -> u32 {
 }
 
 #[inline(always)]
-fn space_of(high: u32) -> Space {
+pub(crate) fn space_of(high: u32) -> Space {
     [Space::Shared, Space::Local, Space::Param]
         .into_iter()
         .find(|space| space.window() == Some(high))

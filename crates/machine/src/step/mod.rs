@@ -20,13 +20,16 @@ mod warpgroup;
 
 use std::collections::BTreeSet;
 
-pub(crate) use collective::meet;
+pub(crate) use atomic::combine;
 pub use collective::{collective_at, route};
+pub(crate) use collective::{meet, vote};
 pub(crate) use decode::{Action, Step, StopLevel, decode};
 pub(crate) use invariants::Invariants;
 use ir::{Guard, Kernel, Op, Pc};
+pub(crate) use locate::space_of;
 pub(crate) use peers::Peers;
 pub(crate) use spin::{Pause, SpinWatch};
+pub(crate) use transfer::extend;
 pub use warpgroup::result_index;
 
 pub(crate) use unset::unset_registers;

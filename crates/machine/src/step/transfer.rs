@@ -170,7 +170,7 @@ impl<O: Observer> WarpContext<'_, '_, O> {
 }
 
 #[inline(always)]
-pub(super) fn extend(row: &Row, ty: Type) -> Row {
+pub(crate) fn extend(row: &Row, ty: Type) -> Row {
     let spare = 32 - 8 * ty.bytes();
     if ty.is_signed() {
         Row::from_fn(|lane| ((row[lane] << spare) as i32 >> spare) as u32)

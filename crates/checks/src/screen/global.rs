@@ -1,0 +1,252 @@
+//! Screens global memory, one block at a time.
+//!
+//! A block's accesses are first held against the marks of earlier blocks, and then marked. If none then meets a mark
+//! of the block's own, it touches nothing twice, and so has no race. Only otherwise is its log replayed.
+
+use machine::{AllocationId, Doubt, GangAccess, Mask, ShapeId};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::log::{Entry, Kind, Log, Logged, ShapeRows};
+use super::marks::{Marks, Plane};
+use super::stamps::Stamps;
+
+/// The full checks need less than this for a block that goes over the same memory again and again.
+const MAX_LOG_BYTES: usize = 256 << 20;
+const MAX_REMEMBERED_BYTES: usize = 16 << 20;
+
+/// The global accesses of the block that runs, and the marks of those before it.
+pub(super) struct GlobalScreen {
+    pub log: Log,
+    marks: Marks,
+    footprints: Footprints,
+    stamps: Stamps,
+    are_atomics_deferred: bool,
+    /// The allocations that asynchronous copies read in this block.
+    copied_from: SmallVec<[u32; 2]>,
+    /// The logs that have been found harmless, each with its offsets counted from the first in their allocation.
+    harmless: FxHashSet<(Vec<Entry>, Vec<Mask>)>,
+    key: (Vec<Entry>, Vec<Mask>),
+    remembered_bytes: usize,
+}
+
+/// The units that shapes cover when all their lanes take part.
+struct Footprints {
+    shift: u32,
+    /// By shape, size and offset within a unit.
+    known: FxHashMap<(u32, u8, u8), Footprint>,
+}
+
+struct Footprint {
+    /// The index of each 64 units that has any, and a bit for each of those.
+    words: Vec<(u32, u64)>,
+    /// Whether two lanes have a unit in common.
+    overlaps: bool,
+}
+
+impl GlobalScreen {
+    pub fn new(shift: u32, are_atomics_deferred: bool) -> GlobalScreen {
+        GlobalScreen {
+            log: Log::default(),
+            marks: Marks::new(shift),
+            footprints: Footprints { shift, known: FxHashMap::default() },
+            stamps: Stamps::new(shift),
+            are_atomics_deferred,
+            copied_from: SmallVec::new(),
+            harmless: FxHashSet::default(),
+            key: Default::default(),
+            remembered_bytes: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn access(&mut self, allocation: AllocationId, access: &GangAccess) -> Result<(), Doubt> {
+        if access.order.asynchronous && !self.copied_from.contains(&allocation.0) {
+            self.copied_from.push(allocation.0);
+        }
+        if self.log.bytes() > MAX_LOG_BYTES {
+            return Err(Doubt::Other("a block makes very many accesses"));
+        }
+        self.log.add(allocation.0, access, self.footprints.shift)
+    }
+
+    pub fn end_block(&mut self, shapes: &ShapeRows) -> Result<(), Doubt> {
+        let mut rivals = 0;
+        for logged in self.log.iter(shapes).filter(|logged| logged.entry.is_access()) {
+            let plane = plane_of(logged.entry.kind);
+            let planes = self.marks.of(AllocationId(logged.entry.object));
+            self.footprints.visit(&logged, |word, units| rivals |= planes.rivals(plane, word) & units);
+            if plane != Plane::Read && self.copied_from.contains(&logged.entry.object) {
+                return Err(Doubt::Other("a block writes where it copies from"));
+            }
+        }
+        if rivals != 0 {
+            return Err(Doubt::BlocksConflict);
+        }
+        let touched_twice = self.mark(shapes);
+        if !touched_twice.is_empty() {
+            self.recall_or_replay(&touched_twice, shapes)?;
+        }
+        self.log.clear();
+        self.copied_from.clear();
+        Ok(())
+    }
+
+    pub fn into_marks(mut self, shapes: &ShapeRows) -> Marks {
+        self.mark(shapes);
+        self.marks
+    }
+
+    /// Returns the allocations in which the block has met a mark that it must not race with.
+    fn mark(&mut self, shapes: &ShapeRows) -> SmallVec<[u32; 4]> {
+        let mut touched_twice = SmallVec::new();
+        for logged in self.log.iter(shapes).filter(|logged| logged.entry.is_access()) {
+            let plane = plane_of(logged.entry.kind);
+            let planes = self.marks.of(AllocationId(logged.entry.object));
+            let mut rivals = 0;
+            let overlaps = self.footprints.visit(&logged, |word, units| {
+                rivals |= planes.rivals(plane, word) & units;
+                planes.add(plane, word, units);
+            });
+            if (rivals != 0 || overlaps && plane == Plane::Written) && !touched_twice.contains(&logged.entry.object) {
+                touched_twice.push(logged.entry.object);
+            }
+        }
+        touched_twice
+    }
+
+    fn recall_or_replay(&mut self, allocations: &[u32], shapes: &ShapeRows) -> Result<(), Doubt> {
+        let matters = |logged: &Logged| !logged.entry.is_access() || allocations.contains(&logged.entry.object);
+        let (entries, masks) = &mut self.key;
+        entries.clear();
+        masks.clear();
+        let mut origins: SmallVec<[Option<u32>; 4]> = smallvec::smallvec![None; allocations.len()];
+        for Logged { mut entry, masks: own, .. } in self.log.iter(shapes).filter(matters) {
+            if entry.kind.is_atomic() && self.are_atomics_deferred {
+                return Err(Doubt::NeedsOneThread);
+            }
+            if let Some(index) = allocations.iter().position(|it| entry.is_access() && *it == entry.object) {
+                let origin =
+                    origins[index].get_or_insert(entry.start >> self.footprints.shift << self.footprints.shift);
+                entry.start = entry.start.wrapping_sub(*origin);
+            }
+            entries.push(entry);
+            masks.extend_from_slice(own);
+        }
+        let has_only_shapes = entries.iter().all(|entry| entry.shape().is_some());
+        let bytes = size_of_val(&entries[..]) + size_of_val(&masks[..]);
+        if has_only_shapes && self.harmless.contains(&self.key) {
+            return Ok(());
+        }
+        self.stamps.begin();
+        if !self.log.iter(shapes).filter(matters).all(|logged| self.stamps.apply(&logged)) {
+            return Err(Doubt::Other("threads of a block may race in global memory"));
+        }
+        if has_only_shapes && self.remembered_bytes < MAX_REMEMBERED_BYTES {
+            self.remembered_bytes += bytes;
+            self.harmless.insert(self.key.clone());
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn plane_of(kind: Kind) -> Plane {
+    match kind {
+        Kind::Read | Kind::CachedRead => Plane::Read,
+        Kind::Atomic => Plane::Updated,
+        _ => Plane::Written,
+    }
+}
+
+impl Footprints {
+    /// Gives `visit` the units of an access, 64 at a time. Says whether lanes overlap where `visit` could not tell.
+    #[inline(always)]
+    fn visit(&mut self, logged: &Logged, mut visit: impl FnMut(usize, u64)) -> bool {
+        let Entry { size, start, .. } = logged.entry;
+        let shift = self.shift;
+        let is_whole = logged.masks.iter().all(|mask| *mask == Mask::MAX);
+        let footprint = match logged.entry.shape() {
+            Some(shape) if shape == ShapeId::FLAT.0 => {
+                let lone = Logged { masks: &[1], ..*logged };
+                visit_threads(&lone, shift, visit);
+                return logged.masks.iter().map(|mask| mask.count_ones()).sum::<u32>() > 1;
+            }
+            Some(shape) if is_whole => {
+                let phase = start % (1 << shift);
+                self.known.entry((shape, size, phase as u8)).or_insert_with(|| Footprint::of(logged, phase, shift))
+            }
+            _ => return visit_threads(logged, shift, visit),
+        };
+        let first = start >> shift;
+        let mut carried = (0, 0);
+        for &(word, units) in &footprint.words {
+            let word = (word + first / 64) as usize;
+            let units = u128::from(units) << (first % 64);
+            if carried.0 != word && carried.1 != 0 {
+                visit(carried.0, std::mem::take(&mut carried.1));
+            }
+            visit(word, units as u64 | carried.1);
+            carried = (word + 1, (units >> 64) as u64);
+        }
+        if carried.1 != 0 {
+            visit(carried.0, carried.1);
+        }
+        footprint.overlaps
+    }
+}
+
+impl Footprint {
+    #[cold]
+    fn of(logged: &Logged, phase: u32, shift: u32) -> Footprint {
+        let mut entry = logged.entry;
+        entry.start = phase;
+        let mut words: Vec<(u32, u64)> = Vec::new();
+        let mut overlaps =
+            visit_threads(&Logged { entry, ..*logged }, shift, |word, units| words.push((word as u32, units)));
+        words.sort_unstable();
+        words.dedup_by(|next, last| {
+            let are_one = next.0 == last.0;
+            if are_one {
+                overlaps |= last.1 & next.1 != 0;
+                last.1 |= next.1;
+            }
+            are_one
+        });
+        Footprint { words, overlaps }
+    }
+}
+
+/// The same as [`Footprints::visit`], for any access. Neighbours in one word go together.
+#[inline(always)]
+fn visit_threads(logged: &Logged, shift: u32, mut visit: impl FnMut(usize, u64)) -> bool {
+    let last_byte = u32::from(logged.entry.size) - 1;
+    let mut gathered = (0, 0);
+    let mut overlaps = 0;
+    let mut add = |word: u32, units: u64| {
+        if word != gathered.0 {
+            if gathered.1 != 0 {
+                visit(gathered.0 as usize, gathered.1);
+            }
+            gathered = (word, 0);
+        }
+        overlaps |= gathered.1 & units;
+        gathered.1 |= units;
+    };
+    logged.for_each_thread(
+        #[inline(always)]
+        |_, offset| {
+            let first = offset >> shift;
+            let last = (offset + last_byte) >> shift;
+            let units = (2u64 << (last - first)) - 1;
+            add(first / 64, units << (first % 64));
+            if last / 64 != first / 64 {
+                add(last / 64, units >> (64 - first % 64));
+            }
+        },
+    );
+    if gathered.1 != 0 {
+        visit(gathered.0 as usize, gathered.1);
+    }
+    overlaps != 0
+}
