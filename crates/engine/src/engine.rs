@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::accesses::Accessed;
 use crate::coverage::Reach;
-use crate::journal::Undo;
+
 use crate::memo::{LaunchMemo, Lookup, State, digest};
 use crate::meter::Meter;
 use crate::outsiders;
@@ -152,6 +152,7 @@ impl Engine {
             },
             settings,
             meter: &Meter::start(stages.findings.sink(), settings.max_memory),
+            blocks: None,
         };
         if is_left_out {
             stages.findings.send(Event::UncheckedLaunchStarted { kernel });
@@ -202,7 +203,12 @@ impl Engine {
         let context =
             LaunchContext { executable, launch, model: settings.model_of(&demangle(&executable.kernel.name)), names };
         let meter = &Meter::start(stages.findings.sink(), settings.max_memory);
-        Progress::Ended(stages.finish(Job { context, ticket: *ticket, settings, meter }, execution, None, memory))
+        Progress::Ended(stages.finish(
+            Job { context, ticket: *ticket, settings, meter, blocks: None },
+            execution,
+            None,
+            memory,
+        ))
     }
 
     pub fn statistics(&self) -> Statistics {
@@ -343,10 +349,15 @@ impl Stages {
 
     /// `before` is what the memo needs.
     fn finish(&mut self, job: Job, execution: Execution, before: Option<State>, memory: &mut Memory) -> Launched {
-        let Execution { mut outcome, undo, accesses, .. } = execution;
+        let Execution { mut outcome, undo, accesses, first_blocks, .. } = execution;
 
         self.parallel.learn(job.context, &outcome);
-        let has_error = self.conclude(job, &outcome, undo, memory);
+        let has_error = self.conclude(
+            job,
+            &outcome,
+            undo.map(|undo| ReferenceRun { job, outcome: &outcome, undo, first_blocks: &first_blocks }),
+            memory,
+        );
         enforce_limits(job, &mut outcome);
         self.time = self.time.max(outcome.end_time);
         // A program outlives a kernel that aborts.
@@ -405,9 +416,9 @@ impl Stages {
     }
 
     /// Reports on the first run, and tries others. Says whether any showed an error.
-    fn conclude(&mut self, job: Job, outcome: &Outcome, undo: Option<Undo>, memory: &mut Memory) -> bool {
+    fn conclude(&mut self, job: Job, outcome: &Outcome, reference: Option<ReferenceRun>, memory: &mut Memory) -> bool {
         job.meter.reruns_begin();
-        let reference = undo.map(|undo| ReferenceRun { job, outcome, undo });
+
         if let Some(own) =
             reference.as_ref().filter(|_| !self.findings.suspects.is_empty() && matches!(outcome.end, Ok(None)))
         {

@@ -1,7 +1,7 @@
 //! One run of a launch on one thread, with or without the checks.
 
 use checks::{AllChecks, Findings, GlobalTaint, LaunchContext, Usage};
-use machine::{Memory, Observer, Outcome, Plan, Position, Resumable, Unsupported};
+use machine::{Audience, Memory, Observer, Outcome, Plan, Position, Resumable, Unsupported};
 use report::Mode;
 use rustc_hash::FxHashMap;
 
@@ -19,6 +19,8 @@ pub(crate) struct Job<'a> {
     pub ticket: Ticket,
     pub settings: &'a Settings,
     pub meter: &'a Meter,
+    /// If it is set, only these run.
+    pub blocks: Option<&'a [u32]>,
 }
 
 /// What the engine has decided about a launch at its start.
@@ -68,6 +70,7 @@ impl Job<'_> {
             max_steps: self.settings.max_steps,
 
             start_time: self.ticket.start_time,
+            blocks: self.blocks.map(Vec::from),
             ..Plan::default()
         }
     }
@@ -77,14 +80,14 @@ impl Job<'_> {
     }
 
     pub fn run_unchecked(self, plan: Plan, Shared { memory, taint, findings }: Shared, pause: Pause) -> Execution {
-        let mut observers = (self, self.access_log());
-        let outcome = self.run_to_end(plan, memory, &mut observers, |memory, (_, log), paused| {
+        let mut observers = ((self, self.access_log()), ());
+        let outcome = self.run_to_end(plan, memory, &mut observers, |memory, ((_, log), ()), paused| {
             pause(Shared { memory, taint, findings }, paused, log.take())
         });
         Execution {
             outcome,
             undo: None,
-            accesses: observers.1.finish(),
+            accesses: observers.0.1.finish(),
             usages: FxHashMap::default(),
             first_blocks: Vec::new(),
         }
@@ -98,12 +101,12 @@ impl Job<'_> {
 
     pub fn run_with(self, mut checks: AllChecks, plan: Plan, memory: &mut Memory, pause: Pause) -> Execution {
         let heap = self.context.kernel().uses_heap().then(|| (memory.clone(), checks.shared().1.shadows()));
-        let mut observers = ((self, self.access_log()), (Journal::new(memory), checks));
-        let mut outcome = self.run_to_end(plan, memory, &mut observers, |memory, ((_, log), (_, checks)), paused| {
+        let mut observers = (((self, self.access_log()), Journal::new(memory)), checks);
+        let mut outcome = self.run_to_end(plan, memory, &mut observers, |memory, (((_, log), _), checks), paused| {
             let (findings, taint) = checks.shared();
             pause(Shared { memory, taint, findings }, paused, log.take())
         });
-        let ((_, log), (journal, checks)) = observers;
+        let (((_, log), journal), checks) = observers;
         let aftermath = checks.finish(&outcome, memory);
         if let (Ok(None), Some(unsupported)) = (&outcome.end, aftermath.unsupported) {
             outcome.end = Err(unsupported);
@@ -112,15 +115,16 @@ impl Job<'_> {
         Execution { outcome, undo, accesses: log.finish(), usages: aftermath.usages, first_blocks: Vec::new() }
     }
 
-    fn run_to_end<O: Observer>(
+    fn run_to_end<B: Observer, O: Observer>(
         self,
         plan: Plan,
         memory: &mut Memory,
-        observer: &mut O,
-        mut pause: impl FnMut(&mut Memory, &mut O, &Resumable) -> Option<Meanwhile>,
+        observer: &mut (B, O),
+        mut pause: impl FnMut(&mut Memory, &mut (B, O), &Resumable) -> Option<Meanwhile>,
     ) -> Outcome {
         let LaunchContext { executable, launch, .. } = self.context;
-        let mut outcome = machine::launch(executable, launch, plan, memory, observer);
+        let mut outcome =
+            machine::launch(executable, launch, plan, memory, &mut Audience(&mut observer.0, &mut observer.1));
 
         while let Some(mut paused) = outcome.resumable.take() {
             let Some(meanwhile) = pause(memory, observer, &paused) else {
@@ -135,7 +139,10 @@ impl Job<'_> {
             }
             let start_time = outcome.end_time - outcome.warp_instructions;
             let plan = Plan { resume: Some(paused), may_wait: true, start_time, ..self.plan() };
-            let earlier = std::mem::replace(&mut outcome, machine::launch(executable, launch, plan, memory, observer));
+            let earlier = std::mem::replace(
+                &mut outcome,
+                machine::launch(executable, launch, plan, memory, &mut Audience(&mut observer.0, &mut observer.1)),
+            );
             outcome.output.splice(..0, earlier.output);
         }
         outcome

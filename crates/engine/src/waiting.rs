@@ -80,7 +80,13 @@ impl Coroutine {
             let (executable, launch, names, settings) = &owned;
             let (Lent(mut memory, mut taint, mut findings), _) = from_engine.recv().ok()?;
             let meter = &Meter::start(findings.sink(), settings.max_memory);
-            let job = Job { context: LaunchContext { executable, launch, model, names }, ticket, settings, meter };
+            let job = Job {
+                context: LaunchContext { executable, launch, model, names },
+                ticket,
+                settings,
+                meter,
+                blocks: None,
+            };
             let mut pause = |mut shared: Shared, paused: &Resumable, accesses| {
                 let step = Step::Waits { is_stuck: paused.is_stuck(), changes: paused.changes(), accesses };
                 _ = to_engine.send((shared.lend(), step));

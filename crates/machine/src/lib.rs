@@ -23,7 +23,7 @@ pub use memory::{
     Access, Allocation, AllocationId, Detached, Factor, Half, Memory, MemoryObject, Piece, Place, Shape, Span,
     Transfer, View, bytes_of_words, is_device_address,
 };
-pub use observer::{Active, AtomicEffect, BlockId, CollectiveEvent, Observer, WarpId};
+pub use observer::{Active, AtomicEffect, Audience, BlockId, CollectiveEvent, Observer, WarpId};
 pub use outcome::{BadAccess, Deadlock, Fault, Nearest, Outcome, StalledPhase, Unsupported, Wait, Waiter};
 pub use position::{Group, Position};
 pub use registers::*;

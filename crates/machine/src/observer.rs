@@ -141,37 +141,64 @@ macro_rules! to_both {
     )*};
 }
 
+/// Defines all the events of a pair but [`Observer::instruction`].
+macro_rules! events_of_pair {
+    () => {
+        to_both! {
+            block_started(block: BlockId);
+            block_finished(block: BlockId);
+            load(active: &Active, access: &Access, memory: View);
+            store(active: &Active, access: &Access, memory: View);
+            before_atomic(active: &Active, access: &Access, memory: View);
+            atomic(active: &Active, access: &Access, effect: &AtomicEffect);
+            called(active: &Active, function: &Function);
+            allocated(allocation: AllocationId);
+            freed(allocation: AllocationId);
+            fence(active: &Active, fence: Fence);
+            copies(active: &Active, copies: Copies);
+            bulk_copy(active: &Active, transfer: &Transfer, memory: View);
+            product(active: &Active, a: Option<&Factor>, b: &Factor);
+            handshake(active: &Active, handshake: Handshake);
+            collective(event: &CollectiveEvent);
+            barrier_reached(warp: WarpId, id: usize, barrier: &Barrier, groups: &[Group]);
+            block_synchronised(block: BlockId, warps: u32);
+            barrier_completed(block: BlockId, id: usize, waiters: u32, counted: bool);
+        }
+
+        fn poll(&mut self, block: u32) -> Result<(), String> {
+            self.0.poll(block).and_then(|()| self.1.poll(block))
+        }
+
+        /// The launch goes on if either wants it to.
+        fn bad_access(&mut self, access: &BadAccess) -> ControlFlow<()> {
+            let first = self.0.bad_access(access);
+            let second = self.1.bad_access(access);
+            if first.is_continue() { first } else { second }
+        }
+    };
+}
+
+impl Observer for () {}
+
 impl<A: Observer, B: Observer> Observer for (A, B) {
-    to_both! {
-        block_started(block: BlockId);
-        block_finished(block: BlockId);
-        instruction(active: &Active);
-        load(active: &Active, access: &Access, memory: View);
-        store(active: &Active, access: &Access, memory: View);
-        before_atomic(active: &Active, access: &Access, memory: View);
-        atomic(active: &Active, access: &Access, effect: &AtomicEffect);
-        called(active: &Active, function: &Function);
-        allocated(allocation: AllocationId);
-        freed(allocation: AllocationId);
-        fence(active: &Active, fence: Fence);
-        copies(active: &Active, copies: Copies);
-        bulk_copy(active: &Active, transfer: &Transfer, memory: View);
-        product(active: &Active, a: Option<&Factor>, b: &Factor);
-        handshake(active: &Active, handshake: Handshake);
-        collective(event: &CollectiveEvent);
-        barrier_reached(warp: WarpId, id: usize, barrier: &Barrier, groups: &[Group]);
-        block_synchronised(block: BlockId, warps: u32);
-        barrier_completed(block: BlockId, id: usize, waiters: u32, counted: bool);
-    }
+    events_of_pair!();
 
-    fn poll(&mut self, block: u32) -> Result<(), String> {
-        self.0.poll(block).and_then(|()| self.1.poll(block))
+    #[inline(always)]
+    fn instruction(&mut self, active: &Active) {
+        self.0.instruction(active);
+        self.1.instruction(active);
     }
+}
 
-    /// The launch goes on if either wants it to.
-    fn bad_access(&mut self, access: &BadAccess) -> ControlFlow<()> {
-        let first = self.0.bad_access(access);
-        let second = self.1.bad_access(access);
-        if first.is_continue() { first } else { second }
+/// Bystanders, who get no single instructions, and the main observer. The step is compiled anew for every type of
+/// observer, which takes long, and this keeps the types few.
+pub struct Audience<'a, O>(pub &'a mut dyn Observer, pub &'a mut O);
+
+impl<O: Observer> Observer for Audience<'_, O> {
+    events_of_pair!();
+
+    #[inline(always)]
+    fn instruction(&mut self, active: &Active) {
+        self.1.instruction(active);
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use checks::pages::{for_each_line, grown};
 use checks::{AllChecks, Findings, Marks, Plane};
 use ir::{Scope, Strength};
-use machine::{Access, Active, AllocationId, BlockId, Doubt, MemoryObject, Observer, Span, View};
+use machine::{Access, Active, AllocationId, Audience, BlockId, Doubt, MemoryObject, Observer, Span, View};
 use report::Mode;
 
 use super::attempt::{Attempt, Finished, Part};
@@ -30,17 +30,24 @@ pub(super) fn work(attempt: &Attempt, shares_counters: bool) -> Part {
     };
     let mut watchers = ((job, job.access_log()), claims);
     let outcome = if job.ticket.mode == Mode::Run {
-        machine::launch_blocks(context.executable, context.launch, job.plan(), memory, blocks, &mut watchers)
+        machine::launch_blocks(
+            context.executable,
+            context.launch,
+            job.plan(),
+            memory,
+            blocks,
+            &mut Audience(&mut watchers, &mut ()),
+        )
     } else {
         let is_aborted = attempt.is_aborted.clone();
         let mut findings = Findings::new(Arc::new(move |_| is_aborted.store(true, Relaxed)));
         let mut taint = attempt.taint.clone();
-        let checks = AllChecks::new(context, memory, &mut findings, &mut taint).with_isolated_blocks();
-        let mut observers = (watchers, checks);
+        let mut checks = AllChecks::new(context, memory, &mut findings, &mut taint).with_isolated_blocks();
+        let mut observers = Audience(&mut watchers, &mut checks);
         let outcome =
             machine::launch_blocks(context.executable, context.launch, job.plan(), memory, blocks, &mut observers);
-        watchers = observers.0;
-        let aftermath = observers.1.finish(&outcome, memory);
+
+        let aftermath = checks.finish(&outcome, memory);
         attempt.is_aborted.fetch_or(aftermath.has_tainted_global || aftermath.unsupported.is_some(), Relaxed);
         findings.flush();
         outcome

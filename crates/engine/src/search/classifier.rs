@@ -13,6 +13,8 @@ use checks::{Draft, Findings, Summary};
 
 /// Of each kind, for the program's own check.
 const MAX_OUTCOMES: usize = 24;
+/// Each costs a whole run of the program, however small the sample was that showed it.
+const MAX_SAMPLED_OUTCOMES: usize = 3;
 const MAX_SITES: usize = 4;
 
 /// Turns the trials of one launch into findings.
@@ -30,6 +32,15 @@ impl OutcomeClassifier {
         OutcomeClassifier { sites: Vec::new(), outcomes: Vec::new(), has_error, has_optimistic_read }
     }
 
+    pub fn has_outcomes(&self) -> bool {
+        !self.outcomes.is_empty()
+    }
+
+    /// Whether more trials could add nothing.
+    pub fn is_sated(&self, replayer: &Replayer) -> bool {
+        replayer.reference.job.blocks.is_some() && self.outcomes.len() >= MAX_SAMPLED_OUTCOMES
+    }
+
     /// `parts_lanes` says whether `maker` may have parted lanes that ran together in the reference run.
     pub fn classify(
         &mut self,
@@ -39,6 +50,9 @@ impl OutcomeClassifier {
         parts_lanes: bool,
         findings: &mut Findings,
     ) {
+        let is_sample = replayer.reference.job.blocks.is_some();
+        let shows_error = || !trial.errors.is_empty() || trial.digest != 0 && !replayer.has_run(may_rightly_vary);
+        self.has_error |= is_sample && shows_error();
         if self.has_error {
             return;
         }
@@ -62,6 +76,7 @@ impl OutcomeClassifier {
         let is_first = known().count() == 0;
         self.outcomes.push((kind, trial.digest));
         let witness = match (self.has_error, is_first || maker.is_none() || trial.switches.len() < 40) {
+            _ if is_sample => replayer.as_it_is(trial, maker),
             (true, _) => replayer.witness(trial, maker, |shorter| shorter.digest != 0),
             (false, true) => replayer.witness(trial, maker, |shorter| shorter.digest == trial.digest),
             (false, false) => replayer.as_it_is(trial, maker),

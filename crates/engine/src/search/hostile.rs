@@ -11,12 +11,17 @@ use checks::Findings;
 
 /// What they may cost together: runs like the reference run, and instructions for a short one.
 const RUNS: u64 = 2;
-const MIN_WORK: u64 = 1_000_000;
+pub(super) const MIN_WORK: u64 = 1_000_000;
 const MAX_SITES: usize = 12;
 const SEEDS: u64 = 8;
 
 /// Returns about how many points the launch has.
-pub(super) fn attack(replayer: &mut Replayer, classifier: &mut OutcomeClassifier, findings: &mut Findings) -> u32 {
+pub(super) fn attack(
+    replayer: &mut Replayer,
+    classifier: &mut OutcomeClassifier,
+    findings: &mut Findings,
+    min_work: u64,
+) -> u32 {
     // The first few go straight for the instructions that can show a schedule, and are tried whatever they cost.
     let turns = Pattern { policy: Policy::Turns, places: HoldPoints::Sites };
     let mut first_pass = turns.begin();
@@ -57,9 +62,10 @@ pub(super) fn attack(replayer: &mut Replayer, classifier: &mut OutcomeClassifier
     let seeds = (0..SEEDS).map(|seed| (Choices::Priorities { seed, length }, Priorities::width(seed) < 32));
 
     // Shrinking has an allowance of its own, so only the trials count against this.
-    let mut left = replayer.allowance(RUNS, MIN_WORK) - replayer.work;
+    let mut left = replayer.allowance(RUNS, min_work) - replayer.work;
     for (index, (choices, parts_lanes)) in patterns.chain(seeds).enumerate() {
-        if classifier.has_error || left == 0 && index > parting.len() + extremes.len() {
+        if classifier.has_error || classifier.is_sated(replayer) || left == 0 && index > parting.len() + extremes.len()
+        {
             break;
         } else if may_part || !parts_lanes {
             let before = replayer.work;

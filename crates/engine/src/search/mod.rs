@@ -14,6 +14,7 @@ pub(crate) mod parting;
 mod proof;
 mod replayer;
 
+mod sample;
 mod selection;
 mod usage;
 mod witness;
@@ -95,7 +96,9 @@ impl Searcher {
         proof::prove_all(replayer, leads, findings);
         replayer.settles = !classifier.has_error;
         let before = replayer.work;
-        let length = (is_wanted && is_sensitive).then(|| hostile::attack(replayer, &mut classifier, findings));
+        let is_settled = is_wanted && is_sensitive && exploring.is_none() && sample::attack(replayer, findings);
+        let length = (is_wanted && is_sensitive && !is_settled)
+            .then(|| hostile::attack(replayer, &mut classifier, findings, hostile::MIN_WORK));
         self.selection.charge(context.executable.id, replayer.work - before);
         if let Some(options) = exploring.filter(|_| is_wanted) {
             let exploration = Explorer { replayer, classifier: &mut classifier, findings, options, start: self.start }

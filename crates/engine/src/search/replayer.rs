@@ -32,13 +32,15 @@ pub(crate) struct ReferenceRun<'a> {
     pub job: Job<'a>,
     pub outcome: &'a Outcome,
     pub undo: Undo,
+    /// As [`Execution`] has them.
+    pub first_blocks: &'a [u32],
 }
 
 /// Runs a launch again and again. Memory is as it was before the launch for as long as this lives.
 pub(crate) struct Replayer<'a> {
     pub reference: ReferenceRun<'a>,
     pub(super) memory: &'a mut Memory,
-    taint: &'a mut GlobalTaint,
+    pub(super) taint: &'a mut GlobalTaint,
     /// The readers whose values a run with the reference run's outcome has dropped, or only steered by.
     excused: FxHashSet<Position>,
     /// Whether races of reads are decided by replays. If not, they count as errors.
@@ -48,6 +50,8 @@ pub(crate) struct Replayer<'a> {
     /// What all runs so far have cost.
     pub work: u64,
     types: OnceCell<ValueTypes<'a>>,
+    /// Whether the reference run is to be done again in the end.
+    redoes: bool,
 }
 
 /// How a launch came out under another schedule.
@@ -94,6 +98,23 @@ impl<'a> Replayer<'a> {
             detached,
             work: 0,
             types: OnceCell::new(),
+            redoes: true,
+        }
+    }
+
+    /// For a run that was made within another replayer, whose memory it leaves as it was.
+    pub fn nested(mut reference: ReferenceRun<'a>, memory: &'a mut Memory, taint: &'a mut GlobalTaint) -> Replayer<'a> {
+        reference.undo.swap(memory, taint);
+        Replayer {
+            reference,
+            memory,
+            taint,
+            excused: FxHashSet::default(),
+            settles: false,
+            detached: Vec::new(),
+            work: 0,
+            types: OnceCell::new(),
+            redoes: false,
         }
     }
 
@@ -204,13 +225,21 @@ impl<'a> Replayer<'a> {
         let [found, usual] = mismatch.words.map(|word| show(word >> (mismatch.offset % 8 / size * size * 8), ty));
         let usually =
             if model == context.model { "in lockstep".into() } else { format!("under {}", context.model.name()) };
-        format!("element {} of {object} is {found}, {usually} {usual}", mismatch.offset / size)
+        let sample = self
+            .reference
+            .job
+            .blocks
+            .map(|blocks| format!("after {} of the blocks, ", blocks.len()))
+            .unwrap_or_default();
+        format!("{sample}element {} of {object} is {found}, {usually} {usual}", mismatch.offset / size)
     }
 }
 
 impl Drop for Replayer<'_> {
     fn drop(&mut self) {
-        self.reference.undo.swap(self.memory, self.taint);
+        if self.redoes {
+            self.reference.undo.swap(self.memory, self.taint);
+        }
         self.detached.drain(..).for_each(|detached| self.memory.reattach(detached));
     }
 }

@@ -104,7 +104,7 @@ impl Recorder {
         // A check goes on after a bad address, and a run stops there.
         let bad_access = findings.all().find(|finding| matches!(finding.kind, Kind::OutOfBounds | Kind::Misaligned));
         let fault = outcome.end.iter().flatten().next().map(|fault| explain_fault(job.context, fault).finding);
-        let reference = ReferenceRun { job, outcome: &outcome, undo: undo.clone() };
+        let reference = ReferenceRun { job, outcome: &outcome, undo: undo.clone(), first_blocks: &[] };
         self.record(reference, memory, &mut taint, bad_access.or(fault.as_ref()).into_iter());
         undo.swap(memory, &mut taint);
     }

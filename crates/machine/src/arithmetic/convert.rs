@@ -6,7 +6,7 @@ use super::double::redirect;
 use super::format::{Format, clamp, round_to_integer, round_to_odd};
 use super::integer::Integer;
 use super::lanewise::{Lanewise, one_by_one, wide, words};
-use super::single;
+use super::{halves, single};
 
 const TF32_PADDING: u32 = 13;
 
@@ -98,7 +98,15 @@ fn to_integer(compute: &Compute, from: Type) -> Option<Lanewise> {
 fn between_floats(compute: &Compute, from: Type) -> Option<Lanewise> {
     // Whatever the ISA says, a GPU does not flush on the way to `f16`.
     let mode = Mode { flush_subnormals: compute.mode.flush_subnormals && compute.ty != Type::F16, ..compute.mode };
+    let is_plain = |source: Type, result: Type| (from, compute.ty, mode) == (source, result, Mode::default());
     match (format(from, mode), format(compute.ty, mode)) {
+        _ if is_plain(Type::F32, Type::F16) => words(compute, |[a]| halves::half_of_single(a)),
+        _ if is_plain(Type::F16, Type::F32) => words(compute, |[a]| halves::single_of_half(a)),
+        _ if is_plain(Type::F32, Type::Bf16) => words(compute, |[a]| halves::bfloat_of_single(a)),
+        _ if is_plain(Type::Bf16, Type::F32) => words(compute, |[a]| halves::single_of_bfloat(a)),
+        _ if (from, compute.ty, mode) == (Type::F32, Type::F32, Mode { saturate: true, ..Mode::default() }) => {
+            words(compute, |[a]| if f32::from_bits(a) > 0.0 { a.min(1f32.to_bits()) } else { 0 })
+        }
         (None, None) => wide(compute, move |[a]| clamp(f64::from_bits(a), mode).to_bits()),
         (None, Some(to)) if compute.ty == Type::F32 && mode == Mode::default() => wide(compute, move |[a]| {
             let value = f64::from_bits(a);

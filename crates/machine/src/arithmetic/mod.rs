@@ -8,15 +8,18 @@ mod convert;
 mod double;
 mod float;
 mod format;
+mod halves;
 mod integer;
 mod lanewise;
 mod places;
 mod product;
 mod single;
+mod transcendental;
 mod video;
 mod warpgroup;
 
 pub(crate) use atomic::combine_floats;
+pub(crate) use halves::single_of_half;
 use ir::{Compute, Operation, Type};
 pub(crate) use lanewise::{Lanewise, threads};
 use lanewise::{wide, words};

@@ -1,16 +1,23 @@
 //! Short cuts for `f32` rounded to nearest, which the host computes itself.
 
-use ir::{Approximation, Compute, Mode, Operation, Type};
+use ir::{Approximation, Compute, Mode, Operation, Rounding, Type};
 
 use super::lanewise::{Lanewise, one_by_one, words};
-use super::{holds, predicate};
+use super::{float, holds, predicate, transcendental};
 
 pub(super) const NAN: u32 = 0x7fff_ffff;
 
 pub(super) fn decode(compute: &Compute) -> Option<Lanewise> {
     let Compute { ty, mode, operation, .. } = *compute;
     let Mode { flush_subnormals, saturate, .. } = mode;
-    if ty != Type::F32 || mode != (Mode { flush_subnormals, saturate, ..Mode::default() }) {
+    // `expf` is built on this.
+    if (ty, operation, mode) == (Type::F32, Operation::MulAdd, Mode { rounding: Rounding::Down, ..Mode::default() }) {
+        return native(
+            compute,
+            #[inline(always)]
+            |[a, b, c]| round_down(float::sum(f64::from(a) * f64::from(b), c.into(), Rounding::Down)),
+        );
+    } else if ty != Type::F32 || mode != (Mode { flush_subnormals, saturate, ..Mode::default() }) {
         return None;
     }
     // A GPU flushes what would be subnormal if the exponent had no limit. Twice the result has the room to tell.
@@ -41,6 +48,26 @@ pub(super) fn decode(compute: &Compute) -> Option<Lanewise> {
         Operation::Approximate(Approximation::ReciprocalSqrt) => {
             native(compute, |[a]| f64::from(a).sqrt().recip() as f32)
         }
+        Operation::Approximate(Approximation::Exp2) => native(
+            compute,
+            #[inline(always)]
+            |[a]| transcendental::exp2(a),
+        ),
+        Operation::Approximate(Approximation::Log2) => native(
+            compute,
+            #[inline(always)]
+            |[a]| transcendental::log2(a),
+        ),
+        Operation::Approximate(Approximation::Sin) => native(
+            compute,
+            #[inline(always)]
+            |[a]| transcendental::sin(a),
+        ),
+        Operation::Approximate(Approximation::Cos) => native(
+            compute,
+            #[inline(always)]
+            |[a]| transcendental::cos(a),
+        ),
         Operation::Approximate(function) => {
             let function = transcendental(function)?;
             one_by_one(compute, move |[a]| write(function(read(a as u32, mode).into()) as f32, mode).into())
@@ -52,9 +79,6 @@ pub(super) fn decode(compute: &Compute) -> Option<Lanewise> {
 /// Computed in `f64` and rounded, these do not depend on the last digit of the host's library.
 pub(super) fn transcendental(function: Approximation) -> Option<fn(f64) -> f64> {
     match function {
-        Approximation::Sin => Some(f64::sin),
-        Approximation::Cos => Some(f64::cos),
-        Approximation::Log2 => Some(f64::log2),
         Approximation::Exp2 => Some(f64::exp2),
         Approximation::Tanh => Some(f64::tanh),
         _ => None,
@@ -71,6 +95,13 @@ fn native<const N: usize>(
         #[inline(always)]
         move |inputs: [u32; N]| write(function(std::array::from_fn(|i| read(inputs[i], mode))), mode),
     )
+}
+
+#[inline(always)]
+fn round_down(value: f64) -> f32 {
+    let nearest = value as f32;
+    let step = if nearest.is_sign_negative() { 1 } else { -1 };
+    f32::from_bits(nearest.to_bits().wrapping_add_signed(if f64::from(nearest) > value { step } else { 0 }))
 }
 
 #[inline(always)]

@@ -2,11 +2,12 @@
 
 use ir::{Collective, CollectiveKind, Op, Reg};
 
-use super::Doubt;
 use super::control::Context;
+use super::matrix::Workspace;
 use super::runner::Common;
-use super::slots::Slot;
+use super::slots::{Slot, SlotSet};
 use super::values::Writers;
+use super::{Doubt, Masks, NOBODY};
 use crate::simd::Simd;
 use crate::step::{meet, route, vote};
 use crate::{ALL_LANES, Group, Mask, Position, Registers, Row, WarpId, lanes};
@@ -74,9 +75,33 @@ impl Context<'_, '_> {
                 return Err(DOUBTFUL_MASK);
             }
             (CollectiveKind::Matrix, ..) if collective.matrix.is_none() => {}
+            (CollectiveKind::Matrix, ..) => {
+                let masks = self.run_matrix_plan(simd, position, writers);
+                if masks != NOBODY {
+                    let kept = if masks == *writers.masks { writers.kept } else { &SlotSet::ALL };
+                    return self.meet_warp_by_warp(simd, position, collective, Writers { masks: &masks, kept });
+                }
+            }
             _ => return self.meet_warp_by_warp(simd, position, collective, writers),
         }
         Ok(())
+    }
+
+    /// Returns the warps that are left for the plain step.
+    #[inline(always)]
+    fn run_matrix_plan(&mut self, simd: impl Simd, position: Position, writers: Writers) -> Masks {
+        let Common { calculator, program, workspace, .. } = &mut *self.common;
+        let mut left = *writers.masks;
+        let Some(plan) = &program.code[position.pc.index()].matrix else { return left };
+        let values = &mut self.gang.values;
+        let workspace = workspace.get_or_insert_with(Workspace::new);
+        plan.open(simd, values, &calculator.shapes, writers);
+        for (warp, _) in values.active(writers.masks) {
+            if plan.run(simd, values, &calculator.shapes, warp, workspace) {
+                left[warp] = 0;
+            }
+        }
+        left
     }
 
     /// Hands each warp's operands to the plain step.
@@ -126,7 +151,7 @@ impl Context<'_, '_> {
             }
             let is_whole = lanes(mask).all(|lane| self.gang.threads[warp] & !named[lane] == 0);
             synchronised |= u32::from(collective.kind == CollectiveKind::Sync && is_whole) << warp;
-            meet(kernel, &mut Nobody, (WarpId::default(), registers), &[Group { lanes: mask, position }], &peers, live);
+            meet(kernel, &mut (), (WarpId::default(), registers), &[Group { lanes: mask, position }], &peers, live);
             for reg in &outputs {
                 let row = values.first(program.slots.of_register(*reg)) + warp;
                 simd.write(&mut values.rows[row], mask, &registers[*reg]);
@@ -138,10 +163,6 @@ impl Context<'_, '_> {
         Ok(())
     }
 }
-
-struct Nobody;
-
-impl crate::Observer for Nobody {}
 
 #[inline(always)]
 fn check_widths(simd: impl Simd, clamps: &Row) -> Result<(), Doubt> {

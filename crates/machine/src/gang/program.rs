@@ -1,9 +1,10 @@
 //! A kernel decoded for gangs: what holds for all its launches.
 
-use ir::{Compute, InitialValue, Kernel, Op, Reg, Special, Value};
+use ir::{Collective, Compute, InitialValue, Kernel, Op, Reg, Special, Value};
 
 use super::affine::Rule;
 use super::atomic::tally_of;
+use super::matrix::MatrixPlan;
 use super::slots::{Slot, Slots};
 use super::unset::Unset;
 use crate::Executable;
@@ -27,6 +28,7 @@ pub(super) struct Decoded {
     pub guard: Option<(Slot, bool)>,
     pub touches_unset: bool,
     pub computation: Option<Computation>,
+    pub matrix: Option<Box<MatrixPlan>>,
 }
 
 /// The slots of a computation's low and high words. An input with no high word has zeros there.
@@ -52,6 +54,10 @@ impl Program {
             guard: instruction.guard.map(|guard| (slots.of_register(guard.predicate), guard.negated)),
             touches_unset: unset.is_touched_by(instruction),
             computation: if let Op::Compute(compute) = &instruction.op { computation(compute, &slots) } else { None },
+            matrix: match &instruction.op {
+                Op::Collective(Collective { matrix: Some(matrix), .. }) => MatrixPlan::of(matrix, &slots).map(Box::new),
+                _ => None,
+            },
         };
         let code = kernel.code.iter().map(decode).collect();
         let is_ordered = has(kernel, |op| matches!(op, Op::Atomic(atomic) if tally_of(atomic).is_none()));

@@ -6,6 +6,7 @@ use super::atomic::{Sequence, Updates};
 use super::compute::Calculator;
 use super::control::{Context, Gang, Halt};
 use super::locate::Storage;
+use super::matrix::Workspace;
 use super::program::Program;
 use super::shapes::Shaped;
 use super::values::Form;
@@ -46,6 +47,7 @@ pub(super) struct Common<'a> {
 
     /// One warp's registers, for what only the plain step can compute.
     pub scratch: Option<Registers>,
+    pub workspace: Option<Box<Workspace>>,
     pub sequence: Sequence,
     pub updates: Option<Updates>,
     pub block: u32,
@@ -99,6 +101,7 @@ impl<'a> Runner<'a> {
             storage: Storage::new(&executable.kernel, launch, memory),
             calculator,
             scratch: None,
+            workspace: None,
             sequence: Sequence::default(),
             updates: (sharing == Sharing::Parallel).then(Updates::default),
             block: 0,

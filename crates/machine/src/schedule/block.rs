@@ -107,7 +107,7 @@ impl Block {
             self.warps.iter_mut().for_each(|warp| warp.lanes.wake_resting());
         }
         grid.peers.trade_shared(grid.launch, self.id, &mut self.shared);
-        let spun = grid.executable.instruction_set.run(Rounds { block: self, grid, scheduler })?;
+        let spun = grid.executable.instruction_set.run_narrow(Rounds { block: self, grid, scheduler })?;
         grid.peers.trade_shared(grid.launch, self.id, &mut self.shared);
         grid.changes += u64::from(grid.peers.count_arrivals(self.id, self.warps.iter().map(|warp| warp.lanes.live)));
         Ok(match self.live_warps {

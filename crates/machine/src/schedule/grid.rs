@@ -141,11 +141,14 @@ impl Residents {
         let capacity = grid.launch.limits.resident_blocks.unwrap_or(MAX_RESIDENT_WARPS / grid.launch.warps_per_block());
         let size = grid.launch.blocks_per_cluster() as usize;
         let room = (capacity as usize / size).max(1) * size - self.running.len() - self.lingering.len();
-        let count = count.next_multiple_of(size).min(room).min(grid.launch.blocks() as usize - self.started as usize);
+        let all = scheduler.sample.as_ref().map_or(grid.launch.blocks() as usize, Vec::len);
+        let count = count.next_multiple_of(size).min(room).min(all - self.started as usize);
         for _ in 0..count {
             let slot = (self.running.len() + self.lingering.len()) as u32;
             let mut block = self.spare.pop().unwrap_or_else(|| Block::new(grid, slot));
-            block.start(grid, BlockId { index: grid.launch.block_in_turn(self.started), ..block.id });
+            let in_turn = grid.launch.block_in_turn(self.started);
+            let index = scheduler.sample.as_ref().map_or(in_turn, |sample| sample[self.started as usize]);
+            block.start(grid, BlockId { index, ..block.id });
             if let Some(delays) = &mut scheduler.delays {
                 delays.start(block.id, block.warps.len());
             }

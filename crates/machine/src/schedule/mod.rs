@@ -41,6 +41,8 @@ pub struct Plan<'a> {
     pub max_steps: Option<u64>,
     pub tracer: Option<&'a mut dyn FnMut(&Traced)>,
 
+    /// Runs only these blocks, in this order.
+    pub blocks: Option<Vec<u32>>,
     /// What the clock reads at the start.
     pub start_time: u64,
     /// Whether something outside the launch may yet write what its loops poll. Then it pauses instead of waiting for ever.
@@ -101,6 +103,7 @@ struct Scheduler<'a> {
     tracer: Option<&'a mut dyn FnMut(&Traced)>,
     /// The count of steps at which the observer's pulse is next due.
     next_poll: u64,
+    sample: Option<Vec<u32>>,
     may_wait: bool,
 }
 
@@ -146,7 +149,8 @@ fn run<'a>(
     blocks: Option<&mut dyn Iterator<Item = u32>>,
     observer: &'a mut impl Observer,
 ) -> Outcome {
-    let Plan { model, fallthrough_first, strategy, max_steps, tracer, start_time, may_wait, resume } = plan;
+    let Plan { model, fallthrough_first, strategy, max_steps, tracer, start_time, may_wait, resume, blocks: sample } =
+        plan;
     let delays = strategy.map(|strategy| DelayScheduler::new(strategy, model));
     let max_steps = max_steps.unwrap_or(u64::MAX);
     let mut scheduler = Scheduler {
@@ -156,6 +160,7 @@ fn run<'a>(
         max_steps,
         tracer,
         may_wait,
+        sample,
         next_poll: grid::STEPS_BETWEEN_POLLS,
     };
     let instructions = executable.steps.len();

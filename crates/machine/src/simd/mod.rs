@@ -137,6 +137,25 @@ impl InstructionSet {
         sets.next_back().unwrap_or(InstructionSet::Portable)
     }
 
+    /// For work that is compiled many times over, and gains next to nothing from AVX-512.
+    #[inline]
+    pub fn run_narrow<W: Vectorized>(self, work: W) -> W::Output {
+        let simd = match self {
+            InstructionSet::Portable => {
+                return Portable.outlined(
+                    #[inline(always)]
+                    || work.run(Portable),
+                );
+            }
+            InstructionSet::Avx2(simd) => simd,
+            InstructionSet::Avx512(simd) => simd.into(),
+        };
+        simd.outlined(
+            #[inline(always)]
+            || work.run(simd),
+        )
+    }
+
     #[inline]
     pub fn run<W: Vectorized>(self, work: W) -> W::Output {
         match self {

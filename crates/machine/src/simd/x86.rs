@@ -38,7 +38,25 @@ macro_rules! instruction_set {
 }
 
 instruction_set!(Avx2, with_avx2, "avx2", "fma", "bmi1", "bmi2", "popcnt");
-instruction_set!(Avx512, with_avx512, "avx512f", "avx512dq", "avx512bw", "avx512vl", "bmi1", "bmi2", "popcnt");
+instruction_set!(
+    Avx512,
+    with_avx512,
+    "avx512f",
+    "avx512dq",
+    "avx512bw",
+    "avx512vl",
+    "avx2",
+    "fma",
+    "bmi1",
+    "bmi2",
+    "popcnt"
+);
+
+impl From<Avx512> for Avx2 {
+    fn from(_: Avx512) -> Avx2 {
+        Avx2(())
+    }
+}
 
 /// Defines functions that move half a row in vectors of one width, out of the compiler's sight.
 macro_rules! moves {
