@@ -17,6 +17,11 @@ pub struct Position {
 }
 
 impl Position {
+    /// In the kernel's own body.
+    pub(crate) const fn in_kernel(pc: Pc) -> Position {
+        Position { pc, stack: CallStackId(0) }
+    }
+
     /// Another instruction, reached by the same calls.
     #[inline]
     pub fn at(self, pc: Pc) -> Position {

@@ -16,11 +16,14 @@ pub const ALL_LANES: Mask = u32::MAX;
 /// The lanes of `mask`, in ascending order.
 #[inline(always)]
 pub fn lanes(mut mask: Mask) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| first_lane(mask));
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let lane = (mask != 0).then_some(first_lane(mask));
+            mask &= mask.wrapping_sub(1);
+            lane
+        },
+    )
 }
 
 /// The lowest lane of a mask that is not empty.
@@ -53,6 +56,11 @@ impl Row {
     #[inline(always)]
     pub(crate) fn of_halves(halves: [HalfRow; 2]) -> Row {
         Row(bytemuck::cast(halves))
+    }
+
+    #[inline(always)]
+    pub(crate) fn halves_mut(&mut self) -> &mut [HalfRow; 2] {
+        bytemuck::cast_mut(&mut self.0)
     }
 
     #[inline(always)]

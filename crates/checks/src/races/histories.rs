@@ -5,20 +5,21 @@ use machine::{Access, AllocationId, BlockId, MemoryObject};
 
 use super::footprint::LINE_BYTES;
 use super::history::Line;
-use crate::pages::grown;
+use crate::pages::{ByAllocation, grown};
 use crate::writable::Writable;
 
 const LINES_MADE_TOGETHER: usize = 32;
 
-type Page = Box<[Line; LINES_MADE_TOGETHER]>;
+/// Empty until it is touched. The first has only one line for as long as that will do, as for a small `malloc`.
+type Page = Box<[Line]>;
 
 #[derive(Default)]
-struct Pages(Vec<Option<Page>>);
+struct Pages(Vec<Page>);
 
 /// The history of every line that can race.
 pub(super) struct Histories {
     writable: Writable,
-    global: Vec<Pages>,
+    global: ByAllocation<Pages>,
     /// The pages that global memory has, by allocation and index, and those that it has given back.
     in_use: Vec<(AllocationId, u32)>,
     spare: Vec<Page>,
@@ -37,7 +38,7 @@ impl Histories {
     pub fn new(kernel: &Kernel, writable: Writable) -> Histories {
         Histories {
             writable,
-            global: Vec::new(),
+            global: ByAllocation::default(),
             in_use: Vec::new(),
             spare: Vec::new(),
             shared: Vec::new(),
@@ -65,38 +66,43 @@ impl Histories {
     }
 
     pub fn forget(&mut self, allocation: AllocationId) {
-        if let Some(pages) = self.global.get_mut(allocation.0 as usize) {
-            *pages = Pages::default();
-        }
+        *self.global.of(allocation) = Pages::default();
     }
 
     /// The lines keep their footprints, which whoever gets them next must forget by their time.
     pub fn recycle_global(&mut self) {
         let pages = self.in_use.drain(..);
-        self.spare.extend(pages.filter_map(|(id, index)| self.global[id.0 as usize].0.get_mut(index as usize)?.take()));
+        let pages = pages.filter_map(|(id, index)| self.global.of(id).0.get_mut(index as usize).map(std::mem::take));
+        self.spare.extend(pages.filter(|page| page.len() == LINES_MADE_TOGETHER));
     }
 
     #[inline(always)]
     pub fn line(&mut self, block: BlockId, object: MemoryObject, line: u64) -> &mut Line {
         let pages = match object {
-            MemoryObject::Global(id) => grown(&mut self.global, id.0 as usize),
+            MemoryObject::Global(id) => self.global.of(id),
             MemoryObject::Shared(variable) => {
                 grown(&mut self.shared, block.slot as usize * self.shared_variables + variable as usize)
             }
             MemoryObject::Local | MemoryObject::Arguments => unreachable!("no other thread can reach these"),
         };
         let index = line as usize / LINES_MADE_TOGETHER;
-        let page = grown(&mut pages.0, index).get_or_insert_with(|| {
-            if let MemoryObject::Global(id) = object {
+        let page = grown(&mut pages.0, index);
+        if line as usize % LINES_MADE_TOGETHER >= page.len() {
+            if let (MemoryObject::Global(id), true) = (object, page.is_empty()) {
                 self.in_use.push((id, index as u32));
             }
-            self.spare.pop().unwrap_or_else(new_page)
-        });
+            enlarge(page, if line == 0 { 1 } else { LINES_MADE_TOGETHER }, &mut self.spare);
+        }
         &mut page[line as usize % LINES_MADE_TOGETHER]
     }
 }
 
 #[cold]
-fn new_page() -> Page {
-    Box::default()
+fn enlarge(page: &mut Page, count: usize, spare: &mut Vec<Page>) {
+    *page = spare.pop_if(|_| page.is_empty()).unwrap_or_else(|| {
+        let mut lines = std::mem::take(page).into_vec();
+        lines.reserve_exact(count - lines.len());
+        lines.resize_with(count, Line::default);
+        lines.into()
+    });
 }

@@ -3,12 +3,12 @@
 //! A block's accesses are first held against the marks of earlier blocks, and then marked. If none then meets a mark
 //! of the block's own, it touches nothing twice, and so has no race. Only otherwise is its log replayed.
 
-use machine::{AllocationId, Doubt, GangAccess, Mask, ShapeId};
+use machine::{AllocationId, Doubt, GangAccess, Mask, Row, ShapeId, lanes};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::log::{Entry, Kind, Log, Logged, ShapeRows};
-use super::marks::{Marks, Plane};
+use super::marks::{Marks, Plane, Planes};
 use super::stamps::Stamps;
 
 /// The full checks need less than this for a block that goes over the same memory again and again.
@@ -75,7 +75,9 @@ impl GlobalScreen {
         for logged in self.log.iter(shapes).filter(|logged| logged.entry.is_access()) {
             let plane = plane_of(logged.entry.kind);
             let planes = self.marks.of(AllocationId(logged.entry.object));
-            self.footprints.visit(&logged, |word, units| rivals |= planes.rivals(plane, word) & units);
+            for other in planes.in_use_against(plane) {
+                rivals |= self.footprints.meets(&logged, planes, other);
+            }
             if plane != Plane::Read && self.copied_from.contains(&logged.entry.object) {
                 return Err(Doubt::Other("a block writes where it copies from"));
             }
@@ -104,11 +106,18 @@ impl GlobalScreen {
             let plane = plane_of(logged.entry.kind);
             let planes = self.marks.of(AllocationId(logged.entry.object));
             let mut rivals = 0;
-            let overlaps = self.footprints.visit(&logged, |word, units| {
-                rivals |= planes.rivals(plane, word) & units;
-                planes.add(plane, word, units);
-            });
-            if (rivals != 0 || overlaps && plane == Plane::Written) && !touched_twice.contains(&logged.entry.object) {
+            for other in planes.in_use_against(plane).filter(|other| *other != plane) {
+                rivals |= self.footprints.meets(&logged, planes, other);
+            }
+            let mut repeated = 0;
+            let overlaps = self.footprints.visit(
+                &logged,
+                #[inline(always)]
+                |word, units| repeated |= planes.add(plane, word, units),
+            );
+            if (rivals != 0 || plane == Plane::Written && (overlaps || repeated != 0))
+                && !touched_twice.contains(&logged.entry.object)
+            {
                 touched_twice.push(logged.entry.object);
             }
         }
@@ -160,6 +169,18 @@ fn plane_of(kind: Kind) -> Plane {
 }
 
 impl Footprints {
+    /// Not 0 if the access meets marks of `plane`.
+    #[inline(never)]
+    fn meets(&mut self, logged: &Logged, planes: &Planes, plane: Plane) -> u64 {
+        let mut met = 0;
+        self.visit(
+            logged,
+            #[inline(always)]
+            |word, units| met |= planes.get(plane, word) & units,
+        );
+        met
+    }
+
     /// Gives `visit` the units of an access, 64 at a time. Says whether lanes overlap where `visit` could not tell.
     #[inline(always)]
     fn visit(&mut self, logged: &Logged, mut visit: impl FnMut(usize, u64)) -> bool {
@@ -221,6 +242,15 @@ impl Footprint {
 #[inline(always)]
 fn visit_threads(logged: &Logged, shift: u32, mut visit: impl FnMut(usize, u64)) -> bool {
     let last_byte = u32::from(logged.entry.size) - 1;
+    let is_one_unit = u32::from(logged.entry.size) == 1 << shift && !logged.entry.kind.reads();
+    // With no branch between the lanes, their cache misses overlap.
+    if is_one_unit && logged.entry.shape().is_none() && logged.rows.iter().zip(logged.masks).all(is_scattered) {
+        logged.for_each_thread(
+            #[inline(always)]
+            |_, offset| visit((offset >> shift) as usize / 64, 1 << ((offset >> shift) % 64)),
+        );
+        return false;
+    }
     let mut gathered = (0, 0);
     let mut overlaps = 0;
     let mut add = |word: u32, units: u64| {
@@ -249,4 +279,10 @@ fn visit_threads(logged: &Logged, shift: u32, mut visit: impl FnMut(usize, u64))
         visit(gathered.0 as usize, gathered.1);
     }
     overlaps != 0
+}
+
+/// A guess, from a warp's first two lanes.
+fn is_scattered((row, mask): (&Row, &Mask)) -> bool {
+    let mut offsets = lanes(*mask).map(|lane| row[lane]);
+    offsets.next().zip(offsets.next()).is_none_or(|(first, second)| first.abs_diff(second) > 64)
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use machine::AllocationId;
 
-use crate::pages::{PAGE_BYTES, PAGE_LINES, bits, grown, runs};
+use crate::pages::{ByAllocation, PAGE_BYTES, PAGE_LINES, bits, grown, runs};
 
 const PAGE_WORDS: usize = 64;
 
@@ -27,9 +27,7 @@ pub struct Planes([Vec<Option<Page>>; 3]);
 pub struct Marks {
     /// A unit has 2 to the power of this many bytes.
     shift: u32,
-    allocations: Vec<(AllocationId, Planes)>,
-    last: usize,
-    indices: rustc_hash::FxHashMap<AllocationId, usize>,
+    allocations: ByAllocation<Planes>,
 }
 
 impl Plane {
@@ -53,13 +51,23 @@ impl Planes {
         rivals
     }
 
+    /// The planes that `plane` clashes with, as far as they have any marks.
     #[inline(always)]
-    pub fn add(&mut self, plane: Plane, word: usize, units: u64) {
-        grown(&mut self.0[plane as usize], word / PAGE_WORDS).get_or_insert_with(new_page)[word % PAGE_WORDS] |= units;
+    pub(super) fn in_use_against(&self, plane: Plane) -> impl Iterator<Item = Plane> + use<> {
+        let are_used = Plane::ALL.map(|other| plane.clashes_with(other) && !self.0[other as usize].is_empty());
+        Plane::ALL.into_iter().filter(move |other| are_used[*other as usize])
+    }
+
+    /// Returns those of the units that were marked already.
+    #[inline(always)]
+    pub fn add(&mut self, plane: Plane, word: usize, units: u64) -> u64 {
+        let marks =
+            &mut grown(&mut self.0[plane as usize], word / PAGE_WORDS).get_or_insert_with(new_page)[word % PAGE_WORDS];
+        std::mem::replace(marks, *marks | units) & units
     }
 
     #[inline(always)]
-    fn get(&self, plane: Plane, word: usize) -> u64 {
+    pub(super) fn get(&self, plane: Plane, word: usize) -> u64 {
         match self.0[plane as usize].get(word / PAGE_WORDS) {
             Some(Some(page)) => page[word % PAGE_WORDS],
             _ => 0,
@@ -99,24 +107,18 @@ fn new_page() -> Page {
 
 impl Marks {
     pub fn new(shift: u32) -> Marks {
-        Marks { shift, allocations: Vec::new(), last: 0, indices: Default::default() }
+        Marks { shift, allocations: ByAllocation::default() }
     }
 
     #[inline(always)]
     pub fn of(&mut self, allocation: AllocationId) -> &mut Planes {
-        if self.allocations.get(self.last).is_none_or(|(id, _)| *id != allocation) {
-            self.last = *self.indices.entry(allocation).or_insert_with(|| {
-                self.allocations.push((allocation, Planes::default()));
-                self.allocations.len() - 1
-            });
-        }
-        &mut self.allocations[self.last].1
+        self.allocations.of(allocation)
     }
 
     /// Takes the marks of other blocks in, and says whether they clash with these.
     pub fn absorb(&mut self, other: Marks) -> bool {
         let mut clashes = false;
-        for (allocation, planes) in other.allocations {
+        for (allocation, planes) in other.allocations.into_items() {
             let own = self.of(allocation);
             clashes |= own.clashes_with(&planes);
             own.absorb(planes);

@@ -1,10 +1,10 @@
 //! For each unit of memory, who in the block last wrote it and last read it, and when. These are FastTrack's epochs,
 //! with "several" where it would keep a vector clock.
 
-use machine::WARP_SIZE;
+use machine::{AllocationId, WARP_SIZE};
 
 use super::log::{Kind, Logged};
-use crate::pages::grown;
+use crate::pages::{ByAllocation, grown};
 
 const PAGE_UNITS: usize = 1024;
 /// More are given back between blocks.
@@ -27,7 +27,8 @@ struct Cell {
 pub(super) struct Stamps {
     /// A unit has 2 to the power of this many bytes.
     shift: u32,
-    pages: Vec<Vec<Option<Box<[Cell; PAGE_UNITS]>>>>,
+    /// Shared variables are numbered as if they were allocations.
+    pages: ByAllocation<Vec<Option<Box<[Cell; PAGE_UNITS]>>>>,
     page_count: usize,
     now: u32,
     began: u32,
@@ -38,7 +39,7 @@ pub(super) struct Stamps {
 
 impl Stamps {
     pub fn new(shift: u32) -> Stamps {
-        Stamps { shift, pages: Vec::new(), page_count: 0, now: 0, began: 0, met: [0; _], barrier: 0 }
+        Stamps { shift, pages: ByAllocation::default(), page_count: 0, now: 0, began: 0, met: [0; _], barrier: 0 }
     }
 
     /// Forgets all that has been.
@@ -89,7 +90,7 @@ impl Stamps {
     #[inline(always)]
     fn visit(&mut self, logged: &Logged, step: impl Fn(&mut Cell, Accessor) -> bool) -> bool {
         let Stamps { shift, now, barrier, ref met, ref mut page_count, .. } = *self;
-        let pages = grown(&mut self.pages, logged.entry.object as usize);
+        let pages = self.pages.of(AllocationId(logged.entry.object));
         let size = u32::from(logged.entry.size);
         let mut is_ordered = true;
         logged.for_each_thread(

@@ -5,9 +5,11 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use checks::Screen;
-use checks::pages::{PAGE_BYTES, grown};
+use checks::pages::{ByAllocation, PAGE_BYTES};
 use ir::Copies;
-use machine::{AllocationId, Doubt, GangAccess, MemoryObject, Monitor, Outcome, Runner, Sharing, Updates, Usage, View};
+use machine::{
+    AllocationId, Doubt, GangAccess, MemoryObject, Monitor, Outcome, Runner, Sharing, Updates, Usage, View, lanes,
+};
 use report::Mode;
 
 use super::attempt::{Attempt, Finished, Part};
@@ -38,8 +40,7 @@ struct Watchers<'a> {
     screen: Screen<'a>,
     saver: PageSaver<'a>,
     log: AccessLog<'a>,
-    /// By allocation.
-    touched: Vec<bool>,
+    touched: ByAllocation<()>,
     block: u32,
 }
 
@@ -55,7 +56,7 @@ pub(super) fn work(attempt: &Attempt, width: usize, queue: &UpdateQueue) -> Part
         screen,
         saver: attempt.saved.saver(),
         log: job.access_log(),
-        touched: Vec::new(),
+        touched: ByAllocation::default(),
         block: 0,
     };
     let totals = Runner::new(job.context.executable, job.context.launch, attempt.memory, width, sharing)
@@ -63,13 +64,15 @@ pub(super) fn work(attempt: &Attempt, width: usize, queue: &UpdateQueue) -> Part
         .and_then(|mut runner| watchers.run(&mut runner, queue).map(|()| runner.finish()));
 
     let Watchers { screen, log, touched, .. } = watchers;
+    let mut touched: Vec<AllocationId> = touched.into_items().into_iter().map(|(id, ())| id).collect();
+    touched.sort();
     let end = totals.map(|totals| {
         let outcome = Outcome {
             end: Ok(None),
             warp_instructions: totals.warp_instructions,
             output: Vec::new(),
             reached: totals.first_blocks.iter().map(|block| *block != u32::MAX).collect(),
-            touched: (0..).map(AllocationId).zip(touched).filter_map(|(id, is)| is.then_some(id)).collect(),
+            touched,
             switches: Vec::new(),
             end_time: 0,
             resumable: None,
@@ -108,8 +111,18 @@ impl Watchers<'_> {
         if access.is_dense || reach.len() <= PAGE_BYTES {
             self.saver.save(writer, allocation, reach, memory);
         } else if !self.saver.has_saved(allocation, reach) {
-            let bytes = |offset: u32| offset as usize..(offset + access.size) as usize;
-            access.offsets().for_each(|offset| self.saver.save(writer, allocation, bytes(offset), memory));
+            let bytes = |least: u32, most: u32| {
+                least.wrapping_add(access.start) as usize..(most.wrapping_add(access.start) + access.size) as usize
+            };
+            for (warp, mask) in access.masks.iter().enumerate().filter(|(_, mask)| **mask != 0) {
+                match access.ranges.map(|ranges| ranges[warp]).filter(|(least, most)| most - least < PAGE_BYTES as u32)
+                {
+                    Some((least, most)) => self.saver.save(writer, allocation, bytes(least, most), memory),
+                    None => lanes(*mask)
+                        .map(|lane| access.rows[warp][lane])
+                        .for_each(|word| self.saver.save(writer, allocation, bytes(word, word), memory)),
+                }
+            }
         }
     }
 }
@@ -118,7 +131,7 @@ impl Monitor for Watchers<'_> {
     fn access(&mut self, access: &GangAccess, memory: View) -> Result<(), Doubt> {
         self.screen.access(access)?;
         if let MemoryObject::Global(allocation) = access.object {
-            *grown(&mut self.touched, allocation.0 as usize) = true;
+            self.touched.of(allocation);
             self.log.note_gang(allocation, access);
             if access.usage != Usage::Load {
                 self.save(allocation, access, memory);

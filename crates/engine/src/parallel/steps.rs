@@ -127,7 +127,7 @@ impl Claims<'_> {
         }
         for claim in self.list.drain(..) {
             let planes = self.marks.of(claim.allocation);
-            for_each_line(&span(&claim), |line, bytes| planes.add(claim.plane, line, bytes));
+            for_each_line(&span(&claim), |line, bytes| _ = planes.add(claim.plane, line, bytes));
         }
         if rivals != 0 {
             self.attempt.is_aborted.store(true, Relaxed);

@@ -13,11 +13,41 @@ use crate::Row;
 /// Which rule fits an instruction.
 #[derive(Clone, Copy)]
 pub(super) enum Rule {
-    Integer {
-        operation: Operation,
+    Move,
+    Select,
+    Compare {
+        holds: Comparison,
         is_wide: bool,
         is_signed: bool,
     },
+    Extend {
+        is_signed: bool,
+    },
+    MulWide {
+        is_signed: bool,
+    },
+    Add,
+    Sub,
+    Mul,
+    MulAdd,
+    Not,
+    ShiftLeft,
+    ShiftRight {
+        is_signed: bool,
+    },
+    Bitwise(Binary),
+    Divide(Binary),
+    Extreme {
+        is_least: bool,
+        is_signed: bool,
+    },
+    WideAdd,
+    WideSub,
+    WideMul,
+    WideMulAdd,
+    WideShiftLeft,
+    WideShiftRight,
+    WideBitwise(Binary),
     /// None does, but the result may still have a shape.
     Unknown,
     /// Floats have none.
@@ -26,7 +56,7 @@ pub(super) enum Rule {
 
 /// An operation on the words of two lanes, without sign.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Binary {
+pub(super) enum Binary {
     Add,
     Mul,
     And,
@@ -41,12 +71,26 @@ enum Binary {
 #[derive(Default)]
 pub(super) struct Derivations(FxHashMap<(Binary, Shaped, Shaped), Shaped>);
 
+/// What one instruction has asked for.
+#[derive(Clone, Copy)]
+pub(super) struct Habit {
+    /// How many more derivations it may cause. One whose shapes differ in every block uses them up.
+    pub allowance: u32,
+    /// The last one that it needed.
+    last: (Binary, Shaped, Shaped, Shaped),
+}
+
+impl Habit {
+    pub fn new(allowance: u32) -> Habit {
+        Habit { allowance, last: (Binary::Add, Shaped::default(), Shaped::default(), Shaped::default()) }
+    }
+}
+
 /// All that it takes to apply a rule once.
 pub(super) struct Algebra<'a> {
     pub shapes: &'a mut Shapes,
     pub derivations: &'a mut Derivations,
-    /// How many more derivations the instruction may cause. One whose shapes differ in every block uses them up.
-    pub allowance: &'a mut u32,
+    pub habit: &'a mut Habit,
 }
 
 /// A number of 64 bits in each lane: a shape's word plus a base.
@@ -58,19 +102,36 @@ struct Linear {
 
 impl Rule {
     pub fn of(compute: &Compute) -> Rule {
+        use Operation as O;
         use Type::{Pred, S32, S64, U32, U64};
         let Compute { operation, ty, .. } = *compute;
-        let integer = |ty: Type| Rule::Integer { operation, is_wide: ty.is_wide(), is_signed: ty.is_signed() };
-        match (operation, ty) {
-            (Operation::Move | Operation::Select, _) => integer(ty),
+        let is_wide = ty.is_wide();
+        let is_signed = ty.is_signed();
+        let by_width = |narrow: Rule, wide: Rule| if is_wide { wide } else { narrow };
+        let bitwise = |binary: Binary| by_width(Rule::Bitwise(binary), Rule::WideBitwise(binary));
+        match operation {
+            O::Move => Rule::Move,
+            O::Select => Rule::Select,
             _ if ty.is_float() => Rule::Float,
-            _ if compute.mode != Mode::default() || compute.outputs.len() != 1 => Rule::Unknown,
-            (Operation::Convert { from: U32 | S32 | U64 | S64 }, U32 | S32) => {
-                Rule::Integer { operation: Operation::Move, is_wide: false, is_signed: false }
-            }
-            (Operation::Convert { from: from @ (U32 | S32) }, U64 | S64) => integer(from),
-            (Operation::Convert { .. }, _) => Rule::Unknown,
-            (_, Pred | U32 | S32 | U64 | S64) => integer(ty),
+            _ if compute.mode != Mode::default() || !matches!(ty, Pred | U32 | S32 | U64 | S64) => Rule::Unknown,
+            O::Convert { from: U32 | S32 | U64 | S64 } if matches!(ty, U32 | S32) => Rule::Move,
+            O::Convert { from: from @ (U32 | S32) } if is_wide => Rule::Extend { is_signed: from.is_signed() },
+            O::Compare(holds) => Rule::Compare { holds, is_wide, is_signed },
+            O::Add => by_width(Rule::Add, Rule::WideAdd),
+            O::Sub => by_width(Rule::Sub, Rule::WideSub),
+            O::Mul => by_width(Rule::Mul, Rule::WideMul),
+            O::MulAdd => by_width(Rule::MulAdd, Rule::WideMulAdd),
+            O::ShiftLeft => by_width(Rule::ShiftLeft, Rule::WideShiftLeft),
+            O::ShiftRight => by_width(Rule::ShiftRight { is_signed }, Rule::WideShiftRight),
+            O::And => bitwise(Binary::And),
+            O::Or => bitwise(Binary::Or),
+            O::Xor => bitwise(Binary::Xor),
+            _ if is_wide => Rule::Unknown,
+            O::MulWide => Rule::MulWide { is_signed },
+            O::Not => Rule::Not,
+            O::Div => Rule::Divide(Binary::Div),
+            O::Rem => Rule::Divide(Binary::Rem),
+            O::Min | O::Max => Rule::Extreme { is_least: operation == O::Min, is_signed },
             _ => Rule::Unknown,
         }
     }
@@ -93,74 +154,85 @@ impl Binary {
 }
 
 impl Algebra<'_> {
-    /// The low and the high word of the result, from those of the inputs.
+    /// The low and the high word of the result. `input` gives those of each input, if they have shapes.
     #[inline(always)]
-    pub fn apply(&mut self, rule: Rule, [a, b, c, _]: &[[Shaped; 2]; 4]) -> Option<[Shaped; 2]> {
-        let Rule::Integer { operation, is_wide, is_signed } = rule else { return None };
-        let word = match operation {
-            Operation::Move => return Some(*a),
-            Operation::Select => return Some(if c[0].as_uniform()? != 0 { *a } else { *b }),
-            Operation::Compare(holds) => self.compare(holds, [a, b], is_wide, is_signed)?,
-            Operation::Convert { .. } => return self.words_of(self.extended(a[0], is_signed)?),
-            Operation::MulWide if !is_wide => {
-                let product = self.wide_product(self.extended(a[0], is_signed)?, self.extended(b[0], is_signed)?)?;
+    pub fn apply(&mut self, rule: Rule, input: impl Fn(usize, usize) -> Option<Shaped>) -> Option<(Shaped, Shaped)> {
+        let a = input(0, 0)?;
+        let b = input(1, 0)?;
+        let minus_one = Shaped::uniform(u32::MAX);
+        let number = |base: u64| Linear { shape: ShapeId::FLAT, base };
+        macro_rules! wide {
+            ($input:literal) => {
+                self.linear(input($input, 0)?, input($input, 1)?)?
+            };
+        }
+        let word = match rule {
+            Rule::Move => return Some((a, input(0, 1)?)),
+            Rule::Select if input(2, 0)?.as_uniform()? != 0 => return Some((a, input(0, 1)?)),
+            Rule::Select => return Some((b, input(1, 1)?)),
+            Rule::Compare { holds, is_wide: true, is_signed } => self.compare(holds, wide!(0), wide!(1), is_signed)?,
+            Rule::Compare { holds, is_signed, .. } => {
+                self.compare(holds, self.extended(a, is_signed)?, self.extended(b, is_signed)?, is_signed)?
+            }
+            Rule::Add => self.sum(a, b)?,
+            Rule::Sub => {
+                let negated = self.product(b, minus_one)?;
+                self.sum(a, negated)?
+            }
+            Rule::Mul => self.product(a, b)?,
+            Rule::MulAdd => {
+                let addend = input(2, 0)?;
+                let product = self.product(a, b)?;
+                self.sum(product, addend)?
+            }
+            Rule::Not => self.product(a, minus_one)?.plus(u32::MAX),
+            Rule::ShiftLeft => self.product(a, Shaped::uniform(1u32.unbounded_shl(b.as_uniform()?)))?,
+            Rule::ShiftRight { is_signed } => self.shift_right(a, b.as_uniform()?, is_signed)?,
+            Rule::Bitwise(binary) => self.bitwise(binary, a, b)?,
+            Rule::Divide(binary) => self.divide(binary, a, b.as_uniform()?)?,
+            Rule::Extreme { is_least, is_signed } => {
+                let less = self.compare(
+                    Comparison::LESS,
+                    self.extended(a, is_signed)?,
+                    self.extended(b, is_signed)?,
+                    is_signed,
+                )?;
+                if (less.offset != 0) == is_least { a } else { b }
+            }
+            Rule::Extend { is_signed } => return self.words_of(self.extended(a, is_signed)?),
+            Rule::MulWide { is_signed } => {
+                let product = self.wide_product(self.extended(a, is_signed)?, self.extended(b, is_signed)?)?;
                 return self.words_of(product);
             }
-            _ if is_wide => return self.apply_wide(operation, [a, b, c]),
-            Operation::Add => self.sum(a[0], b[0])?,
-            Operation::Sub => {
-                let negated = self.product(b[0], Shaped::uniform(u32::MAX))?;
-                self.sum(a[0], negated)?
+            Rule::WideAdd => {
+                let sum = self.wide_sum(wide!(0), wide!(1))?;
+                return self.words_of(sum);
             }
-            Operation::Mul => self.product(a[0], b[0])?,
-            Operation::MulAdd => {
-                let product = self.product(a[0], b[0])?;
-                self.sum(product, c[0])?
+            Rule::WideSub => {
+                let negated = self.wide_product(wide!(1), number(u64::MAX))?;
+                let difference = self.wide_sum(wide!(0), negated)?;
+                return self.words_of(difference);
             }
-            Operation::Not => self.product(a[0], Shaped::uniform(u32::MAX))?.plus(u32::MAX),
-            Operation::ShiftLeft => self.product(a[0], Shaped::uniform(1u32.unbounded_shl(b[0].as_uniform()?)))?,
-            Operation::ShiftRight => self.shift_right(a[0], b[0].as_uniform()?, is_signed)?,
-            Operation::And => self.bitwise(Binary::And, a[0], b[0])?,
-            Operation::Or => self.bitwise(Binary::Or, a[0], b[0])?,
-            Operation::Xor => self.bitwise(Binary::Xor, a[0], b[0])?,
-            Operation::Div => self.divide(Binary::Div, a[0], b[0].as_uniform()?)?,
-            Operation::Rem => self.divide(Binary::Rem, a[0], b[0].as_uniform()?)?,
-            Operation::Min | Operation::Max => {
-                let is_less = self.compare(Comparison::LESS, [a, b], false, is_signed)?.offset != 0;
-                if is_less == (operation == Operation::Min) { a[0] } else { b[0] }
+            Rule::WideMul => {
+                let product = self.wide_product(wide!(0), wide!(1))?;
+                return self.words_of(product);
             }
-            _ => return None,
+            Rule::WideMulAdd => {
+                let product = self.wide_product(wide!(0), wide!(1))?;
+                let sum = self.wide_sum(product, wide!(2))?;
+                return self.words_of(sum);
+            }
+            Rule::WideShiftLeft => {
+                let product = self.wide_product(wide!(0), number(1u64.unbounded_shl(b.as_uniform()?)))?;
+                return self.words_of(product);
+            }
+            Rule::WideShiftRight if wide!(0).base >> 32 == 0 => self.shift_right(a, b.as_uniform()?, false)?,
+            Rule::WideBitwise(binary) => {
+                return Some((self.bitwise(binary, a, b)?, self.bitwise(binary, input(0, 1)?, input(1, 1)?)?));
+            }
+            Rule::WideShiftRight | Rule::Unknown | Rule::Float => return None,
         };
-        Some([word, Shaped::default()])
-    }
-
-    #[inline(always)]
-    fn apply_wide(&mut self, operation: Operation, [a, b, c]: [&[Shaped; 2]; 3]) -> Option<[Shaped; 2]> {
-        let number = |base: u64| Linear { shape: ShapeId::FLAT, base };
-        let x = self.linear(a)?;
-        let y = self.linear(b)?;
-        let result = match operation {
-            Operation::Add => self.wide_sum(x, y)?,
-            Operation::Sub => {
-                let negated = self.wide_product(y, number(u64::MAX))?;
-                self.wide_sum(x, negated)?
-            }
-            Operation::Mul => self.wide_product(x, y)?,
-            Operation::MulAdd => {
-                let product = self.wide_product(x, y)?;
-                self.wide_sum(product, self.linear(c)?)?
-            }
-            Operation::ShiftLeft => self.wide_product(x, number(1u64.unbounded_shl(b[0].as_uniform()?)))?,
-            Operation::And | Operation::Or => {
-                let binary = if operation == Operation::And { Binary::And } else { Binary::Or };
-                return Some([self.bitwise(binary, a[0], b[0])?, self.bitwise(binary, a[1], b[1])?]);
-            }
-            Operation::ShiftRight if x.base >> 32 == 0 => {
-                return Some([self.shift_right(a[0], b[0].as_uniform()?, false)?, Shaped::default()]);
-            }
-            _ => return None,
-        };
-        self.words_of(result)
+        Some((word, Shaped::default()))
     }
 
     #[inline(always)]
@@ -257,9 +329,8 @@ impl Algebra<'_> {
 
     /// The result, if the two ranges show that it is the same in every lane.
     #[inline(always)]
-    fn compare(&self, holds: Comparison, [a, b]: [&[Shaped; 2]; 2], is_wide: bool, is_signed: bool) -> Option<Shaped> {
-        let range = |value: &[Shaped; 2]| {
-            let value = if is_wide { self.linear(value)? } else { self.extended(value[0], is_signed)? };
+    fn compare(&self, holds: Comparison, a: Linear, b: Linear, is_signed: bool) -> Option<Shaped> {
+        let range = |value: Linear| {
             let least = value.base ^ u64::from(is_signed) << 63;
             Some((least, least.checked_add(self.extent(value.shape).into())?))
         };
@@ -289,15 +360,15 @@ impl Algebra<'_> {
     }
 
     #[inline(always)]
-    fn linear(&self, [low, high]: &[Shaped; 2]) -> Option<Linear> {
+    fn linear(&self, low: Shaped, high: Shaped) -> Option<Linear> {
         low.offset.checked_add(self.extent(low.shape))?;
         Some(Linear { shape: low.shape, base: u64::from(high.as_uniform()?) << 32 | u64::from(low.offset) })
     }
 
     #[inline(always)]
-    fn words_of(&self, Linear { shape, base }: Linear) -> Option<[Shaped; 2]> {
+    fn words_of(&self, Linear { shape, base }: Linear) -> Option<(Shaped, Shaped)> {
         (base as u32).checked_add(self.extent(shape))?;
-        Some([Shaped { shape, offset: base as u32 }, Shaped::uniform((base >> 32) as u32)])
+        Some((Shaped { shape, offset: base as u32 }, Shaped::uniform((base >> 32) as u32)))
     }
 
     #[inline(always)]
@@ -306,25 +377,41 @@ impl Algebra<'_> {
     }
 
     /// `a` must not be uniform.
-    #[inline(never)]
+    #[inline(always)]
     fn derive(&mut self, binary: Binary, a: Shaped, b: Shaped) -> Option<Shaped> {
-        match self.derivations.0.get(&(binary, a, b)) {
-            Some(known) => Some(*known),
-            None => self.derive_anew(binary, a, b),
+        let last = &self.habit.last;
+        if (last.0, last.1, last.2) == (binary, a, b) {
+            return Some(last.3);
         }
+        let result = self.derivations.derive(self.shapes, &mut self.habit.allowance, binary, a, b)?;
+        self.habit.last = (binary, a, b, result);
+        Some(result)
     }
+}
 
-    #[cold]
-    fn derive_anew(&mut self, binary: Binary, a: Shaped, b: Shaped) -> Option<Shaped> {
-        *self.allowance = self.allowance.checked_sub(1)?;
-        let warps = self.shapes.get(a.shape).rows.len();
+impl Derivations {
+    #[inline(never)]
+    fn derive(
+        &mut self,
+        shapes: &mut Shapes,
+        allowance: &mut u32,
+        binary: Binary,
+        a: Shaped,
+        b: Shaped,
+    ) -> Option<Shaped> {
+        if let Some(known) = self.0.get(&(binary, a, b)) {
+            return Some(*known);
+        }
+
+        *allowance = allowance.checked_sub(1)?;
+        let warps = shapes.get(a.shape).rows.len();
         let mut rows = [Row::default(); GANG_WARPS];
         for (warp, row) in rows[..warps].iter_mut().enumerate() {
-            let [a, b] = [a, b].map(|value| self.shapes.row(value, warp));
+            let [a, b] = [a, b].map(|value| shapes.row(value, warp));
             *row = Row::from_fn(|lane| binary.apply(a[lane], b[lane]));
         }
-        let result = self.shapes.intern(&rows[..warps])?;
-        self.derivations.0.insert((binary, a, b), result);
+        let result = shapes.intern(&rows[..warps])?;
+        self.0.insert((binary, a, b), result);
         Some(result)
     }
 }

@@ -6,9 +6,9 @@ use smallvec::SmallVec;
 use super::control::Context;
 use super::locate::{Demand, Target};
 use super::runner::Common;
-use super::slots::{Slot, SlotSet};
+use super::slots::Slot;
 use super::values::Writers;
-use super::{Doubt, NOBODY, Usage, warps_of, without};
+use super::{Doubt, Usage, active, warps_of};
 use crate::arithmetic::Places;
 use crate::simd::Simd;
 use crate::step::combine;
@@ -150,34 +150,35 @@ impl Context<'_, '_> {
             order: &atomic.order,
             size: atomic.ty.bytes(),
         };
-        let mut pending = *writers.masks;
-        while pending != NOBODY {
-            let target = self.locate(simd, &demand, &pending)?;
-            match (target.object, &self.common.updates) {
-                (MemoryObject::Local | MemoryObject::Arguments, _) => {
-                    return Err(Doubt::Other("an atomic on local memory"));
+        self.for_each_target(
+            simd,
+            &demand,
+            writers,
+            #[inline(always)]
+            |context, target, writers| {
+                match (target.object, &context.common.updates) {
+                    (MemoryObject::Local | MemoryObject::Arguments, _) => {
+                        return Err(Doubt::Other("an atomic on local memory"));
+                    }
+                    (MemoryObject::Global(_), Some(listed))
+                        if atomic.result.is_some() || atomic.expected.is_some() || listed.len() > MAX_LISTED =>
+                    {
+                        return Err(Doubt::NeedsOneThread);
+                    }
+                    _ => {}
                 }
-                (MemoryObject::Global(_), Some(listed))
-                    if atomic.result.is_some() || atomic.expected.is_some() || listed.len() > MAX_LISTED =>
-                {
-                    return Err(Doubt::NeedsOneThread);
+                let warps = warps_of(target.masks) << context.gang.first_warp;
+                context.common.sequence.add(target.object, tally_of(atomic), warps)?;
+                simd.outlined(
+                    #[inline(always)]
+                    || context.update(simd, position.pc, atomic, target, writers),
+                );
+                if let Some(result) = atomic.result {
+                    context.note_poll(position, target, result.reg);
                 }
-                _ => {}
-            }
-            self.announce(&demand, &target)?;
-            self.common.sequence.add(
-                target.object,
-                tally_of(atomic),
-                warps_of(&target.masks) << self.gang.first_warp,
-            )?;
-            let kept = if target.masks == *writers.masks { writers.kept } else { &SlotSet::ALL };
-            self.update(simd, position.pc, atomic, &target, Writers { masks: &target.masks, kept });
-            if let Some(result) = atomic.result {
-                self.note_poll(position, &target, result.reg);
-            }
-            pending = without(&pending, &target.masks);
-        }
-        Ok(())
+                Ok(())
+            },
+        )
     }
 
     #[inline(always)]
@@ -201,7 +202,7 @@ impl Context<'_, '_> {
         let opened = storage.open(shapes, target);
         if let (Some(updates), MemoryObject::Global(allocation)) = (updates, target.object) {
             updates.runs.push((pc, allocation, target.masks.iter().map(|mask| mask.count_ones()).sum()));
-            for (warp, mask) in values.active(writers.masks) {
+            for (warp, mask) in active(writers.masks) {
                 updates.offsets.extend(lanes(mask).map(|lane| opened.offset(warp, lane) as u32));
                 updates
                     .operands
@@ -210,7 +211,19 @@ impl Context<'_, '_> {
             return;
         }
         let updater = Updater::new(atomic, global, target.object, opened.memory);
-        for (warp, mask) in values.active(writers.masks) {
+        if updater.is_counter {
+            // The results go to a temporary if nobody reads them.
+            let first = if atomic.result.is_some() { places.outputs[0][0] as usize } else { values.first(Slot(4)) };
+            for (warp, mask) in active(writers.masks) {
+                let operands = values.rows[places.inputs[0][0].of(warp)];
+                let results = &mut values.rows[first + warp];
+                for lane in lanes(mask) {
+                    results.0[lane] = updater.update(opened.offset(warp, lane), operands[lane].into(), None) as u32;
+                }
+            }
+            return;
+        }
+        for (warp, mask) in active(writers.masks) {
             for lane in lanes(mask) {
                 let operand = places.get(&values.rows, 0, atomic.operand.wide, (warp, lane));
                 let expected = atomic.expected.map(|expected| places.get(&values.rows, 1, expected.wide, (warp, lane)));

@@ -7,7 +7,7 @@ use super::matrix::Workspace;
 use super::runner::Common;
 use super::slots::{Slot, SlotSet};
 use super::values::Writers;
-use super::{Doubt, Masks, NOBODY};
+use super::{Doubt, Masks, NOBODY, active};
 use crate::simd::Simd;
 use crate::step::{meet, route, vote};
 use crate::{ALL_LANES, Group, Mask, Position, Registers, Row, WarpId, lanes};
@@ -32,19 +32,19 @@ impl Context<'_, '_> {
         let Some(named) = values.form(members).as_uniform() else {
             return self.meet_warp_by_warp(simd, position, collective, writers);
         };
-        if values.active(writers.masks).any(|(warp, mask)| named & live[warp] != mask) {
+        if active(writers.masks).any(|(warp, mask)| named & live[warp] != mask) {
             return Err(DOUBTFUL_MASK);
         }
         match (collective.kind, collective.value, collective.route, collective.result) {
             (CollectiveKind::Sync, ..) => {
-                let whole = values.active(writers.masks).filter(|(warp, _)| self.gang.threads[*warp] & !named == 0);
+                let whole = active(writers.masks).filter(|(warp, _)| self.gang.threads[*warp] & !named == 0);
                 self.monitor
                     .warps_synchronised(whole.fold(0, |all, (warp, _)| all | 1 << warp) << self.gang.first_warp);
             }
             (CollectiveKind::Vote(mode), Some(value), _, Some(result)) => {
                 let ayes = values.passing(simd, shapes, (slot(value.reg), false), writers.masks);
                 let first = values.open(simd, shapes, slot(result), writers);
-                for (warp, mask) in values.active(writers.masks) {
+                for (warp, mask) in active(writers.masks) {
                     simd.write(&mut values.rows[first + warp], mask, &Row::splat(vote(mode, ayes[warp], mask)));
                 }
             }
@@ -55,7 +55,7 @@ impl Context<'_, '_> {
                 let first = values.open(simd, shapes, slot(result), writers);
                 let predicate = collective.predicate.map(|reg| values.open(simd, shapes, slot(reg), writers));
                 let mut routed = None;
-                for (warp, mask) in values.active(writers.masks) {
+                for (warp, mask) in active(writers.masks) {
                     if routed.is_none() || operand.stride | clamp.stride != 0 {
                         check_widths(simd, &values.rows[clamp.of(warp)])?;
                         routed = Some(route(mode, &values.rows[operand.of(warp)], &values.rows[clamp.of(warp)]));
@@ -71,7 +71,7 @@ impl Context<'_, '_> {
                     }
                 }
             }
-            (CollectiveKind::Matrix, ..) if values.active(writers.masks).any(|(_, mask)| mask != ALL_LANES) => {
+            (CollectiveKind::Matrix, ..) if active(writers.masks).any(|(_, mask)| mask != ALL_LANES) => {
                 return Err(DOUBTFUL_MASK);
             }
             (CollectiveKind::Matrix, ..) if collective.matrix.is_none() => {}
@@ -96,7 +96,7 @@ impl Context<'_, '_> {
         let values = &mut self.gang.values;
         let workspace = workspace.get_or_insert_with(Workspace::new);
         plan.open(simd, values, &calculator.shapes, writers);
-        for (warp, _) in values.active(writers.masks) {
+        for (warp, _) in active(writers.masks) {
             if plan.run(simd, values, &calculator.shapes, warp, workspace) {
                 left[warp] = 0;
             }
@@ -128,7 +128,7 @@ impl Context<'_, '_> {
             values.open(simd, shapes, slot, writers);
         }
         let mut synchronised = 0;
-        for (warp, mask) in values.active(writers.masks) {
+        for (warp, mask) in active(writers.masks) {
             for reg in &inputs {
                 registers[*reg] = values.row(shapes, program.slots.of_register(*reg), warp);
             }

@@ -3,16 +3,16 @@
 use ir::Pc;
 use rustc_hash::FxHashMap;
 
-use super::affine::{Algebra, Derivations, Rule};
+use super::affine::{Algebra, Derivations, Habit, Rule};
 use super::program::Computation;
 use super::shapes::{Shaped, Shapes};
 use super::slots::Slot;
-use super::values::{Form, Values, Writers};
-use super::{GANG_WARPS, Masks};
+use super::values::{Values, Writers};
+use super::{GANG_WARPS, Masks, active, warps_of};
 use crate::arithmetic::Places;
 use crate::simd::Simd;
 use crate::step::Action;
-use crate::{ALL_LANES, Row};
+use crate::{ALL_LANES, Row, lanes};
 
 /// How many shapes one instruction may try for each gang, before it is taken to have none that come again.
 const TRIES: u32 = 48;
@@ -26,7 +26,7 @@ pub(super) struct Calculator {
     /// What instructions that no rule fits have made of their inputs.
     results: FxHashMap<(Pc, [Shaped; 4]), [Shaped; 2]>,
     /// By instruction.
-    allowances: Vec<u32>,
+    habits: Vec<Habit>,
 }
 
 impl Calculator {
@@ -35,7 +35,7 @@ impl Calculator {
             shapes: Shapes::new(),
             derivations: Derivations::default(),
             results: FxHashMap::default(),
-            allowances: vec![TRIES * gangs as u32; instructions],
+            habits: vec![Habit::new(TRIES * gangs as u32); instructions],
         }
     }
 
@@ -47,23 +47,26 @@ impl Calculator {
         (pc, computation, action): (Pc, &Computation, &Action),
         writers: Writers,
     ) {
-        if let Some(inputs) = shaped_inputs(values, computation) {
-            let allowance = &mut self.allowances[pc.index()];
-            let mut algebra = Algebra { shapes: &mut self.shapes, derivations: &mut self.derivations, allowance };
-            let result = match algebra.apply(computation.rule, &inputs) {
-                None => self.look_up(simd, values, (pc, computation, action), &inputs),
-                result => result,
-            };
-            if let Some(result) = result {
-                for (slot, word) in computation.outputs[0].into_iter().zip(result) {
-                    if let Some(slot) = slot {
-                        values.assign(simd, &self.shapes, slot, word, writers);
-                    }
-                }
-                return;
+        let input = |input: usize, word: usize| values.form(computation.inputs[input][word]).as_shaped();
+        let habit = &mut self.habits[pc.index()];
+        let mut algebra = Algebra { shapes: &mut self.shapes, derivations: &mut self.derivations, habit };
+        let (low, high) = match algebra.apply(computation.rule, input) {
+            Some(result) => result,
+            None => {
+                let may_have_shape = input(0, 0).is_some() && input(1, 0).is_some() && input(2, 0).is_some();
+                let found = if may_have_shape { self.look_up(simd, values, (pc, computation, action)) } else { None };
+                let Some([low, high]) = found else {
+                    return on_rows(simd, values, &self.shapes, (computation, &computation.outputs), action, writers);
+                };
+                (low, high)
             }
+        };
+        if let Some(slot) = computation.outputs[0][0] {
+            values.assign(simd, &self.shapes, slot, low, writers);
         }
-        on_rows(simd, values, &self.shapes, (computation, &computation.outputs), action, writers);
+        if let Some(slot) = computation.outputs[0][1] {
+            values.assign(simd, &self.shapes, slot, high, writers);
+        }
     }
 
     /// Carries the instruction out for one lane if its inputs are uniform, and otherwise for all lanes, once.
@@ -73,8 +76,8 @@ impl Calculator {
         simd: impl Simd,
         values: &mut Values,
         (pc, computation, action): (Pc, &Computation, &Action),
-        inputs: &[[Shaped; 2]; 4],
     ) -> Option<[Shaped; 2]> {
+        let inputs = shaped_inputs(values, computation)?;
         let [outputs, [None, _]] = computation.outputs else { return None };
         let outputs = [[Some(RESULT[0]), outputs[1].and(Some(RESULT[1]))], [None; 2]];
         let evaluate = |values: &mut Values, shapes: &Shapes, masks: &Masks| {
@@ -94,7 +97,7 @@ impl Calculator {
         if let Some(known) = self.results.get(&(pc, key)) {
             return Some(*known);
         }
-        let allowance = &mut self.allowances[pc.index()];
+        let allowance = &mut self.habits[pc.index()].allowance;
         *allowance = allowance.checked_sub(1)?;
         evaluate(values, &self.shapes, &[ALL_LANES; GANG_WARPS]);
         let mut result = [Shaped::default(); 2];
@@ -111,10 +114,7 @@ impl Calculator {
 fn shaped_inputs(values: &Values, computation: &Computation) -> Option<[[Shaped; 2]; 4]> {
     let mut inputs = [[Shaped::default(); 2]; 4];
     for (input, slots) in inputs.iter_mut().zip(&computation.inputs).take(computation.arity) {
-        let [Form::Shaped(low), Form::Shaped(high)] = [values.form(slots[0]), values.form(slots[1])] else {
-            return None;
-        };
-        *input = [low, high];
+        *input = [values.form(slots[0]).as_shaped()?, values.form(slots[1]).as_shaped()?];
     }
     Some(inputs)
 }
@@ -132,11 +132,13 @@ fn on_rows(
         #[inline(always)]
         || {
             let mut places = Places::default();
-            for input in 0..computation.arity.min(4) {
-                for word in 0..computation.words.min(2) {
-                    let temporary = Slot((2 * input + word) as u32);
-                    places.inputs[input][word] =
-                        values.place(shapes, computation.inputs[input][word], temporary, writers.masks);
+            for input in 0..4 {
+                if input < computation.arity {
+                    let [low, high] = computation.inputs[input];
+                    places.inputs[input][0] = values.place(shapes, low, Slot(2 * input as u32), writers.masks);
+                    if computation.words == 2 {
+                        places.inputs[input][1] = values.place(shapes, high, Slot(2 * input as u32 + 1), writers.masks);
+                    }
                 }
             }
             let mut keeps_others = false;
@@ -148,13 +150,15 @@ fn on_rows(
             }
             let warps = values.warps.min(GANG_WARPS);
             match action {
-                Action::Common(common, _) => {
-                    // Whole rows are written faster than some of their lanes.
-                    let masks: Masks = std::array::from_fn(|warp| {
-                        if writers.masks[warp] == 0 || keeps_others { writers.masks[warp] } else { ALL_LANES }
-                    });
-                    common.execute(simd, &mut values.rows, &places, &masks[..warps]);
+                // Whole rows are written faster than some of their lanes.
+                Action::Common(common, _) if !keeps_others => {
+                    let whole = lanes(warps_of(writers.masks)).map(
+                        #[inline(always)]
+                        |warp| (warp, ALL_LANES),
+                    );
+                    common.execute(simd, &mut values.rows, &places, whole);
                 }
+                Action::Common(common, _) => common.execute(simd, &mut values.rows, &places, active(writers.masks)),
                 Action::Lanewise(function, _) => function(&mut values.rows, &places, &writers.masks[..warps]),
                 _ => unreachable!("the caller has a computation"),
             }

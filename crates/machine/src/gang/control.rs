@@ -3,12 +3,12 @@
 use ir::{Barrier, Copies, Op, Pc};
 
 use super::local::Local;
-use super::paths::Paths;
+use super::paths::{NOWHERE, Paths};
 use super::program::Program;
 use super::runner::Common;
 use super::slots::SlotSet;
 use super::values::{Form, Values, Writers};
-use super::{Doubt, GANG_WARPS, Masks, Monitor, NOBODY, warps_of, without};
+use super::{Doubt, GANG_WARPS, Masks, Monitor, NOBODY, active, warps_of, without};
 use crate::memory::Stack;
 use crate::simd::{Simd, Vectorized};
 use crate::step::{Action, Pause, SpinWatch};
@@ -25,22 +25,13 @@ pub(super) struct Gang {
     pub first_warp: u32,
     /// The lanes that exist.
     pub threads: Masks,
+    /// The same if its last warp had all 32.
+    pub whole_warps: Masks,
     pub values: Values,
     pub paths: Paths,
     pub local: Local,
     pub spins: [SpinWatch; GANG_WARPS],
     unset: Vec<Masks>,
-}
-
-/// Why a gang has stopped.
-pub(super) enum Halt {
-    /// All its live lanes are there, and so many of them have a true and a false predicate for it.
-    Barrier {
-        position: Position,
-        ayes: u32,
-        noes: u32,
-    },
-    Exited,
 }
 
 /// Everything that one gang's instructions can touch.
@@ -59,6 +50,7 @@ impl Gang {
         Gang {
             first_warp: first_warp as u32,
             threads: std::array::from_fn(threads),
+            whole_warps: std::array::from_fn(|warp| if warp < warps { ALL_LANES } else { 0 }),
             values: Values::new(warps, program.slots.variables as usize),
             paths: Paths::new(),
             local: Local::new(warps),
@@ -85,18 +77,15 @@ impl Gang {
 }
 
 impl Vectorized for Context<'_, '_> {
-    type Output = Result<Halt, Doubt>;
+    type Output = Result<(), Doubt>;
 
     #[inline(always)]
-    fn run(mut self, simd: impl Simd) -> Result<Halt, Doubt> {
+    fn run(mut self, simd: impl Simd) -> Result<(), Doubt> {
         loop {
-            let running = &self.gang.paths.running;
-            let flow = if running.stop == Some(running.position) { Flow::Left } else { self.run_straight(simd)? };
-            match flow {
+            match self.run_straight(simd)? {
                 Flow::Moved => {}
                 Flow::Left if self.gang.paths.resume() => {}
-                Flow::Left => return Ok(Halt::Exited),
-                Flow::Halted(halt) => return Ok(halt),
+                Flow::Left | Flow::AtBarrier => return Ok(()),
             }
         }
     }
@@ -107,7 +96,7 @@ enum Flow {
     Moved,
     /// They have exited, or wait for others.
     Left,
-    Halted(Halt),
+    AtBarrier,
 }
 
 impl Context<'_, '_> {
@@ -115,30 +104,37 @@ impl Context<'_, '_> {
     #[inline(always)]
     fn run_straight(&mut self, simd: impl Simd) -> Result<Flow, Doubt> {
         let Common { executable, program, block, .. } = *self.common;
-        let path = self.gang.paths.running;
-        let stop = path.stop.filter(|stop| stop.stack == path.position.stack).map_or(Pc(u32::MAX), |stop| stop.pc);
-        let warps = u64::from(warps_of(&path.masks).count_ones());
-        let mut pc = path.position.pc;
+        let running = &self.gang.paths.running;
+        let masks = running.masks;
+        let kept = running.kept;
+        let start = running.position;
+        let stop = if running.stop.stack == start.stack { running.stop.pc } else { NOWHERE.pc };
+        let warps = u64::from(warps_of(&masks).count_ones());
+        let mut pc = start.pc;
         while pc != stop {
             let decoded = &program.code[pc.index()];
             let totals = &mut self.common.totals;
             totals.warp_instructions += warps;
-            totals.first_blocks[pc.index()] = totals.first_blocks[pc.index()].min(block);
+            if block < totals.first_blocks[pc.index()] {
+                totals.first_blocks[pc.index()] = block;
+            }
 
             let passing;
-            let mut writers = Writers { masks: &path.masks, kept: &path.kept };
+            let mut is_guarded = false;
+            let mut writers = Writers { masks: &masks, kept: &kept };
             if let Some(guard) = decoded.guard {
-                passing = self.gang.values.passing(simd, &self.common.calculator.shapes, guard, &path.masks);
-                if passing != path.masks {
+                passing = self.gang.values.passing(simd, &self.common.calculator.shapes, guard, &masks);
+                is_guarded = passing != masks;
+                if is_guarded {
                     writers = Writers { masks: &passing, kept: &SlotSet::ALL };
                 }
             }
             if decoded.touches_unset {
-                program.unset.step(&executable.kernel[pc], &path.masks, writers.masks, &mut self.gang.unset)?;
+                program.unset.step(&executable.kernel[pc], &masks, writers.masks, &mut self.gang.unset)?;
             }
-            let position = path.position.at(pc);
+            let position = start.at(pc);
             pc = pc.next();
-            if decoded.guard.is_some() && *writers.masks == NOBODY {
+            if is_guarded && *writers.masks == NOBODY {
                 continue;
             }
             let action = &executable.steps[position.pc.index()].action;
@@ -154,13 +150,20 @@ impl Context<'_, '_> {
             match &executable.kernel[position.pc].op {
                 Op::Load(load) => self.load(simd, position, load, writers)?,
                 Op::Store(store) => self.store(simd, position, store, writers)?,
-                Op::Branch(target) if *writers.masks == path.masks => {
+                Op::Branch(target) if !is_guarded => {
                     if *target <= position.pc {
-                        self.turn(&path.masks)?;
+                        self.turn(&masks)?;
                     }
                     pc = *target;
                 }
                 Op::Branch(target) => return self.diverge(position, *target, writers.masks).map(|()| Flow::Moved),
+                Op::Barrier(barrier) if !is_guarded => {
+                    return self.barrier(simd, position, barrier).map(|()| Flow::AtBarrier);
+                }
+                Op::Exit if !is_guarded => {
+                    self.gang.paths.exit();
+                    return Ok(Flow::Left);
+                }
                 op => {
                     let flow = simd.outlined(
                         #[inline(always)]
@@ -187,9 +190,9 @@ impl Context<'_, '_> {
                 let slot = self.common.program.slots.of_register(*result);
                 let values = &mut self.gang.values;
                 let first = values.open(simd, &self.common.calculator.shapes, slot, writers);
-                values
-                    .active(writers.masks)
-                    .for_each(|(warp, mask)| values.rows[first + warp].blend(mask, &Row::splat(mask)));
+                for (warp, mask) in active(writers.masks) {
+                    simd.write(&mut values.rows[first + warp], mask, &Row::splat(mask));
+                }
             }
             _ if is_guarded => return Err(Doubt::Other("a guard parts lanes at an instruction that waits")),
             Op::Collective(collective) => self.collective(simd, position, collective, writers)?,
@@ -197,11 +200,7 @@ impl Context<'_, '_> {
                 self.require_all_lanes()?;
                 self.monitor.copies(self.gang.first_warp, *copies)?;
             }
-            Op::Barrier(barrier) => return self.barrier(simd, position, barrier).map(|halt| Some(Flow::Halted(halt))),
-            Op::Exit => {
-                self.gang.paths.exit();
-                return Ok(Some(Flow::Left));
-            }
+
             Op::Call(function) => return self.call(position, *function).map(|()| Some(Flow::Moved)),
             Op::Return => {
                 let call = self.common.executable.call_stacks().caller(position);
@@ -223,12 +222,12 @@ impl Context<'_, '_> {
             self.turn(&std::array::from_fn(|warp| if rest[warp] == 0 { taken[warp] } else { 0 }))?;
         }
         let rejoin = match kernel.rejoin[position.pc.index()] {
-            Some(pc) => Some(position.at(pc)),
-            None if position.stack == Position::default().stack => None,
-            None => executable.call_stacks().caller(position).map(Position::next),
+            Some(pc) => position.at(pc),
+            None if position.stack == NOWHERE.stack => NOWHERE,
+            None => executable.call_stacks().caller(position).map_or(NOWHERE, Position::next),
         };
         // Lanes that only exit go first, so that no barrier waits for them.
-        let (first, second) = match kernel.only_exits(position.pc.next()) {
+        let (first, second) = match self.common.program.code[position.pc.index()].is_followed_by_exit {
             true => ((position.next(), rest), position.at(target)),
             false => ((position.at(target), *taken), position.next()),
         };
@@ -241,7 +240,7 @@ impl Context<'_, '_> {
     fn turn(&mut self, masks: &Masks) -> Result<(), Doubt> {
         let program = self.common.program;
         if program.is_watched {
-            for (warp, _) in self.gang.values.active(masks) {
+            for (warp, _) in active(masks) {
                 match self.gang.spins[warp].loop_turned(0) {
                     None => {}
                     Some(Pause::Busy) if !program.is_ordered => {}
@@ -265,7 +264,7 @@ impl Context<'_, '_> {
     }
 
     #[inline(always)]
-    fn barrier(&mut self, simd: impl Simd, position: Position, barrier: &Barrier) -> Result<Halt, Doubt> {
+    fn barrier(&mut self, simd: impl Simd, position: Position, barrier: &Barrier) -> Result<(), Doubt> {
         let Context { gang, common, .. } = self;
         let slots = &common.program.slots;
         let has_good_id = gang.values.form(slots.of_register(barrier.id)).as_uniform().is_some_and(|id| id < BARRIERS);
@@ -274,15 +273,15 @@ impl Context<'_, '_> {
         }
         let masks = gang.paths.running.masks;
         let count = |masks: Masks| masks.iter().map(|mask| mask.count_ones()).sum::<u32>();
-        let (mut ayes, mut noes) = (0, 0);
+
         if let Some(reduction) = barrier.reduction {
             let predicate = (slots.of_register(reduction.predicate), false);
-            ayes = count(gang.values.passing(simd, &common.calculator.shapes, predicate, &masks));
-            noes = count(masks) - ayes;
+            let ayes = count(gang.values.passing(simd, &common.calculator.shapes, predicate, &masks));
+            common.ayes += ayes;
+            common.noes += count(masks) - ayes;
         }
         gang.paths.running.position = position.next();
-        self.require_all_lanes()?;
-        Ok(Halt::Barrier { position, ayes, noes })
+        self.require_all_lanes()
     }
 
     #[inline(always)]
@@ -317,12 +316,13 @@ impl Context<'_, '_> {
         if let Some(word) = values.form(slot).as_uniform() {
             return Ok(word);
         }
-        let threads = crate::arithmetic::threads(&self.gang.paths.running.masks[..values.warps]);
-        let rows: Vec<Row> =
-            (0..values.warps).map(|warp| values.row(&self.common.calculator.shapes, slot, warp)).collect();
-        let (least, most) = threads.fold((u32::MAX, 0), |(least, most), (warp, lane)| {
-            (rows[warp][lane].min(least), rows[warp][lane].max(most))
-        });
-        if least == most { Ok(least) } else { Err(Doubt::Other("lanes have stacks of different sizes")) }
+        let word = |thread| values.word(&self.common.calculator.shapes, slot, thread);
+        let mut words = crate::arithmetic::threads(&self.gang.paths.running.masks).map(word);
+        let first = words.next().unwrap_or(0);
+        if words.all(|word| word == first) {
+            Ok(first)
+        } else {
+            Err(Doubt::Other("lanes have stacks of different sizes"))
+        }
     }
 }

@@ -9,7 +9,7 @@ use super::locate::Target;
 use super::runner::Common;
 use super::slots::{Slot, SlotSet};
 use super::values::{Form, Values, Writers};
-use super::{Doubt, Masks, NOBODY, without};
+use super::{Doubt, Masks, NOBODY, active, without};
 use crate::arithmetic::threads;
 use crate::simd::Simd;
 use crate::step::extend;
@@ -72,14 +72,14 @@ impl Context<'_, '_> {
         for (skip, reg) in (0..).step_by(size).zip(&load.registers) {
             let slot = program.slots.of_register(*reg);
             if let Some(at) = common_offset(target, load).map(|at| at + skip) {
-                if local.written[at..at + size].iter().any(|written| without(&target.masks, written) != NOBODY) {
+                if local.written[at..at + size].iter().any(|written| without(target.masks, written) != NOBODY) {
                     return Err(UNWRITTEN);
                 }
                 values.copy(simd, shapes, slot, (&local.words, Slot(at as u32 / 4)), writers);
                 continue;
             }
             let first = values.open(simd, shapes, slot, writers);
-            for (warp, mask) in values.active(&target.masks) {
+            for (warp, mask) in active(target.masks) {
                 let mut row = Row::default();
                 for lane in lanes(mask) {
                     let at = opened.offset(warp, lane) + skip;
@@ -108,18 +108,18 @@ impl Context<'_, '_> {
             let slot = program.slots.of_register(*reg);
             if let Some(at) = common_offset(target, store).map(|at| at + skip) {
                 let bytes = &mut local.written[at..at + size];
-                let others = without(&paths.live, &target.masks);
+                let others = without(&paths.live, target.masks);
                 let is_needed = bytes.iter().any(|written| without(&others, written) != others);
                 let writers =
-                    Writers { masks: &target.masks, kept: if is_needed { &SlotSet::ALL } else { &SlotSet::EMPTY } };
+                    Writers { masks: target.masks, kept: if is_needed { &SlotSet::ALL } else { &SlotSet::EMPTY } };
                 bytes
                     .iter_mut()
                     .for_each(|written| *written = std::array::from_fn(|warp| written[warp] | target.masks[warp]));
                 local.words.copy(simd, shapes, Slot(at as u32 / 4), (values, slot), writers);
                 continue;
             }
-            let place = values.place(shapes, slot, Slot(0), &target.masks);
-            for (warp, lane) in threads(&target.masks) {
+            let place = values.place(shapes, slot, Slot(0), target.masks);
+            for (warp, lane) in threads(target.masks) {
                 let at = opened.offset(warp, lane) + skip;
                 local.written[at..at + size].iter_mut().for_each(|written| written[warp] |= 1 << lane);
                 let word = Slot(at as u32 / 4);

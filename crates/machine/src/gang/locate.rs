@@ -7,11 +7,12 @@ use ir::{Address, Kernel, Order, Space};
 use super::control::Context;
 use super::runner::Common;
 use super::shapes::{Layout, ShapeId, Shaped, Shapes};
-use super::values::Form;
-use super::{Doubt, GANG_WARPS, GangAccess, Masks, NOBODY, Usage, warps_of};
+use super::slots::{Slot, SlotSet};
+use super::values::Writers;
+use super::{Doubt, GANG_WARPS, GangAccess, Masks, NOBODY, Usage, active, warps_of, without};
 use crate::memory::{Region, SharedLayout, Stack};
 use crate::simd::Simd;
-use crate::{Launch, Mask, Memory, MemoryObject, Position, Row, View, first_lane};
+use crate::{AllocationId, Launch, Memory, MemoryObject, Position, Row, View, first_lane};
 
 const BAD_ADDRESS: Doubt = Doubt::Other("a bad address");
 
@@ -23,10 +24,18 @@ pub(super) struct Storage<'a> {
     shared: Vec<u8>,
     /// Where in that a row of words lies in whole cache lines.
     shared_start: usize,
-    /// For each instruction, the object that it last reached.
-    hints: Vec<Option<Region>>,
+    /// By instruction.
+    hints: Vec<Hint>,
     /// Those of the last access that was not regular.
     offsets: Box<[Row; GANG_WARPS]>,
+}
+
+/// The object that an instruction last reached, where in it, and how far that was from the time before.
+#[derive(Clone, Copy)]
+struct Hint {
+    region: Region,
+    start: u32,
+    stride: u32,
 }
 
 /// One instruction's demand on memory.
@@ -40,9 +49,9 @@ pub(super) struct Demand<'d> {
 }
 
 /// Lanes whose addresses lie in one object.
-pub(super) struct Target {
+pub(super) struct Target<'t> {
     pub object: MemoryObject,
-    pub masks: Masks,
+    pub masks: &'t Masks,
     /// The offsets, if they have a shape.
     pub shaped: Option<Shaped>,
     /// Whether the shape keeps even the idle lanes of these warps in bounds. If not, the offsets are in
@@ -62,7 +71,10 @@ pub(super) struct Opened<'o> {
 impl Opened<'_> {
     #[inline(always)]
     pub fn layout(&self, simd: impl Simd, warp: usize) -> Layout {
-        self.layouts.map_or_else(|| Layout::of(simd, &self.rows[warp]), |layouts| layouts[warp])
+        match self.layouts {
+            Some(layouts) => layouts[warp],
+            None => Layout::of(simd, &self.rows[warp]),
+        }
     }
 
     #[inline(always)]
@@ -72,64 +84,114 @@ impl Opened<'_> {
 }
 
 impl Context<'_, '_> {
-    /// The lanes of `pending` that share an object with the first of them.
+    /// Gives `serve` the writers, one object's at a time, once the monitor has seen them.
     #[inline(always)]
-    pub fn locate(&mut self, simd: impl Simd, demand: &Demand, pending: &Masks) -> Result<Target, Doubt> {
-        let Address { space, base, offset } = *demand.address;
-        let slots = &self.common.program.slots;
-        let values = &self.gang.values;
-        let high = match space.window() {
-            Some(window) => Some(window),
-            None => values.form(slots.of_register(base.reg.high())).as_uniform(),
-        };
-        let mut shaped = None;
-        if let (Form::Shaped(low), Some(high)) = (values.form(slots.of_register(base.reg)), high) {
-            let shape = self.common.calculator.shapes.get(low.shape);
-            let (mut least, mut most) = (0, shape.extent);
-            if pending[..values.warps].contains(&0) {
-                let ranges = values.active(pending).map(|(warp, _)| shape.ranges[warp]);
-                (least, most) = ranges.fold((u32::MAX, 0), |all, own| (all.0.min(own.0), all.1.max(own.1)));
-            }
-            let origin = match space.window() {
-                Some(_) => u64::from(high) << 32 | u64::from(low.offset.wrapping_add_signed(offset)),
-                None => (u64::from(high) << 32 | u64::from(low.offset)).wrapping_add_signed(offset.into()),
-            };
-            let wraps = if space.window().is_some() { origin as u32 } else { low.offset }.checked_add(most).is_none();
-            let is_aligned = (origin as u32 | shape.bits) & (demand.size - 1) == 0;
-            let first = origin.wrapping_add(least.into());
-            if let Ok(region) = self.region(demand, first)
-                && region.holds(origin.wrapping_add(most.into()), demand.size)
-                && is_aligned
-                && !wraps
-            {
-                let start = origin.wrapping_sub(region.base) as u32;
-                let reach = start.wrapping_add(least)..start.wrapping_add(most) + demand.size;
-                let shaped = Some(Shaped { shape: low.shape, offset: start });
-                return Ok(Target { object: region.object, masks: *pending, shaped, is_regular: true, reach });
-            }
-            shaped = Some(low);
+    pub fn for_each_target(
+        &mut self,
+        simd: impl Simd,
+        demand: &Demand,
+        writers: Writers,
+        serve: impl Fn(&mut Self, &Target, Writers) -> Result<(), Doubt>,
+    ) -> Result<(), Doubt> {
+        if let Some(target) = self.locate_regular(demand, writers.masks) {
+            self.announce(demand, &target)?;
+            return serve(self, &target, writers);
         }
         simd.outlined(
             #[inline(always)]
-            || self.locate_lanes(simd, demand, pending, shaped),
+            || {
+                let mut pending = *writers.masks;
+                while pending != NOBODY {
+                    let mut masks = NOBODY;
+                    let target = self.locate_lanes(simd, demand, &pending, &mut masks)?;
+                    self.announce(demand, &target)?;
+                    let kept = if target.masks == writers.masks { writers.kept } else { &SlotSet::ALL };
+                    serve(self, &target, Writers { masks: target.masks, kept })?;
+                    pending = without(&pending, &masks);
+                }
+                Ok(())
+            },
         )
     }
 
-    /// `low` is the low word of the base register, if that has a shape.
+    /// The usual case: the addresses have a shape, which keeps all lanes of these warps in one object.
     #[inline(always)]
-    fn locate_lanes(
+    fn locate_regular<'t>(&mut self, demand: &Demand, masks: &'t Masks) -> Option<Target<'t>> {
+        let Address { space, base, offset } = *demand.address;
+        let slots = &self.common.program.slots;
+        let values = &self.gang.values;
+        let low = values.form(slots.of_register(base.reg)).as_shaped()?;
+        let (origin, unwrapped) = match space.window() {
+            Some(window) => {
+                let low = low.offset.wrapping_add_signed(offset);
+                (u64::from(window) << 32 | u64::from(low), low)
+            }
+            None => {
+                let high = values.form(slots.of_register(base.reg.high())).as_uniform()?;
+                ((u64::from(high) << 32 | u64::from(low.offset)).wrapping_add_signed(offset.into()), low.offset)
+            }
+        };
+        let shape = self.common.calculator.shapes.get(low.shape);
+        if (origin as u32 | shape.bits) & (demand.size - 1) != 0 {
+            return None;
+        }
+        let mut region = self.common.storage.hints[demand.position.pc.index()].region;
+        let mut least = 0;
+        let mut most = shape.extent;
+        if !region.holds(origin, 1) || !region.holds(origin.wrapping_add(most.into()), demand.size) {
+            let ranges = active(masks).map(|(warp, _)| shape.ranges[warp]);
+            (least, most) = ranges.fold((u32::MAX, 0), |all, own| (all.0.min(own.0), all.1.max(own.1)));
+            region = self.region(demand, origin.wrapping_add(least.into())).ok()?;
+            if !region.holds(origin.wrapping_add(most.into()), demand.size) {
+                return None;
+            }
+        }
+        unwrapped.checked_add(most)?;
+        let start = origin.wrapping_sub(region.base) as u32;
+        if let MemoryObject::Global(allocation) = region.object {
+            self.prefetch(demand.position, allocation, low.shape, start);
+        }
+        let reach = start.wrapping_add(least)..start.wrapping_add(most) + demand.size;
+        Some(Target {
+            object: region.object,
+            masks,
+            shaped: Some(Shaped { shape: low.shape, offset: start }),
+            is_regular: true,
+            reach,
+        })
+    }
+
+    /// A gang's accesses come in bursts, which the processor does not foresee. One that has twice moved on by the
+    /// same stride is likely to again.
+    #[inline(always)]
+    fn prefetch(&mut self, position: Position, allocation: AllocationId, shape: ShapeId, start: u32) {
+        let storage = &mut self.common.storage;
+        let hint = &mut storage.hints[position.pc.index()];
+        let stride = start.wrapping_sub(std::mem::replace(&mut hint.start, start));
+        if std::mem::replace(&mut hint.stride, stride) == stride && stride >= 64 {
+            let memory = storage.memory.view(allocation);
+            for line in &self.common.calculator.shapes.get(shape).lines {
+                memory.prefetch(start.wrapping_add(stride).wrapping_add(*line) as usize);
+            }
+        }
+    }
+
+    /// The lanes of `pending` that share an object with the first of them, which it leaves in `masks`.
+    #[inline(always)]
+    fn locate_lanes<'t>(
         &mut self,
         simd: impl Simd,
         demand: &Demand,
         pending: &Masks,
-        low: Option<Shaped>,
-    ) -> Result<Target, Doubt> {
+        masks: &'t mut Masks,
+    ) -> Result<Target<'t>, Doubt> {
         let Address { space, base, offset } = *demand.address;
         let slots = &self.common.program.slots;
         let low_slot = slots.of_register(base.reg);
         let high_slot = if space.window().is_some() { slots.zero } else { slots.of_register(base.reg.high()) };
         let warp = warps_of(pending).trailing_zeros() as usize;
-        let word = |slot| self.gang.values.row(&self.common.calculator.shapes, slot, warp)[first_lane(pending[warp])];
+        let word =
+            |slot| self.gang.values.word(&self.common.calculator.shapes, slot, (warp, first_lane(pending[warp])));
         let first = (u64::from(word(high_slot)) << 32 | u64::from(word(low_slot))).wrapping_add_signed(offset.into());
         let first = space.window().map_or(first, |window| u64::from(window) << 32 | u64::from(first as u32));
         let region = self.region(demand, first)?;
@@ -143,21 +205,31 @@ impl Context<'_, '_> {
         let alignment = demand.size - 1;
         let skew = region.base as u32;
         let Context { gang, common, .. } = self;
-        let mut masks = NOBODY;
+        let low_place = gang.values.place(&common.calculator.shapes, low_slot, Slot(0), pending);
+        let high_place = gang.values.place(&common.calculator.shapes, high_slot, Slot(1), pending);
         let mut least = Row::splat(u32::MAX);
         let mut most = Row::splat(0);
-        for (warp, mask) in gang.values.active(pending) {
-            let low = gang.values.row(&common.calculator.shapes, low_slot, warp);
-            let high = gang.values.row(&common.calculator.shapes, high_slot, warp);
-            let offsets = Row::from_fn(|lane| low[lane].wrapping_sub(origin_low));
-            masks[warp] = mask
-                & simd.lanes_where(|lane| {
-                    (is_narrow | (high[lane] == origin_high.wrapping_add((low[lane] < origin_low).into())))
-                        & (offsets[lane] <= last)
-                        & (offsets[lane].wrapping_add(skew) & alignment == 0)
-                });
-            let own = simd.select(masks[warp], &offsets, &Row::splat(0));
-            let lowest = simd.select(masks[warp], &offsets, &least);
+        for (warp, mask) in active(pending) {
+            let low = &gang.values.rows[low_place.of(warp)];
+            let high = &gang.values.rows[high_place.of(warp)];
+            let offsets = Row::from_fn(
+                #[inline(always)]
+                |lane| low[lane].wrapping_sub(origin_low),
+            );
+            let inside = mask
+                & simd.mask(&Row::from_fn(
+                    #[inline(always)]
+                    |lane| {
+                        let is_inside = (is_narrow
+                            | (high[lane] == origin_high.wrapping_add((low[lane] < origin_low).into())))
+                            & (offsets[lane] <= last)
+                            & (offsets[lane].wrapping_add(skew) & alignment == 0);
+                        u32::from(is_inside).wrapping_neg()
+                    },
+                ));
+            masks[warp] = inside;
+            let own = simd.select(inside, &offsets, &Row::splat(0));
+            let lowest = simd.select(inside, &offsets, &least);
             least = Row::from_fn(|lane| least[lane].min(lowest[lane]));
             most = Row::from_fn(|lane| most[lane].max(own[lane]));
             common.storage.offsets[warp] = own;
@@ -166,16 +238,14 @@ impl Context<'_, '_> {
             return Err(BAD_ADDRESS);
         }
         let reach = least.0.into_iter().fold(u32::MAX, u32::min)..most.0.into_iter().fold(0, u32::max) + demand.size;
-        let shaped = low.map(|low| low.plus(origin_low.wrapping_neg()));
+        let shaped = gang.values.form(low_slot).as_shaped().map(|low| low.plus(origin_low.wrapping_neg()));
         Ok(Target { object: region.object, masks, shaped, is_regular: false, reach })
     }
 
     #[inline(always)]
     fn region(&mut self, demand: &Demand, address: u64) -> Result<Region, Doubt> {
-        match self.common.storage.hints[demand.position.pc.index()] {
-            Some(region) if region.holds(address, 1) => Ok(region),
-            _ => self.find_region(demand, address),
-        }
+        let region = self.common.storage.hints[demand.position.pc.index()].region;
+        if region.holds(address, 1) { Ok(region) } else { self.find_region(demand, address) }
     }
 
     #[inline(never)]
@@ -203,13 +273,13 @@ impl Context<'_, '_> {
             }
         };
         let region = region.filter(|region| region.holds(address, 1)).ok_or(BAD_ADDRESS)?;
-        self.common.storage.hints[demand.position.pc.index()] = Some(region);
+        self.common.storage.hints[demand.position.pc.index()].region = region;
         Ok(region)
     }
 
     /// Shows the monitor an access that other threads could see.
     #[inline(always)]
-    pub fn announce(&mut self, demand: &Demand, target: &Target) -> Result<(), Doubt> {
+    fn announce(&mut self, demand: &Demand, target: &Target) -> Result<(), Doubt> {
         let Common { calculator, storage: Storage { offsets, memory, .. }, .. } = &*self.common;
         let memory = match target.object {
             MemoryObject::Global(id) => memory.view(id),
@@ -222,6 +292,10 @@ impl Context<'_, '_> {
             Some(Shaped { shape, offset }) => (&calculator.shapes.get(shape).rows, offset, Some(shape)),
             None => (&offsets[..], 0, None),
         };
+        let regular = shape.filter(|_| target.is_regular).map(|shape| calculator.shapes.get(shape));
+        let ranges = regular.map(|shape| &shape.ranges[..]);
+        let is_whole = *target.masks == self.gang.whole_warps;
+        let is_dense = regular.is_some_and(|shape| shape.extent == 0 || shape.step == Some(demand.size) && is_whole);
         let access = GangAccess {
             position: demand.position,
             usage: demand.usage,
@@ -233,11 +307,9 @@ impl Context<'_, '_> {
             rows: &rows[..warps],
             start,
             shape,
-            reach: target.reach.clone(),
-            is_dense: shape.is_some_and(|shape| {
-                let is_whole = || target.masks[..warps].iter().all(|mask| *mask == Mask::MAX);
-                shape == ShapeId::FLAT || calculator.shapes.get(shape).step == Some(demand.size) && is_whole()
-            }),
+            reach: target.reach.start..target.reach.end,
+            ranges,
+            is_dense,
         };
         self.monitor.access(&access, memory)
     }
@@ -253,7 +325,10 @@ impl<'a> Storage<'a> {
             shared_start: shared.as_ptr().align_offset(align_of::<Row>()),
             shared,
             shared_layout,
-            hints: vec![None; kernel.code.len()],
+            hints: vec![
+                Hint { region: Region { object: MemoryObject::Local, base: 0, size: 0 }, start: 0, stride: 0 };
+                kernel.code.len()
+            ],
             offsets: Box::default(),
         }
     }

@@ -81,7 +81,9 @@ pub struct GangAccess<'a> {
     pub shape: Option<ShapeId>,
     /// No lane touches a byte outside these.
     pub reach: Range<u32>,
-    /// Whether every byte of those is touched.
+    /// For each warp, bounds on its words of `rows`, if they are known.
+    pub ranges: Option<&'a [(u32, u32)]>,
+    /// Whether every byte of `reach` is touched.
     pub is_dense: bool,
 }
 
@@ -117,7 +119,16 @@ pub trait Monitor {
 /// A bit for each warp that has any lanes.
 #[inline(always)]
 fn warps_of(masks: &Masks) -> u32 {
-    (0..GANG_WARPS).fold(0, |all, warp| all | u32::from(masks[warp] != 0) << warp)
+    crate::simd::nonzero(masks)
+}
+
+/// Each warp that has any lanes, with those.
+#[inline(always)]
+fn active(masks: &Masks) -> impl Iterator<Item = (usize, Mask)> {
+    crate::lanes(warps_of(masks)).map(
+        #[inline(always)]
+        |warp| (warp % GANG_WARPS, masks[warp % GANG_WARPS]),
+    )
 }
 
 #[inline(always)]

@@ -4,15 +4,18 @@ use super::slots::{SlotSet, Slots};
 use super::{Masks, NOBODY, both, without};
 use crate::Position;
 
+pub(super) const NOWHERE: Position = Position::in_kernel(ir::Pc(u32::MAX));
+
 /// Lanes that are at one position.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(super) struct Path {
-    pub position: Position,
-    pub masks: Masks,
-    /// Where they are to wait for others.
-    pub stop: Option<Position>,
     /// What the lanes on other paths have yet to read.
     pub kept: SlotSet,
+    pub masks: Masks,
+    pub position: Position,
+    /// Where they are to wait for others, or [`NOWHERE`].
+    pub stop: Position,
 }
 
 /// All the lanes of a gang that have not exited.
@@ -25,43 +28,41 @@ pub(super) struct Paths {
 
 impl Paths {
     pub fn new() -> Paths {
-        let running = Path { position: Position::default(), masks: NOBODY, stop: None, kept: SlotSet::EMPTY };
+        let running = Path { position: Position::default(), masks: NOBODY, stop: NOWHERE, kept: SlotSet::EMPTY };
         Paths { live: NOBODY, running, parked: Vec::new() }
     }
 
     pub fn start(&mut self, threads: Masks) {
         self.live = threads;
-        self.running = Path { position: Position::default(), masks: threads, stop: None, kept: SlotSet::EMPTY };
+        self.running = Path { position: Position::default(), masks: threads, stop: NOWHERE, kept: SlotSet::EMPTY };
         self.parked.clear();
     }
 
     /// The lanes of `first` go on at its position before the others do at `second`, and all meet at `rejoin`.
     #[inline(always)]
-    pub fn split(&mut self, slots: &Slots, first: (Position, Masks), second: Position, rejoin: Option<Position>) {
-        let running = &mut self.running;
-        if let Some(position) = rejoin.filter(|_| rejoin != running.stop) {
-            self.parked.push(Path { position, ..*running });
-            running.stop = rejoin;
-            running.kept = running.kept.union(slots.needed_at(position.pc));
+    pub fn split(&mut self, slots: &Slots, first: (Position, Masks), second: Position, rejoin: Position) {
+        let Path { mut kept, masks, mut stop, .. } = self.running;
+        if rejoin != NOWHERE && rejoin != stop {
+            self.parked.push(Path { kept, masks, position: rejoin, stop });
+            stop = rejoin;
+            kept = kept.union(slots.needed_at(rejoin.pc));
         }
-        let rest = without(&running.masks, &first.1);
-        if running.stop == Some(first.0) {
-            (running.position, running.masks) = (second, rest);
-            return;
+        let rest = without(&masks, &first.1);
+        let (position, masks) = if stop == first.0 { (second, rest) } else { first };
+        if stop != first.0 && stop != second {
+            self.parked.push(Path { kept, masks: rest, position: second, stop });
+            kept = kept.union(slots.needed_at(second.pc));
         }
-        if running.stop != Some(second) {
-            self.parked.push(Path { position: second, masks: rest, ..*running });
-            running.kept = running.kept.union(slots.needed_at(second.pc));
-        }
-        (running.position, running.masks) = first;
+        self.running = Path { kept, masks, position, stop };
     }
 
     /// Leaves the running lanes where they are. Says whether any others go on.
     #[inline(always)]
     pub fn resume(&mut self) -> bool {
-        while let Some(path) = self.parked.pop() {
-            self.running = Path { masks: both(&path.masks, &self.live), ..path };
-            if self.running.masks != NOBODY {
+        while let Some(Path { kept, masks, position, stop }) = self.parked.pop() {
+            let masks = both(&masks, &self.live);
+            if masks != NOBODY {
+                self.running = Path { kept, masks, position, stop };
                 return true;
             }
         }

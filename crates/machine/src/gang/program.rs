@@ -1,6 +1,6 @@
 //! A kernel decoded for gangs: what holds for all its launches.
 
-use ir::{Collective, Compute, InitialValue, Kernel, Op, Reg, Special, Value};
+use ir::{Collective, Compute, InitialValue, Kernel, Op, Pc, Reg, Special, Value};
 
 use super::affine::Rule;
 use super::atomic::tally_of;
@@ -27,6 +27,8 @@ pub(super) struct Decoded {
     /// The predicate, and whether it is negated.
     pub guard: Option<(Slot, bool)>,
     pub touches_unset: bool,
+    /// It is a branch, and lanes that do not take it only exit.
+    pub is_followed_by_exit: bool,
     pub computation: Option<Computation>,
     pub matrix: Option<Box<MatrixPlan>>,
 }
@@ -50,7 +52,10 @@ impl Program {
         }
         let slots = Slots::of(kernel)?;
         let unset = Unset::of(executable, &slots);
-        let decode = |instruction: &ir::Instruction| Decoded {
+        let decode = |(pc, instruction): (Pc, &ir::Instruction)| Decoded {
+            is_followed_by_exit: matches!(instruction.op, Op::Branch(_))
+                && instruction.guard.is_some()
+                && kernel.only_exits(pc.next()),
             guard: instruction.guard.map(|guard| (slots.of_register(guard.predicate), guard.negated)),
             touches_unset: unset.is_touched_by(instruction),
             computation: if let Op::Compute(compute) = &instruction.op { computation(compute, &slots) } else { None },
@@ -59,7 +64,7 @@ impl Program {
                 _ => None,
             },
         };
-        let code = kernel.code.iter().map(decode).collect();
+        let code = (0..).map(Pc).zip(&kernel.code).map(decode).collect();
         let is_ordered = has(kernel, |op| matches!(op, Op::Atomic(atomic) if tally_of(atomic).is_none()));
         let polls = has(kernel, |op| matches!(op, Op::Load(load) if load.order.is_strong()));
         let block_index = |&(reg, initial): &(Reg, InitialValue)| match initial {

@@ -4,7 +4,7 @@ use ir::{InitialValue, Op, Tally};
 
 use super::atomic::{Sequence, Updates};
 use super::compute::Calculator;
-use super::control::{Context, Gang, Halt};
+use super::control::{Context, Gang};
 use super::locate::Storage;
 use super::matrix::Workspace;
 use super::program::Program;
@@ -51,6 +51,9 @@ pub(super) struct Common<'a> {
     pub sequence: Sequence,
     pub updates: Option<Updates>,
     pub block: u32,
+    /// How many threads at the barrier have a true and a false predicate for it.
+    pub ayes: u32,
+    pub noes: u32,
     /// Of loops, in this block.
     pub turns: u32,
     /// Whether a gang has more than one warp.
@@ -88,7 +91,7 @@ impl<'a> Runner<'a> {
                     }
                     _ => Shaped::uniform(row(0)[0]),
                 };
-                gang.values.forms.push(Form::Shaped(value));
+                gang.values.forms.push(Form::shaped(value));
             }
             gang.values.forms.push(Form::ZERO);
             gangs.push(gang);
@@ -105,6 +108,8 @@ impl<'a> Runner<'a> {
             sequence: Sequence::default(),
             updates: (sharing == Sharing::Parallel).then(Updates::default),
             block: 0,
+            ayes: 0,
+            noes: 0,
             turns: 0,
             is_wide: width.min(warps) > 1,
             totals: Totals { warp_instructions: 0, first_blocks: vec![u32::MAX; instructions] },
@@ -121,36 +126,33 @@ impl<'a> Runner<'a> {
         for gang in gangs.iter_mut() {
             gang.start(common.program);
             for &(slot, axis) in &common.program.block_indices {
-                gang.values.forms[slot.index()] = Form::Shaped(Shaped::uniform(index[axis]));
+                gang.values.forms[slot.index()] = Form::shaped(Shaped::uniform(index[axis]));
             }
         }
         loop {
             common.sequence.clear();
-            let mut meeting: Option<Position> = None;
-            let mut votes = [0; 2];
+            (common.ayes, common.noes) = (0, 0);
+            let mut after: Option<Position> = None;
             for gang in gangs.iter_mut().filter(|gang| gang.is_live()) {
                 let instruction_set = common.executable.instruction_set;
-                let Halt::Barrier { position, ayes, noes } = instruction_set.run(Context { gang, common, monitor })?
-                else {
-                    continue;
-                };
-                if *meeting.get_or_insert(position) != position {
+                instruction_set.run(Context { gang, common, monitor })?;
+                let position = gang.paths.running.position;
+                if gang.is_live() && *after.get_or_insert(position) != position {
                     return Err(Doubt::Other("warps meet at different barriers"));
                 }
-                votes = [votes[0] + ayes, votes[1] + noes];
             }
-            let Some(position) = meeting else { return Ok(()) };
+            let Some(after) = after else { return Ok(()) };
             monitor.block_synchronised()?;
-            if let Op::Barrier(ir::Barrier { reduction: Some(reduction), .. }) = &kernel[position.pc].op {
+            if let Op::Barrier(ir::Barrier { reduction: Some(reduction), .. }) = &kernel.code[after.pc.index() - 1].op {
                 let result = match reduction.tally {
-                    Tally::Count => votes[0],
-                    Tally::All => u32::from(votes[1] == 0).wrapping_neg(),
-                    Tally::Any => u32::from(votes[0] > 0).wrapping_neg(),
+                    Tally::Count => common.ayes,
+                    Tally::All => u32::from(common.noes == 0).wrapping_neg(),
+                    Tally::Any => u32::from(common.ayes > 0).wrapping_neg(),
                 };
                 let slot = common.program.slots.of_register(reduction.result);
                 gangs
                     .iter_mut()
-                    .for_each(|gang| gang.values.forms[slot.index()] = Form::Shaped(Shaped::uniform(result)));
+                    .for_each(|gang| gang.values.forms[slot.index()] = Form::shaped(Shaped::uniform(result)));
             }
         }
     }

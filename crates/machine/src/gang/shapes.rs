@@ -11,6 +11,8 @@ use crate::{Row, WARP_SIZE};
 
 /// With 1 KB each.
 const MAX_SHAPES: usize = 1 << 14;
+const LINE_BYTES: u32 = 64;
+const MAX_LINES: usize = 64;
 
 /// The number of a shape, for as long as one [`super::Runner`] lives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -18,6 +20,7 @@ pub struct ShapeId(pub u32);
 
 /// In each lane, a shape's word plus an offset, wrapping.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(align(8))]
 pub(super) struct Shaped {
     pub shape: ShapeId,
     pub offset: u32,
@@ -36,6 +39,10 @@ pub(super) struct Shape {
     pub step: Option<u32>,
     /// Whether all warps have the same words.
     pub repeats: bool,
+    /// Whether the words of every half are four apart.
+    pub is_of_words: bool,
+    /// If the words are addresses, the cache lines that they lie in, unless those are many.
+    pub lines: Box<[u32]>,
     /// The lanes whose word is 0. For a predicate, these are the true ones.
     pub zeros: Masks,
 }
@@ -87,6 +94,10 @@ impl Shaped {
 impl Layout {
     #[inline(always)]
     pub fn of(simd: impl Simd, row: &Row) -> Layout {
+        // Most rows that have no layout show it at their ends.
+        if ![0, 4 * (HALF as u32 - 1)].contains(&row[HALF - 1].wrapping_sub(row[0])) && row[0] != row[HALF] {
+            return Layout { halves: [Spacing::Other; 2], has_twins: false };
+        }
         let firsts = [row[0], row[HALF]];
         let flat = simd.ramp(firsts, 0);
         let words = simd.ramp(firsts, 4);
@@ -112,12 +123,18 @@ impl Shape {
         let is_ramp = (0..)
             .zip(rows.iter().flat_map(|row| &row.0))
             .all(|(index, word): (u64, _)| u64::from(*word) == index * u64::from(step));
+        let layouts: [Layout; GANG_WARPS] = std::array::from_fn(|warp| Layout::of(Portable, row(warp)));
+        let mut lines: Vec<u32> =
+            rows.iter().flat_map(|row| row.0).map(|word| word / LINE_BYTES * LINE_BYTES).collect();
+        lines.dedup();
         Shape {
+            is_of_words: layouts.iter().all(|layout| layout.halves == [Spacing::Four; 2]),
+            lines: if lines.len() <= MAX_LINES { lines.into() } else { Box::default() },
             step: is_ramp.then_some(step),
             extent: ranges.iter().fold(0, |all, (_, most)| all.max(*most)),
             bits: rows.iter().fold(0, |all, row| row.0.iter().fold(all, |all, word| all | word)),
             ranges,
-            layouts: std::array::from_fn(|warp| Layout::of(Portable, row(warp))),
+            layouts,
             repeats: rows.iter().all(|row| *row == rows[0]),
             zeros: std::array::from_fn(|warp| Portable.lanes_where(|lane| row(warp)[lane] == 0)),
             rows,

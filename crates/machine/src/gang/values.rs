@@ -1,20 +1,15 @@
 //! What a gang has in its slots, each in the cheapest form that holds it.
 
-use super::shapes::{Shaped, Shapes};
+use super::shapes::{ShapeId, Shaped, Shapes};
 use super::slots::{Slot, SlotSet};
-use super::{GANG_WARPS, Masks};
+use super::{GANG_WARPS, Masks, active};
 use crate::arithmetic::Place;
 use crate::simd::Simd;
 use crate::{Mask, Row};
 
-/// How a slot holds its words.
+/// How a slot holds its words: as a shape and an offset, or in rows, for which stand two numbers that no shape has.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Form {
-    Shaped(Shaped),
-    /// Its first row serves all warps.
-    Repeated,
-    Rows,
-}
+pub(super) struct Form(Shaped);
 
 /// The lanes that write, and the slots that must keep the other lanes' words.
 #[derive(Clone, Copy)]
@@ -32,11 +27,29 @@ pub(super) struct Values {
 }
 
 impl Form {
-    pub const ZERO: Form = Form::Shaped(Shaped { shape: super::ShapeId::FLAT, offset: 0 });
+    pub const ZERO: Form = Form(Shaped { shape: ShapeId::FLAT, offset: 0 });
+    /// Its first row serves all warps.
+    pub const REPEATED: Form = Form(Shaped { shape: ShapeId(u32::MAX - 1), offset: 0 });
+    pub const ROWS: Form = Form(Shaped { shape: ShapeId(u32::MAX), offset: 0 });
+
+    #[inline(always)]
+    pub fn shaped(value: Shaped) -> Form {
+        Form(value)
+    }
+
+    #[inline(always)]
+    pub fn as_shaped(self) -> Option<Shaped> {
+        (self.0.shape.0 < Form::REPEATED.0.shape.0).then_some(self.0)
+    }
 
     #[inline(always)]
     pub fn as_uniform(self) -> Option<u32> {
-        if let Form::Shaped(value) = self { value.as_uniform() } else { None }
+        self.0.as_uniform()
+    }
+
+    #[inline(always)]
+    pub fn is_rows(self) -> bool {
+        self.0.shape == Form::ROWS.0.shape
     }
 }
 
@@ -56,18 +69,21 @@ impl Values {
         slot.index() * self.warps
     }
 
-    /// Each warp that has any lanes, with those.
     #[inline(always)]
-    pub fn active<'m>(&self, masks: &'m Masks) -> impl Iterator<Item = (usize, Mask)> + use<'m> {
-        masks[..self.warps.min(GANG_WARPS)].iter().copied().enumerate().filter(|(_, mask)| *mask != 0)
+    pub fn row(&self, shapes: &Shapes, slot: Slot, warp: usize) -> Row {
+        let form = self.form(slot);
+        match form.as_shaped() {
+            Some(value) => shapes.row(value, warp),
+            None => self.rows[self.first(slot) + if form.is_rows() { warp } else { 0 }],
+        }
     }
 
     #[inline(always)]
-    pub fn row(&self, shapes: &Shapes, slot: Slot, warp: usize) -> Row {
-        match self.form(slot) {
-            Form::Shaped(value) => shapes.row(value, warp),
-            Form::Repeated => self.rows[self.first(slot)],
-            Form::Rows => self.rows[self.first(slot) + warp],
+    pub fn word(&self, shapes: &Shapes, slot: Slot, (warp, lane): (usize, usize)) -> u32 {
+        let form = self.form(slot);
+        match form.as_shaped() {
+            Some(value) => shapes.get(value.shape).rows[warp][lane].wrapping_add(value.offset),
+            None => self.rows[self.first(slot) + if form.is_rows() { warp } else { 0 }][lane],
         }
     }
 
@@ -75,19 +91,26 @@ impl Values {
     /// that the slot can be written while they are read.
     #[inline(always)]
     pub fn place(&mut self, shapes: &Shapes, slot: Slot, temporary: Slot, masks: &Masks) -> Place {
+        let form = self.form(slot);
+        if form.is_rows() {
+            return Place { first: self.first(slot) as u32, stride: 1 };
+        }
         let first = self.first(temporary);
-        let stride = match self.form(slot) {
-            Form::Rows => return Place { first: self.first(slot) as u32, stride: 1 },
-            Form::Repeated => {
+        let stride = match form.as_shaped() {
+            None => {
                 self.rows[first] = self.rows[self.first(slot)];
                 0
             }
-            Form::Shaped(value) if shapes.get(value.shape).repeats => {
+            Some(Shaped { shape: ShapeId::FLAT, offset }) => {
+                self.rows[first] = Row::splat(offset);
+                0
+            }
+            Some(value) if shapes.get(value.shape).repeats => {
                 self.rows[first] = shapes.row(value, 0);
                 0
             }
-            Form::Shaped(value) => {
-                for (warp, _) in self.active(masks) {
+            Some(value) => {
+                for (warp, _) in active(masks) {
                     self.rows[first + warp] = shapes.row(value, warp);
                 }
                 1
@@ -99,7 +122,7 @@ impl Values {
     /// Gives the slot a row for each warp.
     #[inline(always)]
     pub fn expand(&mut self, simd: impl Simd, shapes: &Shapes, slot: Slot) {
-        if self.form(slot) != Form::Rows {
+        if !self.form(slot).is_rows() {
             simd.outlined(
                 #[inline(always)]
                 || {
@@ -107,7 +130,7 @@ impl Values {
                     for warp in 0..self.warps {
                         self.rows[first + warp] = self.row(shapes, slot, warp);
                     }
-                    self.forms[slot.index()] = Form::Rows;
+                    self.forms[slot.index()] = Form::ROWS;
                 },
             );
         }
@@ -119,20 +142,20 @@ impl Values {
         if writers.kept.contains(slot) {
             self.expand(simd, shapes, slot);
         }
-        self.forms[slot.index()] = Form::Rows;
+        self.forms[slot.index()] = Form::ROWS;
         self.first(slot)
     }
 
     #[inline(always)]
     pub fn assign(&mut self, simd: impl Simd, shapes: &Shapes, slot: Slot, value: Shaped, writers: Writers) {
         if !writers.kept.contains(slot) {
-            self.forms[slot.index()] = Form::Shaped(value);
-        } else if self.form(slot) != Form::Shaped(value) {
+            self.forms[slot.index()] = Form::shaped(value);
+        } else if self.form(slot) != Form::shaped(value) {
             simd.outlined(
                 #[inline(always)]
                 || {
                     let first = self.open(simd, shapes, slot, writers);
-                    for (warp, mask) in self.active(writers.masks) {
+                    for (warp, mask) in active(writers.masks) {
                         simd.write(&mut self.rows[first + warp], mask, &shapes.row(value, warp));
                     }
                 },
@@ -150,11 +173,11 @@ impl Values {
         (other, from): (&Values, Slot),
         writers: Writers,
     ) {
-        if let Form::Shaped(value) = other.form(from) {
+        if let Some(value) = other.form(from).as_shaped() {
             return self.assign(simd, shapes, to, value, writers);
         }
         let first = self.open(simd, shapes, to, writers);
-        for (warp, mask) in self.active(writers.masks) {
+        for (warp, mask) in active(writers.masks) {
             simd.write(&mut self.rows[first + warp], mask, &other.row(shapes, from, warp));
         }
     }
@@ -162,22 +185,28 @@ impl Values {
     /// The lanes of `among` in which a predicate is true, or false if it is negated.
     #[inline(always)]
     pub fn passing(&self, simd: impl Simd, shapes: &Shapes, (slot, negated): (Slot, bool), among: &Masks) -> Masks {
-        let mut masks = [0; GANG_WARPS];
-        match self.form(slot) {
-            Form::Shaped(value) => match value.as_uniform() {
-                Some(word) => masks = [(word as i32 >> 31) as Mask; _],
-                None if value.offset == u32::MAX && shapes.get(value.shape).extent == 1 => {
-                    masks = shapes.get(value.shape).zeros;
-                }
-                None => self.active(among).for_each(|(warp, _)| masks[warp] = simd.mask(&shapes.row(value, warp))),
-            },
-            Form::Repeated => masks = [simd.mask(&self.rows[self.first(slot)]); _],
-            Form::Rows => {
-                for (mask, row) in masks.iter_mut().zip(&self.rows[self.first(slot)..][..self.warps]) {
-                    *mask = simd.mask(row);
-                }
+        let form = self.form(slot);
+        let masks = match (form.as_uniform(), form.as_shaped()) {
+            (Some(word), _) => [(word as i32 >> 31) as Mask; GANG_WARPS],
+            (_, Some(value)) if value.offset == u32::MAX && shapes.get(value.shape).extent == 1 => {
+                shapes.get(value.shape).zeros
             }
-        }
+            _ if form.is_rows() && self.warps == GANG_WARPS => {
+                let rows = &self.rows[self.first(slot)..][..GANG_WARPS];
+                let mut masks = [0; GANG_WARPS];
+                for warp in 0..GANG_WARPS {
+                    masks[warp] = simd.mask(&rows[warp]);
+                }
+                masks
+            }
+            _ => {
+                let mut masks = [0; GANG_WARPS];
+                for (warp, _) in active(among) {
+                    masks[warp] = simd.mask(&self.row(shapes, slot, warp));
+                }
+                masks
+            }
+        };
         let flip = Mask::from(negated).wrapping_neg();
         std::array::from_fn(|warp| (masks[warp] ^ flip) & among[warp])
     }

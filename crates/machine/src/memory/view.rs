@@ -120,14 +120,10 @@ impl<'a> View<'a> {
         }
     }
 
-    /// The numbers of 1, 2 or 4 bytes at `start` past each offset, wrapping.
+    /// `at` need not be in bounds.
     #[inline(always)]
-    pub(crate) fn gather(self, offsets: &HalfRow, start: u32, size: u32) -> HalfRow {
-        let mut words = [0; _];
-        for (word, offset) in words.iter_mut().zip(offsets) {
-            *word = self.load(offset.wrapping_add(start) as usize, size) as u32;
-        }
-        words
+    pub(crate) fn prefetch(self, at: usize) {
+        crate::simd::prefetch(self.start.wrapping_add(at));
     }
 
     #[inline(always)]

@@ -4,6 +4,8 @@
 
 mod x86;
 
+pub(crate) use x86::{nonzero, prefetch};
+
 use crate::memory::HALF;
 use crate::{ALL_LANES, Mask, Row};
 

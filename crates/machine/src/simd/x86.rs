@@ -52,6 +52,24 @@ instruction_set!(
     "popcnt"
 );
 
+/// A bit for each word that is not zero.
+#[inline(always)]
+pub(crate) fn nonzero(words: &[u32; 8]) -> u32 {
+    // SAFETY: every x86-64 processor has SSE2, and any bits make a vector.
+    unsafe {
+        let [low, high] = transmute::<[u32; 8], [__m128i; 2]>(*words);
+        let zero = _mm_setzero_si128();
+        let halves = _mm_packs_epi32(_mm_cmpeq_epi32(low, zero), _mm_cmpeq_epi32(high, zero));
+        !_mm_movemask_epi8(_mm_packs_epi16(halves, zero)) as u32 & 0xff
+    }
+}
+
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+}
+
 impl From<Avx512> for Avx2 {
     fn from(_: Avx512) -> Avx2 {
         Avx2(())

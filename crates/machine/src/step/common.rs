@@ -89,19 +89,23 @@ impl Common {
 
     /// For each of some warps, computes the lanes of its mask.
     #[inline(always)]
-    pub fn execute(self, simd: impl Simd, rows: &mut [Row], places: &Places, masks: &[Mask]) {
+    pub fn execute(
+        self,
+        simd: impl Simd,
+        rows: &mut [Row],
+        places: &Places,
+        warps: impl Iterator<Item = (usize, Mask)>,
+    ) {
         let [[a, a_high], [b, b_high], [c, _], _] = places.inputs;
         // Names a warp's row of each input, and computes one result or both halves of one from them.
         macro_rules! rows {
             ($($name:ident),* => $low:expr $(, $high:expr)?) => {
-                for (warp, &lanes) in masks.iter().enumerate() {
-                    if lanes != 0 {
-                        $(let $name = &rows[$name.of(warp)];)*
-                        let low = $low;
-                        $(let high = $high;
-                        simd.write(&mut rows[places.outputs[0][1] as usize + warp], lanes, &high);)?
-                        simd.write(&mut rows[places.outputs[0][0] as usize + warp], lanes, &low);
-                    }
+                for (warp, lanes) in warps {
+                    $(let $name = &rows[$name.of(warp)];)*
+                    let low = $low;
+                    $(let high = $high;
+                    simd.write(&mut rows[places.outputs[0][1] as usize + warp], lanes, &high);)?
+                    simd.write(&mut rows[places.outputs[0][0] as usize + warp], lanes, &low);
                 }
             };
         }

@@ -94,7 +94,9 @@ impl Step {
     /// Carries it out if it only computes.
     pub fn compute(&self, registers: &mut Registers, lanes: Mask) {
         match &self.action {
-            Action::Common(common, places) => common.execute(Portable, registers.rows(), places, &[lanes]),
+            Action::Common(common, places) => {
+                common.execute(Portable, registers.rows(), places, std::iter::once((0, lanes)))
+            }
             Action::Lanewise(function, places) => function(registers.rows(), places, &[lanes]),
             _ => {}
         }

@@ -19,6 +19,7 @@ mod unset;
 mod warpgroup;
 
 use std::collections::BTreeSet;
+use std::iter::once;
 
 pub(crate) use atomic::combine;
 pub use collective::{collective_at, route};
@@ -158,7 +159,9 @@ impl<'a, O: Observer> WarpContext<'_, 'a, O> {
             self.grid.observer.instruction(&self.warp.active(Group { position, ..group }));
             let lanes = group.lanes & step.guard.map_or(Mask::MAX, |guard| self.warp.registers.passing(simd, guard));
             match &step.action {
-                Action::Common(common, places) => common.execute(simd, self.warp.registers.rows(), places, &[lanes]),
+                Action::Common(common, places) => {
+                    common.execute(simd, self.warp.registers.rows(), places, once((0, lanes)))
+                }
                 Action::Lanewise(function, places) => function(self.warp.registers.rows(), places, &[lanes]),
                 Action::LoadWord(word) => self.load_word(simd, Group { lanes, position }, word)?,
                 Action::StoreWord(word) => self.store_word(simd, Group { lanes, position }, word)?,
