@@ -6,8 +6,8 @@ use checks::LaunchContext;
 use checks::pages::{grown, runs};
 use ir::{Barrier, Handshake, Kernel};
 use machine::{
-    Access, Active, AllocationId, BlockId, CollectiveEvent, GangAccess, Group, MemoryObject, Observer, Place, Position, Span,
-    Transfer, Usage, View, WarpId,
+    Access, Active, AllocationId, BlockId, CollectiveEvent, GangAccess, Group, MemoryObject, Observer, Place, Position,
+    Span, Transfer, Usage, View, WarpId,
 };
 use smallvec::SmallVec;
 
@@ -106,7 +106,12 @@ impl<'a> AccessLog<'a> {
         access.offsets().for_each(|offset| push(all, offset as usize..(offset + access.size) as usize));
     }
 
-    fn list(&mut self, position: Position, allocation: AllocationId, [writes, is_early]: [bool; 2]) -> &mut Vec<Range<u32>> {
+    fn list(
+        &mut self,
+        position: Position,
+        allocation: AllocationId,
+        [writes, is_early]: [bool; 2],
+    ) -> &mut Vec<Range<u32>> {
         let list = grown(self.lists.get_or_insert_default(), position.pc.index());
         let index = list.iter().rposition(|known| known.key() == (position, allocation, writes, is_early));
         let index = index.unwrap_or_else(|| {

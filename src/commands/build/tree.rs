@@ -1,6 +1,7 @@
 //! Looks through a build's folders afterwards, for output that cannot be checked and for the paths that are to blame.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;

@@ -75,7 +75,10 @@ impl Parallel {
             FastPaths::WhenWorthwhile => warps(context).saturating_mul(known.steps_per_warp),
             FastPaths::Always => u64::MAX,
         };
-        if steps < STEPS_FOR_GANGS || warps(context) > u32::MAX.into() || context.launch.needs_plain_step(context.kernel()) {
+        if steps < STEPS_FOR_GANGS
+            || warps(context) > u32::MAX.into()
+            || context.launch.needs_plain_step(context.kernel())
+        {
             return None;
         }
         let cores = || *self.cores.get_or_init(|| std::thread::available_parallelism().map_or(1, NonZero::get));

@@ -13,7 +13,6 @@ mod hostile;
 pub(crate) mod parting;
 mod proof;
 mod replayer;
-
 mod sample;
 mod selection;
 mod usage;

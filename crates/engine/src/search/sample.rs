@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use checks::Findings;
+use checks::{Findings, Summary};
 use ir::Op;
 
 use super::classifier::OutcomeClassifier;
@@ -36,7 +36,8 @@ pub(super) fn attack(replayer: &mut Replayer, findings: &mut Findings) -> bool {
         replayer.taint,
     );
     sampler.settles = true;
-    let mut classifier = OutcomeClassifier::new(!matches!(outcome.end, Ok(None)));
+    let has_error = !matches!(outcome.end, Ok(None));
+    let mut classifier = OutcomeClassifier::new(&Summary { has_error, ..Summary::default() });
     if !classifier.has_error {
         hostile::attack(&mut sampler, &mut classifier, findings, replayer.reference.outcome.warp_instructions / SHARE);
     }

@@ -219,6 +219,11 @@ impl Kernel {
             && !any(|op| matches!(op, Op::Atomic(_) | Op::Call(_) | Op::CallIndirect(_)))
     }
 
+    /// Whether a thread can come from one instruction to another of the same function.
+    pub fn leads_to(&self, from: Pc, to: Pc) -> bool {
+        self.reachable(&self[from].successors(from), &[]).contains(&to)
+    }
+
     /// Whether a thread can come from `from` to `to` within its function, or to an atomic that does the same job, as the
     /// turns of an unrolled loop do.
     pub fn leads_to_like(&self, from: Pc, to: Pc) -> bool {

@@ -280,7 +280,9 @@ impl Detector<'_> {
             });
             let order = self.kernel[old.position.pc].op.order().unwrap_or(Order::PLAIN);
             let (lanes, lapse, class) = match unordered {
-                Some(authors) if order.asynchronous && writes && self.is_of_same_product(old, active) => {
+                Some(authors)
+                    if order.asynchronous && writes && products::is_of_same_product(self.kernel, old, active) =>
+                {
                     (authors, Lapse::WarpgroupMeeting, RaceClass::KnownIdiom)
                 }
                 Some(authors) => (authors, Lapse::BegunTooEarly, RaceClass::Race),

@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 
-use ir::{Handshake, Op, Pc, Reg, Space, WARPGROUP_WARPS};
+use ir::{Handshake, Kernel, Op, Pc, Reg, Space, WARPGROUP_WARPS};
 use machine::{ALL_LANES, Active, MemoryObject, WarpId, first_lane};
 use rustc_hash::FxHashMap;
 
@@ -84,14 +84,6 @@ impl Detector<'_> {
         }
     }
 
-    /// Whether `active` is at a product, and the warp of `other` takes part in it.
-    pub(super) fn is_of_same_product(&self, other: &Footprint, active: &Active) -> bool {
-        let other = Side::of(*other);
-        matches!(self.kernel[active.position.pc].op, Op::Product(_))
-            && (other.block, other.warp / WARPGROUP_WARPS)
-                == (active.warp.block.index, active.warp.index / WARPGROUP_WARPS)
-    }
-
     /// Returns the group that the product is in.
     pub(super) fn claim_registers(&mut self, active: &Active) -> Due {
         let Op::Product(product) = &self.kernel[active.position.pc].op else { unreachable!("only these multiply") };
@@ -165,4 +157,11 @@ fn is_move(kernel: &ir::Kernel, known: &mut FxHashMap<Pc, bool>, pc: Pc) -> bool
         }
         _ => false,
     }
+}
+
+/// Whether `active` is at a product, and the warp of `other` takes part in it.
+pub(super) fn is_of_same_product(kernel: &Kernel, other: &Footprint, active: &Active) -> bool {
+    let other = Side::of(*other);
+    matches!(kernel[active.position.pc].op, Op::Product(_))
+        && (other.block, other.warp / WARPGROUP_WARPS) == (active.warp.block.index, active.warp.index / WARPGROUP_WARPS)
 }

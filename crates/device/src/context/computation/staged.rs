@@ -23,7 +23,7 @@ impl Call<'_> {
     /// Packs the elements into `values`. If any is undefined, sets a flag for each that is, and returns the mark for what
     /// depends on them. That blames the current call if it `computes`, and does not only move them.
     pub fn fetch(&mut self, region: &Region, values: &mut [u8], flags: &mut [u8], computes: bool) -> Option<Mark> {
-        let pieces: Vec<_> = region.runs().flat_map(|run| self.device.pieces(run)).collect();
+        let pieces: Vec<_> = region.runs().flat_map(|run| self.device.memory.pieces(run)).collect();
         let element = region.element_bytes as usize;
         let mut first: Option<Undefined> = None;
         let mut start = 0;
