@@ -51,7 +51,7 @@ fn a_baseline_follows_lines_that_move_and_lets_nothing_new_through() {
     assert_eq!((unfinished.status, &unfinished.json["unused_suppressions"]), (2, &serde_json::json!([])));
 
     let stopped = check(&project, &format!("{RACE}{DEADLOCK}"), "--write-baseline b.json");
-    assert_left(&stopped, &["lockstep-race", "deadlock"], 0);
+    assert_left(&stopped, &["deadlock", "lockstep-race"], 0);
     assert_says(&stopped.stderr, &["`b.json` was not written"]);
     assert_eq!(fs::read(project.path("b.json")).unwrap(), written);
 }

@@ -90,7 +90,7 @@ fn what_we_lack_is_named_only_when_it_is_reached() {
     project.write(
         "a.cu",
         r#"__global__ void k(bool reach) {
-  if (reach) asm volatile("wgmma.fence.sync.aligned;");
+  if (reach) asm volatile("tcgen05.fence::before_thread_sync;");
 }
 int main(int, char **argv) {
   k<<<1, 32>>>(argv[1][0] == 'i');
@@ -100,7 +100,7 @@ int main(int, char **argv) {
 "#,
     );
     assert_eq!(project.check(["a.cu", "--", "neither"]).status, 0);
-    assert_no_verdict(&project.check(["a.cu", "--", "instruction"]), &["wgmma", "a.cu:2"]);
+    assert_no_verdict(&project.check(["a.cu", "--", "instruction"]), &["tcgen05", "a.cu:2"]);
     assert_no_verdict(&project.check(["a.cu", "--", "api"]), &["cudaGraphicsUnregisterResource"]);
     assert_no_verdict(&project.run(["a.cu", "--", "api"]), &["cudaGraphicsUnregisterResource"]);
 }

@@ -112,9 +112,9 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
 #[test]
 fn an_instruction_that_we_lack_is_the_one_reason_given() {
     let project = Project::new();
-    project.write("new.ptx", PTX.replace("mov.u32 %r2, %tid.x", "wgmma.fence.sync.aligned"));
+    project.write("new.ptx", PTX.replace("mov.u32 %r2, %tid.x", "tcgen05.fence::before_thread_sync"));
     let outcome = project.check("new.ptx --kernel add --arg u32[32] --arg u32=5".split(' '));
-    assert_no_verdict(&outcome, &["wgmma", "new.ptx:9"]);
+    assert_no_verdict(&outcome, &["tcgen05", "new.ptx:9"]);
     assert_eq!(outcome.json["gaps"].as_array().unwrap().len(), 1, "{}", outcome.stderr);
 }
 

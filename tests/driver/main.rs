@@ -119,7 +119,7 @@ fn static_runtimes_are_redirected_unless_they_are_stripped() {
 
     let racy = build.warpcheck("check", &["./program", "./libracy.so"]);
     assert_race_quotes(&racy, "kernels.cu:8");
-    assert_eq!(racy.json["launches"], serde_json::json!({"reverse": 3, "show(int*)": 1}));
+    assert_eq!(racy.json["launches"], serde_json::json!({"reverse": 3, "show": 1}));
     // Its kernel would be skipped, beside others that pass.
     let stripped = build.warpcheck("check", &["sh", "-c", "./program ./libstripped.so; true"]);
     assert_no_verdict(&stripped, "`libstripped.so`, in `program`, reaches for the GPU");

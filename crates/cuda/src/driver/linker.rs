@@ -15,8 +15,8 @@ use crate::process::context;
 
 /// Of `CUjitInputType`.
 const LTO_IR: u32 = 5;
-/// What NVIDIA's device runtime defines, and we do in its place.
-const GRID_SYNC: &[u8] = b"cudaCGGetIntrinsicHandle";
+/// The member of NVIDIA's device runtime, for which we have a little PTX of our own.
+const DEVICE_RUNTIME: &[u8] = b"cuda_device_runtime.o";
 
 #[derive(Default)]
 struct Link {
@@ -34,7 +34,7 @@ fn with<T>(link: Handle, action: impl FnOnce(&mut Link) -> T) -> Result<T> {
 /// `None` if it holds no PTX.
 pub fn ptx_of_input(bytes: &[u8], capability: u32) -> Option<Vec<String>> {
     let units = fatbin::ptx_in(bytes, capability).ok().filter(|units| !units.is_empty());
-    let is_device_runtime = || Format::of(bytes) == Format::Archive && crate::loader::holds(bytes, GRID_SYNC);
+    let is_device_runtime = || Format::of(bytes) == Format::Archive && crate::loader::holds(bytes, DEVICE_RUNTIME);
     units.or_else(|| is_device_runtime().then(|| vec![include_str!("device_runtime.ptx").into()]))
 }
 
