@@ -99,7 +99,8 @@ impl Calculator {
         }
         let allowance = &mut self.habits[pc.index()].allowance;
         *allowance = allowance.checked_sub(1)?;
-        evaluate(values, &self.shapes, &[ALL_LANES; GANG_WARPS]);
+        let everyone = std::array::from_fn(|warp| if warp < values.warps { ALL_LANES } else { 0 });
+        evaluate(values, &self.shapes, &everyone);
         let mut result = [Shaped::default(); 2];
         for (word, slot) in result.iter_mut().zip(outputs[0].into_iter().flatten()) {
             let rows: &[Row] = &values.rows[values.first(slot)..][..values.warps];
