@@ -104,6 +104,8 @@ fn detail(context: LaunchContext, race: &Race) -> report::Race {
         && !order(first).on_mbarrier
         && first.flags.contains(AccessFlags::WRITES)
         && !order(second).asynchronous;
+    // A fence can help only if a signal follows it.
+    let may_signal = |side: Side| context.kernel().may_signal_after(&context.executable.call_chain(side.position));
     let missing = match (race.signal, scope) {
         (Signal::Lapse(lapse), _) => bulk::missing(lapse),
         (Signal::NotCoherent, _) => MissingOrder::CoherentRead,
@@ -120,6 +122,7 @@ fn detail(context: LaunchContext, race: &Race) -> report::Race {
         (_, RaceScope::Grid) if matches!(race.object, MemoryObject::Shared(_)) => MissingOrder::ClusterBarrier,
         (Signal::NotAcquired, _) => MissingOrder::AcquireFence,
         (Signal::NotReleased, _) if is_volatile && !has_signalled && !has_ticket(context) => MissingOrder::Barrier,
+        (Signal::NotReleased, RaceScope::Grid) if !may_signal(first) && !may_signal(second) => MissingOrder::Barrier,
         (Signal::NotReleased, RaceScope::Grid) if has_block_scope(context) => MissingOrder::FenceScope,
         (Signal::NotReleased, RaceScope::Grid) => MissingOrder::ReleaseFence,
         _ => MissingOrder::Barrier,
@@ -259,6 +262,9 @@ fn explain(context: LaunchContext, race: &Race) -> Draft {
         RaceClass::Race if is_one_store(race) && (detail.scope, detail.missing) == (RaceScope::Block, MissingOrder::Barrier) => draft
             .note("warps run in any order, on every GPU, and the value of the last to write stays")
             .help("let one thread write each address, or use an atomic, such as `atomicMax`; between turns of a loop, put `__syncthreads()`"),
+        RaceClass::Race if is_one_store(race) && detail.missing == MissingOrder::Barrier && race.signal == Signal::NotReleased => draft
+            .note("an atomic before the store does not keep the threads in that order, and the value of the last to write stays")
+            .help("let one atomic write all that belongs together, such as a value and its index in 64 bits; or store in a later launch"),
         RaceClass::Race | RaceClass::KnownIdiom => between_warps(detail, draft),
     }
 }

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::slices::Definitions;
-use crate::{Kernel, Op, Order, Pc, Reg, Space, Strength};
+use crate::{AtomicOperation, Kernel, Op, Order, Pc, Reg, Space, Strength};
 
 /// How many instructions a search looks at. Polling loops and fences' partners are short.
 const HORIZON: usize = 512;
@@ -38,6 +38,34 @@ pub(super) fn mark(kernel: &mut Kernel) {
         if let Some(order) = order_mut(&mut kernel.code[pc.index()].op) {
             order.reads_flag = true;
         }
+    }
+}
+
+impl Kernel {
+    /// Whether a thread can tell another block that it is past an instruction. `calls` are that and the calls around it.
+    pub fn may_signal_after(&self, calls: &[Pc]) -> bool {
+        let mut open: Vec<Pc> = calls.iter().flat_map(|&pc| self[pc].successors(pc)).collect();
+        let mut seen = FxHashSet::default();
+        while let Some(pc) = open.pop() {
+            if !seen.insert(pc) {
+                continue;
+            } else if may_signal(&self[pc].op) {
+                return true;
+            } else if let Op::Call(function) = self[pc].op {
+                open.push(self.functions[function].code.start);
+            }
+            open.extend(self[pc].successors(pc));
+        }
+        false
+    }
+}
+
+/// A minimum or a maximum may leave no trace. Behind a counted barrier, a thread on another path may signal.
+fn may_signal(op: &Op) -> bool {
+    match op {
+        Op::Store(store) => store.order.is_strong(),
+        Op::Atomic(atomic) => !matches!(atomic.operation, AtomicOperation::Min | AtomicOperation::Max),
+        _ => matches!(op, Op::CallIndirect(_)) || op.is_counted_barrier(),
     }
 }
 
