@@ -39,6 +39,9 @@ __global__ void raise_to(int *best, int value) {
   if (value > *best) atomicMax(best, value);
 }
 
+__global__ void set_byte(char *x) { *x = 1; }
+__global__ void count(volatile int *x) { *x += 1; }
+
 int main(int, char **argv) {
   std::string name = argv[1];
   int *x, result = 1;
@@ -55,6 +58,20 @@ int main(int, char **argv) {
   } else if (name == "other-member" || name == "same-member") {
     add_three<<<1, 1, 0, one>>>((int4 *)x, x + 4);
     set<<<1, 1, 0, other>>>(x + 3 - (name == "same-member"));
+  } else if (name == "same-constant") {
+    for (cudaStream_t stream : {one, other}) set<<<1, 1, 0, stream>>>(x);
+  } else if (name == "other-constant") {
+    set<<<1, 1, 0, one>>>(x);
+    set_byte<<<1, 1, 0, other>>>((char *)x + 1);
+  } else if (name == "volatile-update") {
+    for (cudaStream_t stream : {one, other}) count<<<1, 1, 0, stream>>>(x);
+  } else if (name == "host-function") {
+    int *pinned;
+    cudaMallocHost(&pinned, 4);
+    set<<<1, 1, 0, one>>>(pinned);
+    auto print = [](void *word) { printf("%d\n", *(int *)word); };
+    cudaLaunchHostFunc(other, print, pinned);
+    cudaFreeHost(pinned);
   } else if (name == "guess") {
     for (cudaStream_t stream : {one, other}) triple<<<1, 1, 0, stream>>>(x);
   } else if (name == "optimistic") {

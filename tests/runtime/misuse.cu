@@ -33,6 +33,12 @@ int main(int, char **argv) {
     printf("sm_%d%d with %d multiprocessors\n", device.major, device.minor, device.multiProcessorCount);
   } else if (name == "leak") {
     for (int i = 0; i < 3; i++) cudaMalloc(&spare, 100);
+  } else if (name == "unwritten") {
+    int ignored;
+    cudaMalloc(&spare, 4);
+    cudaMemcpy(&ignored, spare, 4, cudaMemcpyDeviceToHost);
+  } else if (name == "no-opt-in") {
+    set<<<1, 1, 64 * 1024>>>(x, 1);
   } else if (name == "reset") {
     cudaDeviceReset();
   } else if (name == "late-stream" || name == "late-stream-beside") {

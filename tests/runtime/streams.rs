@@ -94,6 +94,40 @@ fn a_read_that_cannot_change_the_result_is_no_error() {
 }
 
 #[test]
+fn two_writes_are_an_error_if_their_order_matters() {
+    for (case, expected) in [
+        ("same-constant", &[][..]),
+        ("other-constant", &["error stream-race"]),
+        ("volatile-update", &["error stream-race"]),
+    ] {
+        let outcome = check(&format!("beside.cu --no-rerun -- {case}"));
+        assert_eq!(kinds(&outcome), expected, "{case}: {}", outcome.stderr);
+    }
+}
+
+#[test]
+fn the_wait_for_a_host_function_belongs_before_the_call_that_queues_it() {
+    let outcome = check("beside.cu --no-rerun -- host-function");
+    let finding = outcome.errors()[0];
+    let call = lines(finding).iter().position(|line| line.contains("cudaLaunchHostFunc")).expect(&outcome.stderr);
+    let place = format!("before the host function at beside.cu:{}", finding["sites"][call]["line"]);
+    assert!(finding["help"].as_str().unwrap().contains(&place), "{}", outcome.stderr);
+}
+
+#[test]
+fn unwritten_memory_is_reported_at_the_copy_that_fetches_it() {
+    let outcome = check("misuse.cu -- unwritten");
+    assert_eq!(kinds(&outcome), ["warning uninitialized-read"], "{}", outcome.stderr);
+    assert!(lines(&outcome.json["findings"][0])[0].contains("&ignored"), "{}", outcome.stderr);
+}
+
+#[test]
+fn too_much_shared_memory_is_mended_by_opting_in() {
+    let outcome = check("misuse.cu -- no-opt-in");
+    assert!(outcome.errors()[0]["help"].as_str().unwrap().contains("cudaFuncSetAttribute"), "{}", outcome.stderr);
+}
+
+#[test]
 fn an_early_read_of_memory_that_cannot_be_guarded_shows_by_its_effect() {
     let early = check("beside.cu -- registered-early");
     assert_eq!(kinds(&early), ["error stream-race"], "{}", early.stderr);

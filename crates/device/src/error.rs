@@ -29,6 +29,8 @@ pub enum Error {
 pub struct Refusal {
     pub code: Code,
     pub reason: Option<String>,
+    /// What to do about it, if the code alone does not say.
+    pub help: Option<&'static str>,
     /// For a launch.
     pub kernel: Option<String>,
 }
@@ -82,13 +84,23 @@ pub enum Code {
 impl Code {
     /// The reason is a clause for the user, such as "a block has 2048 threads".
     pub fn because(self, reason: impl Into<String>) -> Error {
-        Error::Refused(Refusal { code: self, reason: Some(reason.into()), kernel: None })
+        Error::Refused(Refusal { code: self, reason: Some(reason.into()), help: None, kernel: None })
+    }
+}
+
+impl Error {
+    /// Gives a refusal its advice.
+    pub fn with_help(self, help: &'static str) -> Error {
+        match self {
+            Error::Refused(refusal) => Error::Refused(Refusal { help: Some(help), ..refusal }),
+            error => error,
+        }
     }
 }
 
 impl From<Code> for Error {
     fn from(code: Code) -> Error {
-        Error::Refused(Refusal { code, reason: None, kernel: None })
+        Error::Refused(Refusal { code, reason: None, help: None, kernel: None })
     }
 }
 

@@ -7,6 +7,8 @@ use machine::{AllocationId, Fault, Limits, first_lane};
 
 use crate::{ClusterAttributes, Code, Device, Error, Gpu, Kernel, Result};
 
+const SMALLER_BLOCKS: &str = "use smaller blocks, and more of them; the grid comes first in `<<<grid, block>>>`";
+
 /// The shape and the arguments of one launch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Launch {
@@ -140,7 +142,12 @@ impl Device {
             for ((axis, size), limit) in ['x', 'y', 'z'].into_iter().zip(shape).zip(limits) {
                 if !(1..=limit).contains(&size) {
                     let reason = format!("its {what} has size {size} in {axis}, outside 1 to {limit}");
-                    return Err(Code::InvalidConfiguration.because(reason));
+                    let help = match (size, what) {
+                        (0, _) => "round the size up, as in `(n + 255) / 256`, and skip the launch if there is no work",
+                        (_, "grid") => "launch fewer blocks along that axis, and let each loop over several parts",
+                        _ => SMALLER_BLOCKS,
+                    };
+                    return Err(Code::InvalidConfiguration.because(reason).with_help(help));
                 }
             }
         }
@@ -149,14 +156,18 @@ impl Device {
         if threads > attributes.max_threads {
             let fits_no_kernel = threads > Gpu::MAX_THREADS_PER_BLOCK;
             let code = if fits_no_kernel { Code::InvalidConfiguration } else { Code::InvalidValue };
-            return Err(code.because(format!("a block has {threads} threads, and may have {}", attributes.max_threads)));
+            let reason = format!("a block has {threads} threads, and may have {}", attributes.max_threads);
+            let help =
+                if fits_no_kernel { SMALLER_BLOCKS } else { "keep to the kernel's `__launch_bounds__`, or raise them" };
+            return Err(code.because(reason).with_help(help));
         }
         let gpu = self.gpu_for(attributes.target);
         let shared_bytes = attributes.shared_bytes.saturating_add(launch.shared_bytes);
         if shared_bytes > gpu.max_shared_bytes() {
             let most = gpu.max_shared_bytes();
             let reason = format!("a block needs {shared_bytes} bytes of shared memory, and may have {most} on {gpu}");
-            return Err(Code::InvalidValue.because(reason));
+            let help = "use less shared memory in a block, or choose a GPU that has more with `--gpu`";
+            return Err(Code::InvalidValue.because(reason).with_help(help));
         }
         let blocks: u64 = launch.grid.into_iter().map(u64::from).product();
         let resident = gpu.resident_blocks(threads, shared_bytes);

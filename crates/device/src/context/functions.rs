@@ -96,10 +96,13 @@ impl Function {
         if launch.shared_bytes <= self.max_dynamic_shared_bytes {
             return Ok(());
         }
-        Err(Code::InvalidValue.because(format!(
+        let reason = format!(
             "it asks for {} bytes of dynamic shared memory, and may have {}",
             launch.shared_bytes, self.max_dynamic_shared_bytes
-        )))
+        );
+        Err(Code::InvalidValue
+            .because(reason)
+            .with_help("first call `cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes)`"))
     }
 }
 

@@ -189,14 +189,26 @@ impl Context {
 
     /// The kind of the block that starts at `address`, if the calling function `frees` that kind.
     fn block_to_free(&self, address: u64, frees: impl Fn(MemoryKind) -> bool) -> Result<MemoryKind> {
-        let reason = match self.memory.containing(address).filter(|(_, block)| block.is_live) {
+        let (reason, help) = match self.memory.containing(address).filter(|(_, block)| block.is_live) {
             Some((base, block)) if base == address && frees(block.kind) => return Ok(block.kind),
-            Some((base, _)) if base == address => "the memory is of a kind that another call frees".into(),
-            Some((base, _)) => format!("the pointer is {} bytes past the start of its allocation", address - base),
-            None if is_device_address(address) => "the memory has been freed already".into(),
-            None => "the memory was not allocated by CUDA, or has been freed already".into(),
+            Some((base, _)) if base == address => (
+                "the memory is of a kind that another call frees".into(),
+                "free pinned memory with `cudaFreeHost`, and device or managed memory with `cudaFree`",
+            ),
+            Some((base, _)) => (
+                format!("the pointer is {} bytes past the start of its allocation", address - base),
+                "free the pointer that the allocation returned",
+            ),
+            None if is_device_address(address) => (
+                "the memory has been freed already".into(),
+                "free it once; a copy of an object that owns it may have done so in its destructor",
+            ),
+            None => (
+                "the memory was not allocated by CUDA, or has been freed already".into(),
+                "free it once, with the call that goes with its allocation",
+            ),
         };
-        Err(Code::InvalidValue.because(reason))
+        Err(Code::InvalidValue.because(reason).with_help(help))
     }
 
     pub(super) fn free_everything(&mut self) {
@@ -237,17 +249,21 @@ impl Context {
 
     /// The kind of the one allocation that holds a range, or `None` for ordinary host memory. Any other is invalid.
     pub fn locate(&self, address: u64, bytes: u64) -> Result<Option<MemoryKind>> {
-        let reason = match self.find_allocation(address) {
+        let check_size = "check the size, which counts bytes, against that of the allocation";
+        let (reason, help) = match self.find_allocation(address) {
             Some((base, size, kind)) if bytes <= size - (address - base) => return Ok(Some(kind)),
-            Some((base, size, _)) => {
-                format!("{bytes} bytes at offset {} do not fit an allocation of {size} bytes", address - base)
+            Some((base, size, _)) => (
+                format!("{bytes} bytes at offset {} do not fit an allocation of {size} bytes", address - base),
+                check_size,
+            ),
+            None if address == 0 => {
+                ("a pointer is null".into(), "allocate the memory first, and check that this succeeds")
             }
-            None if address == 0 => "a pointer is null".into(),
             None if is_device_address(address) => return Err(not_allocated()),
-            None if bytes > isize::MAX as u64 => format!("{bytes} bytes are more than any memory holds"),
+            None if bytes > isize::MAX as u64 => (format!("{bytes} bytes are more than any memory holds"), check_size),
             None => return Ok(None),
         };
-        Err(Code::InvalidValue.because(reason))
+        Err(Code::InvalidValue.because(reason).with_help(help))
     }
 
     pub(super) fn require_live(&self, address: u64) -> Result {
@@ -301,5 +317,7 @@ impl Call<'_> {
 }
 
 fn not_allocated() -> Error {
-    Code::InvalidValue.because("a device pointer is in no allocation, or in one that has been freed")
+    Code::InvalidValue
+        .because("a device pointer is in no allocation, or in one that has been freed")
+        .with_help("keep the pointer within its allocation, and free that only after its last use")
 }

@@ -157,13 +157,17 @@ impl Context {
             Direction::ToHost | Direction::OnDevice if from.is_none() => "source",
             _ => return Ok(Some(Sides { to, from })),
         };
-        Err(Code::InvalidValue.because(format!("the direction says that the {side} is on the device, and it is not")))
+        Err(Code::InvalidValue
+            .because(format!("the direction says that the {side} is on the device, and it is not"))
+            .with_help("put the destination first and the source second, and give the direction that suits them"))
     }
 
     pub(super) fn check_fill(&self, fill: &Fill) -> Result {
         require(matches!(fill.element_bytes, 1 | 2 | 4), Code::InvalidValue)?;
         if !fill.extent.is_empty() && self.locate_box(&fill.to, fill.extent)?.is_none() {
-            return Err(Code::InvalidValue.because("the pointer is to ordinary host memory"));
+            return Err(Code::InvalidValue
+                .because("the pointer is to ordinary host memory")
+                .with_help("pass the device pointer itself, not its address; fill the host's memory with `memset`"));
         }
         Ok(())
     }

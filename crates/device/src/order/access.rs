@@ -38,6 +38,10 @@ pub(crate) struct Manner {
     is_volatile: bool,
     /// It is a plain load that may only steer an atomic on the same address.
     is_optimistic: bool,
+    /// It is the load or the store of an update in two steps, such as `*total += x`.
+    updates: bool,
+    /// See [`Kernel::constant_stores`].
+    constant: Option<u64>,
     /// See [`dropped_bytes`].
     dropped_bytes: u32,
     /// It reads a flag.
@@ -77,6 +81,8 @@ pub(crate) enum Hazard {
     Volatile,
     /// Nothing orders an atomic and a read that only steers another.
     Optimistic,
+    /// Nothing orders two stores of one constant.
+    SameValue,
     /// One is not known to the byte.
     Unknown,
 }
@@ -124,6 +130,8 @@ impl Manner {
             strength,
             is_volatile: false,
             is_optimistic: false,
+            updates: false,
+            constant: None,
             dropped_bytes: 0,
             polls: false,
             acquires: false,
@@ -142,6 +150,7 @@ impl Manner {
     pub fn of_instruction(kernel: &Kernel, code: &Code, pc: Pc, writes: bool, bytes: &Bytes) -> Manner {
         let order = kernel[pc].op.order().unwrap_or(ir::Order::PLAIN);
         let has_system_fence = code.releases == Some(Strength::System);
+        let constant = code.constant_stores.get(&pc).copied();
         let strength = match order.strength {
             ir::Strength::Plain if writes && has_system_fence && follows_system_fence(kernel, pc) => Strength::System,
             // The compare-and-swap checks it.
@@ -149,6 +158,7 @@ impl Manner {
             ir::Strength::Plain | ir::Strength::Atomic(Scope::Block | Scope::Cluster) => {
                 return Manner {
                     is_optimistic: code.optimistic_loads.contains(&pc),
+                    constant,
                     dropped_bytes: dropped_bytes(&kernel[pc].op),
                     ..Manner::new(writes, Strength::Plain)
                 };
@@ -158,6 +168,8 @@ impl Manner {
         };
         Manner {
             is_volatile: order.strength == ir::Strength::Volatile,
+            updates: order.update.is_some(),
+            constant,
             polls: order.reads_flag || order.acquire,
             acquires: order.acquire || code.acquires,
             releases: code
@@ -192,9 +204,19 @@ impl Manner {
             Some(Hazard::Unknown)
         } else if !self.is_atomic_with(later) {
             let steers = |read: Manner, write: Manner| read.is_optimistic && write.is_of_kernel() && !write.is_volatile;
-            Some(if steers(self, later) || steers(later, self) { Hazard::Optimistic } else { Hazard::Race })
+            Some(match () {
+                () if self.constant.is_some() && self.constant == later.constant => Hazard::SameValue,
+                () if steers(self, later) || steers(later, self) => Hazard::Optimistic,
+                () => Hazard::Race,
+            })
         } else {
             let is_data = |manner: Manner| manner.is_volatile && !manner.polls && manner.releases.is_none();
+            let loses = |update: Manner, write: Manner| {
+                update.updates && is_data(update) && write.writes && write.is_of_kernel()
+            };
+            if loses(self, later) || loses(later, self) {
+                return Some(Hazard::Race);
+            }
             (is_data(self) && is_data(later) && self.writes != later.writes).then_some(Hazard::Volatile)
         }
     }

@@ -4,7 +4,7 @@
 //! decided by the control flow: an access is on the wrong side if no path at all puts it on the right one.
 
 use ir::{Kernel, Op, Pc, Scope, Space};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Strength;
 
@@ -15,6 +15,7 @@ pub(crate) struct Code {
     /// To whom its widest fence hands earlier writes over.
     pub releases: Option<Strength>,
     pub optimistic_loads: FxHashSet<Pc>,
+    pub constant_stores: FxHashMap<Pc, u64>,
     /// By instruction, and each within its function.
     may_follow_wait: Vec<bool>,
     may_precede_signal: Vec<bool>,
@@ -31,6 +32,7 @@ impl Code {
             acquires: fences.clone().any(|fence| fence.acquire),
             releases: fences.filter(|fence| fence.release).map(|fence| Strength::reaching(fence.is_system)).max(),
             optimistic_loads: kernel.optimistic_loads(),
+            constant_stores: kernel.constant_stores(),
             may_follow_wait: spread(kernel, may_wait, |pc| kernel[pc].successors(pc).to_vec()),
             may_precede_signal: spread(kernel, may_signal, |pc| predecessors[pc.index()].clone()),
         }

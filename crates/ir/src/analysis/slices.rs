@@ -3,7 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::{Address, Atomic, InitialValue, Kernel, LoadStore, Op, Operation, Pc, Reg, Space, Special, Update};
+use crate::{
+    Address, Atomic, Compute, InitialValue, Kernel, LoadStore, Op, Operation, Pc, Reg, Space, Special, Update,
+};
 
 /// A slice is cut off at so many instructions, and two expressions are compared only so deep.
 const MAX_SLICE: usize = 96;
@@ -109,6 +111,31 @@ impl<'k> Definitions<'k> {
         }
     }
 
+    /// The word that a register holds in every thread of every launch, if it has one.
+    fn constant(&self, reg: Reg, depth: u32) -> Option<u32> {
+        match (self.initial.get(&reg), &self.writers[reg.index()][..]) {
+            (Some(InitialValue::Word(word)), []) => Some(*word),
+            (None, [pc]) if depth > 0 => {
+                let Op::Compute(copy @ Compute { operation: Operation::Move, .. }) = &self.kernel[*pc].op else {
+                    return None;
+                };
+                let (_, from) = copy.outputs[0].regs().zip(copy.inputs[0].regs()).find(|(to, _)| *to == reg)?;
+                self.constant(from, depth - 1)
+            }
+            _ => None,
+        }
+    }
+
+    /// See [`Kernel::constant_stores`].
+    fn pattern(&self, store: &LoadStore) -> Option<u64> {
+        let mut bytes = Vec::new();
+        for reg in &store.registers {
+            bytes.extend(self.constant(*reg, MAX_DEPTH)?.to_le_bytes().into_iter().take(store.part.bytes() as usize));
+        }
+        let pattern: [u8; 8] = std::array::from_fn(|index| bytes[index % bytes.len()]);
+        bytes.chunks(8).all(|chunk| pattern.starts_with(chunk)).then_some(u64::from_le_bytes(pattern))
+    }
+
     /// The pointer arguments and shared variables that an address may come from.
     fn arrays(&self, address: &Address) -> Vec<InitialValue> {
         let is_pointer = |offset| self.kernel.parameters.iter().any(|it| (it.offset, it.size) == (offset, 8));
@@ -200,6 +227,16 @@ impl Kernel {
         } else {
             OwnValue::No
         }
+    }
+
+    /// The stores of a constant, each with the 8 aligned bytes that it would leave if it filled them.
+    pub fn constant_stores(&self) -> FxHashMap<Pc, u64> {
+        let definitions = Definitions::of(self);
+        let pattern = |(pc, instruction): (Pc, &crate::Instruction)| match &instruction.op {
+            op @ Op::Store(store) if op.is_visible_to_others() => Some((pc, definitions.pattern(store)?)),
+            _ => None,
+        };
+        (0..).map(Pc).zip(&self.code).filter_map(pattern).collect()
     }
 
     /// Whether the branch or the guard at `pc` decides on a store that others can see, and on no atomic.

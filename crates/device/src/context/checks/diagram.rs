@@ -48,8 +48,14 @@ impl Context {
     pub(super) fn log_wait(&mut self, points: &[Point]) {
         if self.order.log.is_some() {
             let number = self.order.next_number();
-            let party =
-                Party { subject: Subject::Marker, origin: self.origin(), track: Track::Host, number, name: None };
+            let party = Party {
+                subject: Subject::Marker,
+                origin: self.origin(),
+                issue: None,
+                track: Track::Host,
+                number,
+                name: None,
+            };
             self.append(party, 0, points);
         }
     }

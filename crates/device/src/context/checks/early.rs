@@ -9,7 +9,7 @@ use report::Finding;
 use super::party::{Party, Subject};
 use crate::context::Context;
 use crate::context::task::Task;
-use crate::order::{Access, Chains, Side, Stamp};
+use crate::order::{Access, Chains, Hazard, Side, Stamp};
 
 /// Whether a kernel lets the next start while it may itself still be waiting for the one before.
 pub(in crate::context) fn releases_before_it_waits(kernel: &ir::Kernel) -> bool {
@@ -42,7 +42,8 @@ impl Context {
         for access in accesses {
             for conflict in self.order.history.check(&party, stamp, &mut start.clone(), std::slice::from_ref(access)) {
                 // What its stream does not order either is reported as any other race.
-                if task.clock.covers(conflict.sides[0].stamp) && !is_over(&conflict.sides[0]) {
+                let is_early = task.clock.covers(conflict.sides[0].stamp) && !is_over(&conflict.sides[0]);
+                if is_early && conflict.hazard != Hazard::SameValue {
                     self.report_conflict(conflict, explain);
                 }
             }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use machine::KernelId;
-use report::{Event, Finding, Site, short};
+use report::{Event, Finding, Kind, Site, short};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::context::Origin;
@@ -22,13 +22,15 @@ pub(crate) struct Findings {
     launches: Arc<Mutex<Launches>>,
 }
 
-/// Where kernels were launched from.
+/// Where kernels were launched from, and copies issued.
 #[derive(Default)]
 struct Launches {
     /// The last launch of each, with its mangled name.
     last: FxHashMap<KernelId, (String, Origin)>,
     /// For each of the engine's findings, the launch that first showed it.
     sites: FxHashMap<usize, Option<Site>>,
+    /// The call that issued the last copy.
+    copy: Option<Origin>,
 }
 
 impl Findings {
@@ -42,7 +44,8 @@ impl Findings {
         }
     }
 
-    /// A sink for the engine. It gives each finding in a library's kernel the user's line that launched it.
+    /// A sink for the engine. It gives each finding in a library's kernel the user's line that launched it, and one of
+    /// unwritten memory that is copied out the line of that copy.
     pub fn sink_for_kernels(&self) -> Sink {
         let sink = self.sink.clone();
         let launches = self.launches.clone();
@@ -50,10 +53,19 @@ impl Findings {
             if let Event::Finding { id, finding } = &mut event
                 && finding.sites.iter().any(|site| site.chain.last().is_some_and(|kernel| !kernel.is_users()))
             {
-                let Launches { last, sites } = &mut *launches.lock().unwrap_or_else(PoisonError::into_inner);
+                let Launches { last, sites, .. } = &mut *launches.lock().unwrap_or_else(PoisonError::into_inner);
                 let site = sites.entry(*id).or_insert_with(|| {
                     let (_, origin) = last.values().find(|(name, _)| demangle(name) == finding.kernel)?;
                     launch_site(origin, &finding.kernel, "").filter(|site| site.frame.is_users())
+                });
+                finding.sites.extend(site.clone());
+            } else if let Event::Finding { id, finding } = &mut event
+                && finding.kind == Kind::UninitializedRead
+                && finding.sites.is_empty()
+            {
+                let Launches { sites, copy, .. } = &mut *launches.lock().unwrap_or_else(PoisonError::into_inner);
+                let site = sites.entry(*id).or_insert_with(|| {
+                    Some(Site { is_launch: true, ..copy.as_ref()?.site("it is first copied here".into())? })
                 });
                 finding.sites.extend(site.clone());
             }
@@ -65,6 +77,10 @@ impl Findings {
         let mut launches = self.launches.lock().unwrap_or_else(PoisonError::into_inner);
         let entry = launches.last.entry(kernel.0.id).or_insert_with(|| (kernel.0.kernel.name.clone(), origin.clone()));
         entry.1 = origin.clone();
+    }
+
+    pub fn note_copy(&mut self, origin: &Origin) {
+        self.launches.lock().unwrap_or_else(PoisonError::into_inner).copy = Some(origin.clone());
     }
 
     pub fn send(&self, event: Event) {

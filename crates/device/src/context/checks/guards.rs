@@ -108,7 +108,14 @@ impl Context {
     }
 
     fn host_party(&mut self, subject: Subject, origin: Origin) -> Arc<Party> {
-        Arc::new(Party { subject, origin, track: Track::Host, number: self.order.next_number(), name: None })
+        Arc::new(Party {
+            subject,
+            origin,
+            issue: None,
+            track: Track::Host,
+            number: self.order.next_number(),
+            name: None,
+        })
     }
 
     fn judge_host(&mut self, party: Arc<Party>, ranges: &[Range<u64>], deed: Deed) {
@@ -128,7 +135,7 @@ impl Context {
     fn judge_host_function(&mut self, HostAccess { bytes, deed, origin, .. }: HostAccess) {
         let Some(index) = self.queue.tasks.iter().position(|task| matches!(task.state, State::Started)) else { return };
         let task = &self.queue.tasks[index];
-        let party = Arc::new(Party { origin, ..Party::of(task) });
+        let party = Arc::new(Party { origin, issue: Some(task.operation.origin.clone()), ..Party::of(task) });
         let mut clock = task.clock.clone();
         if task.is_awaited_unseen {
             clock.join(&self.order.host);

@@ -74,6 +74,13 @@ impl Code {
             InvalidContext | ContextDestroyed => {
                 ("the thread's context has been destroyed", "make a context current with `cuCtxSetCurrent`")
             }
+            InvalidHandle => {
+                ("a handle is invalid", "create it before this call, and destroy it only after its last use")
+            }
+            InvalidSymbol => (
+                "the symbol is no variable on the device",
+                "pass the `__device__` or `__constant__` variable itself: not its address, its name or a pointer",
+            ),
             IllegalState => ("the stream's capture is not in a state that allows it", "pair each begin with one end"),
             _ => ("an argument is invalid", "correct the call, and check what each call returns"),
         }
@@ -162,8 +169,8 @@ impl Context {
     }
 }
 
-fn explain(origin: &Origin, Refusal { code, reason, kernel }: &Refusal, name: &str, gpu: Gpu) -> Finding {
-    let (usual_reason, help) = code.explanation();
+fn explain(origin: &Origin, Refusal { code, reason, help, kernel }: &Refusal, name: &str, gpu: Gpu) -> Finding {
+    let (usual_reason, usual_help) = code.explanation();
     let reason = reason.as_deref().unwrap_or(usual_reason);
     let message = match kernel {
         Some(kernel) => format!("a launch of `{}` was rejected: {reason}", short(kernel)),
@@ -179,5 +186,9 @@ fn explain(origin: &Origin, Refusal { code, reason, kernel }: &Refusal, name: &s
         let caller = origin.function().map(|function| format!(", in `{function}`")).unwrap_or_default();
         notes.push(format!("the program got `{name}`{caller}"));
     }
-    Finding { notes, help: Some(help.into()), ..Finding::new(Kind::ApiError, String::new(), message, sites) }
+    Finding {
+        notes,
+        help: Some(help.unwrap_or(usual_help).into()),
+        ..Finding::new(Kind::ApiError, String::new(), message, sites)
+    }
 }

@@ -190,6 +190,7 @@ impl Context {
         }
         let accesses = match &task.operation.work {
             Work::Transfer(copy) => {
+                self.findings.note_copy(&task.operation.origin);
                 [self.rows(copy.from, copy.extent, false), self.rows(copy.to, copy.extent, true)].concat()
             }
             Work::Fill(fill) => self.rows(fill.to, fill.extent, true),
@@ -253,7 +254,7 @@ impl Context {
     /// Reports each conflict, and goes on as if its wait were there, so that one missing wait gives one finding.
     pub(super) fn judge(&mut self, party: &Arc<Party>, stamp: Stamp, clock: &mut Clock, accesses: &[Access]) {
         for conflict in self.order.history.check(party, stamp, clock, accesses) {
-            if !matches!(conflict.hazard, Hazard::Volatile | Hazard::Optimistic | Hazard::Unknown) {
+            if !matches!(conflict.hazard, Hazard::Volatile | Hazard::Optimistic | Hazard::SameValue | Hazard::Unknown) {
                 clock.include(conflict.sides[0].stamp);
             }
             self.report_conflict(conflict, std::convert::identity);

@@ -14,6 +14,8 @@ use crate::{Kernel, demangle};
 pub(crate) struct Party {
     pub subject: Subject,
     pub origin: Origin,
+    /// The call that queued a host function, if `origin` is a place inside it.
+    pub issue: Option<Origin>,
     pub track: Track,
     /// Its place in the order of issue.
     pub number: u64,
@@ -53,7 +55,7 @@ impl Party {
             Work::Graph(_) | Work::Empty | Work::Wait(_) | Work::Record(_) => Subject::Marker,
         };
         let origin = task.operation.origin.clone();
-        Party { subject, origin, track: task.track.clone(), number: task.end.number(), name: task.name }
+        Party { subject, origin, issue: None, track: task.track.clone(), number: task.end.number(), name: task.name }
     }
 
     pub fn kernel_name(&self) -> Option<String> {

@@ -36,9 +36,7 @@ impl Context {
     fn explain_conflict(&self, conflict: &Conflict<Party>, doubt: Option<Doubt>) -> Finding {
         let sides = by_issue(conflict);
         let [earlier, later] = sides.map(|side| &*side.actor);
-        let launches = sides
-            .into_iter()
-            .filter_map(|Side { actor, .. }| launch_site(&actor.origin, &actor.kernel_name()?, &actor.whereabouts()));
+        let launches = sides.into_iter().filter_map(|side| issue_site(&side.actor));
         let sites = sides.into_iter().filter_map(access_site).chain(launches).collect();
         let kernel = later.kernel_name().or(earlier.kernel_name()).unwrap_or_default();
         let mut finding = Finding::new(Kind::StreamRace, kernel, headline(sides, conflict.hazard), sites);
@@ -68,7 +66,12 @@ impl Context {
             }
             _ => "",
         };
-        if !excuse.is_empty() {
+        if conflict.hazard == Hazard::SameValue {
+            finding.severity = Severity::Note;
+            finding.detail = Detail::None;
+            finding.notes.push("both write the same constant, so their order cannot change the result".into());
+            finding.help = None;
+        } else if !excuse.is_empty() {
             finding.severity = Severity::Warning;
             finding.notes.push(excuse.into());
         } else if conflict.hazard == Hazard::Race && earlier.number == conflict.sides[0].actor.number {
@@ -166,6 +169,16 @@ fn access_site(Side { actor, manner, position, .. }: &Side<Party>) -> Option<Sit
     }
 }
 
+/// For work that has code of its own, the call that issued it.
+fn issue_site(party: &Party) -> Option<Site> {
+    if let Some(kernel) = party.kernel_name() {
+        return launch_site(&party.origin, &kernel, &party.whereabouts());
+    }
+    let site =
+        party.issue.as_ref()?.site(format!("{} is queued here{}", party.definite_noun(), party.whereabouts()))?;
+    Some(Site { is_launch: true, ..site })
+}
+
 /// Such as "a.cu:12".
 pub(super) fn line_of(origin: &Origin) -> Option<String> {
     let frame = origin.site(String::new())?.frame;
@@ -188,7 +201,7 @@ fn describe_tracks(earlier: &Track, later: &Track) -> Option<String> {
 }
 
 fn advice(earlier: &Party, later: &Party, hazard: Hazard) -> String {
-    let at = |party: &Party| match line_of(&party.origin) {
+    let at = |party: &Party| match line_of(party.issue.as_ref().unwrap_or(&party.origin)) {
         Some(line) => format!("{} at {line}", party.definite_noun()),
         None => party.definite_noun(),
     };
