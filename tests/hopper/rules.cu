@@ -299,6 +299,74 @@ CASE(whole_warpgroup, 1, 128) {
   if (threadIdx.x < 96 || !is_faulty) begin_product(d, b), finish_products(d);
 }
 
+CASE(within_reach, 2, 1) {
+  __shared__ int cell;
+  cluster_sync();
+  SOUND PTX("st.shared::cluster.u32 [%0], 1;", "r"(in_block(at(&cell), blockIdx.x ^ 1)));
+  else PTX("st.shared.u32 [%0], 1;", "r"(in_block(at(&cell), blockIdx.x ^ 1)));
+  cluster_sync();
+}
+
+CASE(report_follows_copy, 2, 1) {
+  TILE_AND_BARRIER(1);
+  expect(&bar, 16);
+  PTX("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 16, [%2];", "r"(in_block(at(tile), blockIdx.x ^ 1)),
+      "l"(data), "r"(in_block(at(&bar), blockIdx.x ^ !is_faulty)));
+  wait(&bar, 0), cluster_sync();
+}
+
+// The arrival hands on what came before it, and the copy only its own bytes.
+CASE(report_releases_nothing, 1, 64) {
+  __shared__ int label;
+  TILE_AND_BARRIER(1);
+  if (threadIdx.x == 0) {
+    SOUND label = data[1];
+    expect(&bar, 16);
+    if (is_faulty) label = data[1];
+    load_bulk(tile, data, 16, &bar);
+  }
+  wait(&bar, 0);
+  if (threadIdx.x == 32) data[64] = tile[0] + label;
+}
+
+// Many threads copy from one line, and only the first does not wait.
+CASE(first_of_many_readers, 1, 16) {
+  __shared__ __align__(16) int tiles[16][4];
+  __shared__ Mbarrier bars[16];
+  Mbarrier *bar = bars + threadIdx.x;
+  init(bar, 1), expect(bar, 16), load_bulk(tiles[threadIdx.x], data, 16, bar);
+  if (threadIdx.x > 0 || !is_faulty) wait(bar, 0);
+  __syncthreads();
+  if (threadIdx.x == 15) data[0] = 5;
+  wait(bar, 0);
+}
+
+__device__ CUtensorMap edited_map;
+__constant__ CUtensorMap map_of_data;
+
+__device__ void load_by_edited_map(int *data, bool releases, bool acquires) {
+  TILE_AND_BARRIER(1);
+  edited_map = map_of_data;
+  PTX("tensormap.replace.tile.global_address.global.b1024.b64 [%0], %1;", "l"(&edited_map), "l"(data + 64));
+  if (releases) PTX("fence.proxy.tensormap::generic.release.gpu;");
+  if (acquires) PTX("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;", "l"(&edited_map));
+  expect(&bar, sizeof tile);
+  PTX("cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2}], [%3];", "r"(at(tile)),
+      "l"(&edited_map), "r"(0), "r"(at(&bar)));
+  wait(&bar, 0);
+  data[0] = tile[0];
+}
+CASE(map_is_released, 1, 1) { load_by_edited_map(data, !is_faulty, true); }
+CASE(map_is_acquired, 1, 1) { load_by_edited_map(data, true, !is_faulty); }
+
+// ptxas starts each of the three warpgroups with 168 registers, and 40 + 2 * 232 is just three times that.
+__global__ void __launch_bounds__(384, 1) registers_suffice(int *, bool is_faulty) {
+  if (threadIdx.x >= 256) PTX("setmaxnreg.dec.sync.aligned.u32 40;");
+  else if (is_faulty) PTX("setmaxnreg.inc.sync.aligned.u32 240;");
+  else PTX("setmaxnreg.inc.sync.aligned.u32 232;");
+}
+Case listed_registers = cases["registers_suffice"] = {registers_suffice, 1, 384};
+
 __global__ void writes_first_word(int *data, bool) {
   cudaTriggerProgrammaticLaunchCompletion();
   data[0] = data[1] + 1;
@@ -346,6 +414,12 @@ void run(const Case &it, bool is_faulty) {
   for (int i = 0; i < 1024; i++) host[i] = i;
   cudaMalloc(&data, sizeof host);
   cudaMemcpy(data, host, sizeof host, cudaMemcpyHostToDevice);
+  CUtensorMap map;
+  cuuint64_t size = 64, no_pitch = 0;
+  cuuint32_t box = 64, step = 1;
+  tensor_map_encoder()(&map, CU_TENSOR_MAP_DATA_TYPE_INT32, 1, data, &size, &no_pitch, &box, &step, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                       CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  cudaMemcpyToSymbol(map_of_data, &map, sizeof map);
   for (int i = 0; i < 2 && it.earlier[i]; i++) launch(it.earlier[i], 1, 1, i > 0, data, is_faulty);
   launch(it.kernel, it.blocks, it.threads, it.earlier[0], data, is_faulty);
   cudaMemcpy(host, data, sizeof host, cudaMemcpyDeviceToHost);

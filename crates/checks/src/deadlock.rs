@@ -63,12 +63,18 @@ pub(crate) fn explain(context: LaunchContext, deadlock: &Deadlock) -> Draft {
         Awaited::Lanes => "lanes wait for others of their mask that never come",
         _ => "no thread can ever move on",
     };
+    let lacks_registers = |waiter: &Waiter| {
+        matches!(context.kernel()[waiter.group.position.pc].op, Op::Handshake(Handshake::ResizeRegisters { .. }))
+    };
     let sites = sites(context, deadlock.waiters.iter());
     let draft = Draft::new(Kind::Deadlock, context.kernel_name(), message, sites).detail(Detail::Deadlock(awaited));
     let draft = match awaited {
         Awaited::Turn => draft
             .note("under this model lanes in a loop never yield to the rest of their warp, which alone could end it")
             .help("do the guarded work and the release inside the loop, or let one lane of each warp take the lock"),
+        Awaited::Memory if deadlock.waiters.iter().any(lacks_registers) => draft
+            .note("a block keeps the registers that it starts with, so `setmaxnreg.inc` gets only what `setmaxnreg.dec` has given up")
+            .help("lower the counts, until their mean over the block's warps is at most what `ptxas -v` says that the kernel uses"),
         Awaited::Memory if !deadlock.phases.is_empty() => explain_phases(context, draft, &deadlock.phases),
         Awaited::Memory if deadlock.waiters.iter().any(|waiter| handshake_of(context, waiter).is_some()) => draft
             .help("make every thread of the cluster that has not exited arrive at its barrier before it waits, and all four warps of a warpgroup run each `wgmma` and each commit"),
@@ -87,12 +93,13 @@ pub(crate) fn explain(context: LaunchContext, deadlock: &Deadlock) -> Draft {
     }
 }
 
-/// Whom a waiter waits for, if that is its cluster or its warpgroup.
+/// Whom a waiter waits for, if that is its cluster, its warpgroup or registers.
 fn handshake_of(context: LaunchContext, waiter: &Waiter) -> Option<&'static str> {
     match context.kernel()[waiter.group.position.pc].op {
         Op::Handshake(Handshake::ClusterWait { .. }) => Some("the rest of the cluster"),
         Op::Handshake(Handshake::MeetWarpgroup { .. }) => Some("the rest of the warpgroup to come to its `wgmma`"),
         Op::Handshake(Handshake::WaitProducts { .. }) => Some("the rest of the warpgroup to commit its products"),
+        Op::Handshake(Handshake::ResizeRegisters { .. }) => Some("other warps to give up registers"),
         _ => None,
     }
 }

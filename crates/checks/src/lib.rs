@@ -12,6 +12,7 @@ mod findings;
 mod masks;
 mod observer;
 pub mod pages;
+mod peers;
 mod races;
 mod screen;
 mod taint;

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use crate::barriers::BarrierCheck;
 use crate::context::LaunchContext;
 use crate::findings::Findings;
-
+use crate::peers::PeerCheck;
 use crate::races::{self, Detector, Usage};
 use crate::taint::{Following, GlobalTaint, Taint, TaintJournal};
 use crate::{barriers, bounds, masks};
@@ -28,7 +28,8 @@ pub struct AllChecks<'a> {
     races: Detector<'a>,
     taint: Taint<'a>,
     barriers: BarrierCheck,
-
+    /// `None` unless the kernel has addresses in other blocks.
+    peers: Option<PeerCheck>,
     bad_accesses: u32,
     in_lockstep: bool,
     has_products: bool,
@@ -62,7 +63,7 @@ impl<'a> AllChecks<'a> {
             races,
             taint: Taint::new(context, taint),
             barriers: BarrierCheck::default(),
-
+            peers: context.kernel().cluster.reaches_peers.then(PeerCheck::default),
             bad_accesses: 0,
             in_lockstep: context.model.has_stack(),
             has_products: context.kernel().code.iter().any(|instruction| matches!(instruction.op, Op::Product(_))),
@@ -99,6 +100,13 @@ impl<'a> AllChecks<'a> {
                 .races
                 .unsupported()
                 .map(|message| Unsupported { message: message.into(), position: None }),
+        }
+    }
+
+    #[inline(always)]
+    fn check_peers(&mut self, active: &Active, access: &Access) {
+        if let Some(peers) = &mut self.peers {
+            peers.access(self.context, self.findings, active, access);
         }
     }
 
@@ -140,7 +148,7 @@ impl Observer for AllChecks<'_> {
     fn load(&mut self, active: &Active, access: &Access, memory: View) {
         self.races.load(active, access, memory);
         self.report_races();
-
+        self.check_peers(active, access);
         self.taint.load(active, access, memory.len(), self.findings);
         if self.taint.following.is_some() {
             self.taint.load_racy(active, access, self.races.now());
@@ -151,7 +159,7 @@ impl Observer for AllChecks<'_> {
     fn store(&mut self, active: &Active, access: &Access, memory: View) {
         self.races.store(active, access, memory);
         self.report_races();
-
+        self.check_peers(active, access);
         self.taint.store(active, access, memory.len());
     }
 
@@ -162,6 +170,7 @@ impl Observer for AllChecks<'_> {
     fn atomic(&mut self, active: &Active, access: &Access, effect: &AtomicEffect) {
         self.races.atomic(active, access, effect);
         self.report_races();
+        self.check_peers(active, access);
         self.taint.atomic(active, access, effect, self.object_size, self.findings);
     }
 
@@ -201,6 +210,9 @@ impl Observer for AllChecks<'_> {
     fn bulk_copy(&mut self, active: &Active, transfer: &Transfer, memory: View) {
         self.races.bulk_copy(active, transfer, memory);
         self.report_races();
+        if let Some(peers) = &mut self.peers {
+            peers.bulk_copy(self.context, self.findings, active, transfer);
+        }
         self.taint.bulk_copy(active, transfer);
     }
 

@@ -131,6 +131,11 @@ pub enum Handshake {
         done: Reg,
     },
     ProxyFence(Proxy),
+    /// `setmaxnreg`: waits until the warp can have so many registers more than it started with. Others must have given them up.
+    ResizeRegisters {
+        surplus: i32,
+        done: Reg,
+    },
     /// `griddepcontrol.wait`.
     AwaitPredecessor,
     /// `griddepcontrol.launch_dependents`.
@@ -143,6 +148,7 @@ impl Handshake {
         match self {
             Handshake::ClusterWait { done }
             | Handshake::MeetWarpgroup { done }
+            | Handshake::ResizeRegisters { done, .. }
             | Handshake::WaitProducts { done, .. } => Some(done),
             _ => None,
         }
@@ -156,6 +162,7 @@ pub enum Proxy {
     Shared,
     /// That of bulk copies to global memory.
     Global,
-    /// That by which tensor maps are read.
-    TensorMap,
+    /// That by which tensor maps are read. It takes two fences, one on the writer's side and one on the reader's.
+    TensorMapRelease,
+    TensorMapAcquire,
 }

@@ -91,6 +91,7 @@ pub(super) struct Block {
     /// All that threads had done before a signal that it has seen, fences or not.
     pub signalled: VectorClock,
     pub start: u32,
+    has_ended: bool,
     carried: FenceClocks,
     warps: Vec<Warp>,
     /// What the warps that have arrived at each counted barrier brought.
@@ -105,8 +106,9 @@ pub(super) struct Clocks {
     blocks: u32,
     warps_per_block: usize,
     slots: Vec<Block>,
-    /// The blocks that run, or that have published something.
+    /// The blocks whose cluster runs, or has published something.
     audible: FxHashSet<u32>,
+    /// The running clusters that have.
     publishers: FxHashSet<u32>,
     any_fence: bool,
 }
@@ -169,13 +171,18 @@ impl Clocks {
     }
 
     pub fn finish(&mut self, block: BlockId) {
-        if !self.publishers.remove(&block.index) {
-            self.audible.remove(&block.index);
+        self.block_mut(block).has_ended = true;
+        let cluster = self.block(block).cluster;
+        let size = self.launch.blocks_per_cluster() as usize;
+        let members = &self.slots[cluster.slot as usize * size..][..size];
+        if members.iter().all(|member| member.has_ended) && !self.publishers.remove(&cluster.index) {
+            members.iter().for_each(|member| _ = self.audible.remove(&member.index));
         }
     }
 
+    /// Comes when it has published something beyond its cluster.
     pub fn published_by(&mut self, block: BlockId) {
-        self.publishers.insert(block.index);
+        self.publishers.insert(self.block(block).cluster.index);
     }
 
     /// Nothing that such a block did can ever be ordered before anything else.

@@ -91,7 +91,6 @@ impl Clusters {
         if release {
             (member.released_shared, member.released_all) = (now, now);
         }
-        clocks.published_by(active.warp.block);
         let block = clocks.block(active.warp.block);
         let all = if release { block.clock_now(index, active.lanes, now) } else { VectorClock::default() };
         for lane in lanes(active.lanes) {

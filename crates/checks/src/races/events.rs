@@ -131,7 +131,7 @@ impl Observer for Detector<'_> {
         match handshake {
             Handshake::ClusterArrive { release } => self.clusters.arrive(&mut self.clocks, active, release),
             Handshake::ClusterWait { .. } => self.clusters.wait(&mut self.clocks, active),
-            Handshake::AwaitPredecessor | Handshake::ReleaseDependents => {}
+            Handshake::AwaitPredecessor | Handshake::ReleaseDependents | Handshake::ResizeRegisters { .. } => {}
             _ if self.has_bulk_work => self.order_bulk_work(active, handshake),
             _ => {}
         }

@@ -88,7 +88,6 @@ impl ReleaseClocks {
                 published.to_own_block.tell(warp.block, &to_block);
                 if scope(order) >= Scope::Cluster && !to_cluster.is_empty() && clocks.has_clusters() {
                     published.to_own_cluster.tell(clocks.block(warp.block).cluster, &to_cluster);
-                    clocks.published_by(warp.block);
                 }
                 if scope(order) == Scope::Device && !to_device.is_empty() {
                     published.to_device.join(&to_device);

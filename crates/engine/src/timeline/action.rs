@@ -99,6 +99,7 @@ impl<'a> MemoryMap<'a> {
                 Handshake::CommitBulk | Handshake::CommitProducts => "commit",
                 Handshake::WaitBulk { .. } | Handshake::WaitProducts { .. } | Handshake::AwaitPredecessor => "wait",
                 Handshake::MeetWarpgroup { .. } => "meet the warpgroup",
+                Handshake::ResizeRegisters { .. } => "resize registers",
                 Handshake::FenceProducts => "wgmma fence",
                 Handshake::ProxyFence(_) => "proxy fence",
                 Handshake::ReleaseDependents => "launch dependents",

@@ -10,7 +10,7 @@ use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{
     Address, BulkCopy, BulkEnd, Comparison, Compute, Fence, FenceCovers, Handshake, LoadStore, MAX_TENSOR_RANK, Op,
-    Operation, Order, Space, TensorMap, Type, Value,
+    Operation, Order, Proxy, Space, TensorMap, Type, Value,
 };
 
 const REPORTS_TO_MBARRIER: &str = "mbarrier::complete_tx::bytes";
@@ -73,7 +73,7 @@ fn copy(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modi
     } else {
         let bytes = Value::word(copy.bytes);
         code.emit(Op::Bulk(copy.into()));
-        deliver(code, barrier, bytes);
+        deliver(code, barrier, bytes, mbarrier::RELAXED);
     }
     Ok(())
 }
@@ -107,16 +107,16 @@ fn multicast(code: &mut Emitter, copy: BulkCopy, places: [Address; 2], ranks: Va
     let [to, barrier] = places.map(|place| Address { base: code.in_peer(place.base, rank), ..place });
     let bytes = Value::word(copy.bytes);
     code.emit(Op::Bulk(BulkCopy { to: BulkEnd::Linear(to), ..copy }.into()));
-    deliver(code, barrier, bytes);
+    deliver(code, barrier, bytes, mbarrier::RELAXED);
     code.emit(Op::Branch(top));
     code.place_label(end);
 }
 
-/// Tells an `mbarrier` that `bytes` have landed.
-fn deliver(code: &mut Emitter, barrier: Address, bytes: Value) {
+/// Tells an `mbarrier` that `bytes` have landed. A bulk copy hands on nothing that its thread did before.
+fn deliver(code: &mut Emitter, barrier: Address, bytes: Value, order: Order) {
     let zero = code.constant(0, Type::U32);
     let delivered = code.computed(Operation::Sub, Type::U32, &[zero, bytes]);
-    mbarrier::update(code, barrier, [zero, delivered], false, None, Order { delivers: true, ..mbarrier::RELEASE });
+    mbarrier::update(code, barrier, [zero, delivered], false, None, Order { delivers: true, ..order });
 }
 
 /// `st.async` and `red.async`: the ordinary instruction, and then its report to an `mbarrier`.
@@ -141,7 +141,7 @@ pub(super) fn reported_store(code: &mut Emitter, instruction: &ptx::Instruction,
     order.delivers = true;
     let barrier = code.address(barrier, space)?;
     let bytes = code.constant(bytes.into(), Type::U32);
-    deliver(code, barrier, bytes);
+    deliver(code, barrier, bytes, mbarrier::RELEASE);
     Ok(())
 }
 
@@ -183,5 +183,6 @@ fn publish_map(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &m
     code.emit(Op::Store(store));
     code.synchronise_warp();
     code.emit(Op::Fence(Fence { scope, is_system, acquire: false, release: true, covers: FenceCovers::Everything }));
+    code.emit(Op::Handshake(Handshake::ProxyFence(Proxy::TensorMapRelease)));
     Ok(())
 }

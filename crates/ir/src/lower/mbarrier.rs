@@ -13,7 +13,7 @@ use crate::{
     Type, Value,
 };
 
-const RELAXED: Order = Order { strength: Strength::Atomic(Scope::Block), on_mbarrier: true, ..Order::PLAIN };
+pub(super) const RELAXED: Order = Order { strength: Strength::Atomic(Scope::Block), on_mbarrier: true, ..Order::PLAIN };
 pub(super) const RELEASE: Order = Order { release: true, ..RELAXED };
 
 pub(super) fn lower(code: &mut Emitter, instruction: &ptx::Instruction, modifiers: &mut Modifiers) -> Lowered {

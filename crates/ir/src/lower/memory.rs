@@ -178,7 +178,7 @@ pub(super) fn proxy_fence(code: &mut Emitter, modifiers: &mut Modifiers) -> Lowe
     } else if modifiers.take("tensormap::generic") {
         let acquires = modifiers.take("acquire");
         modifiers.ignore(|name| name == "release" || scope(name).is_some());
-        if acquires { &[Proxy::TensorMap] } else { &[] }
+        if acquires { &[Proxy::TensorMapAcquire] } else { &[Proxy::TensorMapRelease] }
     } else if modifiers.take("alias") {
         // No memory has two addresses here.
         &[]

@@ -14,6 +14,7 @@ mod matrix;
 mod mbarrier;
 mod memory;
 mod operands;
+mod register_pool;
 mod scope;
 mod shared;
 mod special;

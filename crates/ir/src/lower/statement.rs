@@ -3,13 +3,15 @@
 use ptx::Operand;
 
 use super::emitter::Emitter;
-use super::{arithmetic, bulk, calls, cluster, copies, matrix, mbarrier, memory, operands, stack, sync, texture};
+use super::{
+    arithmetic, bulk, calls, cluster, copies, matrix, mbarrier, memory, operands, register_pool, stack, sync, texture,
+};
 use crate::modifiers::Modifiers;
 use crate::refusal::{Lowered, Refusal, malformed};
 use crate::{Compute, Error, Guard, Handshake, Op, Operation, Type};
 
 /// Opcodes that wait, call, leave or branch inside. A guard on one becomes a branch around it.
-const BRANCHED_AROUND: [&str; 17] = [
+const BRANCHED_AROUND: [&str; 18] = [
     "call",
     "ret",
     "exit",
@@ -27,6 +29,7 @@ const BRANCHED_AROUND: [&str; 17] = [
     "cp",
     "mbarrier",
     "tensormap",
+    "setmaxnreg",
 ];
 
 impl Emitter<'_> {
@@ -130,6 +133,7 @@ impl Emitter<'_> {
             opcode if matrix::OPCODES.contains(&opcode) => matrix::lower(self, instruction, &mut modifiers)?,
             "alloca" | "stacksave" | "stackrestore" => stack::lower(self, instruction, &mut modifiers)?,
             "tensormap" => bulk::tensor_map(self, instruction, &mut modifiers)?,
+            "setmaxnreg" => register_pool::resize(self, instruction, &mut modifiers)?,
             "mapa" => cluster::map_address(self, instruction, &mut modifiers)?,
             "getctarank" => cluster::rank_of(self, instruction, &mut modifiers)?,
             "griddepcontrol" if modifiers.take("wait") => self.emit(Op::Handshake(Handshake::AwaitPredecessor)),
@@ -161,9 +165,7 @@ impl Emitter<'_> {
             "exit" => self.emit(Op::Exit),
             "trap" | "brkpt" => self.emit(Op::Trap),
             // Hints, which no thread can observe. A sleep may last no time at all.
-            "nanosleep" | "discard" | "prefetch" | "prefetchu" | "applypriority" | "pmevent" | "setmaxnreg" => {
-                return Ok(());
-            }
+            "nanosleep" | "discard" | "prefetch" | "prefetchu" | "applypriority" | "pmevent" => return Ok(()),
             _ => return arithmetic::lower(self, instruction),
         }
         modifiers.take("uni");

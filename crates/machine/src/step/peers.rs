@@ -35,6 +35,8 @@ struct Counts {
     /// How many groups of products the warp has come to, and has committed.
     reached: u32,
     commits: u32,
+    /// How many registers more than at its start each of its threads has.
+    surplus: i32,
 }
 
 impl Peers {
@@ -119,6 +121,17 @@ impl Peers {
         passing
     }
 
+    /// Says whether the block's other warps have left enough. One that exits leaves no more than before.
+    fn resize_registers(&mut self, warp: WarpId, surplus: i32) -> bool {
+        let growth = surplus - self.counts(warp.block, warp.index).surplus;
+        let taken: i32 = self.member(warp.block).warps.iter().map(|counts| counts.surplus).sum();
+        let fits = taken + growth <= 0;
+        if fits {
+            self.counts(warp.block, warp.index).surplus = surplus;
+        }
+        fits
+    }
+
     /// Whether the whole warpgroup has begun all the products that `warp` waits for.
     fn have_products_begun(&mut self, warp: WarpId, left: u32) -> bool {
         let awaited = self.counts(warp.block, warp.index).commits.saturating_sub(left);
@@ -165,6 +178,11 @@ impl<O: Observer> WarpContext<'_, '_, O> {
                 group.lanes
             }
             Handshake::WaitProducts { left, .. } if !peers.have_products_begun(warp, left) => 0,
+            Handshake::ResizeRegisters { surplus, .. } => {
+                let fits = peers.resize_registers(warp, surplus);
+                self.grid.changes += u64::from(fits);
+                if fits { group.lanes } else { 0 }
+            }
             _ => group.lanes,
         };
         if passing != 0 {

@@ -157,7 +157,7 @@ fn advice(race: &Race, lapse: Lapse, first: &Op) -> (&'static str, &'static str)
             "the copy engine reaches memory through the async proxy, which a barrier or `__threadfence()` alone does not order with ordinary writes",
             "let each thread that writes run `fence.proxy.async.global` after its writes, and before the barrier or the flag that hands them over",
         ),
-        Lapse::NoProxyFence(Proxy::TensorMap) => (
+        Lapse::NoProxyFence(Proxy::TensorMapRelease | Proxy::TensorMapAcquire) => (
             "the copy engine keeps tensor maps in a cache of its own",
             "release the new map with `fence.proxy.tensormap::generic.release`, and run `fence.proxy.tensormap::generic.acquire` before the copy",
         ),

@@ -4,9 +4,6 @@
 //! the history of its bytes, with the clock of the thread that begins it; an ordinary write also needs one of the
 //! `proxies`' fences. It then leaves `claims` on its bytes, with which any access races unless a wait for that very work
 //! happens before it. The registers of `products` are claimed in the same way.
-//!
-//! **Shortcuts.** A line of global memory remembers only its last few readers of this kind. The report to an `mbarrier`
-//! releases all that its thread has done, which is more than the ISA promises.
 
 mod claims;
 mod explain;
@@ -163,7 +160,9 @@ impl Detector<'_> {
         thread.unreported = (!copy.writes_global()).then(|| work.clone());
         if let Some((place, _)) = transfer.map {
             self.for_each_spot(place, &transfer.read_of_map(), |detector, spot| {
-                detector.hold_against_history(active, place, spot, work.begun, Proxy::TensorMap)
+                for proxy in [Proxy::TensorMapRelease, Proxy::TensorMapAcquire] {
+                    detector.hold_against_history(active, place, spot, work.begun, proxy);
+                }
             });
         }
         if let Some(place) = transfer.from {
@@ -190,7 +189,7 @@ impl Detector<'_> {
             let work = Work::new(event(active, 1 << lane, self.clocks.now()), None);
             let RacyBytes { line, bits } = RacyBytes::at(access.address(lane), access.size);
             let claim = Claim { bytes: bits, flags, work: work.clone() };
-            self.bulk.claims(access.owner(active.warp), access.object).add(line, claim, access.object);
+            self.bulk.claims(access.owner(active.warp), access.object).add(line, claim, access.object, &self.clocks);
             self.bulk.thread(active.warp, lane).unreported = Some(work);
         }
     }
@@ -238,7 +237,8 @@ impl Detector<'_> {
             // The lanes of a product have met, so it is enough that one of them has waited.
             let rivals = claims.rivals(spot.bytes, flags).filter(|claim| claim.is_open(&detector.clocks, active));
             detector.found.extend(rivals.take(1).map(|claim| claim.race_with(new, spot)));
-            claims.add(spot.bytes.line, Claim { bytes: spot.bytes.bits, flags, work: work.clone() }, place.object);
+            let claim = Claim { bytes: spot.bytes.bits, flags, work: work.clone() };
+            claims.add(spot.bytes.line, claim, place.object, &detector.clocks);
         });
         if !self.in_flight.is_unused() {
             place.accesses(runs).for_each(|access| self.check_copies_in_bulk(active, &access, flags));

@@ -19,7 +19,7 @@ struct Fence {
 /// The fences of a launch, in the order of time.
 #[derive(Default)]
 pub(super) struct ProxyFences {
-    /// Those for global memory, those for tensor maps, and then those for the shared memory of each cluster's slot.
+    /// Those for global memory, the two kinds for tensor maps, and then those for the shared memory of each cluster's slot.
     lists: Vec<Vec<Fence>>,
     /// The lines of a tile were mostly written together, so the last question that had a good answer comes again.
     last_fenced: Option<(Question, Mask)>,
@@ -67,8 +67,9 @@ impl ProxyFences {
     fn list(&mut self, proxy: Proxy, cluster: BlockId) -> &mut Vec<Fence> {
         let index = match proxy {
             Proxy::Global => 0,
-            Proxy::TensorMap => 1,
-            Proxy::Shared => 2 + cluster.slot as usize,
+            Proxy::TensorMapRelease => 1,
+            Proxy::TensorMapAcquire => 2,
+            Proxy::Shared => 3 + cluster.slot as usize,
         };
         grown(&mut self.lists, index)
     }
