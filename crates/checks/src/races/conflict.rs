@@ -1,6 +1,6 @@
 //! Holds a new footprint against a line's history, and judges each pair that nothing orders.
 
-use ir::{Kernel, Op, Order, OwnValue, Pc, Scope, Strength};
+use ir::{Collective, CollectiveKind, Kernel, Op, Order, OwnValue, Pc, Scope, Strength};
 use machine::{Access, Active, Mask, MemoryObject, Position, WARP_SIZE, first_lane, lanes};
 
 use super::Stored;
@@ -10,6 +10,9 @@ use super::clusters::Clusters;
 use super::footprint::{AccessFlags, Footprint, LINE_BYTES};
 use super::histories::aligned_offset;
 use super::history::Line;
+
+/// How many instructions may lie between a load and the shuffle of its value.
+const SHUFFLE_HORIZON: usize = 32;
 
 /// From the worst to the mildest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +26,7 @@ pub(crate) enum RaceClass {
     VolatileBetweenWarps,
     /// A write after a read that only a flag with no fence says is over.
     OnlyHeardOf,
-    /// A lane overwrites what all its warp had read before they met in a shuffle.
+    /// A lane overwrites what its warp had read before they met in a shuffle.
     ReadBeforeShuffle,
     /// Blocks each store a value of their own, and with this input those are equal.
     EqualByLuck,
@@ -281,17 +284,37 @@ impl ConflictSearch<'_> {
         }
     }
 
-    /// Whether `lane` has made the read `old` too, together with its lanes or not, and has since met them in a shuffle.
+    /// Whether `lane` has met the lanes of the read `old` in a shuffle since, and either has made that read too, or the
+    /// shuffle needed its value.
     fn is_read_before_shuffle(&self, line: &Line, old: &Footprint, lane: usize) -> bool {
         let is_own = |read: &Footprint| {
             read.same_warp(old) && read.position == old.position && read.is_together() && read.lanes >> lane & 1 != 0
         };
         old.flags.is_empty()
             && old.same_warp(&self.new)
-            && old.is_together()
             && self.order(old).update.is_none_or(|update| update.store != self.new.position.pc)
             && self.block.have_shuffled(old.warp.into(), old.lanes | 1 << lane, old.time)
-            && line.last_of_each_log(old.bytes, is_own).next().is_some()
+            && (old.is_together() && line.last_of_each_log(old.bytes, is_own).next().is_some()
+                || self.is_shuffled_at_once(old.position.pc))
+    }
+
+    /// Whether the next collective after this load, and before the new access, shuffles what it has read.
+    fn is_shuffled_at_once(&self, load: Pc) -> bool {
+        let Some([first, between @ ..]) = self.kernel.code.get(load.index()..self.new.position.pc.index()) else {
+            return false;
+        };
+        let mut holders = first.op.outputs();
+        for instruction in between.iter().take(SHUFFLE_HORIZON) {
+            match &instruction.op {
+                Op::Collective(Collective { kind: CollectiveKind::Shuffle(_), value: Some(value), .. }) => {
+                    return value.regs().any(|reg| holders.contains(&reg));
+                }
+                Op::Collective(_) => return false,
+                op if instruction.reads().any(|reg| holders.contains(&reg)) => holders.extend(op.outputs()),
+                _ => {}
+            }
+        }
+        false
     }
 
     /// A strong write comes before whatever follows a strong read that saw it, or saw a later one, with no fence.

@@ -8,7 +8,7 @@ use super::{MemoryObject, Region};
 
 /// The addresses and the storage of a launch's shared variables.
 pub(crate) struct SharedLayout {
-    /// For each of the kernel's variables, its addresses and its storage, which is of whole words.
+    /// For each of the kernel's variables, its addresses and its storage, which is of whole 16-byte vectors.
     variables: Vec<(Region, Range<usize>)>,
     pub bytes: usize,
 }
@@ -19,7 +19,7 @@ impl SharedLayout {
         for (index, variable) in (0..).zip(&kernel.shared) {
             let size = variable.size.unwrap_or(dynamic_bytes);
             let region = Region::in_window(Space::Shared, MemoryObject::Shared(index), variable.address, size);
-            layout.variables.push((region, layout.bytes..layout.bytes + (size as usize).next_multiple_of(4)));
+            layout.variables.push((region, layout.bytes..layout.bytes + (size as usize).next_multiple_of(16)));
             layout.bytes += (size as usize).next_multiple_of(64);
         }
         layout

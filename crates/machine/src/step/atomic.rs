@@ -15,7 +15,9 @@ impl<O: Observer> WarpContext<'_, '_, O> {
         let size = atomic.ty.bytes();
         let significant = u64::MAX >> (64 - 8 * size);
         let mut request = Request::new(&self.warp.registers, group, &atomic.address, atomic.bytes(), true);
-        request.may_overhang = atomic.expected.is_some();
+        if atomic.expected.is_some() {
+            request.allow_whole_word();
+        }
         let mut effect = AtomicEffect { found: [0; WARP_SIZE], wrote: 0, left: [0; WARP_SIZE] };
         while let Some(access) = self.next_access(simd, &mut request) {
             let memory = match access.object {

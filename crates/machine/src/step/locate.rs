@@ -20,9 +20,8 @@ pub(super) struct Request {
     pub space: Space,
     pub size: u32,
     pub writes: bool,
-    /// A compare-and-swap on a whole word is how a narrower field is updated, so it and its first read may reach past
-    /// the end of their object, to the end of that word.
-    pub may_overhang: bool,
+    /// How many of its bytes may lie past the end of their object, in the padding of its storage.
+    pub overhang: u32,
     pub low: Row,
     pub high: Row,
     /// The lanes that have not been served.
@@ -45,16 +44,15 @@ impl Request {
                 Row::from_fn(|lane| base[lane].wrapping_add(sign).wrapping_add((low[lane] < offset).into()))
             }
         };
-        Request {
-            group,
-            space: address.space,
-            size,
-            writes,
-            may_overhang: false,
-            low,
-            high,
-            pending: group.lanes,
-            refused: 0,
+        Request { group, space: address.space, size, writes, overhang: 0, low, high, pending: group.lanes, refused: 0 }
+    }
+
+    /// A compare-and-swap on a whole word is how a narrower field is updated, so it and its first read may reach past
+    /// the end of their object, to the end of that word.
+    #[inline(always)]
+    pub fn allow_whole_word(&mut self) {
+        if self.size == 4 {
+            self.overhang = 3;
         }
     }
 
@@ -154,12 +152,12 @@ impl<O: Observer> WarpContext<'_, '_, O> {
         let region =
             self.any_region(request.group.position, request.space, request.writes, request.address(lane), lane)?;
         let room = match region.object {
-            _ if !request.may_overhang || request.size != 4 => return Some(region),
+            _ if request.overhang == 0 => return Some(region),
             MemoryObject::Global(id) => self.grid.memory.view(id).len(),
             MemoryObject::Shared(variable) => self.grid.shared_layout.storage(variable).len(),
             MemoryObject::Local | MemoryObject::Arguments => return Some(region),
         };
-        Some(Region { size: room.min(u32::MAX as usize) as u32, ..region })
+        Some(Region { size: room.min(region.size.saturating_add(request.overhang) as usize) as u32, ..region })
     }
 
     /// The place that holds all of `bytes` at `address`, and their offset there.

@@ -100,7 +100,7 @@ impl<O: Observer> WarpContext<'_, '_, O> {
             space: Space::Generic,
             size,
             writes: false,
-            may_overhang: false,
+            overhang: 0,
             low,
             high,
             pending: alone.lanes,

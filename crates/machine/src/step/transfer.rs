@@ -77,7 +77,10 @@ impl<O: Observer> WarpContext<'_, '_, O> {
         let Op::Load(load) = &self.kernel()[group.position.pc].op else { unreachable!("decoded as a load") };
         let part = load.part.bytes();
         let mut request = Request::new(&self.warp.registers, group, &load.address, load.bytes(), false);
-        request.may_overhang = load.order.may_be_guess;
+        request.overhang = unread_tail(load);
+        if load.order.may_be_guess {
+            request.allow_whole_word();
+        }
         while let Some(access) = self.next_access(simd, &mut request) {
             self.read(
                 simd,
@@ -167,6 +170,13 @@ impl<O: Observer> WarpContext<'_, '_, O> {
             }
         }
     }
+}
+
+/// The bytes at the end of a vector that nothing reads. Compilers load four elements for the sake of the first three.
+#[inline(always)]
+fn unread_tail(load: &LoadStore) -> u32 {
+    let is_unread = |part: &u32| load.order.unread_parts.unbounded_shr(*part) & 1 != 0;
+    (1..load.registers.len() as u32).rev().take_while(is_unread).count() as u32 * load.part.bytes()
 }
 
 #[inline(always)]
