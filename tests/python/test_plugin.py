@@ -19,7 +19,7 @@ def test_each_test_answers_for_its_own_launches(project, workers):
         assert "error[lockstep-race]" in results[name]
     assert "its own reason" in results["test_race_and_assertion"]
     assert "error[deadlock]" in results["test_deadlock"]
-    assert "pmevent" in results["test_what_is_not_modelled"] or "brkpt" in results["test_what_is_not_modelled"]
+    assert "%pm0" in results["test_what_is_not_modelled"]
 
 
 def test_selection_and_stopping_at_the_first_failure(project):

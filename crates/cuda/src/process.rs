@@ -50,7 +50,7 @@ extern "C" fn finish() {
     }
 }
 
-/// Waits for all work, and sends all that has been found.
+/// Ends one test of many.
 pub fn settle() {
     if let Some(shared) = CONTEXT.get() {
         shared.enter_even_if_failed(thread::caller()).settle();

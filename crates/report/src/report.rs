@@ -256,16 +256,19 @@ fn share_barriers(findings: &mut [Finding]) {
         let lacks_barrier = finding.is_error() && (race.scope, race.missing) == (scope, MissingOrder::Barrier);
         finding.sites.get(side).filter(|_| lacks_barrier).map(|site| (finding.kernel.clone(), site.clone()))
     };
-    let wider: Vec<_> = findings.iter().filter_map(|finding| read(finding, RaceScope::Block)).collect();
+    // The first code in its help is that barrier, in the kernel's own language.
+    let barrier = |finding: &Finding| Some(finding.help.as_ref()?.split('`').nth(1)?.to_owned());
+    let wider = findings.iter().filter_map(|finding| Some((read(finding, RaceScope::Block)?, barrier(finding))));
+    let wider = Vec::from_iter(wider);
     for finding in findings {
         if let Some((kernel, site)) = read(finding, RaceScope::Warp)
-            && wider.iter().any(|other| other.0 == kernel && other.1.same_line(&site))
+            && let Some((_, barrier)) = wider.iter().find(|(other, _)| other.0 == kernel && other.1.same_line(&site))
         {
-            finding.help = Some(
-                "put `__syncthreads()` between the two accesses; the same read also races with other warps, and one \
-                 barrier mends both"
-                    .into(),
-            );
+            let barrier = barrier.as_deref().filter(|code| code.ends_with("()")).unwrap_or("__syncthreads()");
+            finding.help = Some(format!(
+                "put `{barrier}` between the two accesses; the same read also races with other warps, and one barrier \
+                 mends both"
+            ));
         }
     }
 }

@@ -11,6 +11,9 @@ from warpcheck import device, kernel_strings
 from warpcheck.clients.patching import adapt, around, replace
 from warpcheck.executable import builds, nvcc
 
+# By default a generator seeds a state for each thread that the GPU can hold, so its numbers differ between GPUs anyway.
+RANDOM_STATES = 256
+
 
 def install() -> None:
     os.environ["CUPY_CACHE_DIR"] = builds("cupy")
@@ -19,6 +22,7 @@ def install() -> None:
     device.choose_gpu()
     adapt("cupy", _adapt_compiler)
     adapt("cupy", _adapt_pools)
+    adapt("cupy", _adapt_generators)
     adapt("cupyx.profiler._time", _adapt_benchmark)
 
 
@@ -52,6 +56,17 @@ def _adapt_pools(cupy: Any) -> None:
     replace(cupy.cuda, "MemoryPool", MemoryPool)
     replace(cupy, "_default_memory_pool", MemoryPool())
     cupy.cuda.set_allocator(exact.malloc)
+
+
+def _adapt_generators(cupy: Any) -> None:
+    def smaller(generator: Any) -> type:
+        def __init__(self: Any, seed: Any = None, *, size: int = -1) -> None:
+            generator.__init__(self, seed, size=RANDOM_STATES if size < 0 else size)
+
+        return type(generator.__name__, (generator,), {"__init__": __init__, "__module__": "cupy.random"})
+
+    for name in ("XORWOW", "MRG32k3a", "Philox4x3210"):
+        replace(cupy.random, name, smaller(getattr(cupy.random, name)))
 
 
 def _adapt_benchmark(module: Any) -> None:

@@ -14,6 +14,8 @@ from typing import Any
 from warpcheck import device
 from warpcheck.clients.patching import adapt, around, replace, unserved
 
+DEBUG_FLAG = '!"Debug Info Version"'
+
 
 def install() -> None:
     os.environ.pop("NUMBA_ENABLE_CUDASIM", None)
@@ -39,6 +41,19 @@ def _adapt(cuda: Any) -> None:
     def _(original: Callable[..., None], self: Any) -> None:
         device.describe_kernel(self.entry_name, "numba", _parameter_names(self))
         original(self)
+
+    # With link-time optimisation, nvJitLink gives no PTX for a kernel that synchronises its grid.
+    @around(importlib.import_module("numba.cuda.codegen").CUDACodeLibrary, "get_cubin")
+    def _(original: Callable[..., Any], self: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.needs_cudadevrt:
+            replace(self, "_lto", False)
+        return original(self, *args, **kwargs)
+
+    # Line tables of Numba's and of NVRTC's can be linked only if they agree on how this flag is merged.
+    @around(importlib.import_module("numba.cuda.cudadrv.nvvm"), "compile_ir")
+    def _(original: Callable[..., bytes], modules: str | list[str], **options: Any) -> bytes:
+        texts = [modules] if isinstance(modules, str) else modules
+        return original([text.replace(f"i32 2, {DEBUG_FLAG}", f"i32 1, {DEBUG_FLAG}") for text in texts], **options)
 
     @around(importlib.import_module("numba.cuda.cudaimpl"), "_get_unique_smem_id")
     def _(original: Callable[[str], str], prefix: str) -> str:

@@ -39,6 +39,7 @@ static SOURCES: &[(&str, &str)] = embedded!(
     "warpcheck/clients/torch/extensions.py",
     "warpcheck/clients/torch/mirror.py",
     "warpcheck/clients/torch/operators.py",
+    "warpcheck/clients/torch/unfused.py",
     "warpcheck/clients/triton.py",
     "warpcheck/device.py",
     "warpcheck/executable.py",

@@ -63,6 +63,14 @@ def test_cupys_own_kernels_are_clean():
         np.testing.assert_array_equal(compute(data).get(), compute(host))
 
 
+def test_a_mask_selects_with_no_error():
+    assert (cp.arange(600) % 250 == 0).nonzero()[0].tolist() == [0, 250, 500]
+
+
+def test_a_generator_is_seeded_quickly():
+    assert abs(cp.random.default_rng(1).random(2000).get().mean() - 0.5) < 0.05
+
+
 def test_a_benchmark_runs_once():
     calls = []
     benchmark(lambda: calls.append(1))

@@ -67,3 +67,28 @@ def test_atomics_and_shuffles_are_clean():
     best = np.zeros(1)
     largest[2, 64](best)
     assert best[0] == 127
+
+
+def test_a_grid_can_synchronise():
+    @cuda.jit
+    def reverse(scratch, out):
+        scratch[cuda.grid(1)] = cuda.grid(1)
+        cuda.cg.this_grid().sync()
+        out[cuda.grid(1)] = scratch[63 - cuda.grid(1)]
+
+    out = np.zeros(64)
+    reverse[2, 32](cuda.device_array(64), out)
+    assert out.tolist() == list(range(63, -1, -1))
+
+
+def test_a_kernel_can_call_cuda_cpp():
+    source = cuda.CUSource('extern "C" __device__ int twice(int *result, int x) { *result = 2 * x; return 0; }')
+    twice = cuda.declare_device("twice", int32(int32), link=source)
+
+    @cuda.jit
+    def doubled(values):
+        values[0] = twice(values[0])
+
+    values = np.int32([21])
+    doubled[1, 1](values)
+    assert values[0] == 42

@@ -8,7 +8,10 @@ extern "C" __global__ void hang() {
   if (threadIdx.x < 32) asm volatile("bar.sync 1, 64;");
   else asm volatile("bar.sync 2, 64;");
 }
-extern "C" __global__ void unknown() { asm volatile("brkpt;"); }
+extern "C" __global__ void unknown() {
+  unsigned count;
+  asm volatile("mov.u32 %0, %%pm0;" : "=r"(count));
+}
 """
 )
 

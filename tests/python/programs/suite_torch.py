@@ -8,6 +8,9 @@ import torch
 import torch.nn.functional as F
 from findings import finds
 from torch import nn
+from torch.autograd.profiler import profile
+
+from warpcheck import device
 
 
 def in_place_on_views(x):
@@ -49,13 +52,34 @@ def test_training_takes_the_same_steps():
     models = {"cpu": nn.Sequential(*layers)}
     models["cuda"] = copy.deepcopy(models["cpu"]).cuda()
     images, labels = torch.randn(5, 1, 4, 4), torch.tensor([0, 1, 2, 0, 1])
-    for device, model in models.items():
+    for place, model in models.items():
         optimiser = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
         for _ in range(2):
             optimiser.zero_grad()
-            F.cross_entropy(model(images.to(device)), labels.to(device)).backward()
+            F.cross_entropy(model(images.to(place)), labels.to(place)).backward()
             optimiser.step()
     torch.testing.assert_close(models["cuda"].state_dict(), models["cpu"].state_dict(), check_device=False)
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_recurrent_layers_give_the_same_results_and_gradients(kind):
+    def results(layer, x):
+        out = layer(x)[0]
+        return out, torch.autograd.grad(out.sum(), list(layer.parameters()))
+
+    torch.backends.cudnn.enabled = True
+    layer, x = kind(4, 5), torch.randn(3, 2, 4)
+    torch.testing.assert_close(results(copy.deepcopy(layer).cuda(), x.cuda()), results(layer, x), check_device=False)
+
+
+@pytest.mark.parametrize(
+    ("action", "words"),
+    [(lambda: torch.eye(2, device="cuda").to_sparse(), "sparse_coo"), (lambda: profile().__enter__(), "profiler")],
+)
+def test_what_cannot_run_is_refused_by_name(action, words):
+    with pytest.raises(device.NoVerdict, match=words):
+        action()
+    assert words in device.review()
 
 
 def test_random_numbers_follow_the_devices_generator_alone():

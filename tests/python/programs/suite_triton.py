@@ -69,6 +69,16 @@ def test_empty_is_unwritten_through_pytorchs_operators():
         out.item()
 
 
+def test_a_failed_assertion_leaves_the_device_to_later_tests():
+    @triton.jit(debug=True)
+    def positive(value):
+        tl.device_assert(tl.load(value) > 0, "not positive")  # <- positive
+
+    with finds("assertion", "not positive", at="positive"):
+        positive[(1,)](torch.zeros(1, device="cuda"))
+    assert torch.ones(2, device="cuda").sum().item() == 2
+
+
 def test_each_configuration_runs_once():
     a, b = torch.randn(32, 64, device="cuda").half(), torch.randn(64, 32, device="cuda").half()
     out = torch.empty(32, 32, device="cuda")

@@ -4,7 +4,9 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use crate::process::context;
+use device::Result;
+
+use crate::process::context_even_if_failed;
 
 /// The caller is among so many frames, the rest of which are ours.
 const NEAREST_FRAMES: usize = 16;
@@ -14,13 +16,18 @@ static POOL: OnceLock<Range<usize>> = OnceLock::new();
 
 export! {
     fn warpcheckRelease(address: u64) {
-        context()?.release(address)
+        release(address)
     }
 
     fn warpcheckReleaseFor(start: usize, end: usize) {
         _ = POOL.set(start..end);
         Ok(())
     }
+}
+
+/// A pool takes memory back even after the device has failed, and PyTorch aborts if it does not.
+pub fn release(address: u64) -> Result {
+    context_even_if_failed().release(address)
 }
 
 pub fn is_called_by_pool() -> bool {

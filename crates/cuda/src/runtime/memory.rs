@@ -175,7 +175,7 @@ export! {
 export_work! {
     fn cudaFree | cuMemFree_v2(address: u64) {
         if python::pools::is_called_by_pool() {
-            return context()?.release(address);
+            return python::pools::release(address);
         }
         context()?.free(address, |kind| !kind.is_on_host())
     }

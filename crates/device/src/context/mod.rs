@@ -149,10 +149,11 @@ impl Context {
 }
 
 impl Call<'_> {
-    /// Waits for all work, and sends all that has been found.
+    /// Ends one test of many: waits for all work, sends all that has been found, and lets a failed device work again.
     pub fn settle(&mut self) {
         self.wait_for_device();
         self.findings.flush();
+        self.sticky_error = None;
     }
 
     /// Waits for all work, and then forgets all but the program's modules, whose variables start afresh.

@@ -44,13 +44,21 @@ def _adapt(torch: Any) -> None:
         _refuse_to_skip(torch)
         return
     device.release_for("libc10_cuda.so")
-    torch.backends.cudnn.enabled = False
+    _keep_cudnn_off(torch)
     # NVML would count the machine's real GPUs.
     replace(torch.cuda, "_device_count_nvml", lambda: -1)
     replace(torch.cuda.CUDAGraph, "capture_begin", _refuse_capture)
+    adapt("torch.autograd.profiler", lambda module: replace(module, "_prepare_profiler", _refuse_profiler))
     torch.cuda._lazy_call(lambda: adapt("torch", _register_operators))
     adapt("torch.utils.cpp_extension", extensions.adapt)
     adapt("torch._inductor.runtime.benchmarking", _adapt_benchmarks)
+
+
+def _keep_cudnn_off(torch: Any) -> None:
+    """Its operators have no CPU kernels, and many programs turn it on by name."""
+    torch.backends.cudnn.enabled = False
+    replace(torch._C, "_set_cudnn_enabled", lambda _: None)
+    replace(vars(type(torch.backends.cudnn))["enabled"], "setter", lambda _: None)
 
 
 def _register_operators(_: object) -> None:
@@ -73,6 +81,13 @@ def _refuse_capture(*_: object, **__: object) -> None:
     raise device.refuse(
         "the program captures a `torch.cuda.CUDAGraph`, in which PyTorch's operators cannot run on the CPU",
         "leave out the tests that do, to check the rest",
+    )
+
+
+def _refuse_profiler(*_: object, **__: object) -> None:
+    raise device.refuse(
+        "the program starts PyTorch's profiler, which needs NVIDIA's own driver",
+        "leave the profiler off while you check the program",
     )
 
 

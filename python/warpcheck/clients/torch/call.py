@@ -165,6 +165,11 @@ class Call:
 
 def _allocate(result: torch.Tensor) -> Mirror:
     """A tensor on the device for a result, with its axes in the same order."""
+    if result.layout != torch.strided:
+        raise device.refuse(
+            f"the program makes a tensor of layout `{result.layout}` on the GPU, and warpcheck models only dense ones",
+            "keep sparse tensors on the CPU, or leave out the test that needs them",
+        )
     copy = Mirror(torch.empty_like(result, device="cuda"))
     copy.packed.copy_(result)
     return copy

@@ -15,6 +15,7 @@ from torch._C._dynamo import eval_frame
 
 from warpcheck import frames
 from warpcheck.clients.torch.call import Call, operator_named
+from warpcheck.clients.torch.unfused import UNFUSED
 
 # They only allocate, or change how memory is viewed.
 KEPT = {
@@ -44,12 +45,13 @@ def register() -> None:
     listed = torch._C._dispatch_get_registrations_for_dispatch_key("CUDA")
     names = [name.removeprefix("aten::") for name in listed if name.startswith("aten::")]
     kernels = {name: _kernel(name) for name in names + COMPOSITE if name.partition(".")[0] not in KEPT}
-    kernels.update(copy_=_copy, _local_scalar_dense=_item, scaled_dot_product_attention=_attention)
+    kernels.update(copy_=_copy, _local_scalar_dense=_item, **UNFUSED)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for name, kernel in kernels.items():
             _library.impl(name, "CUDA", kernel, False)
-        _library.impl("scaled_dot_product_attention", "AutogradCUDA", _attention, False)
+        for name, kernel in UNFUSED.items():
+            _library.impl(name, "AutogradCUDA", kernel, False)
     # `torch.compile` must not take these for the user's code.
     never = eval_frame._FrameExecStrategy(eval_frame._FrameAction.SKIP, eval_frame._FrameAction.SKIP)
     for code in {function.__code__ for function in [*kernels.values(), frames.current]}:
@@ -82,12 +84,3 @@ def _item(tensor: torch.Tensor) -> Any:
     """PyTorch would use pinned memory, whose mere presence makes every launch slower to check."""
     with torch._C.DisableTorchFunction():
         return tensor.cpu().item()
-
-
-def _attention(
-    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: Any = None, *args: Any, **kwargs: Any
-) -> Any:
-    """The fused forms have no CPU kernels, so this is always the plain one."""
-    if mask is not None and mask.dtype == torch.bool:
-        mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill(~mask, -torch.inf)
-    return torch.ops.aten._scaled_dot_product_attention_math(query, key, value, mask, *args, **kwargs)[0]
