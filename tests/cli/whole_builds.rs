@@ -83,6 +83,20 @@ fn a_path_that_leads_past_the_toolkit_is_named() {
 }
 
 #[test]
+fn a_path_that_is_overridden_is_not_blamed() {
+    let project = Project::new();
+    project.write("Makefile", "CUDA_HOME = /usr/local/cuda\noverride CUDA_PATH = /opt/cuda\nall:\n\tfalse");
+    let (_, messages) = build(&project, "make");
+    assert!(messages.contains("Makefile:2 names") && !messages.contains("Makefile:1 names"), "{messages}");
+}
+
+#[test]
+fn a_build_that_asks_the_toolkit_for_the_gpu_learns_the_simulated_one() {
+    let output = Project::new().command().args(["build", "--gpu", "sm_86", "__nvcc_device_query"]).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "86");
+}
+
+#[test]
 fn a_prebuilt_program_loads_without_its_libraries_until_it_calls_one() {
     let project = Project::new();
     project.write("library.c", "void cufftExecC2C() {} int cudaFree() {}").write("versions", "libcufft.so.99 { *; };");

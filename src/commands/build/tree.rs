@@ -11,6 +11,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::makefiles::{self, text};
 use crate::nvcc::stubs;
+use crate::nvcc::wrapper::home::MAKE_VARIABLES;
 use crate::process::program::executable;
 
 const MAX_NAMED: usize = 5;
@@ -89,7 +90,7 @@ impl BuildTree {
     pub fn blame_under(&self, gap: NoVerdict, verb: &str) -> NoVerdict {
         let mut culprits = Vec::new();
         for (file, _) in &self.build_files {
-            for (number, line) in (1..).zip(text(file).lines()) {
+            for (number, line) in (1..).zip(text(file).lines()).filter(|(_, line)| !is_overridden(file, line)) {
                 let culprit = self.foreign_path(line).map(|path| format!("{}:{number} names `{path}`", file.display()));
                 culprits.extend(culprit);
             }
@@ -99,8 +100,8 @@ impl BuildTree {
         }
         culprits.truncate(MAX_NAMED);
         let cure = format!(
-            "a fixed path leads past warpcheck's toolkit. Set its variable on the command line to the like of it in \
-             `{}`, or configure afresh under `warpcheck {verb}`",
+            "if the build uses such a path, it leads past warpcheck's toolkit. Set its variable on the command line to \
+             the like of it in `{}`, or configure afresh under `warpcheck {verb}`",
             self.home
         );
         let help: Vec<String> = gap.help.iter().cloned().chain(culprits).chain([cure]).collect();
@@ -129,6 +130,20 @@ fn is_makefile(path: &Path) -> bool {
 fn is_build_file(name: &str) -> bool {
     let name = name.to_lowercase();
     ["makefile", "gnumakefile", "make."].iter().any(|start| name.starts_with(start))
-        || [".mk", ".sh", ".ninja"].iter().any(|end| name.ends_with(end))
-        || ["cmakelists.txt", "cmakecache.txt", "config.status"].contains(&name.as_str())
+        || name.ends_with(".mk")
+        || is_for_another_tool(&name)
+}
+
+/// Whether a build file with this name, in lower case, is one that Make does not read.
+fn is_for_another_tool(name: &str) -> bool {
+    [".sh", ".ninja"].iter().any(|end| name.ends_with(end))
+        || ["cmakelists.txt", "cmakecache.txt", "config.status"].contains(&name)
+}
+
+/// Whether the line is an assignment that Make ignores, because our own value for that variable wins.
+fn is_overridden(file: &Path, line: &str) -> bool {
+    !is_for_another_tool(&file.file_name().unwrap_or_default().to_string_lossy().to_lowercase())
+        && !line.starts_with('\t')
+        && !line.trim_start().starts_with("override")
+        && makefiles::assignment(line).is_some_and(|(name, _)| MAKE_VARIABLES.contains(&name))
 }

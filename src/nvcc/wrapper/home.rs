@@ -26,7 +26,8 @@ use crate::nvcc::toolchain::jit;
 use crate::nvcc::{HEADERS, stubs};
 
 pub const REAL_NVCC: &str = "libexec/nvcc";
-const TOOLS: [&str; 8] = ["bin2c", "crt", "cudafe++", "cuobjdump", "fatbinary", "nvdisasm", "nvlink", "ptxas"];
+const TOOLS: [&str; 9] =
+    ["__nvcc_device_query", "bin2c", "crt", "cudafe++", "cuobjdump", "fatbinary", "nvdisasm", "nvlink", "ptxas"];
 
 /// The libraries that are stubs even where the toolkit has them, with the headers that declare their functions.
 pub const STUBBED: [&str; 8] = ["cuda", "cublas", "cublasLt", "cufft", "curand", "cusparse", "cusolver", "nvidia-ml"];
@@ -37,18 +38,11 @@ pub const EMPTY: &str = "nvToolsExt";
 /// What configure scripts link to see whether a library is there. They need no header.
 const PROBED: &str = "cuInit cublasInit cublasCreate_v2 cublasSgemm cublasSgemm_v2 cufftPlan1d cufftPlanMany";
 
-/// Names for the toolkit's folder. The first six also override a Makefile's own value.
-const FOLDER_VARIABLES: [&str; 9] = [
-    "CUDA_HOME",
-    "CUDA_PATH",
-    "CUDA_ROOT",
-    "CUDA_INSTALL_PATH",
-    "CUDA_TOOLKIT_PATH",
-    "CUDA_DIR",
-    "CUDA_BIN_PATH",
-    "CUDA_TOOLKIT_ROOT_DIR",
-    "CUDAToolkit_ROOT",
-];
+/// Names for the toolkit's folder that also override a Makefile's own value.
+pub const MAKE_VARIABLES: [&str; 6] =
+    ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_INSTALL_PATH", "CUDA_TOOLKIT_PATH", "CUDA_DIR"];
+/// Those that are only set in the environment.
+const CMAKE_VARIABLES: [&str; 3] = ["CUDA_BIN_PATH", "CUDA_TOOLKIT_ROOT_DIR", "CUDAToolkit_ROOT"];
 
 /// The folder that a build takes for the CUDA toolkit.
 pub struct Home {
@@ -98,7 +92,7 @@ impl Home {
     /// The environment that leads a build here. The compiler's search paths serve those that look in a fixed folder.
     /// `owns_cuda_dir` says that the project uses `CUDA_DIR` for a folder of its own.
     pub fn variables(&self, owns_cuda_dir: bool) -> Vec<(&'static str, OsString)> {
-        let overridden = FOLDER_VARIABLES[..6].iter().filter(|name| !owns_cuda_dir || **name != "CUDA_DIR");
+        let overridden = MAKE_VARIABLES.iter().filter(|name| !owns_cuda_dir || **name != "CUDA_DIR");
         let overrides = overridden.map(|name| format!("{name}={}", self.path.display()));
         let inherited = env::var("MAKEFLAGS").ok().filter(|flags| !flags.is_empty());
         let make_flags: Vec<String> = inherited.into_iter().chain(overrides).collect();
@@ -109,7 +103,8 @@ impl Home {
             prepended("CPLUS_INCLUDE_PATH", self.path.join("include"), ":"),
             ("MAKEFLAGS", make_flags.join(" ").into()),
         ];
-        variables.extend(FOLDER_VARIABLES.map(|name| (name, self.path.clone().into())));
+        variables
+            .extend(MAKE_VARIABLES.into_iter().chain(CMAKE_VARIABLES).map(|name| (name, self.path.clone().into())));
         variables.extend(["CUDACXX", "CUDA_NVCC_EXECUTABLE"].map(|name| (name, self.path.join("bin/nvcc").into())));
         variables
     }
