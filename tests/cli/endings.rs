@@ -111,6 +111,19 @@ fn a_timeout_ends_a_program_and_a_lone_kernel() {
 }
 
 #[test]
+fn a_race_is_one_finding_even_if_its_launch_is_cut_short() {
+    let project = Project::new();
+    project.write(
+        "k.ptx",
+        ".version 8.0\n.target sm_75\n.address_size 64\n.global .u32 total;\n.file 1 \"k.cu\"
+         .entry k() { .reg .b32 r, t; mov.u32 t, %tid.x; L: .loc 1 1 1
+         ld.global.u32 r, [total]; add.u32 r, r, t; st.global.u32 [total], r; bar.sync 0; bra L; }",
+    );
+    let outcome = project.check(["k.ptx", "--block=64", "--timeout=2s"]);
+    assert_eq!(outcome.error_kinds(), ["data-race"], "{}", outcome.stderr);
+}
+
+#[test]
 fn a_daemon_is_stopped_and_the_verdict_says_so() {
     let end = Run::of("--fail-regex FAIL", "fill deaf daemon").end();
     assert_eq!(end.status, Some(0));

@@ -97,6 +97,12 @@ impl Draft {
             || self.is_same_race(other)
     }
 
+    /// Whether one of the errors among `all` would speak for it.
+    fn adds_to_an_error(&self, all: &[Draft]) -> bool {
+        let mut errors = all.iter().filter(|known| known.finding.severity == Severity::Error);
+        errors.any(|known| self.rank() <= known.rank() && self.joins(known))
+    }
+
     /// One race shows between lanes and between warps, as an error and as something milder.
     fn is_same_race(&self, other: &Draft) -> bool {
         let is_within =
@@ -213,7 +219,7 @@ impl Findings {
         if is_new && cause.severity == Severity::Error {
             self.raced.extend(cause.positions.map(|position| (cause.kernel, position)));
             self.summary.leads.push((self.by_cause[&cause], lead));
-            if !self.withheld.is_empty() {
+            if !self.withheld.is_empty() || !self.suspects.is_empty() {
                 self.publish_withheld();
             }
         }
@@ -246,13 +252,7 @@ impl Findings {
             }
         }
         loop {
-            let is_error = |known: &&Draft| known.finding.severity == Severity::Error;
-            let adding = self.suspects.take_where(|race| {
-                self.drafts
-                    .iter()
-                    .filter(is_error)
-                    .any(|known| race.draft.rank() <= known.rank() && race.draft.joins(known))
-            });
+            let adding = self.suspects.take_where(|race| race.draft.adds_to_an_error(&self.drafts));
             if adding.is_empty() {
                 break;
             }
@@ -348,8 +348,11 @@ impl Findings {
                 .iter()
                 .filter(|(cause, _)| !self.is_explained(cause) && !is_suspected(cause))
                 .map(|(_, draft)| draft);
+            let mut races = Vec::from_iter(self.suspects.races.iter().map(|race| &race.draft));
+            races.retain(|draft| !draft.adds_to_an_error(&self.drafts));
+            races.sort_by(|one, other| other.rank().cmp(&one.rank()));
             let mut drafts: Vec<&Draft> = Vec::new();
-            for draft in self.suspects.races.iter().map(|race| &race.draft).chain(standing) {
+            for draft in races.into_iter().chain(standing) {
                 if !drafts.iter().any(|known| draft.joins(known)) {
                     drafts.push(draft);
                 }
