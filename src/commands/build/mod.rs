@@ -54,7 +54,8 @@ pub fn run(options: &Options) -> Result<String> {
     let mut report = Report::new(Mode::Run);
     let gpu = options.compiler.capability(options.compiler.arch.as_ref().map(|arch| arch.number));
     let settings = Settings { gpu, ..Settings::new(Mode::Run) };
-    let mut build = Program::new("env".into(), &line, None, false)?;
+    // The linker does not search `LIBRARY_PATH` for what a shared library needs, and CMake writes no run path for it.
+    let mut build = Program::new("env".into(), &line, None, false)?.with_libraries_in(&home.libraries());
     let status = build.run(&settings, Arc::new(|_| ()), &mut report)?.code();
 
     let tree = BuildTree::new(folders, &home.path, started);

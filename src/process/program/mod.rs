@@ -122,6 +122,14 @@ impl Program {
         })
     }
 
+    /// Has the loader, and so the linker, look in `folder` after all others.
+    pub fn with_libraries_in(mut self, folder: &Path) -> Program {
+        for (_, path) in self.loader.iter_mut().filter(|(name, _)| *name == "LD_LIBRARY_PATH") {
+            path.extend([":".as_ref(), folder.as_os_str()]);
+        }
+        self
+    }
+
     /// Gives it nothing to read, and as long as it takes.
     pub fn without_input(self) -> Program {
         let time = Duration::from_secs(86_400);
