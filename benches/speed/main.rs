@@ -1,117 +1,67 @@
-//! The tables of `docs/performance.md`. Arguments name those to make; with none, all are made.
+//! Times `check` beside PoCL's compiled code, on the kernels of `kernels.h`. Arguments name those to take.
 
 #[path = "../../tests/common/mod.rs"]
 mod common;
-mod measure;
 
-use measure::{Figures, limited_to, medians, warpcheck};
+use std::path::Path;
+use std::process::Command;
 
-const WORKLOADS: [&str; 10] =
-    ["reduction", "matmul", "scan", "histogram", "stencil", "gather", "scatter", "divergent", "sort", "launches"];
-const TWINS: [&str; 6] = ["reduction", "matmul", "histogram", "stencil", "gather", "divergent"];
-const INDEPENDENT: [&str; 5] = ["reduction", "matmul", "scan", "stencil", "divergent"];
+const ROUNDS: usize = 5;
 
-const ROUNDS: usize = 9;
-/// There a tenth matters.
-const ROUNDS_FOR_SCALING: usize = 25;
-const ELEMENTS: u32 = 1 << 22;
-const ELEMENTS_FOR_OCLGRIND: u32 = 1 << 19;
-const RUN: &str = "run --threads 1";
-const CHECK: &str = "check --threads 1";
+/// What a host prints.
+struct Figures {
+    seconds: f64,
+    sum: f64,
+}
 
 fn main() {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
-    let tables: [(&str, fn()); 4] =
-        [("workloads", workloads), ("twins", twins), ("scaling", scaling), ("memory", memory)];
-    for (name, table) in tables.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
-    {
-        println!("\n{name}\n");
-        table();
-    }
-}
-
-fn heading(columns: &[&str]) {
-    println!("| Workload | {} |\n|---|{}", columns.join(" | "), "--:|".repeat(columns.len()));
-}
-
-fn times(slower: Figures, faster: Figures) -> f64 {
-    slower.seconds / faster.seconds
-}
-
-fn workloads() {
-    heading(&["`run`, M/s", "MB", "`check`, one schedule, M/s", "times `run`", "`check`, times `run`", "MB"]);
-    for workload in WORKLOADS {
-        let ours = |words| move || warpcheck(words, workload, ELEMENTS);
-        let [run, once, check] =
-            medians(ROUNDS, [&ours(RUN), &ours("check --threads 1 --schedule lockstep"), &ours(CHECK)]);
-        println!(
-            "| {workload} | {:.0} | {} | {:.0} | {:.1} | {:.1} | {} |",
-            run.rate(),
-            run.megabytes,
-            once.rate(),
-            times(once, run),
-            times(check, run),
-            check.megabytes
-        );
-    }
-}
-
-fn twins() {
+    let wanted = Vec::from_iter(std::env::args().skip(1).filter(|word| word != "--bench"));
     let folder = tempfile::tempdir().unwrap();
-    let twins = &folder.path().join("twins");
-    measure::build_twins(twins);
-    heading(&["PoCL, ms", "MB", "`run`, times PoCL", "`check`, times PoCL", "Oclgrind, times `check`", "MB"]);
-    for workload in TWINS {
-        let ours = |words, elements| move || warpcheck(words, workload, elements);
-        let [pocl, run, check, small] = medians(
-            ROUNDS,
-            [
-                &|| measure::pocl(twins, workload, ELEMENTS),
-                &ours(RUN, ELEMENTS),
-                &ours(CHECK, ELEMENTS),
-                &ours(CHECK, ELEMENTS_FOR_OCLGRIND),
-            ],
-        );
-        let oclgrind = measure::oclgrind(twins, workload, ELEMENTS_FOR_OCLGRIND);
-        println!(
-            "| {workload} | {:.0} | {} | {:.2} | {:.2} | {:.0} | {} |",
-            pocl.seconds * 1e3,
-            pocl.megabytes,
-            times(run, pocl),
-            times(check, pocl),
-            times(oclgrind, small),
-            oclgrind.megabytes
-        );
+    let host = &folder.path().join("host");
+    let built = Command::new("c++").args(["-O2", "benches/speed/opencl_host.cpp", "-lOpenCL", "-o"]).arg(host).status();
+    assert!(built.unwrap().success(), "this needs OpenCL's headers and loader");
+
+    println!("| Kernel | PoCL, ms | `check`, ms | times PoCL | Two threads, speed-up |\n|---|--:|--:|--:|--:|");
+    let mut ratios = Vec::new();
+    for (kernel, blocks) in launches().filter(|(kernel, _)| wanted.is_empty() || wanted.iter().any(|it| it == kernel)) {
+        // They take turns, so that a busy moment of the machine harms all alike.
+        let mut least = [f64::INFINITY; 3];
+        for _ in 0..ROUNDS {
+            let round = [pocl(host, kernel, blocks), check(kernel, 1), check(kernel, 2)];
+            for (least, figures) in least.iter_mut().zip(&round) {
+                assert!((figures.sum / round[0].sum - 1.0).abs() < 1e-3, "`{kernel}` has another result than PoCL's");
+                *least = figures.seconds.min(*least);
+            }
+        }
+        let [pocl, one, two] = least;
+        println!("| {kernel} | {:.0} | {:.0} | {:.2} | {:.2} |", pocl * 1e3, one * 1e3, one / pocl, one / two);
+        ratios.push(one / pocl);
     }
+    let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+    println!("geometric mean {mean:.2}, worst {:.1}", ratios.into_iter().fold(0.0, f64::max));
 }
 
-fn scaling() {
-    heading(&["Two threads, speed-up", "Ten times the work, times", "AVX2, times", "Portable, times"]);
-    for workload in INDEPENDENT {
-        let ours = |words, elements| move || warpcheck(words, workload, elements);
-        let with = |set| move || limited_to(set, CHECK, workload, ELEMENTS);
-        let large = 10 * ELEMENTS;
-        let two_threads = "check --threads 2";
-        let [check, tenfold, shared, avx2, portable] = medians(
-            ROUNDS_FOR_SCALING,
-            [&ours(CHECK, ELEMENTS), &ours(CHECK, large), &ours(two_threads, large), &with("avx2"), &with("portable")],
-        );
-        println!(
-            "| {workload} | {:.2} | {:.1} | {:.2} | {:.1} |",
-            times(tenfold, shared),
-            10.0 * check.rate() / tenfold.rate(),
-            times(avx2, check),
-            times(portable, check)
-        );
-    }
+/// Each kernel's name and number of blocks.
+fn launches() -> impl Iterator<Item = (&'static str, &'static str)> {
+    include_str!("kernels.h").split("LAUNCH(").skip(1).filter_map(|call| call.split_once(')')?.0.split_once(", "))
 }
 
-fn memory() {
-    const LARGE: u32 = 1 << 27;
-    let array = LARGE >> 18;
-    heading(&["Read, MB", "Written, MB", "`check`, MB", "Seconds"]);
-    for (workload, written) in [("reduction", array / 256), ("stencil", array), ("scatter", array)] {
-        let check = warpcheck("check --threads 2", workload, LARGE);
-        println!("| {workload} | {array} | {written} | {} | {:.1} |", check.megabytes, check.seconds);
-    }
+fn pocl(host: &Path, kernel: &str, blocks: &str) -> Figures {
+    let mut command = Command::new(host);
+    command.args([kernel, blocks]).current_dir("benches/speed").env("POCL_MAX_PTHREAD_COUNT", "1");
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    parse(&String::from_utf8_lossy(&output.stdout))
+}
+
+fn check(kernel: &str, threads: usize) -> Figures {
+    let arguments = format!("benches/speed/cuda_host.cu --no-rerun --threads {threads} -- {kernel}");
+    let outcome = common::warpcheck("check", arguments.split(' '));
+    assert_eq!(outcome.status, 0, "{}", outcome.stderr);
+    parse(&outcome.stdout)
+}
+
+fn parse(line: &str) -> Figures {
+    let (seconds, sum) = line.trim().split_once(' ').unwrap();
+    Figures { seconds: seconds.parse().unwrap(), sum: sum.parse().unwrap() }
 }

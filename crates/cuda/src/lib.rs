@@ -9,6 +9,7 @@
 mod export;
 
 mod attributes;
+mod backlog;
 mod call_sites;
 mod channel;
 mod driver;

@@ -64,6 +64,8 @@ pub enum Event {
     LeftOut(String),
     /// A test has ended, and its process waits for one line: a JSON string with what has failed since it last asked.
     Review,
+    /// Names a file beside the socket. Once the process has ended, it holds the events that were never sent.
+    Backlog(String),
     /// Something stands in the way of a verdict.
     NoVerdict(NoVerdict),
     /// The device cannot go on and ends the process, whose exit status then says nothing about the program.

@@ -63,7 +63,7 @@ impl Transcript {
             Event::NoVerdict(gap) => self.gaps.push(gap),
             Event::Coverage(coverage) => self.coverage.add(coverage),
             Event::Source { file, text } => crate::Source::keep(file.into(), text),
-            Event::Step(_) | Event::Progress(_) | Event::Review => {}
+            Event::Step(_) | Event::Progress(_) | Event::Review | Event::Backlog(_) => {}
             Event::Explored(exploration) => self.explorations.push(exploration),
             Event::Snapshot(snapshot) => self.snapshots.push(snapshot),
             Event::Parted(parting) => self.partings.push(parting),

@@ -30,6 +30,7 @@ pub struct Account {
     pub time: Duration,
     /// Whether it runs tests, and has asked after each what was found.
     pub is_reviewed: bool,
+    backlog: Option<String>,
 }
 
 struct Connection {
@@ -61,7 +62,16 @@ impl Listener {
             if let Some(stream) = stream.upgrade() {
                 stream.shutdown(Shutdown::Read).context(lost)?;
             }
-            join(reader)
+            let mut account = join(reader)?;
+            // That of an isolated run has gone with its sandbox.
+            if let Some(path) = account.backlog.take().map(|name| self.path.with_file_name(name))
+                && let Ok(bytes) = std::fs::read(&path)
+            {
+                let length = memchr::memchr(0, &bytes).unwrap_or(bytes.len());
+                events(&bytes[..length]).for_each(|event| account.transcript.record(event));
+                _ = std::fs::remove_file(path);
+            }
+            Ok(account)
         };
         join(self.acceptor)?.context(lost)?.into_iter().map(drain).collect()
     }
@@ -92,17 +102,28 @@ fn read(mut stream: &UnixStream, announce: &Announcer, wanted: &Wanted) -> Accou
     let mut transcript = Transcript::default();
     let mut unreviewed = Unreviewed::default();
     let mut is_reviewed = false;
-    for event in serde_json::Deserializer::from_reader(reader).into_iter() {
-        let garbled = |error| Event::NoVerdict(NoVerdict::new(format!("a process's report broke off: {error}")));
-        let event = event.unwrap_or_else(garbled);
+    let mut backlog = None;
+    for event in events(reader) {
         announce(&event);
         unreviewed.note(&event);
         if event == Event::Review {
             is_reviewed = true;
             // The process may have been killed meanwhile.
             _ = stream.write_all(format!("{}\n", serde_json::Value::from(unreviewed.review(wanted))).as_bytes());
+        } else if let Event::Backlog(name) = &event {
+            backlog = Some(name.clone());
         }
         transcript.record(event);
     }
-    Account { invocation, transcript, time: start.elapsed(), is_reviewed }
+    Account { invocation, transcript, time: start.elapsed(), is_reviewed, backlog }
+}
+
+fn events(mut lines: impl BufRead) -> impl Iterator<Item = Event> {
+    let garbled = |error| Event::NoVerdict(NoVerdict::new(format!("a process's report broke off: {error}")));
+    let mut line = Vec::new();
+    std::iter::from_fn(move || {
+        line.clear();
+        lines.read_until(b'\n', &mut line).ok().filter(|length| *length > 0)?;
+        Some(serde_json::from_slice(&line).unwrap_or_else(garbled))
+    })
 }

@@ -208,7 +208,7 @@ impl Program {
         let listener = listener.context(|| "cannot listen for the program's reports".into())?;
         let ending = self.attend(command, scope, settings, report);
         let mut processes = Vec::new();
-        for Account { invocation, transcript, time, is_reviewed } in listener.finish()? {
+        for Account { invocation, transcript, time, is_reviewed, .. } in listener.finish()? {
             // An error that has failed its test is not worth running all the tests again.
             let is_open = |it: &&Finding| it.witness.is_some() && !(is_reviewed && it.severity == Severity::Error);
             let findings = Vec::from_iter(transcript.findings().filter(is_open).cloned());

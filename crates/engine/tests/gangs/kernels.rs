@@ -58,6 +58,7 @@ impl Generator {
             13 => self.atomic(),
             14 => self.collective(),
             15 => self.on_stack(),
+            16 if self.random.bool() => self.matrix(),
             16 => self.copy(),
             17 => format!("{} @p add.u32 {}, {}, 5;", self.condition(), self.register(), self.register()),
             18..21 if depth > 0 && self.random.u32(..4) > 0 => self.arithmetic(),
@@ -216,6 +217,23 @@ impl Generator {
             }
         };
         format!("{mask} {work}")
+    }
+
+    /// The factors are small halves, and the sums are added into a register.
+    fn matrix(&mut self) -> String {
+        let to = self.register();
+        let factors = format!("and.b32 x, {}, 0x43ff43ff; and.b32 y, {}, 0xc3ff43ff;", self.source(), self.source());
+        let load = "and.b32 z, lane, 15; mad.lo.u32 z, z, 32, tile; ldmatrix.sync.aligned.m8n8.x2.shared.b16 {x, y}, [z];";
+        let product = [
+            "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {s0, s1, s2, s3}, {x, y, y, x}, {y, x}, {f, f, f, f};",
+            "mma.sync.aligned.m16n8k8.row.col.f32.bf16.bf16.f32 {s0, s1, s2, s3}, {x, y}, {y}, {f, f, f, f};",
+            "mma.sync.aligned.m16n8k16.row.col.s32.s8.u8.s32 {s0, s1, s2, s3}, {x, y}, {y}, {lane, x, y, lane};",
+            "wmma.mma.sync.aligned.row.col.m16n16k16.f32.f32 {s0, s1, s2, s3, s4, s5, s6, s7}, {x, y, y, x, x, y, y, x}, \
+             {y, x, x, y, y, x, x, y}, {f, f, f, f, f, f, f, f};",
+        ];
+        let factors = if self.random.u32(..4) == 0 { load } else { &factors };
+        let sum = format!("xor.b32 x, s0, s1; add.u32 y, s2, s3; mad.lo.u32 {to}, x, 3, y;");
+        format!("{{ .reg .b32 s<8>; {factors} cvt.rn.f32.u32 f, lane; {} {sum} }}", self.pick(&product))
     }
 
     fn on_stack(&mut self) -> String {
