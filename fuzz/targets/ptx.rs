@@ -7,7 +7,7 @@ use machine::Executable;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes).into_owned();
     let Ok(module) = ptx::parse(&text) else { return };
-    let Ok(mut program) = Program::link(vec![Unit { name: "input.ptx".into(), text, module }]) else { return };
+    let Ok(mut program) = Program::link(vec![Unit::new("input.ptx".into(), text, module)]) else { return };
     _ = program.place(|_| Ok::<_, ()>(1 << 40));
     for global in program.globals() {
         _ = program.image(global);

@@ -77,7 +77,7 @@ impl Device {
     /// Links `sources` into one module, and gives its variables their memory and first values.
     pub fn load(&mut self, sources: &[Source]) -> Result<ModuleId, NoVerdict> {
         let parse = |Source { name, text }: &Source| match ptx::parse(text) {
-            Ok(module) => Ok(Unit { name: name.clone(), text: text.clone(), module }),
+            Ok(module) => Ok(Unit::new(name.clone(), text.clone(), module)),
             Err(error) => Err(malformed(name, text, error.position, &error.message)),
         };
         let units = sources.iter().map(parse).collect::<Result<_, _>>()?;

@@ -105,7 +105,7 @@ fn executable(program: &Program) -> Arc<Executable> {
         text += &format!("st.u32 [a+{}], r; ret; not{thread}:\n", 4 * (CELLS + thread));
     }
     text += "ret; }";
-    let unit = ir::Unit { name: "random.ptx".into(), module: ptx::parse(&text).unwrap(), text };
+    let unit = ir::Unit::new("random.ptx".into(), text.clone(), ptx::parse(&text).unwrap());
     Arc::new(Executable::new(ir::Program::link(vec![unit]).unwrap().kernel("random").unwrap().unwrap()))
 }
 

@@ -1,5 +1,7 @@
 //! From an instruction back to the text it came from.
 
+use std::sync::OnceLock;
+
 use crate::{Kernel, Op, Pc, Type, Value};
 
 /// In instructions. A function with no line among its first so many has no line table.
@@ -12,6 +14,20 @@ pub struct Unit {
     pub name: String,
     pub text: String,
     pub module: ptx::Module,
+    line_starts: OnceLock<Vec<usize>>,
+}
+
+impl Unit {
+    pub fn new(name: String, text: String, module: ptx::Module) -> Unit {
+        Unit { name, text, module, line_starts: OnceLock::new() }
+    }
+
+    /// Counted from 1.
+    fn line(&self, number: u32) -> Option<&str> {
+        let find_starts = || [0].into_iter().chain(self.text.match_indices('\n').map(|(end, _)| end + 1)).collect();
+        let start = self.line_starts.get_or_init(find_starts).get((number as usize).saturating_sub(1))?;
+        self.text[*start..].lines().next()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,7 +98,7 @@ impl Kernel {
     /// The statement that `pc` came from, on one line.
     pub fn text(&self, pc: Pc) -> String {
         let Origin { unit, position, .. } = self[pc].origin;
-        let line = self.units[unit as usize].text.lines().nth((position.line as usize).saturating_sub(1)).unwrap_or("");
+        let line = self.units[unit as usize].line(position.line).unwrap_or("");
         let from_column = line.get((position.column as usize).saturating_sub(1)..).unwrap_or(line);
         let statement = from_column.split_inclusive(';').next().unwrap_or("");
         statement.split_whitespace().collect::<Vec<_>>().join(" ")

@@ -95,11 +95,13 @@ impl Type {
         }
     }
 
+    #[inline]
     pub fn bits(self) -> u32 {
         self.bytes() * 8
     }
 
     /// The type of one half of a packed pair; any other type is its own element.
+    #[inline]
     pub fn element(self) -> Type {
         match self {
             Type::F16x2 => Type::F16,
@@ -108,14 +110,17 @@ impl Type {
         }
     }
 
+    #[inline]
     pub fn is_wide(self) -> bool {
         self.bytes() == 8
     }
 
+    #[inline]
     pub fn is_signed(self) -> bool {
         matches!(self, Type::S8 | Type::S16 | Type::S32 | Type::S64)
     }
 
+    #[inline]
     pub fn is_float(self) -> bool {
         !self.is_signed() && !matches!(self, Type::Pred | Type::U8 | Type::U16 | Type::U32 | Type::U64)
     }

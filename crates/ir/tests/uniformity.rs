@@ -13,7 +13,7 @@ fn kernel(body: &str) -> Kernel {
          setp.lt.u32 v, t, n; setp.eq.u32 u, n, 7; mov.u32 x, 0; mov.u32 i, 0;\n{body}\nst.global.u32 [a], x;\nret;\n}}\n"
     );
     let module = ptx::parse(&text).unwrap();
-    Program::link(vec![Unit { name: "test".into(), text, module }]).unwrap().kernel("k").unwrap().unwrap()
+    Program::link(vec![Unit::new("test".into(), text, module)]).unwrap().kernel("k").unwrap().unwrap()
 }
 
 #[test]

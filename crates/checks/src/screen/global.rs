@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::log::{Entry, Kind, Log, Logged, ShapeRows};
-use super::marks::{Marks, Plane, Planes};
+use super::marks::{Marks, Plane};
 use super::stamps::Stamps;
 
 /// The full checks need less than this for a block that goes over the same memory again and again.
@@ -44,6 +44,22 @@ struct Footprint {
     overlaps: bool,
 }
 
+/// Picks out a block's first access to each allocation. Any mark that it meets is another block's, so it need not be
+/// held against them beforehand.
+#[derive(Default)]
+struct Pioneers(SmallVec<[u32; 4]>);
+
+impl Pioneers {
+    /// Must be asked of each access, in their order.
+    #[inline(always)]
+    fn includes(&mut self, entry: &Entry) -> bool {
+        let is_first = self.0.len() < self.0.inline_size() && !self.0.contains(&entry.object);
+        self.0.extend(is_first.then_some(entry.object));
+        // The lanes of such an atomic may meet each other's marks.
+        is_first && entry.kind != Kind::BlockAtomic
+    }
+}
+
 impl GlobalScreen {
     pub fn new(shift: u32, are_atomics_deferred: bool) -> GlobalScreen {
         GlobalScreen {
@@ -67,16 +83,23 @@ impl GlobalScreen {
         if self.log.bytes() > MAX_LOG_BYTES {
             return Err(Doubt::Other("a block makes very many accesses"));
         }
-        self.log.add(allocation.0, access, self.footprints.shift)
+        self.log.add(allocation.0, access, self.footprints.shift)?;
+        self.log.fold_last();
+        Ok(())
     }
 
     pub fn end_block(&mut self, shapes: &ShapeRows) -> Result<(), Doubt> {
         let mut rivals = 0;
+        let mut pioneers = Pioneers::default();
         for logged in self.log.iter(shapes).filter(|logged| logged.entry.is_access()) {
             let plane = plane_of(logged.entry.kind);
             let planes = self.marks.of(AllocationId(logged.entry.object));
-            for other in planes.in_use_against(plane) {
-                rivals |= self.footprints.meets(&logged, planes, other);
+            if !pioneers.includes(&logged.entry) && planes.may_have_rivals(plane) {
+                self.footprints.visit(
+                    &logged,
+                    #[inline(always)]
+                    |word, units| rivals |= planes.rivals(plane, word) & units,
+                );
             }
             if plane != Plane::Read && self.copied_from.contains(&logged.entry.object) {
                 return Err(Doubt::Other("a block writes where it copies from"));
@@ -85,7 +108,7 @@ impl GlobalScreen {
         if rivals != 0 {
             return Err(Doubt::BlocksConflict);
         }
-        let touched_twice = self.mark(shapes);
+        let touched_twice = self.mark(shapes).ok_or(Doubt::BlocksConflict)?;
         if !touched_twice.is_empty() {
             self.recall_or_replay(&touched_twice, shapes)?;
         }
@@ -99,29 +122,34 @@ impl GlobalScreen {
         self.marks
     }
 
-    /// Returns the allocations in which the block has met a mark that it must not race with.
-    fn mark(&mut self, shapes: &ShapeRows) -> SmallVec<[u32; 4]> {
+    /// Returns the allocations in which the block has met a mark that it must not race with; `None` if a pioneer has.
+    fn mark(&mut self, shapes: &ShapeRows) -> Option<SmallVec<[u32; 4]>> {
         let mut touched_twice = SmallVec::new();
+        let mut pioneers = Pioneers::default();
+        let mut has_conflict = false;
         for logged in self.log.iter(shapes).filter(|logged| logged.entry.is_access()) {
             let plane = plane_of(logged.entry.kind);
             let planes = self.marks.of(AllocationId(logged.entry.object));
-            let mut rivals = 0;
-            for other in planes.in_use_against(plane).filter(|other| *other != plane) {
-                rivals |= self.footprints.meets(&logged, planes, other);
-            }
+            let has_other_rivals = planes.has_other_than(plane);
             let mut repeated = 0;
+            let mut rivals = 0;
             let overlaps = self.footprints.visit(
                 &logged,
                 #[inline(always)]
-                |word, units| repeated |= planes.add(plane, word, units),
+                |word, units| {
+                    if has_other_rivals {
+                        rivals |= planes.rivals(plane, word) & units;
+                    }
+                    repeated |= planes.add(plane, word, units);
+                },
             );
-            if (rivals != 0 || plane == Plane::Written && (overlaps || repeated != 0))
-                && !touched_twice.contains(&logged.entry.object)
-            {
+            let has_met = rivals != 0 || plane == Plane::Written && repeated != 0;
+            has_conflict |= pioneers.includes(&logged.entry) && has_met;
+            if (has_met || plane == Plane::Written && overlaps) && !touched_twice.contains(&logged.entry.object) {
                 touched_twice.push(logged.entry.object);
             }
         }
-        touched_twice
+        (!has_conflict).then_some(touched_twice)
     }
 
     fn recall_or_replay(&mut self, allocations: &[u32], shapes: &ShapeRows) -> Result<(), Doubt> {
@@ -169,18 +197,6 @@ fn plane_of(kind: Kind) -> Plane {
 }
 
 impl Footprints {
-    /// Not 0 if the access meets marks of `plane`.
-    #[inline(never)]
-    fn meets(&mut self, logged: &Logged, planes: &Planes, plane: Plane) -> u64 {
-        let mut met = 0;
-        self.visit(
-            logged,
-            #[inline(always)]
-            |word, units| met |= planes.get(plane, word) & units,
-        );
-        met
-    }
-
     /// Gives `visit` the units of an access, 64 at a time. Says whether lanes overlap where `visit` could not tell.
     #[inline(always)]
     fn visit(&mut self, logged: &Logged, mut visit: impl FnMut(usize, u64)) -> bool {

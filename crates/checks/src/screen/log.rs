@@ -7,6 +7,7 @@ use machine::{Doubt, GangAccess, Mask, Row, Usage, lanes};
 use crate::pages::grown;
 
 const NO_SHAPE: u32 = u32::MAX;
+const LOOK_BACK: usize = 4;
 
 /// What an entry stands for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,6 +137,29 @@ impl Log {
         }
         if entry.shape == NO_SHAPE {
             self.rows.extend_from_slice(rows);
+        }
+    }
+
+    /// Folds the last entry into one of the few before it, if there the same threads read or write the same bytes with no
+    /// meeting between. Whatever races with a read also races with a write, so the write stands for both.
+    #[inline(always)]
+    pub fn fold_last(&mut self) {
+        let Some((&last, earlier)) = self.entries.split_last() else { return };
+        let is_plain = |entry: &Entry| matches!(entry.kind, Kind::Read | Kind::Write);
+        if !is_plain(&last) || last.shape == NO_SHAPE {
+            return;
+        }
+        let (mut masks, own_masks) = self.masks.split_at(self.masks.len() - usize::from(last.warps));
+        for (index, entry) in earlier.iter().enumerate().rev().take(LOOK_BACK).take_while(|(_, it)| it.is_access()) {
+            let (rest, its_masks) = masks.split_at(masks.len() - usize::from(entry.warps));
+            if is_plain(entry) && (Entry { kind: last.kind, ..*entry }) == last && its_masks == own_masks {
+                if last.kind == Kind::Write {
+                    self.entries[index].kind = Kind::Write;
+                }
+                self.entries.pop();
+                return self.masks.truncate(self.masks.len() - usize::from(last.warps));
+            }
+            masks = rest;
         }
     }
 

@@ -51,11 +51,15 @@ impl Planes {
         rivals
     }
 
-    /// The planes that `plane` clashes with, as far as they have any marks.
+    /// Whether any plane but this one has marks.
     #[inline(always)]
-    pub(super) fn in_use_against(&self, plane: Plane) -> impl Iterator<Item = Plane> + use<> {
-        let are_used = Plane::ALL.map(|other| plane.clashes_with(other) && !self.0[other as usize].is_empty());
-        Plane::ALL.into_iter().filter(move |other| are_used[*other as usize])
+    pub(super) fn has_other_than(&self, plane: Plane) -> bool {
+        Plane::ALL.into_iter().any(|other| other != plane && !self.0[other as usize].is_empty())
+    }
+
+    #[inline(always)]
+    pub(super) fn may_have_rivals(&self, plane: Plane) -> bool {
+        plane == Plane::Written || self.has_other_than(plane)
     }
 
     /// Returns those of the units that were marked already.
@@ -67,7 +71,7 @@ impl Planes {
     }
 
     #[inline(always)]
-    pub(super) fn get(&self, plane: Plane, word: usize) -> u64 {
+    fn get(&self, plane: Plane, word: usize) -> u64 {
         match self.0[plane as usize].get(word / PAGE_WORDS) {
             Some(Some(page)) => page[word % PAGE_WORDS],
             _ => 0,

@@ -1,5 +1,6 @@
 //! Streams: what the next work in each depends on, and waiting for them.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -70,6 +71,8 @@ pub struct Stream {
 /// The streams of a context.
 pub(super) struct Streams {
     pub live: FxHashMap<Handle, Stream>,
+    /// Those whose work the host may not have waited for. Nothing need come after the others.
+    busy: BTreeSet<Handle>,
     /// The end of all work in destroyed streams: the blocking ones, then the others.
     orphans: [Option<Point>; 2],
     created: u64,
@@ -81,6 +84,7 @@ impl Default for Streams {
     fn default() -> Streams {
         Streams {
             live: [(LEGACY, Stream::default())].into_iter().collect(),
+            busy: BTreeSet::new(),
             orphans: [None, None],
             created: 0,
             threads: 0,
@@ -93,6 +97,10 @@ impl Streams {
     /// Whether the program has streams whose work need not be ordered.
     pub fn may_overlap(&self) -> bool {
         self.created + self.threads > 1 || self.has_non_blocking && self.live[&LEGACY].tail.is_some()
+    }
+
+    fn busy(&self) -> impl Iterator<Item = (Handle, &Stream)> {
+        self.busy.iter().filter_map(|handle| Some((*handle, self.live.get(handle)?)))
     }
 }
 
@@ -143,6 +151,7 @@ impl Context {
     pub fn destroy_stream(&mut self, name: StreamName) -> Result {
         let StreamName::Created(handle) = name else { return Err(Code::InvalidHandle.into()) };
         let stream = self.streams.live.remove(&handle).ok_or_else(no_stream)?;
+        self.streams.busy.remove(&handle);
         self.captures.retain(|_, capture| capture.origin != handle);
         let kind = usize::from(stream.non_blocking);
         let ends = self.streams.orphans[kind].take().into_iter().chain(stream.tail).collect();
@@ -175,7 +184,7 @@ impl Context {
         let Some(own) = self.streams.live.get(&stream) else { return Vec::new() };
         let mut points: Vec<Point> = own.tail.iter().cloned().collect();
         if stream == LEGACY {
-            let others = self.streams.live.iter().filter(|(handle, other)| **handle != LEGACY && !other.non_blocking);
+            let others = self.streams.busy().filter(|(handle, other)| *handle != LEGACY && !other.non_blocking);
             points.extend(others.filter_map(|(_, other)| other.tail.clone()).chain(self.streams.orphans[0].clone()));
         } else if !own.non_blocking {
             points.extend(self.streams.live[&LEGACY].tail.clone());
@@ -189,6 +198,7 @@ impl Context {
         after.extend(also_after);
         let end = self.submit(self.operation(work), self.track(stream), after);
         self.streams.live.entry(stream).and_modify(|stream| stream.tail = Some(end.clone()));
+        self.streams.busy.insert(stream);
         end
     }
 
@@ -198,7 +208,7 @@ impl Context {
 
     /// The end of all work so far.
     pub(super) fn all_ends(&self) -> Vec<Point> {
-        let tails = self.streams.live.values().map(|stream| &stream.tail);
+        let tails = self.streams.busy().map(|(_, stream)| &stream.tail);
         tails
             .chain(&self.streams.orphans)
             .flatten()
@@ -241,6 +251,8 @@ impl Call<'_> {
     pub(super) fn wait_for_device(&mut self) {
         let points = self.all_ends();
         self.wait(&points);
+        let Streams { live, busy, .. } = &mut self.streams;
+        busy.retain(|handle| live.get(handle).and_then(|stream| stream.tail.as_ref()).is_some_and(|it| !it.is_seen()));
     }
 }
 

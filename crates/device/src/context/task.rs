@@ -24,6 +24,8 @@ struct PointState {
     reached: OnceLock<Reached>,
     /// The host waits for it, or for work that comes after it.
     is_wanted: AtomicBool,
+    /// The host's clock covers it.
+    is_seen: AtomicBool,
 }
 
 /// What is known of a point once its work is done.
@@ -87,7 +89,8 @@ impl Points {
             self.0.retain(|point| point.strong_count() > 0);
             self.0.reserve(self.0.len().max(64));
         }
-        let point = Arc::new(PointState { number, reached: OnceLock::new(), is_wanted: false.into() });
+        let point =
+            Arc::new(PointState { number, reached: OnceLock::new(), is_wanted: false.into(), is_seen: false.into() });
         self.0.push(Arc::downgrade(&point));
         Point(point)
     }
@@ -104,6 +107,15 @@ impl Point {
 
     pub fn reached(&self) -> Option<&Reached> {
         self.0.reached.get()
+    }
+
+    /// Returns what the host learns by seeing it reached, unless it has already.
+    pub fn see(&self) -> Option<&Reached> {
+        self.reached().filter(|_| !self.0.is_seen.swap(true, Ordering::Relaxed))
+    }
+
+    pub fn is_seen(&self) -> bool {
+        self.0.is_seen.load(Ordering::Relaxed)
     }
 
     pub fn is_reached(&self) -> bool {

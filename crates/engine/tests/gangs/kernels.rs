@@ -223,7 +223,8 @@ impl Generator {
     fn matrix(&mut self) -> String {
         let to = self.register();
         let factors = format!("and.b32 x, {}, 0x43ff43ff; and.b32 y, {}, 0xc3ff43ff;", self.source(), self.source());
-        let load = "and.b32 z, lane, 15; mad.lo.u32 z, z, 32, tile; ldmatrix.sync.aligned.m8n8.x2.shared.b16 {x, y}, [z];";
+        let load =
+            "and.b32 z, lane, 15; mad.lo.u32 z, z, 32, tile; ldmatrix.sync.aligned.m8n8.x2.shared.b16 {x, y}, [z];";
         let product = [
             "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {s0, s1, s2, s3}, {x, y, y, x}, {y, x}, {f, f, f, f};",
             "mma.sync.aligned.m16n8k8.row.col.f32.bf16.bf16.f32 {s0, s1, s2, s3}, {x, y}, {y}, {f, f, f, f};",

@@ -56,7 +56,7 @@ fn run(executable: &Arc<Executable>, block: [u32; 3], threads: usize, fast_paths
 /// Whether the kernel is faulty, and whether gangs ran it; or how they disagree with the plain step.
 fn compare(body: &[String], block: [u32; 3]) -> Result<(bool, bool), String> {
     let text = kernels::module(body);
-    let unit = ir::Unit { name: "random.ptx".into(), module: ptx::parse(&text).unwrap(), text: text.clone() };
+    let unit = ir::Unit::new("random.ptx".into(), text.clone(), ptx::parse(&text).unwrap());
     let kernel = ir::Program::link(vec![unit]).unwrap().kernel("random").unwrap().unwrap();
     let executable = Arc::new(Executable::new(kernel));
     let (plain, _) = run(&executable, block, 1, FastPaths::Never);

@@ -26,7 +26,7 @@ type Way = (Mode, usize, FastPaths);
 type Verdict = Result<(bool, Vec<Statistics>), String>;
 
 fn races(text: &str, blocks: u32, ways: &[Way]) -> Verdict {
-    let unit = ir::Unit { name: "random.ptx".into(), text: text.into(), module: ptx::parse(text).unwrap() };
+    let unit = ir::Unit::new("random.ptx".into(), text.into(), ptx::parse(text).unwrap());
     let kernel = ir::Program::link(vec![unit]).unwrap().kernel("random").unwrap().unwrap();
     let executable = Arc::new(Executable::new(kernel));
     let fresh = || {

@@ -41,7 +41,7 @@ pub struct Setup {
 impl Listing {
     pub fn parse(name: String, text: String) -> Result<Listing, Error> {
         let sections = listing::sections(&text)?;
-        Ok(Listing { units: [Unit { name, text, module: ptx::Module::default() }].into(), sections })
+        Ok(Listing { units: [Unit::new(name, text, ptx::Module::default())].into(), sections })
     }
 
     pub fn unit(&self) -> &Unit {

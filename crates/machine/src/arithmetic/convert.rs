@@ -5,7 +5,7 @@ use ir::{Compute, Mode, Rounding, Type};
 use super::double::redirect;
 use super::format::{Format, clamp, round_to_integer, round_to_odd};
 use super::integer::Integer;
-use super::lanewise::{Lanewise, one_by_one, wide, words};
+use super::lanewise::{Lanewise, is_narrow, one_by_one, wide, words};
 use super::{halves, single};
 
 const TF32_PADDING: u32 = 13;
@@ -28,6 +28,8 @@ fn between_integers(compute: &Compute, from: Integer) -> Option<Lanewise> {
     let to = Integer::of(compute.ty);
     if compute.mode.saturate {
         one_by_one(compute, move |[a]| to.clamp(from.value(a)) as u64)
+    } else if is_narrow(compute) && from.bits.max(to.bits) <= 32 {
+        words(compute, move |[a]| to.extend_word(from.extend_word(a)))
     } else {
         wide(compute, move |[a]| to.extend(from.extend(a)))
     }

@@ -1,9 +1,9 @@
-//! Integer arithmetic. Every width is computed in 64 bits.
+//! Integer arithmetic. Any width can be computed in 64 bits, and the commonest have short cuts.
 
 use ir::{Compute, Operation, Type};
 
 use super::format::WHOLE;
-use super::lanewise::{Lanewise, one_by_one, wide, words};
+use super::lanewise::{Lanewise, is_narrow, one_by_one, wide, words};
 use super::{bits, holds, predicate, threads};
 
 /// An integer type, as its arithmetic needs it.
@@ -30,6 +30,17 @@ impl Integer {
     #[inline(always)]
     pub fn extend(self, value: u64) -> u64 {
         self.rank(value).wrapping_sub(self.sign)
+    }
+
+    /// The same for a type of one word.
+    #[inline(always)]
+    pub fn extend_word(self, word: u32) -> u32 {
+        self.rank_word(word).wrapping_sub(self.sign as u32)
+    }
+
+    #[inline(always)]
+    fn rank_word(self, word: u32) -> u32 {
+        word & self.mask as u32 ^ self.sign as u32
     }
 
     /// How many values of the type are smaller.
@@ -61,6 +72,12 @@ pub(super) fn decode(compute: &Compute) -> Option<Lanewise> {
         Operation::MulHigh if ty.bits == 64 => {
             one_by_one(compute, move |[a, b]| (ty.value(a).wrapping_mul(ty.value(b)) >> 64) as u64)
         }
+        Operation::MulHigh if compute.ty == Type::U32 => {
+            words(compute, |[a, b]| ((u64::from(a) * u64::from(b)) >> 32) as u32)
+        }
+        Operation::MulHigh if compute.ty == Type::S32 => {
+            words(compute, |[a, b]| ((i64::from(a as i32) * i64::from(b as i32)) >> 32) as u32)
+        }
         Operation::MulHigh => wide(compute, move |[a, b]| ty.extend(a).wrapping_mul(ty.extend(b)) >> ty.bits),
         Operation::Div if ty.bits == 32 => words(compute, move |[a, b]| divide_words(ty, a, b).0),
         Operation::Rem if ty.bits == 32 => words(compute, move |[a, b]| divide_words(ty, a, b).1),
@@ -68,6 +85,9 @@ pub(super) fn decode(compute: &Compute) -> Option<Lanewise> {
         Operation::Rem => one_by_one(compute, move |[a, b]| divide(ty, a, b).1),
         Operation::Min => wide(compute, move |[a, b]| if ty.rank(a) < ty.rank(b) { a } else { b }),
         Operation::Max => wide(compute, move |[a, b]| if ty.rank(a) > ty.rank(b) { a } else { b }),
+        Operation::Compare(how) if is_narrow(compute) => {
+            words(compute, move |[a, b]| predicate(holds(how, ty.rank_word(a), ty.rank_word(b))) as u32)
+        }
         Operation::Compare(how) => wide(compute, move |[a, b]| predicate(holds(how, ty.rank(a), ty.rank(b)))),
         Operation::AddWithCarry => add_with_carry(compute, ty),
         Operation::DotProduct { part, byte } => {

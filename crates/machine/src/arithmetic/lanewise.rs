@@ -49,6 +49,11 @@ pub(crate) fn threads(masks: &[Mask]) -> impl Iterator<Item = (usize, usize)> {
     masks.iter().enumerate().flat_map(|(warp, mask)| lanes(*mask).map(move |lane| (warp, lane)))
 }
 
+/// Whether [`words`] will do, which is several times as fast as [`wide`].
+pub(super) fn is_narrow(compute: &Compute) -> bool {
+    compute.inputs.iter().chain(&compute.outputs).all(|value| !value.wide)
+}
+
 fn widths<const N: usize>(compute: &Compute) -> Option<Widths<N>> {
     let inputs: [ir::Value; N] = compute.inputs[..].try_into().ok()?;
     Some((compute.outputs.first()?.wide, inputs.map(|input| input.wide)))

@@ -90,6 +90,15 @@ fn native<const N: usize>(
     function: impl Fn([f32; N]) -> f32 + Copy + Send + Sync + 'static,
 ) -> Option<Lanewise> {
     let mode = compute.mode;
+    if !mode.flush_subnormals && !mode.saturate {
+        return words(
+            compute,
+            #[inline(always)]
+            move |inputs: [u32; N]| {
+                write(function(std::array::from_fn(|i| f32::from_bits(inputs[i]))), Mode::default())
+            },
+        );
+    }
     words(
         compute,
         #[inline(always)]

@@ -1,6 +1,6 @@
 //! The functions that a GPU approximates, as series with no branch, so that a warp's lanes go through them side by side.
 //!
-//! They are computed in `f64`, to far more digits than an `f32` has, and do not depend on the host's library.
+//! They are right to the last place but one, and do not depend on the host's library.
 
 use std::f64::consts::{LN_2, SQRT_2, TAU};
 
@@ -19,10 +19,27 @@ const INVERSE_FACTORIALS: [f64; 16] = {
 
 #[inline(always)]
 pub(super) fn exp2(x: f32) -> f32 {
-    let x = f64::from(x).clamp(-200.0, 200.0);
+    const COEFFICIENTS: [f32; 8] = {
+        let mut all = [1.0; 8];
+        let mut power = 1.0;
+        let mut index = 1;
+        while index < all.len() {
+            power *= LN_2;
+            all[index] = (power * INVERSE_FACTORIALS[index]) as f32;
+            index += 1;
+        }
+        all
+    };
+    let x = x.clamp(-200.0, 200.0);
     let whole = x.round_ties_even();
-    let power = f64::from_bits(((whole + 1.5 * WHOLE).to_bits().wrapping_add(1023)) << 52);
-    (series::<11>((x - whole) * LN_2, |index| INVERSE_FACTORIALS[index]) * power) as f32
+    let mut sum = 0f32;
+    for coefficient in COEFFICIENTS.into_iter().rev() {
+        sum = sum.mul_add(x - whole, coefficient);
+    }
+    // The power of two comes in two halves, since it may be beyond an `f32`.
+    let exponent = (whole + 1.5 * (1 << 23) as f32).to_bits() as i16;
+    let power = |exponent: i16| f32::from_bits(((i32::from(exponent) + 127) as u32) << 23);
+    sum * power(exponent >> 1) * power(exponent - (exponent >> 1))
 }
 
 #[inline(always)]

@@ -5,15 +5,14 @@ use std::ops::Range;
 use ir::LoadStore;
 
 use super::control::Context;
-use super::locate::Target;
+use super::locate::{Opened, Target};
 use super::runner::Common;
 use super::slots::{Slot, SlotSet};
 use super::values::{Form, Values, Writers};
 use super::{Doubt, Masks, NOBODY, active, without};
-use crate::arithmetic::threads;
 use crate::simd::Simd;
 use crate::step::extend;
-use crate::{Row, lanes};
+use crate::{Mask, Row, first_lane};
 
 /// For each thread. A gang's is 256 times this.
 const MAX_BYTES: u32 = 32 << 10;
@@ -55,7 +54,7 @@ impl Local {
 }
 
 impl Context<'_, '_> {
-    #[inline(never)]
+    #[inline(always)]
     pub fn load_local(
         &mut self,
         simd: impl Simd,
@@ -81,22 +80,23 @@ impl Context<'_, '_> {
             let first = values.open(simd, shapes, slot, writers);
             for (warp, mask) in active(target.masks) {
                 let mut row = Row::default();
-                for lane in lanes(mask) {
-                    let at = opened.offset(warp, lane) + skip;
-                    if local.written[at..at + size].iter().any(|written| written[warp] >> lane & 1 == 0) {
+                let mut pending = mask;
+                while pending != 0 {
+                    let (at, alike) = take_alike(simd, &opened, warp, &mut pending);
+                    let at = at + skip;
+                    if local.written[at..at + size].iter().any(|written| alike & !written[warp] != 0) {
                         return Err(UNWRITTEN);
                     }
-                    let word = Slot(at as u32 / 4);
-                    local.words.expand(simd, shapes, word);
-                    row.0[lane] = local.words.rows[local.words.first(word) + warp][lane] >> (at % 4 * 8);
+                    let words = local.words.row(shapes, Slot(at as u32 / 4), warp);
+                    row = simd.select(alike, &Row::from_fn(|lane| words[lane] >> (at % 4 * 8)), &row);
                 }
-                values.rows[first + warp].blend(mask, &extend(&row, load.part));
+                simd.write(&mut values.rows[first + warp], mask, &extend(&row, load.part));
             }
         }
         Ok(())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn store_local(&mut self, simd: impl Simd, store: &LoadStore, target: &Target) -> Result<(), Doubt> {
         let Common { storage, calculator, program, .. } = &mut *self.common;
         let shapes = &calculator.shapes;
@@ -119,16 +119,20 @@ impl Context<'_, '_> {
                 continue;
             }
             let place = values.place(shapes, slot, Slot(0), target.masks);
-            for (warp, lane) in threads(target.masks) {
-                let at = opened.offset(warp, lane) + skip;
-                local.written[at..at + size].iter_mut().for_each(|written| written[warp] |= 1 << lane);
-                let word = Slot(at as u32 / 4);
-                local.words.expand(simd, shapes, word);
-                let row = local.words.first(word) + warp;
-                let old = &mut local.words.rows[row].0[lane];
-                let shift = at % 4 * 8;
-                let bits = u32::MAX >> (32 - 8 * size) << shift;
-                *old = *old & !bits | values.rows[place.of(warp)][lane] << shift & bits;
+            for (warp, mut pending) in active(target.masks) {
+                let new = &values.rows[place.of(warp)];
+                while pending != 0 {
+                    let (at, alike) = take_alike(simd, &opened, warp, &mut pending);
+                    let at = at + skip;
+                    local.written[at..at + size].iter_mut().for_each(|written| written[warp] |= alike);
+                    let word = Slot(at as u32 / 4);
+                    local.words.expand(simd, shapes, word);
+                    let row = local.words.first(word) + warp;
+                    let old = &mut local.words.rows[row];
+                    let shift = at % 4 * 8;
+                    let bits = u32::MAX >> (32 - 8 * size) << shift;
+                    *old = simd.select(alike, &Row::from_fn(|lane| old[lane] & !bits | new[lane] << shift & bits), old);
+                }
             }
         }
         Ok(())
@@ -139,4 +143,14 @@ impl Context<'_, '_> {
 fn common_offset(target: &Target, transfer: &LoadStore) -> Option<usize> {
     (transfer.part.bytes() == 4 && target.reach.len() == transfer.bytes() as usize)
         .then_some(target.reach.start as usize)
+}
+
+/// Takes out of `pending` the lanes that have its first one's offset, and returns that with them.
+#[inline(always)]
+fn take_alike(simd: impl Simd, opened: &Opened, warp: usize, pending: &mut Mask) -> (usize, Mask) {
+    let first = first_lane(*pending);
+    let offsets = &opened.rows[warp];
+    let alike = *pending & simd.lanes_where(|lane| offsets[lane] == offsets[first]);
+    *pending &= !alike;
+    (opened.offset(warp, first), alike)
 }

@@ -39,7 +39,10 @@ impl Context<'_, '_> {
                     #[inline(always)]
                     |context, target, writers| {
                         match target.object {
-                            MemoryObject::Local => context.load_local(simd, load, target, writers)?,
+                            MemoryObject::Local => simd.outlined(
+                                #[inline(always)]
+                                || context.load_local(simd, load, target, writers),
+                            )?,
                             _ => context.read(simd, load, target, writers),
                         }
                         if load.order.is_strong() {
@@ -71,7 +74,10 @@ impl Context<'_, '_> {
                     #[inline(always)]
                     |context, target, _| {
                         match target.object {
-                            MemoryObject::Local => context.store_local(simd, store, target)?,
+                            MemoryObject::Local => simd.outlined(
+                                #[inline(always)]
+                                || context.store_local(simd, store, target),
+                            )?,
                             _ => context.write(simd, store, target),
                         }
                         Ok(())

@@ -102,6 +102,7 @@ fn swap_wide(
     new != old
 }
 
+#[inline]
 pub(crate) fn combine(operation: AtomicOperation, ty: Type, old: u64, operand: u64, is_shared: bool) -> u64 {
     let signed = |bits: u64| (bits << (64 - 8 * ty.bytes())) as i64;
     let operand_is_less = if ty.is_signed() { signed(operand) < signed(old) } else { operand < old };

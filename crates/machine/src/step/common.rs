@@ -38,7 +38,6 @@ pub(crate) enum Common {
     MulAddFloat,
     MoveWide,
     AddWide,
-
     ShiftLeftWide,
     MulWideUnsigned,
     MulWideSigned,
@@ -49,21 +48,21 @@ pub(crate) enum Common {
 impl Common {
     pub fn decode(compute: &Compute) -> Option<Common> {
         use Operation as O;
-        use Type::{F32, Pred, S32, S64, U32, U64};
+        use Type::{F32, Pred, S16, S32, S64, U16, U32, U64};
         Some(match (compute.operation, compute.ty) {
             _ if compute.outputs.len() != 1 || compute.mode != Mode::default() => return None,
             (O::Move, ty) if ty.is_wide() => Common::MoveWide,
             (O::Move, _) | (O::Convert { from: U32 | S32 | U64 | S64 }, U32 | S32) => Common::Move,
             (O::Select, ty) if !ty.is_wide() => Common::Select,
-            (O::Add, U32 | S32) => Common::Add,
-            (O::Sub, U32 | S32) => Common::Sub,
-            (O::Mul, U32 | S32) => Common::Mul,
-            (O::MulAdd, U32 | S32) => Common::MulAdd,
-            (O::And, U32 | Pred) => Common::And,
-            (O::Or, U32 | Pred) => Common::Or,
-            (O::Xor, U32 | Pred) => Common::Xor,
-            (O::Not, U32 | Pred) => Common::Not,
-            (O::ShiftLeft, U32) => Common::ShiftLeft,
+            (O::Add, U16 | S16 | U32 | S32) => Common::Add,
+            (O::Sub, U16 | S16 | U32 | S32) => Common::Sub,
+            (O::Mul, U16 | S16 | U32 | S32) => Common::Mul,
+            (O::MulAdd, U16 | S16 | U32 | S32) => Common::MulAdd,
+            (O::And, U16 | U32 | Pred) => Common::And,
+            (O::Or, U16 | U32 | Pred) => Common::Or,
+            (O::Xor, U16 | U32 | Pred) => Common::Xor,
+            (O::Not, U16 | U32 | Pred) => Common::Not,
+            (O::ShiftLeft, U16 | U32) => Common::ShiftLeft,
             (O::ShiftRight, U32) => Common::ShiftRightUnsigned,
             (O::ShiftRight, S32) => Common::ShiftRightSigned,
             (O::Min, U32) => Common::MinUnsigned,

@@ -32,7 +32,7 @@ struct Kernel {
 impl Kernel {
     fn new(text: &str, block: [u32; 3]) -> Kernel {
         let module = ptx::parse(text).unwrap_or_else(|error| panic!("{error}\n{text}"));
-        let program = ir::Program::link(vec![ir::Unit { name: "random.ptx".into(), text: text.into(), module }]);
+        let program = ir::Program::link(vec![ir::Unit::new("random.ptx".into(), text.into(), module)]);
         let kernel = program.unwrap().kernel("random").unwrap().unwrap_or_else(|error| panic!("{error}\n{text}"));
         Kernel { executable: Arc::new(Executable::new(kernel)), block }
     }

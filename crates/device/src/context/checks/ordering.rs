@@ -98,7 +98,7 @@ impl Context {
     pub(in crate::context) fn join_host(&mut self, points: &[Point]) {
         self.observe_host();
         self.log_wait(points);
-        points.iter().filter_map(Point::reached).for_each(|reached| self.order.host.join(&reached.clock));
+        points.iter().filter_map(Point::see).for_each(|reached| self.order.host.join(&reached.clock));
         self.order.are_guards_stale = true;
     }
 
