@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use machine::Span;
 
-use crate::pages::{PAGE_BYTES, PAGE_LINES, bits, for_each_line};
+use crate::pages::{PAGE_BYTES, PAGE_LINES, bits, for_each_line, grown};
 
 /// Why a word's undefined bytes are so: the number of a stored taint, or 0 if nothing has written them.
 pub type Mark = u32;
@@ -23,8 +23,8 @@ pub(super) enum Page {
 /// A page with both defined and undefined bytes.
 #[derive(Clone, PartialEq)]
 pub(super) struct Mixed {
-    /// A bit for each byte, and how many of these words have any.
-    undefined: [u64; PAGE_LINES],
+    /// A bit for each byte, and how many of these words have any. A small object has few, as there may be millions.
+    undefined: Box<[u64]>,
     count: u32,
     /// One for each word; empty while all are [`NEVER_WRITTEN`].
     marks: Vec<Mark>,
@@ -59,9 +59,8 @@ impl Shadow {
     }
 
     pub(super) fn replace_page(&mut self, index: usize, page: Page) -> Page {
-        self.pages.resize_with(self.pages.len().max(index + 1), Page::default);
         self.doubtful_pages += usize::from(!matches!(page, Page::Defined));
-        let old = std::mem::replace(&mut self.pages[index], page);
+        let old = std::mem::replace(grown(&mut self.pages, index), page);
         self.doubtful_pages -= usize::from(!matches!(old, Page::Defined));
         old
     }
@@ -76,7 +75,7 @@ impl Shadow {
                 undefined |= match self.page(line / PAGE_LINES) {
                     Page::Defined => 0,
                     Page::Unwritten => bytes,
-                    Page::Mixed(page) => bytes & page.undefined[line % PAGE_LINES],
+                    Page::Mixed(page) => bytes & page.undefined_in(line % PAGE_LINES),
                 }
             },
         );
@@ -108,7 +107,7 @@ impl Shadow {
         match self.page(byte / PAGE_BYTES) {
             Page::Defined => None,
             Page::Unwritten => Some(NEVER_WRITTEN),
-            Page::Mixed(page) => (page.undefined[byte % PAGE_BYTES / 64] >> (byte % 64) & 1 != 0)
+            Page::Mixed(page) => (page.undefined_in(byte % PAGE_BYTES / 64) >> (byte % 64) & 1 != 0)
                 .then(|| page.marks.get(byte % PAGE_BYTES / 4).copied().unwrap_or(NEVER_WRITTEN)),
         }
     }
@@ -163,8 +162,8 @@ impl Shadow {
     fn mix(&mut self, index: usize) -> &mut Mixed {
         if !matches!(self.page(index), Page::Mixed(_)) {
             let unwritten = if matches!(self.page(index), Page::Unwritten) { self.page_bytes(index) } else { 0 };
-            let mut page =
-                Box::new(Mixed { undefined: [0; _], count: unwritten.div_ceil(64) as u32, marks: Vec::new() });
+            let undefined = vec![0; self.page_bytes(index).div_ceil(64)].into();
+            let mut page = Box::new(Mixed { undefined, count: unwritten.div_ceil(64) as u32, marks: Vec::new() });
             page.undefined[..unwritten / 64].fill(u64::MAX);
             if unwritten % 64 != 0 {
                 page.undefined[unwritten / 64] = bits(0..unwritten % 64);
@@ -180,7 +179,7 @@ impl Mixed {
     /// Returns the count.
     fn set(&mut self, bytes: Range<usize>, mark: Option<Mark>) -> u32 {
         if let Some(mark) = mark.filter(|mark| *mark != NEVER_WRITTEN || !self.marks.is_empty()) {
-            self.marks.resize(PAGE_BYTES / 4, NEVER_WRITTEN);
+            self.marks.resize(self.undefined.len() * 16, NEVER_WRITTEN);
             self.marks[bytes.start / 4..bytes.end.div_ceil(4)].fill(mark);
         }
         for (line, bytes) in chunks(bytes, 64) {
@@ -194,9 +193,15 @@ impl Mixed {
 
     #[inline(always)]
     fn change(&mut self, line: usize, to: impl FnOnce(u64) -> u64) {
-        let old = self.undefined[line];
-        let new = to(self.undefined[line]);
-        (self.undefined[line], self.count) = (new, self.count + u32::from(new != 0) - u32::from(old != 0));
+        let Some(word) = self.undefined.get_mut(line) else { return };
+        let old = *word;
+        *word = to(old);
+        self.count = self.count + u32::from(*word != 0) - u32::from(old != 0);
+    }
+
+    #[inline(always)]
+    fn undefined_in(&self, line: usize) -> u64 {
+        self.undefined.get(line).copied().unwrap_or(0)
     }
 }
 
