@@ -8,7 +8,7 @@
 
 use ir::{BULK_GRANULE, Op};
 use machine::{BadAccess, Group, MemoryObject, Nearest, WarpId, first_lane};
-use report::Kind;
+use report::{Kind, Site};
 
 use crate::context::{LaunchContext, lane_list};
 use crate::findings::{Cause, Draft, Findings};
@@ -105,7 +105,12 @@ pub(crate) fn explain(context: LaunchContext, access: &BadAccess) -> Draft {
     };
     let site = context.site(group.position, format!("{thread} {verb}{amount} at {whereabouts}"));
     let site = site.by(context.lanes(warp, group.lanes, "have a bad address"));
-    let mut draft = Draft::new(kind(access), context.kernel_name(), message, vec![site]).help(help);
+    // A bulk copy is nearly always inline PTX in a wrapper, which only passes on what its caller has worked out.
+    let callers = Vec::from_iter(site.chain.iter().skip_while(|frame| **frame != site.frame).skip(1).cloned());
+    let call = Site::new(callers, site.instruction.clone(), "its addresses and size are given here".into());
+    let call = (is_bulk && !call.chain.is_empty() && call.frame.is_users()).then_some(call);
+    let sites = [site].into_iter().chain(call).collect();
+    let mut draft = Draft::new(kind(access), context.kernel_name(), message, sites).help(help);
     draft.subject = access.nearest.map(|nearest| context.object(nearest.object, nearest.base)).unwrap_or_default();
     if group.lanes.is_power_of_two() {
         return draft;

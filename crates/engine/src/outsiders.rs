@@ -24,7 +24,7 @@ pub(crate) fn excuse(
         return None;
     };
     let message = format!(
-        "a loop waits for {writer}; if nothing does, it is a deadlock, but work that runs beside a launch is not modelled"
+        "a loop waits for {writer}; if nothing does, it is a deadlock, but this launch could not be paused to find out"
     );
     Some(Unsupported { message, position: Some(position) })
 }

@@ -16,6 +16,9 @@ const MAX_OUTCOMES: usize = 24;
 /// Each costs a whole run of the program, however small the sample was that showed it.
 const MAX_SAMPLED_OUTCOMES: usize = 3;
 const MAX_SITES: usize = 4;
+/// A note's further witnesses are seldom shown, so they are shrunk only while that costs little.
+const FEW_SWITCHES: usize = 40;
+const MAX_WORK_FOR_ALTERNATIVES: u64 = 2_000_000;
 
 /// Turns the trials of one launch into findings.
 pub(super) struct OutcomeClassifier {
@@ -75,7 +78,8 @@ impl OutcomeClassifier {
         self.has_error = !self.has_optimistic_read && !replayer.has_run(may_rightly_vary);
         let is_first = known().count() == 0;
         self.outcomes.push((kind, trial.digest));
-        let witness = match (self.has_error, is_first || maker.is_none() || trial.switches.len() < 40) {
+        let is_cheap = trial.switches.len() < FEW_SWITCHES && replayer.work < MAX_WORK_FOR_ALTERNATIVES;
+        let witness = match (self.has_error, is_first || maker.is_none() || is_cheap) {
             _ if is_sample => replayer.as_it_is(trial, maker),
             (true, _) => replayer.witness(trial, maker, |shorter| shorter.digest != 0),
             (false, true) => replayer.witness(trial, maker, |shorter| shorter.digest == trial.digest),
