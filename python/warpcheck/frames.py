@@ -10,7 +10,7 @@ from types import FrameType
 # A file, a line and a function for each frame, innermost first.
 Place = tuple[tuple[str, int, str], ...]
 
-MOST_FRAMES = 8
+MAX_FRAMES = 8
 # Installed packages whose lines say nothing about the user's program. `Frame::is_users` knows the clients too.
 MACHINERY = {"_pytest", "pytest", "pluggy", "xdist", "execnet"}
 CLIENTS = {"cuda", "cupy", "cupyx", "cupy_backends", "numba", "numba_cuda", "pycuda", "pytools", "torch", "triton"}
@@ -41,7 +41,7 @@ def is_users(file: str) -> bool:
 def current() -> Place:
     place: list[tuple[str, int, str]] = []
     frame: FrameType | None = sys._getframe()
-    while frame is not None and len(place) < MOST_FRAMES:
+    while frame is not None and len(place) < MAX_FRAMES:
         if is_users(frame.f_code.co_filename):
             place.append((frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name))
         frame = frame.f_back

@@ -16,9 +16,9 @@ Examples:
   warpcheck check reduce.cu                      build a program with nvcc, and check it
   warpcheck check a.cu b.cpp -Iinc -DN=4 -- 100  with nvcc's flags, and arguments for the program
   warpcheck check ./tests                        an executable, best built with `-lineinfo`
-  warpcheck build -- make                        run your own build so that its output can be checked
+  warpcheck build -- make                        run your own build so that it can be checked
   warpcheck check -- ctest -R reduce             any command; all its processes go into one report
-  warpcheck check -- python train_step.py        Triton, Numba, CuPy, PyCUDA and PyTorch, with no edit
+  warpcheck check -- python train_step.py        Triton, Numba, CuPy, PyCUDA or PyTorch
   warpcheck compare reduce.cu                    run it as every generation of GPUs would
   warpcheck check k.ptx --block 32 --arg 'i32[32]' --print-buffers
 

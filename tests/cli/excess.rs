@@ -7,6 +7,7 @@ use std::process::Command;
 
 pub const HEADER: &str = ".version 8.0\n.target sm_75\n.address_size 64\n";
 
+/// A command line that is past a limit, and the words that must refuse it.
 pub struct Excess {
     /// warpcheck's arguments, with a space between each two.
     pub line: String,

@@ -11,6 +11,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
+/// How a run of `warpcheck` ended, and what it wrote.
 #[derive(Debug)]
 pub struct Outcome {
     pub status: i32,

@@ -18,6 +18,7 @@ const FLAGS: [&str; 9] = [
     "--window-size=1440,900",
 ];
 
+/// A running Chromium with one tab.
 pub struct Browser {
     process: Child,
     answers: BufReader<ChildStdout>,

@@ -107,7 +107,8 @@ impl Draft {
     fn is_same_race(&self, other: &Draft) -> bool {
         let is_within =
             |some: &Finding, all: &Finding| some.sites.iter().all(|site| all.sites.iter().any(|it| it.same_line(site)));
-        let (ours, theirs) = (&self.finding, &other.finding);
+        let ours = &self.finding;
+        let theirs = &other.finding;
         let (milder, worse) = if self.rank() < other.rank() { (ours, theirs) } else { (theirs, ours) };
         matches!((ours.detail, theirs.detail), (Detail::Race(_), Detail::Race(_)))
             && (&ours.kernel, &self.subject) == (&theirs.kernel, &other.subject)

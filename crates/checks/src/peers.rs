@@ -1,7 +1,10 @@
 //! `out-of-bounds` in a cluster: another block's shared memory, where an instruction can only mean its own block's.
 //!
 //! **Method.** The machine follows an address to whichever block it names, so this looks at the accesses that have left
-//! their block. It also holds the block that a copy goes to against that of the `mbarrier` that it reports to.
+//! their block. It also holds the block that a copy goes to against that of the `mbarrier` that it reports to. The
+//! rules are the PTX ISA's, for `.shared::cta` and `.shared::cluster`.
+//!
+//! **What it can miss.** An address that names another block only for other inputs, or in a larger cluster.
 
 use ir::{Kernel, Op, Pc};
 use machine::{Access, Active, BlockId, Mask, Transfer, WarpId, first_lane, lanes};

@@ -4,7 +4,7 @@ use crate::{Code, Gpu, Kernel, Launch, Result};
 
 /// How many blocks a cluster may have on any GPU that has clusters, and on an H100 if the kernel allows it.
 const PORTABLE_BLOCKS: u32 = 8;
-const MOST_BLOCKS: u32 = 16;
+const MAX_BLOCKS: u32 = 16;
 
 /// What the program has set of a kernel's attributes for clusters.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,7 +35,7 @@ impl ClusterAttributes {
     }
 
     pub fn most_blocks(&self) -> u32 {
-        if self.allows_non_portable { MOST_BLOCKS } else { PORTABLE_BLOCKS }
+        if self.allows_non_portable { MAX_BLOCKS } else { PORTABLE_BLOCKS }
     }
 
     /// The clusters that `launch` gets. Fails, with the reason, if the GPU would reject them.

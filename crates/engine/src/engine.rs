@@ -89,8 +89,9 @@ pub struct Launched {
 /// How often each fast path has served, in the runs whose results the program got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Statistics {
-    /// Those whose blocks ran each by itself, and those of them that gangs ran.
+    /// Launches whose blocks ran each by itself.
     pub parallel_launches: u64,
+    /// Those of them that gangs ran.
     pub gang_launches: u64,
     pub memoised_launches: u64,
 }

@@ -21,6 +21,7 @@ impl Compute {
     }
 }
 
+/// What a [`Compute`] does with its inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Move,
@@ -113,6 +114,7 @@ pub struct Video {
     pub combine: Combine,
 }
 
+/// What a video instruction does with each pair of parts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum VideoOperation {
     Add,
@@ -168,6 +170,7 @@ pub struct Mode {
     pub xor_sign: bool,
 }
 
+/// Which way an inexact result goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Rounding {
     #[default]

@@ -24,12 +24,14 @@ impl Pc {
     }
 }
 
+/// The `@p` or `@!p` that says which lanes run an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Guard {
     pub predicate: Reg,
     pub negated: bool,
 }
 
+/// An operation, with its guard and its place in the text.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instruction {
     pub op: Op,
@@ -48,6 +50,7 @@ pub enum StackEntryKind {
     Return,
 }
 
+/// What an instruction does.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
     Compute(Compute),
@@ -107,6 +110,7 @@ pub enum Op {
     Unsupported(String),
 }
 
+/// The registers that an instruction reads, or those that it writes.
 pub type Regs = SmallVec<[Reg; 8]>;
 
 fn regs_of(values: impl IntoIterator<Item = Value>) -> Regs {

@@ -91,6 +91,7 @@ impl Kernel {
     }
 }
 
+/// A function's part of a kernel's code, and its frame.
 #[derive(Clone, Debug)]
 pub struct Function {
     pub name: String,
@@ -102,6 +103,7 @@ pub struct Function {
     pub local_bytes: u32,
 }
 
+/// Where a kernel's parameter lies in the arguments, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parameter {
     pub offset: u32,
@@ -120,6 +122,7 @@ pub struct SharedVariable {
     pub reserved: bool,
 }
 
+/// What a register holds when a thread starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum InitialValue {
     Word(u32),

@@ -12,6 +12,7 @@ pub struct Fragment {
     pub slots: Vec<Slot>,
 }
 
+/// Where one element of a [`Fragment`] lies in each lane's registers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Slot {
     pub value: Value,
@@ -68,6 +69,7 @@ pub struct Product {
     pub arithmetic: Arithmetic,
 }
 
+/// How a [`Product`] multiplies, adds and rounds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Arithmetic {
     /// Whether A and B are signed.

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use crate::{Pc, Reg, Type, Value};
 
+/// A state space: the kind of memory that an address is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
     /// Any of the others, told apart by [`Space::window`].
@@ -54,6 +55,7 @@ impl Scope {
     pub const COUNT: usize = 3;
 }
 
+/// Whether an access is weak or strong, as the PTX memory model has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Strength {
     Plain,
@@ -62,6 +64,7 @@ pub enum Strength {
     Atomic(Scope),
 }
 
+/// What an access means for ordering: its modifiers, and what analysis has found it to be for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Order {
     pub strength: Strength,
@@ -144,6 +147,7 @@ impl LoadStore {
     }
 }
 
+/// An `atom` or a `red`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Atomic {
     pub operation: AtomicOperation,
@@ -174,6 +178,7 @@ impl Atomic {
     }
 }
 
+/// How an [`Atomic`] makes the new value from the old.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AtomicOperation {
     Add,
@@ -200,6 +205,7 @@ impl AtomicOperation {
     }
 }
 
+/// A `fence` or a `membar`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fence {
     pub scope: Scope,

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use crate::Type;
 use crate::refusal::{Lowered, Refusal};
 
+/// Those of an instruction's modifiers that have yet to be taken.
 pub(crate) struct Modifiers<'a>(SmallVec<[&'a str; 8]>);
 
 impl<'a> Modifiers<'a> {

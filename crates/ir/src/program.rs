@@ -42,6 +42,7 @@ pub(crate) struct Item {
     pub index: usize,
 }
 
+/// What a name at module level stands for.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Symbol {
     Function(Item),
@@ -51,6 +52,7 @@ pub(crate) enum Symbol {
     Variable(Item),
 }
 
+/// PTX files that are linked together, from which kernels are lowered.
 #[derive(Debug)]
 pub struct Program {
     pub(crate) units: Arc<[Unit]>,

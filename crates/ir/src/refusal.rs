@@ -1,5 +1,6 @@
 //! Why a front end did not lower an instruction.
 
+/// Why an instruction has no IR.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Refusal {
     /// It may be good code; it is an error only if it runs.
@@ -9,6 +10,7 @@ pub(crate) enum Refusal {
     Malformed(String),
 }
 
+/// What comes of lowering an instruction, or a part of one.
 pub(crate) type Lowered<T = ()> = Result<T, Refusal>;
 
 pub(crate) fn malformed<T>(message: impl Into<String>) -> Lowered<T> {

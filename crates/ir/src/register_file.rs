@@ -7,6 +7,7 @@ use crate::{InitialValue, NamedRegister, Reg, Value};
 /// Far above what compilers emit, and low enough that a warp's registers fit in memory.
 pub(crate) const MAX_REGISTERS: u32 = 1 << 20;
 
+/// The registers that a kernel has been given so far.
 #[derive(Default)]
 pub(crate) struct RegisterFile {
     pub count: u32,

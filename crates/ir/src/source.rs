@@ -30,6 +30,7 @@ impl Unit {
     }
 }
 
+/// Where an instruction stands in the text that it was lowered from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Origin {
     pub unit: u32,
@@ -38,6 +39,7 @@ pub(crate) struct Origin {
     pub location: Option<u32>,
 }
 
+/// A place in the source, as one link of an inline chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SourceFrame<'a> {
     pub file: &'a str,

@@ -32,6 +32,7 @@ pub enum CollectiveKind {
     Matrix,
 }
 
+/// How a shuffle picks each lane's source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ShuffleMode {
     Index,
@@ -40,6 +41,7 @@ pub enum ShuffleMode {
     Butterfly,
 }
 
+/// What a vote asks of the lanes' predicates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum VoteMode {
     All,
@@ -61,6 +63,7 @@ pub struct Barrier {
     pub reduction: Option<BarrierReduction>,
 }
 
+/// The vote that a `bar.red` takes among the threads that arrive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BarrierReduction {
     pub tally: Tally,
@@ -68,6 +71,7 @@ pub struct BarrierReduction {
     pub result: Reg,
 }
 
+/// What a [`BarrierReduction`] asks of the threads' predicates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tally {
     Count,

@@ -22,6 +22,7 @@ impl Channel {
     }
 }
 
+/// The type of a texel's channels, and how many it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TexelFormat {
     pub channel: Channel,

@@ -18,6 +18,7 @@ use super::footprint::Footprint;
 use super::vector_clock::VectorClock;
 use crate::pages::grown;
 
+/// A clock for each [`Scope`].
 pub(super) type ByScope = [VectorClock; Scope::COUNT];
 
 /// What threads have from fences and flags. The arrays are by [`Scope`].

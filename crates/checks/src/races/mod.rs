@@ -15,9 +15,9 @@
 //!
 //! A racing read is only a `suspect`, until a replay has shown that its value is used.
 //!
-//! **What it can miss.** Races in code that this schedule does not run, or that the order in which this schedule
-//! took a lock or a ticket happens to hide; and strong accesses of
-//! different sizes, which it takes to be atomic towards each other.
+//! **What it can miss.** Races in code that this schedule does not run, or that the order in which this schedule took a
+//! lock or a ticket happens to hide; and strong accesses of different sizes, which it takes to be atomic towards each
+//! other.
 
 mod bulk;
 mod clocks;

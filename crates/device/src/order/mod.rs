@@ -6,6 +6,9 @@
 //!
 //! A launch is one step here, or one for each time that it waits. What its `code` puts before every wait or after every
 //! signal is a step of its own. Where only the run decides on which side of a flag an access is, the flag orders it.
+//!
+//! **What it can miss.** An access on the wrong side of a flag, if some path puts it on the right one; and races
+//! between the host's own threads, which count as one.
 
 mod access;
 mod bytes;

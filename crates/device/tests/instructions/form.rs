@@ -14,6 +14,7 @@ const SCRATCH: [&str; 2] = ["t", "u"];
 /// Threads in a block; each runs one case.
 pub const BLOCK: u32 = 256;
 
+/// One line of `forms.txt`, with the operands that it names.
 pub struct Form<'a> {
     pub text: &'a str,
     /// Each operand's role and type.

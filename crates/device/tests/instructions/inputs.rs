@@ -30,6 +30,7 @@ pub fn generate(types: [Option<&str>; 4], count: usize) -> Vec<[u64; 4]> {
     (0..count).map(&mut case).collect()
 }
 
+/// What an operand holds, which decides its edge values.
 #[derive(Clone, Copy)]
 pub enum Kind {
     Count,

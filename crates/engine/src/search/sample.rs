@@ -2,6 +2,8 @@
 //!
 //! Gangs have shown that its blocks share nothing but atomics, so it is a legal start for a schedule to run any of them
 //! first. The sample has the first blocks, the last, and each that was the first to come to some instruction.
+//!
+//! **What it can miss.** A result that changes only when blocks outside the sample take part.
 
 use std::sync::Arc;
 

@@ -40,7 +40,8 @@ impl Selection {
         let ordinal =
             *self.shapes.entry(reference.job.ticket.name.fingerprint).and_modify(|count| *count += 1).or_insert(1);
         let kernel = self.kernels.entry(reference.job.context.executable.id).or_default();
-        let (reached, steps) = (&reference.outcome.reached, reference.outcome.warp_instructions);
+        let reached = &reference.outcome.reached;
+        let steps = reference.outcome.warp_instructions;
         kernel.own_work += steps;
         kernel.reached.resize(reached.len(), false);
 

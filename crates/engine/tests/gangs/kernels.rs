@@ -39,6 +39,7 @@ ret;
     )
 }
 
+/// Makes random statements, and keeps their labels apart.
 pub struct Generator {
     random: Rng,
     labels: u32,

@@ -65,6 +65,7 @@ enum Role {
 /// An address, and the block whose shared memory it is in.
 type Location = (u64, Option<u32>);
 
+/// The plain detector, for one run of one kernel.
 pub struct Reference<'a> {
     kernel: &'a Kernel,
     /// Rounded up to whole warps.

@@ -8,6 +8,7 @@ use crate::{Address, Compute, Function, InitialValue, Kernel, LoadStore, Op, Ope
 /// How many copies and additions are followed back from an address.
 const MAX_CHAIN: usize = 16;
 
+/// A branch that only chooses between values.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Select {
     /// Where the arms end.

@@ -3,7 +3,11 @@
 //! **Method.** Such work is done at once, and judged as a thread of its own would be. When it begins, it is held against
 //! the history of its bytes, with the clock of the thread that begins it; an ordinary write also needs one of the
 //! `proxies`' fences. It then leaves `claims` on its bytes, with which any access races unless a wait for that very work
-//! happens before it. The registers of `products` are claimed in the same way.
+//! happens before it. The registers of `products` are claimed in the same way. The rules are the PTX ISA's, for
+//! asynchronous operations and the async proxy.
+//!
+//! **What it can miss.** A missing `wgmma.fence` before any but a warp's first product, and a wait that is missing only
+//! on a path that this schedule does not take.
 
 mod claims;
 mod explain;

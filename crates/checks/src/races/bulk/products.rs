@@ -19,6 +19,7 @@ use crate::races::footprint::{AccessFlags, Footprint};
 use crate::races::tracker::{Due, Tracker, event};
 use crate::races::vector_clock::VectorClock;
 
+/// The products that four warps have in flight together.
 #[derive(Default)]
 pub(super) struct Warpgroup {
     tracker: Tracker,
