@@ -23,6 +23,7 @@ def test_suite(project, client):
     assert results
     assert results == dict.fromkeys(results)
     assert "kernels that never ran" not in output or client == "extensions"
-    assert ("PyTorch's own operators" in output) == (SUITES[client] == "cuda13")
+    # The suite of PyTorch itself launches no kernel, so its report has nothing to qualify.
+    assert ("PyTorch's own operators" in output) == (client in ("extensions", "triton", "inductor"))
     # No client has written to a cache of its own.
     assert [path for path in project.home.rglob("*") if path.is_file()] == []
