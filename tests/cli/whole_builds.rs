@@ -75,8 +75,9 @@ fn a_maskless_vote_gets_past_the_device_linker() {
 #[test]
 fn a_program_links_against_a_shared_library_that_has_the_kernels() {
     let project = Project::new();
-    project.write("a.cu", STORE).write("main.cpp", "int launch(); int main() { return launch(); }");
-    let script = "nvcc -shared -Xcompiler -fPIC -DVALUE=3 -Dmain=launch a.cu -o liba.so && c++ main.cpp ./liba.so";
+    project.write("a.cu", STORE.replace("int main", "void launch"));
+    project.write("main.cpp", "void launch(); int main() { launch(); }");
+    let script = "nvcc -shared -Xcompiler -fPIC -DVALUE=3 a.cu -o liba.so && c++ main.cpp ./liba.so";
     assert_builds(&project, script, 0, &["built: 1 CUDA file"]);
     assert_clean(&project.check(["./a.out"]), "3\n");
 }
