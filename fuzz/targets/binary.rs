@@ -9,6 +9,7 @@ static FILE: LazyLock<File> = LazyLock::new(|| tempfile::tempfile().unwrap());
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     _ = (fatbin::inspect(bytes), fatbin::needed_libraries(bytes), fatbin::choose_ptx(&[bytes], 75));
+    _ = fatbin::ptx_in(bytes, 80);
     for entry in fatbin::entries(bytes).unwrap_or_default() {
         _ = (entry.text(), entry.source(), entry.options(), entry.variant());
     }

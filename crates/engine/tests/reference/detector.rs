@@ -21,10 +21,15 @@ impl Clock {
 #[derive(Clone, Default)]
 struct Thread {
     clock: Clock,
-    released: [Clock; Scope::COUNT],
-    pending: [Clock; Scope::COUNT],
+    released: [Clock; 2],
+    pending: [Clock; 2],
     /// How many groups of copies it has committed.
     commits: u32,
+}
+
+/// A scope's place in those pairs. These launches have no clusters but their blocks.
+fn reach(scope: Scope) -> usize {
+    usize::from(scope == Scope::Device)
 }
 
 /// A byte of an asynchronous copy that has not been waited for.
@@ -125,7 +130,7 @@ impl<'a> Reference<'a> {
             let thread = self.thread(active.warp, lane);
             let location = (access.address(lane), matches!(access.object, MemoryObject::Shared(_)).then_some(block));
             let scopes = match order.strength {
-                Strength::Atomic(scope) => &[Some(block), None][..=scope as usize],
+                Strength::Atomic(scope) => &[Some(block), None][..=reach(scope)],
                 _ => &[],
             };
             for (scope, audience) in scopes.iter().enumerate().filter(|_| reads) {
@@ -232,8 +237,8 @@ impl Observer for Reference<'_> {
         for lane in lanes(active.lanes) {
             let thread = self.thread(active.warp, lane);
             let Thread { clock, released, pending, .. } = &mut self.threads[thread];
-            pending[..=fence.scope as usize].iter().for_each(|pending| clock.join(pending));
-            released[..=fence.scope as usize].iter_mut().for_each(|released| released.join(clock));
+            pending[..=reach(fence.scope)].iter().for_each(|pending| clock.join(pending));
+            released[..=reach(fence.scope)].iter_mut().for_each(|released| released.join(clock));
             self.tick(thread);
         }
     }
