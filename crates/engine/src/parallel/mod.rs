@@ -46,6 +46,7 @@ pub(crate) struct Parallel {
 
 struct Experience {
     steps_per_warp: u64,
+    is_guessed: bool,
     loops: bool,
     /// It has atomics, and no fence to say that blocks read what others wrote.
     may_count: bool,
@@ -84,7 +85,9 @@ impl Parallel {
         let cores = || *self.cores.get_or_init(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         let threads = settings.threads.map_or_else(cores, NonZero::get);
         let wanted = |steps_for_one: u64| context.launch.blocks().min(steps / steps_for_one).max(1) as usize;
-        match known.try_gangs(job, threads.min(wanted(GANG_STEPS_FOR_A_THREAD)), memory, taint) {
+        // A loop may be far longer than the guess, and a thread too many costs less than one too few.
+        let margin = if known.is_guessed && known.loops { GUESSED_TURNS } else { 1 };
+        match known.try_gangs(job, threads.min(wanted(GANG_STEPS_FOR_A_THREAD / margin)), memory, taint) {
             Ok(execution) => Some(execution),
             Err(Doubt::BlocksConflict) => None,
             Err(_) if wanted(STEPS_FOR_A_THREAD) < 2 && !known.saves_memory(job, memory) => None,
@@ -95,6 +98,7 @@ impl Parallel {
     pub fn learn(&mut self, context: LaunchContext, outcome: &Outcome) {
         if let Some(known) = self.kernels.get_mut(&context.executable.id) {
             known.steps_per_warp = outcome.warp_instructions / warps(context);
+            known.is_guessed = false;
         }
     }
 }
@@ -112,6 +116,7 @@ impl Experience {
             gang_width: GANG_WARPS,
             with_gangs: record,
             with_steps: record,
+            is_guessed: true,
             loops,
             steps_per_warp: context.kernel().code.len() as u64 * if loops { GUESSED_TURNS } else { 1 },
         }
