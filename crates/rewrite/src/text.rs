@@ -72,9 +72,9 @@ impl<'a> Text<'a> {
     }
 
     /// The first place after the header, where anything may be declared.
-    pub fn after_header(&self, module: &Module) -> usize {
-        let last = self.word(0, if module.address_size == 64 { ".address_size" } else { ".target" });
-        self.code(last.end).find(|&(_, byte)| byte == b'\n').map_or(self.text.len(), |(offset, _)| offset + 1)
+    pub fn after_header(&self) -> usize {
+        let end = self.word(0, ".target").end.max(self.word(0, ".address_size").end);
+        self.code(end).find(|&(_, byte)| byte == b'\n').map_or(self.text.len(), |(offset, _)| offset + 1)
     }
 
     /// Raises the module's `.version`, if it is older.

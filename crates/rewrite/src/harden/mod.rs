@@ -206,7 +206,7 @@ fn write_copy(module: &Module, around: &Surroundings, number: usize, plan: &Plan
         };
         declarations += &format!("{linkage}{};\n", text.get(signature.start..signature.parameters.end));
     }
-    edits.insert(text.after_header(module), declarations);
+    edits.insert(text.after_header(), declarations);
 
     let mut own_edits = Edits::default();
     let additions = writer::write(around, number, plan, &mut own_edits);
