@@ -174,7 +174,7 @@ fn write(
         }
         additions.extend(plan.map(|plan| match is_kernel {
             true => (number, writer::write(&around, number, plan, &mut edits)),
-            false => (number, write_copy(module, &around, number, plan, &mut edits)),
+            false => (number, write_copy(&around, number, plan, &mut edits)),
         }));
     }
     if !plans.is_empty() {
@@ -184,7 +184,7 @@ fn write(
 }
 
 /// The function itself stays, for callers that are not hardened.
-fn write_copy(module: &Module, around: &Surroundings, number: usize, plan: &Plan, edits: &mut Edits) -> Additions {
+fn write_copy(around: &Surroundings, number: usize, plan: &Plan, edits: &mut Edits) -> Additions {
     let Surroundings { text, needs, suffix, address_bits } = around;
     let function = needs.functions[number].code.function;
     let signature = text.signature(function);
