@@ -1,6 +1,6 @@
 //! A launch's course: how it is run, run again and recorded. The machine does the running, and the checks the judging.
 //!
-//! [`Engine::launch`] takes a launch through its stages: the `memo` of repeated launches, `parallel` blocks or a serial
+//! [`Engine::launch`] takes a launch through its `stages`: the `memo` of repeated launches, `parallel` blocks or a serial
 //! `run`, the `search` for other `schedules`, and the `timeline` for a page.
 
 mod accesses;
@@ -17,6 +17,7 @@ mod run;
 mod schedules;
 mod search;
 mod settings;
+mod stages;
 mod timeline;
 mod trace;
 mod value_types;

@@ -1,7 +1,7 @@
 //! One run of a launch on one thread, with or without the checks.
 
 use checks::{AllChecks, Findings, GlobalTaint, LaunchContext, Usage};
-use machine::{Audience, Memory, Observer, Outcome, Plan, Position, Resumable, Unsupported};
+use machine::{Audience, Memory, Observer, Outcome, Plan, Position, Resumable, Strategy, Unsupported};
 use report::Mode;
 use rustc_hash::FxHashMap;
 
@@ -60,6 +60,11 @@ pub(crate) struct Execution {
 impl Job<'_> {
     pub fn fallthrough_first(&self) -> bool {
         self.settings.scheduling.fallthrough_first
+    }
+
+    /// The schedule that the user's token gives this launch.
+    pub fn strategy(&self) -> Option<Box<dyn Strategy>> {
+        self.settings.scheduling.token.as_ref()?.strategy(self.ticket.name)
     }
 
     /// The default schedule.

@@ -382,7 +382,7 @@ impl Block {
     }
 
     /// Makes `news` known to `lanes` of `warp`.
-    pub fn learn(&mut self, warp: usize, lanes: Mask, news: &VectorClock) {
+    pub fn join_into(&mut self, warp: usize, lanes: Mask, news: &VectorClock) {
         // Lanes mostly know the same, and then go on sharing one clock.
         let mut last: Option<[VectorClock; 2]> = None;
         for FenceClocks { known, .. } in self.carried_mut(warp, lanes) {

@@ -112,7 +112,7 @@ impl Clusters {
         barrier.passed.seen(1, event(active, active.lanes, now));
         let brought = &barrier.brought[phase as usize % 2];
         let block = clocks.block_mut(active.warp.block);
-        block.learn(index, active.lanes, &brought.known);
+        block.join_into(index, active.lanes, &brought.known);
         for carried in block.carried_mut(index, active.lanes) {
             carried.released.iter_mut().zip(&brought.released).for_each(|(own, all)| own.join(all));
         }

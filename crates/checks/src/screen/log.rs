@@ -222,7 +222,7 @@ impl Logged<'_> {
 
 impl ShapeRows {
     #[inline(always)]
-    pub fn learn(&mut self, access: &GangAccess) {
+    pub fn remember(&mut self, access: &GangAccess) {
         if let Some(shape) = access.shape {
             let rows = grown(&mut self.0, shape.0 as usize);
             if rows.len() < access.rows.len() {

@@ -56,7 +56,7 @@ impl<'a> Screen<'a> {
     pub fn access(&mut self, access: &GangAccess) -> Result<(), Doubt> {
         match access.object {
             MemoryObject::Shared(variable) => {
-                self.shapes.learn(access);
+                self.shapes.remember(access);
                 self.shared.access(variable, access, &self.shapes)
             }
             MemoryObject::Global(allocation) => {
@@ -64,7 +64,7 @@ impl<'a> Screen<'a> {
                     definedness.read(allocation, access, &self.global, &self.shapes)?;
                 }
                 if self.writable.contains(allocation) {
-                    self.shapes.learn(access);
+                    self.shapes.remember(access);
                     return self.global.access(allocation, access);
                 }
                 if access.usage == Usage::Load { Ok(()) } else { Err(Doubt::Other("a write far out of bounds")) }

@@ -48,7 +48,7 @@ impl GlobalTaint {
         OUTSIDE | (self.outside.len() as u32 - 1)
     }
 
-    pub fn spoil(&mut self, allocation: Allocation, runs: impl Iterator<Item = Range<usize>>, mark: Mark) {
+    pub fn undefine(&mut self, allocation: Allocation, runs: impl Iterator<Item = Range<usize>>, mark: Mark) {
         let shadow = self.shadow_of(allocation);
         runs.for_each(|bytes| shadow.set(bytes, Some(mark)));
     }

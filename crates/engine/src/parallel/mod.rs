@@ -95,7 +95,7 @@ impl Parallel {
         }
     }
 
-    pub fn learn(&mut self, context: LaunchContext, outcome: &Outcome) {
+    pub fn note_length(&mut self, context: LaunchContext, outcome: &Outcome) {
         if let Some(known) = self.kernels.get_mut(&context.executable.id) {
             known.steps_per_warp = outcome.warp_instructions / warps(context);
             known.is_guessed = false;

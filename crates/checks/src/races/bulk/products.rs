@@ -76,7 +76,7 @@ impl Detector<'_> {
                 warp.holds.retain(|_, hold| hold.group >= complete);
                 group.tracker.seen(complete, event(active, active.lanes, now));
                 if let Some(known) = group.committed.get(&(complete - 1)) {
-                    self.clocks.block_mut(active.warp.block).learn(index, active.lanes, known);
+                    self.clocks.block_mut(active.warp.block).join_into(index, active.lanes, known);
                 }
                 let least = group.warps.iter().map(|warp| warp.complete).min().unwrap_or(0);
                 group.committed = group.committed.split_off(&least);

@@ -126,7 +126,7 @@ impl Device {
                     values.get(first..first + element) != others.get(first..first + element)
                 };
                 let spoilt = bytes.clone().step_by(element).filter(differs);
-                self.engine.spoil(allocation, spoilt.map(|offset| offset..bytes.end.min(offset + element)), mark);
+                self.engine.undefine(allocation, spoilt.map(|offset| offset..bytes.end.min(offset + element)), mark);
                 if allocation.host_visible {
                     self.engine.read_by_host(allocation, bytes.clone());
                 }
