@@ -80,7 +80,9 @@ pub fn run(options: &Options) -> Result<String> {
         0 if !probes.is_empty() || tree.has_recorded_home() => {
             Ok("configured: run the build itself under `warpcheck build` too\n".into())
         }
-        0 if tree.has_made_a_client() => Ok("built: host code alone, ready for `warpcheck check`\n".into()),
+        0 if tree.has_linked_a_client() => {
+            Ok("built: no CUDA file, but a program that is ready for `warpcheck check`\n".into())
+        }
         0 => Err(tree.blame(NoVerdict::new("no CUDA was compiled").with_help(
             "if the build is up to date, clean it; if it was configured without warpcheck, configure it afresh \
              under `warpcheck build`",

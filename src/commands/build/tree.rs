@@ -67,12 +67,11 @@ impl BuildTree {
         self.build_files.iter().any(|(path, is_new)| *is_new && text(path).contains(&self.home))
     }
 
-    /// Whether the build made a program that has no kernels to compile, and calls cuBLAS, cuRAND or the driver.
-    pub fn has_made_a_client(&self) -> bool {
+    /// Whether the build linked a program that calls the runtime, the driver, cuBLAS or cuRAND.
+    pub fn has_linked_a_client(&self) -> bool {
         let is_client = |bytes: Vec<u8>| {
             let is_served = |soname: &str| stubs::named(soname).is_some_and(|library| library.is_served());
             fatbin::needed_libraries(&bytes).is_ok_and(|needed| needed.iter().any(|soname| is_served(soname)))
-                && fatbin::inspect(&bytes).is_ok_and(|binary| !binary.has_ptx)
         };
         self.new_executables.iter().filter_map(|path| fs::read(path).ok()).any(is_client)
     }
