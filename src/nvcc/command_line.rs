@@ -14,8 +14,8 @@ use crate::input;
 pub const REPLACED: [&str; 8] =
     ["-arch", "-code", "-gencode", "-cudart", "-compress-mode", "-dlto", "-lto", "-gen-opt-lto"];
 
-/// Options files may name others, and so themselves.
-const MAX_NESTING: u32 = 16;
+/// Options files may name others, and so themselves. Any past so many are left for nvcc to open.
+const MAX_OPTIONS_FILES: u32 = 256;
 
 /// The words after `nvcc`, with the options files that they name.
 #[derive(Clone, Debug, Default, Hash, PartialEq)]
@@ -59,10 +59,10 @@ impl Argument {
 impl CommandLine {
     /// Options files are looked for from `folder`. One that cannot be read is left for nvcc to complain about.
     pub fn parse(words: impl IntoIterator<Item = OsString>, folder: &Path) -> CommandLine {
-        CommandLine::parse_nested(Vec::from_iter(words), folder, 0)
+        CommandLine::parse_nested(Vec::from_iter(words), folder, &mut 0)
     }
 
-    fn parse_nested(words: Vec<OsString>, folder: &Path, nesting: u32) -> CommandLine {
+    fn parse_nested(words: Vec<OsString>, folder: &Path, files_opened: &mut u32) -> CommandLine {
         let mut arguments = Vec::new();
         let mut words = words.into_iter();
         while let Some(word) = words.next() {
@@ -78,9 +78,9 @@ impl CommandLine {
                 };
             }
             match &argument.value {
-                Some(files) if argument.is(&["-optf"]) && nesting < MAX_NESTING => {
+                Some(files) if argument.is(&["-optf"]) => {
                     let files = files.as_bytes().split(|&byte| byte == b',').map(OsStr::from_bytes);
-                    arguments.extend(files.map(|file| options_file(file, folder, nesting)));
+                    arguments.extend(files.map(|file| options_file(file, folder, files_opened)));
                 }
                 _ => arguments.push(argument),
             }
@@ -135,10 +135,14 @@ impl CommandLine {
     }
 }
 
-fn options_file(file: &OsStr, folder: &Path, nesting: u32) -> Argument {
+fn options_file(file: &OsStr, folder: &Path, files_opened: &mut u32) -> Argument {
+    if *files_opened == MAX_OPTIONS_FILES {
+        return Argument::new("-optf", file);
+    }
+    *files_opened += 1;
     let words = input::read_text(&folder.join(file)).ok().and_then(|text| shlex::split(&text.replace('\r', "")));
     let words = words.into_iter().flatten().map(OsString::from).collect();
-    Argument { contents: CommandLine::parse_nested(words, folder, nesting + 1), ..Argument::new("-optf", file) }
+    Argument { contents: CommandLine::parse_nested(words, folder, files_opened), ..Argument::new("-optf", file) }
 }
 
 #[cfg(test)]
@@ -194,7 +198,7 @@ mod tests {
             ["old", "plain", "endless"].map(|name| folder.path().join(name).display().to_string());
         fs::write(&old, "-arch=sm_80\r\n\"-DA=1\"\r\n").unwrap();
         fs::write(&plain, "-DB=1\\,2").unwrap();
-        fs::write(&endless, format!("-optf {endless}")).unwrap();
+        fs::write(&endless, format!("-optf {endless},{endless} @{endless} @{endless}")).unwrap();
         let expected = format!("-DA=1 -optf={plain} -optf={endless}");
         assert_eq!(
             rewritten(&format!("-optf {old},{plain} --options-file={endless}")),
