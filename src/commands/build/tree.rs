@@ -70,7 +70,9 @@ impl BuildTree {
     /// Whether the build linked a program that calls the runtime, the driver, cuBLAS or cuRAND.
     pub fn has_linked_a_client(&self) -> bool {
         let is_client = |bytes: Vec<u8>| {
-            let is_served = |soname: &str| stubs::named(soname).is_some_and(|library| library.is_served());
+            let is_served = |soname: &str| {
+                soname.starts_with("libcudart.so") || stubs::named(soname).is_some_and(|library| library.is_served())
+            };
             fatbin::needed_libraries(&bytes).is_ok_and(|needed| needed.iter().any(|soname| is_served(soname)))
         };
         self.new_executables.iter().filter_map(|path| fs::read(path).ok()).any(is_client)
