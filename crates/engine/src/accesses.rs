@@ -56,6 +56,10 @@ impl<'a> AccessLog<'a> {
         AccessLog { kernel, lists: is_wanted.then(Vec::new), awaiters }
     }
 
+    pub fn is_wanted(&self) -> bool {
+        self.lists.is_some()
+    }
+
     pub fn finish(self) -> Vec<Accessed> {
         merged(self.lists.into_iter().flatten().flatten().collect())
     }

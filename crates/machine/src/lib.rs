@@ -17,7 +17,7 @@ mod simd;
 mod step;
 
 pub use executable::{Executable, KernelId};
-pub use gang::{Doubt, GANG_WARPS, GangAccess, Monitor, Runner, ShapeId, Sharing, Totals, Updates, Usage};
+pub use gang::{Doubt, GANG_WARPS, GangAccess, Interest, Monitor, Runner, ShapeId, Sharing, Totals, Updates, Usage};
 pub use launch::{Launch, Limits};
 pub use memory::{
     Access, Allocation, AllocationId, Detached, Factor, Half, Memory, MemoryObject, Piece, Place, Shape, Span,

@@ -25,17 +25,8 @@ impl<'a> Definedness<'a> {
     }
 
     #[inline(always)]
-    pub fn read(
-        &mut self,
-        allocation: AllocationId,
-        access: &GangAccess,
-        global: &GlobalScreen,
-        shapes: &ShapeRows,
-    ) -> Result<(), Doubt> {
-        match self.before.peek(allocation) {
-            Some(shadow) if shadow.is_all_defined() => Ok(()),
-            before => self.read_doubtful(allocation, before, access, (global, shapes)),
-        }
+    pub fn is_all_defined(&self, allocation: AllocationId) -> bool {
+        self.before.peek(allocation).is_some_and(Shadow::is_all_defined)
     }
 
     pub fn end_block(&mut self) {
@@ -43,13 +34,14 @@ impl<'a> Definedness<'a> {
     }
 
     #[inline(never)]
-    fn read_doubtful(
+    pub fn read(
         &mut self,
         allocation: AllocationId,
-        before: Option<&Shadow>,
         access: &GangAccess,
-        (global, shapes): (&GlobalScreen, &ShapeRows),
+        global: &GlobalScreen,
+        shapes: &ShapeRows,
     ) -> Result<(), Doubt> {
+        let before = self.before.peek(allocation);
         let reach = Span::solid(access.reach.start as usize..access.reach.end as usize);
         let has_reach = |shadow: &Shadow| reach.bytes.len() <= SHORT_REACH && shadow.is_defined(&reach);
         if before.is_some_and(|shadow| has_reach(shadow) || spans(access).all(|span| shadow.is_defined(&span))) {

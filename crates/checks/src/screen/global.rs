@@ -3,10 +3,11 @@
 //! A block's accesses are first held against the marks of earlier blocks, and then marked. If none then meets a mark
 //! of the block's own, it touches nothing twice, and so has no race. Only otherwise is its log replayed.
 
-use machine::{AllocationId, Doubt, GangAccess, Mask, Row, ShapeId, lanes};
-use rustc_hash::{FxHashMap, FxHashSet};
+use machine::{AllocationId, Doubt, GangAccess, Mask};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use super::footprints::Footprints;
 use super::log::{Entry, Kind, Log, Logged, ShapeRows};
 use super::marks::{Marks, Plane};
 use super::stamps::Stamps;
@@ -30,20 +31,6 @@ pub(super) struct GlobalScreen {
     remembered_bytes: usize,
 }
 
-/// The units that shapes cover when all their lanes take part.
-struct Footprints {
-    shift: u32,
-    /// By shape, size and offset within a unit.
-    known: FxHashMap<(u32, u8, u8), Footprint>,
-}
-
-struct Footprint {
-    /// The index of each 64 units that has any, and a bit for each of those.
-    words: Vec<(u32, u64)>,
-    /// Whether two lanes have a unit in common.
-    overlaps: bool,
-}
-
 /// Picks out a block's first access to each allocation. Any mark that it meets is another block's, so it need not be
 /// held against them beforehand.
 #[derive(Default)]
@@ -65,7 +52,7 @@ impl GlobalScreen {
         GlobalScreen {
             log: Log::default(),
             marks: Marks::new(shift),
-            footprints: Footprints { shift, known: FxHashMap::default() },
+            footprints: Footprints::new(shift),
             stamps: Stamps::new(shift),
             are_atomics_deferred,
             copied_from: SmallVec::new(),
@@ -194,111 +181,4 @@ fn plane_of(kind: Kind) -> Plane {
         Kind::Atomic => Plane::Updated,
         _ => Plane::Written,
     }
-}
-
-impl Footprints {
-    /// Gives `visit` the units of an access, 64 at a time. Says whether lanes overlap where `visit` could not tell.
-    #[inline(always)]
-    fn visit(&mut self, logged: &Logged, mut visit: impl FnMut(usize, u64)) -> bool {
-        let Entry { size, start, .. } = logged.entry;
-        let shift = self.shift;
-        let is_whole = logged.masks.iter().all(|mask| *mask == Mask::MAX);
-        let footprint = match logged.entry.shape() {
-            Some(shape) if shape == ShapeId::FLAT.0 => {
-                let lone = Logged { masks: &[1], ..*logged };
-                visit_threads(&lone, shift, visit);
-                return logged.masks.iter().map(|mask| mask.count_ones()).sum::<u32>() > 1;
-            }
-            Some(shape) if is_whole => {
-                let phase = start % (1 << shift);
-                self.known.entry((shape, size, phase as u8)).or_insert_with(|| Footprint::of(logged, phase, shift))
-            }
-            _ => return visit_threads(logged, shift, visit),
-        };
-        let first = start >> shift;
-        let mut carried = (0, 0);
-        for &(word, units) in &footprint.words {
-            let word = (word + first / 64) as usize;
-            let units = u128::from(units) << (first % 64);
-            if carried.0 != word && carried.1 != 0 {
-                visit(carried.0, std::mem::take(&mut carried.1));
-            }
-            visit(word, units as u64 | carried.1);
-            carried = (word + 1, (units >> 64) as u64);
-        }
-        if carried.1 != 0 {
-            visit(carried.0, carried.1);
-        }
-        footprint.overlaps
-    }
-}
-
-impl Footprint {
-    #[cold]
-    fn of(logged: &Logged, phase: u32, shift: u32) -> Footprint {
-        let mut entry = logged.entry;
-        entry.start = phase;
-        let mut words: Vec<(u32, u64)> = Vec::new();
-        let mut overlaps =
-            visit_threads(&Logged { entry, ..*logged }, shift, |word, units| words.push((word as u32, units)));
-        words.sort_unstable();
-        words.dedup_by(|next, last| {
-            let are_one = next.0 == last.0;
-            if are_one {
-                overlaps |= last.1 & next.1 != 0;
-                last.1 |= next.1;
-            }
-            are_one
-        });
-        Footprint { words, overlaps }
-    }
-}
-
-/// The same as [`Footprints::visit`], for any access. Neighbours in one word go together.
-#[inline(always)]
-fn visit_threads(logged: &Logged, shift: u32, mut visit: impl FnMut(usize, u64)) -> bool {
-    let last_byte = u32::from(logged.entry.size) - 1;
-    let is_one_unit = u32::from(logged.entry.size) == 1 << shift && !logged.entry.kind.reads();
-    // With no branch between the lanes, their cache misses overlap.
-    if is_one_unit && logged.entry.shape().is_none() && logged.rows.iter().zip(logged.masks).all(is_scattered) {
-        logged.for_each_thread(
-            #[inline(always)]
-            |_, offset| visit((offset >> shift) as usize / 64, 1 << ((offset >> shift) % 64)),
-        );
-        return false;
-    }
-    let mut gathered = (0, 0);
-    let mut overlaps = 0;
-    let mut add = |word: u32, units: u64| {
-        if word != gathered.0 {
-            if gathered.1 != 0 {
-                visit(gathered.0 as usize, gathered.1);
-            }
-            gathered = (word, 0);
-        }
-        overlaps |= gathered.1 & units;
-        gathered.1 |= units;
-    };
-    logged.for_each_thread(
-        #[inline(always)]
-        |_, offset| {
-            let first = offset >> shift;
-            let last = (offset + last_byte) >> shift;
-            let units = (2u64 << (last - first)) - 1;
-            add(first / 64, units << (first % 64));
-            if last / 64 != first / 64 {
-                add(last / 64, units >> (64 - first % 64));
-            }
-        },
-    );
-    if gathered.1 != 0 {
-        visit(gathered.0 as usize, gathered.1);
-    }
-    overlaps != 0
-}
-
-/// A guess, from a warp's first two lanes.
-fn is_scattered((row, mask): (&Row, &Mask)) -> bool {
-    let mut offsets = lanes(*mask).map(|lane| row[lane]);
-    offsets.next().zip(offsets.next()).is_none_or(|(first, second)| first.abs_diff(second) > 64)
 }

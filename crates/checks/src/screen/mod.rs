@@ -9,6 +9,7 @@
 //! the whole warp, and any read of undefined bytes, even if the value is then dropped.
 
 mod definedness;
+mod footprints;
 mod global;
 mod log;
 mod marks;
@@ -19,7 +20,7 @@ use definedness::Definedness;
 use global::GlobalScreen;
 use ir::{Copies, Kernel, Op, Space};
 use log::ShapeRows;
-use machine::{Doubt, GangAccess, Launch, MemoryObject, Usage};
+use machine::{Doubt, GangAccess, Interest, Launch, MemoryObject, Usage};
 pub use marks::{Marks, Plane};
 use shared::SharedScreen;
 
@@ -53,24 +54,30 @@ impl<'a> Screen<'a> {
     }
 
     #[inline]
-    pub fn access(&mut self, access: &GangAccess) -> Result<(), Doubt> {
+    pub fn access(&mut self, access: &GangAccess) -> Result<Interest, Doubt> {
         match access.object {
             MemoryObject::Shared(variable) => {
                 self.shapes.remember(access);
-                self.shared.access(variable, access, &self.shapes)
+                self.shared.access(variable, access, &self.shapes)?;
             }
             MemoryObject::Global(allocation) => {
-                if let Some(definedness) = self.definedness.as_mut().filter(|_| access.usage != Usage::Store) {
+                let definedness = self.definedness.as_mut().filter(|_| access.usage != Usage::Store);
+                let mut doubtful = definedness.filter(|it| !it.is_all_defined(allocation));
+                if let Some(definedness) = &mut doubtful {
                     definedness.read(allocation, access, &self.global, &self.shapes)?;
                 }
                 if self.writable.contains(allocation) {
                     self.shapes.remember(access);
-                    return self.global.access(allocation, access);
+                    self.global.access(allocation, access)?;
+                } else if access.usage != Usage::Load {
+                    return Err(Doubt::Other("a write far out of bounds"));
+                } else if doubtful.is_none() {
+                    return Ok(Interest::Spent);
                 }
-                if access.usage == Usage::Load { Ok(()) } else { Err(Doubt::Other("a write far out of bounds")) }
             }
-            MemoryObject::Local | MemoryObject::Arguments => Ok(()),
+            MemoryObject::Local | MemoryObject::Arguments => {}
         }
+        Ok(Interest::Lasting)
     }
 
     pub fn warps_synchronised(&mut self, warps: u32) {

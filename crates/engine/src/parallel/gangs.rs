@@ -8,7 +8,8 @@ use checks::Screen;
 use checks::pages::{ByAllocation, PAGE_BYTES};
 use ir::Copies;
 use machine::{
-    AllocationId, Doubt, GangAccess, MemoryObject, Monitor, Outcome, Runner, Sharing, Updates, Usage, View, lanes,
+    AllocationId, Doubt, GangAccess, Interest, MemoryObject, Monitor, Outcome, Runner, Sharing, Updates, Usage, View,
+    lanes,
 };
 use report::Mode;
 
@@ -128,8 +129,8 @@ impl Watchers<'_> {
 }
 
 impl Monitor for Watchers<'_> {
-    fn access(&mut self, access: &GangAccess, memory: View) -> Result<(), Doubt> {
-        self.screen.access(access)?;
+    fn access(&mut self, access: &GangAccess, memory: View) -> Result<Interest, Doubt> {
+        let interest = self.screen.access(access)?;
         if let MemoryObject::Global(allocation) = access.object {
             self.touched.of(allocation);
             self.log.note_gang(allocation, access);
@@ -137,7 +138,7 @@ impl Monitor for Watchers<'_> {
                 self.save(allocation, access, memory);
             }
         }
-        Ok(())
+        Ok(if self.log.is_wanted() { Interest::Lasting } else { interest })
     }
 
     fn warps_synchronised(&mut self, warps: u32) {

@@ -18,7 +18,7 @@ mad.lo.u32 v, v, 3, 1; st.param.b32 [result], v; ret;
 small: shl.b32 v, v, 2; st.param.b32 [result], v; ret;
 }}
 .visible .entry random(.param .u64 memory) {{
-.reg .b32 r<{REGISTERS}>, thread, lane, block, tile, x, y, z; .reg .b64 common, own, frame, at, w, v; .reg .pred p; .reg .f32 f;
+.reg .b32 r<{REGISTERS}>, thread, lane, block, tile, x, y, z, spare; .reg .b64 common, own, frame, at, w, v; .reg .pred p; .reg .f32 f;
 .shared .align 16 .b8 scratch[{DATA_BYTES}];
 .local .align 16 .b8 stack[16];
 mov.u32 x, %tid.z; mov.u32 y, %ntid.y; mov.u32 z, %tid.y; mad.lo.u32 x, x, y, z;
@@ -134,7 +134,7 @@ impl Generator {
         let other = self.pick(&["v", "v", "4", "-8", "0xffffff00", "0x100000000"]);
         let step = match self.random.u32(..6) {
             0..3 => format!("{}.{sign}64 w, w, {other};", self.pick(&["add", "sub", "mul.lo"])),
-            3 => format!("{}.b64 w, w, {other};", self.pick(&["and", "or"])),
+            3 => format!("{}.b64 w, w, {other};", self.pick(&["and", "or", "xor"])),
             4 => format!(
                 "{} w, w, {};",
                 self.pick(&["shl.b64", "shr.u64", "shr.s64"]),
@@ -164,16 +164,25 @@ impl Generator {
     fn access(&mut self) -> String {
         let data = self.register();
         let pair = format!("{{{data}, y}}");
-        let (size, ty, data) =
-            [(1, "u8", &data), (2, "s16", &data), (4, "u32", &data), (4, "u32", &data), (8, "v2.u32", &pair)]
-                [self.random.usize(..5)];
+        let quad = format!("{{y, z, {data}, spare}}");
+        let forms = [
+            (1, "u8", &data),
+            (2, "s16", &data),
+            (4, "u32", &data),
+            (4, "u32", &data),
+            (8, "v2.u32", &pair),
+            (16, "v4.u32", &quad),
+        ];
+        let (size, ty, data) = forms[self.random.usize(..forms.len())];
         let (address, space, operand) = self.address(size);
         let guard = if self.random.u32(..3) == 0 { self.condition() } else { "setp.eq.u32 p, lane, lane;".into() };
         let manner = if space == ".global" { self.pick(&["", "", "", ".nc"]) } else { "" };
         let load = format!("@p ld{space}{manner}.{ty} {data}, {operand};");
         let store = format!("@p st{space}.{ty} {operand}, {data};");
         let work = [&load[..], &load, &store, &store, &format!("{load} {store}")][self.random.usize(..5)].to_owned();
-        format!("{guard} {address} mov.u32 y, thread; {work}")
+        let fold = format!("xor.b32 y, y, z; mad.lo.u32 y, spare, 3, y; add.u32 {0}, {0}, y;", self.register());
+        let fold = if size >= 8 { &fold[..] } else { "" };
+        format!("{guard} {address} mov.u32 y, thread; mov.u32 z, lane; mov.u32 spare, block; {work} {fold}")
     }
 
     fn atomic(&mut self) -> String {

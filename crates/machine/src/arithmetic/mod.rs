@@ -14,6 +14,7 @@ mod lanewise;
 mod places;
 mod product;
 mod single;
+mod sweep;
 mod transcendental;
 mod video;
 mod warpgroup;
@@ -25,6 +26,7 @@ pub(crate) use lanewise::{Lanewise, threads};
 use lanewise::{wide, words};
 pub(crate) use places::{Place, Places};
 pub(crate) use product::multiply;
+pub(crate) use sweep::sweep;
 pub(crate) use warpgroup::{ROWS, accumulate};
 
 /// `None` where the operation does not exist for the type.

@@ -45,9 +45,7 @@ pub(super) fn decode(compute: &Compute) -> Option<Lanewise> {
             if b.abs() > 1.0 / f32::MIN_POSITIVE { a * 0f32.copysign(b) } else { a / b }
         }),
         Operation::Approximate(Approximation::Reciprocal) => native(compute, |[a]| 1.0 / a),
-        Operation::Approximate(Approximation::ReciprocalSqrt) => {
-            native(compute, |[a]| f64::from(a).sqrt().recip() as f32)
-        }
+        Operation::Approximate(Approximation::ReciprocalSqrt) => native(compute, |[a]| 1.0 / a.sqrt()),
         Operation::Approximate(Approximation::Exp2) => native(
             compute,
             #[inline(always)]

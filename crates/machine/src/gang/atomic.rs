@@ -191,7 +191,7 @@ impl Context<'_, '_> {
             for (word, reg) in value.regs().enumerate() {
                 let temporary = Slot((2 * input + word) as u32);
                 places.inputs[input][word] =
-                    values.place(shapes, program.slots.of_register(reg), temporary, writers.masks);
+                    values.place(simd, shapes, program.slots.of_register(reg), temporary, writers.masks);
             }
         }
         for (word, reg) in atomic.result.into_iter().flat_map(|result| result.regs()).enumerate() {

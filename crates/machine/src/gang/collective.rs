@@ -49,9 +49,9 @@ impl Context<'_, '_> {
                 }
             }
             (CollectiveKind::Shuffle(mode), Some(value), Some((operand, clamp)), Some(result)) => {
-                let source = values.place(shapes, slot(value.reg), Slot(0), writers.masks);
-                let operand = values.place(shapes, slot(operand), Slot(1), writers.masks);
-                let clamp = values.place(shapes, slot(clamp), Slot(2), writers.masks);
+                let source = values.place(simd, shapes, slot(value.reg), Slot(0), writers.masks);
+                let operand = values.place(simd, shapes, slot(operand), Slot(1), writers.masks);
+                let clamp = values.place(simd, shapes, slot(clamp), Slot(2), writers.masks);
                 let first = values.open(simd, shapes, slot(result), writers);
                 let predicate = collective.predicate.map(|reg| values.open(simd, shapes, slot(reg), writers));
                 let mut routed = None;

@@ -8,25 +8,30 @@ use super::program::Computation;
 use super::shapes::{Shaped, Shapes};
 use super::slots::Slot;
 use super::values::{Values, Writers};
-use super::{GANG_WARPS, Masks, active, warps_of};
+use super::{GANG_WARPS, Masks, span};
 use crate::arithmetic::Places;
 use crate::simd::Simd;
 use crate::step::Action;
-use crate::{ALL_LANES, Row, lanes};
+use crate::{ALL_LANES, Row};
 
 /// How many shapes one instruction may try for each gang, before it is taken to have none that come again.
 const TRIES: u32 = 48;
 /// The temporaries that take a result before it is known to have a shape.
 const RESULT: [Slot; 2] = [Slot(8), Slot(9)];
 
+/// All the words that an instruction reads, if they are so few.
+type Inputs = [Shaped; 4];
+
 /// All that a launch has learnt about shapes.
 pub(super) struct Calculator {
     pub shapes: Shapes,
     derivations: Derivations,
     /// What instructions that no rule fits have made of their inputs.
-    results: FxHashMap<(Pc, [Shaped; 4]), [Shaped; 2]>,
+    results: FxHashMap<(Pc, Inputs), [Shaped; 2]>,
     /// By instruction.
     habits: Vec<Habit>,
+    /// By instruction, the last that it has had of `results`, or has made of uniform inputs.
+    recent: Vec<Option<(Inputs, [Shaped; 2])>>,
 }
 
 impl Calculator {
@@ -36,6 +41,7 @@ impl Calculator {
             derivations: Derivations::default(),
             results: FxHashMap::default(),
             habits: vec![Habit::new(TRIES * gangs as u32); instructions],
+            recent: vec![None; instructions],
         }
     }
 
@@ -44,7 +50,7 @@ impl Calculator {
         &mut self,
         simd: impl Simd,
         values: &mut Values,
-        (pc, computation, action): (Pc, &Computation, &Action),
+        (pc, computation): (Pc, &Computation),
         writers: Writers,
     ) {
         let input = |input: usize, word: usize| values.form(computation.inputs[input][word]).as_shaped();
@@ -54,9 +60,9 @@ impl Calculator {
             Some(result) => result,
             None => {
                 let may_have_shape = input(0, 0).is_some() && input(1, 0).is_some() && input(2, 0).is_some();
-                let found = if may_have_shape { self.look_up(simd, values, (pc, computation, action)) } else { None };
+                let found = if may_have_shape { self.look_up(simd, values, (pc, computation)) } else { None };
                 let Some([low, high]) = found else {
-                    return on_rows(simd, values, &self.shapes, (computation, &computation.outputs), action, writers);
+                    return on_rows(simd, values, &self.shapes, (computation, &computation.outputs), writers);
                 };
                 (low, high)
             }
@@ -69,31 +75,47 @@ impl Calculator {
         }
     }
 
-    /// Carries the instruction out for one lane if its inputs are uniform, and otherwise for all lanes, once.
     #[inline(never)]
     fn look_up(
         &mut self,
         simd: impl Simd,
         values: &mut Values,
-        (pc, computation, action): (Pc, &Computation, &Action),
+        (pc, computation): (Pc, &Computation),
     ) -> Option<[Shaped; 2]> {
-        let inputs = shaped_inputs(values, computation)?;
+        let word = |input: usize, word: usize| values.form(computation.inputs[input][word]).as_shaped();
+        let key = match (computation.words, computation.arity) {
+            (1, _) => Some([word(0, 0)?, word(1, 0)?, word(2, 0)?, word(3, 0)?]),
+            (_, ..=2) => Some([word(0, 0)?, word(0, 1)?, word(1, 0)?, word(1, 1)?]),
+            _ => None,
+        };
+        if let Some((_, result)) = self.recent[pc.index()].filter(|(inputs, _)| key == Some(*inputs)) {
+            return Some(result);
+        }
+        let result = self.work_out(simd, values, (pc, computation), key)?;
+        self.recent[pc.index()] = key.map(|key| (key, result));
+        Some(result)
+    }
+
+    /// Carries the instruction out for one lane if its inputs are uniform, and otherwise for all lanes, once.
+    #[inline(never)]
+    fn work_out(
+        &mut self,
+        simd: impl Simd,
+        values: &mut Values,
+        (pc, computation): (Pc, &Computation),
+        key: Option<Inputs>,
+    ) -> Option<[Shaped; 2]> {
         let [outputs, [None, _]] = computation.outputs else { return None };
         let outputs = [[Some(RESULT[0]), outputs[1].and(Some(RESULT[1]))], [None; 2]];
         let evaluate = |values: &mut Values, shapes: &Shapes, masks: &Masks| {
             let writers = Writers { masks, kept: &super::slots::SlotSet::EMPTY };
-            on_rows(simd, values, shapes, (computation, &outputs), action, writers);
+            on_rows(simd, values, shapes, (computation, &outputs), writers);
         };
-        if inputs.as_flattened().iter().all(|word| word.as_uniform().is_some()) {
+        if computation.inputs.as_flattened().iter().all(|slot| values.form(*slot).as_uniform().is_some()) {
             evaluate(values, &self.shapes, &std::array::from_fn(|warp| u32::from(warp == 0)));
             return Some(RESULT.map(|slot| Shaped::uniform(values.rows[values.first(slot)][0])));
         }
-        let key = match (computation.rule, computation.words, computation.arity) {
-            (Rule::Float, ..) => return None,
-            (_, 1, _) => inputs.map(|[low, _]| low),
-            (_, _, ..=2) => [inputs[0][0], inputs[0][1], inputs[1][0], inputs[1][1]],
-            _ => return None,
-        };
+        let key = key.filter(|_| !matches!(computation.rule, Rule::Float))?;
         if let Some(known) = self.results.get(&(pc, key)) {
             return Some(*known);
         }
@@ -112,56 +134,54 @@ impl Calculator {
 }
 
 #[inline(always)]
-fn shaped_inputs(values: &Values, computation: &Computation) -> Option<[[Shaped; 2]; 4]> {
-    let mut inputs = [[Shaped::default(); 2]; 4];
-    for (input, slots) in inputs.iter_mut().zip(&computation.inputs).take(computation.arity) {
-        *input = [values.form(slots[0]).as_shaped()?, values.form(slots[1]).as_shaped()?];
-    }
-    Some(inputs)
-}
-
-#[inline(always)]
 fn on_rows(
     simd: impl Simd,
     values: &mut Values,
     shapes: &Shapes,
     (computation, outputs): (&Computation, &[[Option<Slot>; 2]; 2]),
-    action: &Action,
     writers: Writers,
 ) {
     simd.outlined(
         #[inline(always)]
-        || {
+        move || {
+            let masks = writers.masks;
             let mut places = Places::default();
-            for input in 0..4 {
-                if input < computation.arity {
-                    let [low, high] = computation.inputs[input];
-                    places.inputs[input][0] = values.place(shapes, low, Slot(2 * input as u32), writers.masks);
-                    if computation.words == 2 {
-                        places.inputs[input][1] = values.place(shapes, high, Slot(2 * input as u32 + 1), writers.masks);
+            // Loops would not be unrolled, and would cost more than most arithmetic.
+            macro_rules! place {
+                ($word:literal of $($input:literal),*) => {$(
+                    if $input < computation.arity {
+                        let slot = computation.inputs[$input][$word];
+                        places.inputs[$input][$word] = values.place(simd, shapes, slot, Slot(2 * $input + $word), masks);
                     }
-                }
+                )*};
+            }
+            place!(0 of 0, 1, 2, 3);
+            if computation.words == 2 {
+                place!(1 of 0, 1, 2, 3);
             }
             let mut keeps_others = false;
-            for (first, slot) in places.outputs.as_flattened_mut().iter_mut().zip(outputs.as_flattened()) {
-                if let Some(slot) = *slot {
-                    keeps_others |= writers.kept.contains(slot);
-                    *first = values.open(simd, shapes, slot, writers) as u32;
-                }
+            macro_rules! open {
+                ($([$output:literal, $word:literal]),*) => {$(
+                    if let Some(slot) = outputs[$output][$word] {
+                        keeps_others |= writers.kept.contains(slot);
+                        places.outputs[$output][$word] = values.open(simd, shapes, slot, writers) as u32;
+                    }
+                )*};
             }
-            let warps = values.warps.min(GANG_WARPS);
-            match action {
+            open!([0, 0], [0, 1], [1, 0], [1, 1]);
+            match &computation.action {
                 // Whole rows are written faster than some of their lanes.
                 Action::Common(common, _) if !keeps_others => {
-                    let whole = lanes(warps_of(writers.masks)).map(
-                        #[inline(always)]
-                        |warp| (warp, ALL_LANES),
-                    );
-                    common.execute(simd, &mut values.rows, &places, whole);
+                    common.execute(simd, &mut values.rows, &places, (span(masks), |_| ALL_LANES))
                 }
-                Action::Common(common, _) => common.execute(simd, &mut values.rows, &places, active(writers.masks)),
-                Action::Lanewise(function, _) => function(&mut values.rows, &places, &writers.masks[..warps]),
-                _ => unreachable!("the caller has a computation"),
+                Action::Common(common, _) => {
+                    common.execute(simd, &mut values.rows, &places, (span(masks), |warp| masks[warp % GANG_WARPS]))
+                }
+                Action::Lanewise(function, _) => {
+                    // Only a copy's address is taken, so that the other arms find the places in registers.
+                    function(&mut values.rows, &{ places }, &masks[..values.warps.min(GANG_WARPS)])
+                }
+                _ => unreachable!("a computation has no other action"),
             }
         },
     )

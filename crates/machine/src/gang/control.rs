@@ -11,7 +11,7 @@ use super::values::{Form, Values, Writers};
 use super::{Doubt, GANG_WARPS, Masks, Monitor, NOBODY, active, warps_of, without};
 use crate::memory::Stack;
 use crate::simd::{Simd, Vectorized};
-use crate::step::{Action, Pause, SpinWatch};
+use crate::step::{Pause, SpinWatch};
 use crate::{ALL_LANES, Launch, Position, Row, WARP_SIZE};
 
 /// Only the plain step can prove that a loop never ends, so it gets a block that takes so many turns.
@@ -103,7 +103,7 @@ impl Context<'_, '_> {
     /// Runs on for as long as the same lanes go from one instruction to the next.
     #[inline(always)]
     fn run_straight(&mut self, simd: impl Simd) -> Result<Flow, Doubt> {
-        let Common { executable, program, block, .. } = *self.common;
+        let Common { executable, program, .. } = *self.common;
         let running = &self.gang.paths.running;
         let masks = running.masks;
         let kept = running.kept;
@@ -111,14 +111,13 @@ impl Context<'_, '_> {
         let stop = if running.stop.stack == start.stack { running.stop.pc } else { NOWHERE.pc };
         let warps = u64::from(warps_of(&masks).count_ones());
         let mut pc = start.pc;
+        let mut uncounted = pc;
         while pc != stop {
             let decoded = &program.code[pc.index()];
-            let totals = &mut self.common.totals;
-            totals.warp_instructions += warps;
-            if block < totals.first_blocks[pc.index()] {
-                totals.first_blocks[pc.index()] = block;
+            if decoded.may_leave {
+                self.common.count(uncounted..pc.next(), warps);
+                uncounted = pc.next();
             }
-
             let passing;
             let mut is_guarded = false;
             let mut writers = Writers { masks: &masks, kept: &kept };
@@ -134,17 +133,11 @@ impl Context<'_, '_> {
             }
             let position = start.at(pc);
             pc = pc.next();
-            if is_guarded && *writers.masks == NOBODY {
+            if decoded.is_needless || is_guarded && *writers.masks == NOBODY {
                 continue;
             }
-            let action = &executable.steps[position.pc.index()].action;
-            if let (Some(computation), Action::Common(..) | Action::Lanewise(..)) = (&decoded.computation, action) {
-                self.common.calculator.compute(
-                    simd,
-                    &mut self.gang.values,
-                    (position.pc, computation, action),
-                    writers,
-                );
+            if let Some(computation) = &decoded.computation {
+                self.common.calculator.compute(simd, &mut self.gang.values, (position.pc, computation), writers);
                 continue;
             }
             match &executable.kernel[position.pc].op {
@@ -155,6 +148,7 @@ impl Context<'_, '_> {
                         self.turn(&masks)?;
                     }
                     pc = *target;
+                    uncounted = pc;
                 }
                 Op::Branch(target) => return self.diverge(position, *target, writers.masks).map(|()| Flow::Moved),
                 Op::Barrier(barrier) if !is_guarded => {
@@ -165,9 +159,10 @@ impl Context<'_, '_> {
                     return Ok(Flow::Left);
                 }
                 op => {
+                    let context = &mut *self;
                     let flow = simd.outlined(
                         #[inline(always)]
-                        || self.rare(simd, position, op, writers),
+                        move || context.rare(simd, position, op, writers),
                     );
                     if let Some(flow) = flow? {
                         return Ok(flow);
@@ -175,6 +170,7 @@ impl Context<'_, '_> {
                 }
             }
         }
+        self.common.count(uncounted..pc, warps);
         Ok(Flow::Left)
     }
 

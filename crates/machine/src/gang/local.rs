@@ -118,7 +118,7 @@ impl Context<'_, '_> {
                 local.words.copy(simd, shapes, Slot(at as u32 / 4), (values, slot), writers);
                 continue;
             }
-            let place = values.place(shapes, slot, Slot(0), target.masks);
+            let place = values.place(simd, shapes, slot, Slot(0), target.masks);
             for (warp, mut pending) in active(target.masks) {
                 let new = &values.rows[place.of(warp)];
                 while pending != 0 {

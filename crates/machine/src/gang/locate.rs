@@ -9,12 +9,16 @@ use super::runner::Common;
 use super::shapes::{Layout, ShapeId, Shaped, Shapes};
 use super::slots::{Slot, SlotSet};
 use super::values::Writers;
-use super::{Doubt, GANG_WARPS, GangAccess, Masks, NOBODY, Usage, active, warps_of, without};
+use super::{Doubt, GANG_WARPS, GangAccess, Interest, Masks, NOBODY, Usage, active, warps_of, without};
 use crate::memory::{Region, SharedLayout, Stack};
 use crate::simd::Simd;
-use crate::{AllocationId, Launch, Memory, MemoryObject, Position, Row, View, first_lane};
+use crate::{AllocationId, Launch, Memory, MemoryObject, Position, Row, View, first_lane, lanes};
 
 const BAD_ADDRESS: Doubt = Doubt::Other("a bad address");
+/// Writes that lie further apart are likely to miss the caches.
+const CACHED_BYTES: usize = 256 << 10;
+/// A page is saved before its first write, so all of it must have been fetched by then.
+const PREFETCH_DISTANCE: u32 = 8 << 10;
 
 /// The memory that a runner's gangs share.
 pub(super) struct Storage<'a> {
@@ -36,6 +40,7 @@ struct Hint {
     region: Region,
     start: u32,
     stride: u32,
+    interest: Interest,
 }
 
 /// One instruction's demand on memory.
@@ -66,6 +71,12 @@ pub(super) struct Opened<'o> {
     pub rows: &'o [Row],
     pub start: u32,
     layouts: Option<&'o [Layout]>,
+}
+
+impl Hint {
+    fn of(region: Region) -> Hint {
+        Hint { region, start: 0, stride: 0, interest: Interest::Lasting }
+    }
 }
 
 impl Opened<'_> {
@@ -99,7 +110,7 @@ impl Context<'_, '_> {
         }
         simd.outlined(
             #[inline(always)]
-            || {
+            move || {
                 let mut pending = *writers.masks;
                 while pending != NOBODY {
                     let mut masks = NOBODY;
@@ -170,8 +181,12 @@ impl Context<'_, '_> {
         let stride = start.wrapping_sub(std::mem::replace(&mut hint.start, start));
         if std::mem::replace(&mut hint.stride, stride) == stride && stride >= 64 {
             let memory = storage.memory.view(allocation);
-            for line in &self.common.calculator.shapes.get(shape).lines {
-                memory.prefetch(start.wrapping_add(stride).wrapping_add(*line) as usize);
+            let shape = self.common.calculator.shapes.get(shape);
+            let is_streaming = shape.step.is_some() && stride < PREFETCH_DISTANCE;
+            let ahead =
+                start.wrapping_add(if is_streaming { stride * (PREFETCH_DISTANCE >> stride.ilog2()) } else { stride });
+            for line in &shape.lines {
+                memory.prefetch(ahead.wrapping_add(*line) as usize);
             }
         }
     }
@@ -205,8 +220,8 @@ impl Context<'_, '_> {
         let alignment = demand.size - 1;
         let skew = region.base as u32;
         let Context { gang, common, .. } = self;
-        let low_place = gang.values.place(&common.calculator.shapes, low_slot, Slot(0), pending);
-        let high_place = gang.values.place(&common.calculator.shapes, high_slot, Slot(1), pending);
+        let low_place = gang.values.place(simd, &common.calculator.shapes, low_slot, Slot(0), pending);
+        let high_place = gang.values.place(simd, &common.calculator.shapes, high_slot, Slot(1), pending);
         let mut least = Row::splat(u32::MAX);
         let mut most = Row::splat(0);
         for (warp, mask) in active(pending) {
@@ -237,7 +252,17 @@ impl Context<'_, '_> {
         if masks[warp] & 1 << first_lane(pending[warp]) == 0 {
             return Err(BAD_ADDRESS);
         }
-        let reach = least.0.into_iter().fold(u32::MAX, u32::min)..most.0.into_iter().fold(0, u32::max) + demand.size;
+        let reach = reduce(&least, u32::min)..reduce(&most, u32::max) + demand.size;
+        if let MemoryObject::Global(allocation) = region.object
+            && demand.usage != Usage::Load
+            && reach.len() > CACHED_BYTES
+        {
+            // The processor would wait for one write's line after the other.
+            let memory = common.storage.memory.view(allocation);
+            for (warp, mask) in active(masks) {
+                lanes(mask).for_each(|lane| memory.prefetch(common.storage.offsets[warp][lane] as usize));
+            }
+        }
         let shaped = gang.values.form(low_slot).as_shaped().map(|low| low.plus(origin_low.wrapping_neg()));
         Ok(Target { object: region.object, masks, shaped, is_regular: false, reach })
     }
@@ -273,15 +298,17 @@ impl Context<'_, '_> {
             }
         };
         let region = region.filter(|region| region.holds(address, 1)).ok_or(BAD_ADDRESS)?;
-        self.common.storage.hints[demand.position.pc.index()].region = region;
+        self.common.storage.hints[demand.position.pc.index()] = Hint::of(region);
         Ok(region)
     }
 
     /// Shows the monitor an access that other threads could see.
     #[inline(always)]
     fn announce(&mut self, demand: &Demand, target: &Target) -> Result<(), Doubt> {
-        let Common { calculator, storage: Storage { offsets, memory, .. }, .. } = &*self.common;
+        let Common { calculator, storage: Storage { offsets, memory, hints, .. }, .. } = &mut *self.common;
+        let interest = &mut hints[demand.position.pc.index()].interest;
         let memory = match target.object {
+            _ if *interest == Interest::Spent => return Ok(()),
             MemoryObject::Global(id) => memory.view(id),
             MemoryObject::Shared(_) => View::default(),
             MemoryObject::Local | MemoryObject::Arguments => return Ok(()),
@@ -311,7 +338,8 @@ impl Context<'_, '_> {
             ranges,
             is_dense,
         };
-        self.monitor.access(&access, memory)
+        *interest = self.monitor.access(&access, memory)?;
+        Ok(())
     }
 }
 
@@ -325,10 +353,7 @@ impl<'a> Storage<'a> {
             shared_start: shared.as_ptr().align_offset(align_of::<Row>()),
             shared,
             shared_layout,
-            hints: vec![
-                Hint { region: Region { object: MemoryObject::Local, base: 0, size: 0 }, start: 0, stride: 0 };
-                kernel.code.len()
-            ],
+            hints: vec![Hint::of(Region { object: MemoryObject::Local, base: 0, size: 0 }); kernel.code.len()],
             offsets: Box::default(),
         }
     }
@@ -353,4 +378,16 @@ impl<'a> Storage<'a> {
             None => Opened { memory, rows: &self.offsets[..], start: 0, layouts: None },
         }
     }
+}
+
+/// Halves the row again and again, which the compiler does in vectors.
+#[inline(always)]
+fn reduce(row: &Row, combine: impl Fn(u32, u32) -> u32) -> u32 {
+    let mut words = row.0;
+    for half in [16, 8, 4, 2, 1] {
+        for lane in 0..half {
+            words[lane] = combine(words[lane], words[lane + half]);
+        }
+    }
+    words[0]
 }

@@ -16,6 +16,7 @@ mod control;
 mod local;
 mod locate;
 mod matrix;
+mod moves;
 mod paths;
 mod program;
 mod runner;
@@ -99,10 +100,17 @@ impl GangAccess<'_> {
     }
 }
 
+/// Whether a monitor wants to see more of an instruction's accesses to the same object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Interest {
+    Lasting,
+    Spent,
+}
+
 /// Watches the gangs of one block after another, and may doubt them.
 pub trait Monitor {
     /// `memory` is the whole object, as it was before.
-    fn access(&mut self, access: &GangAccess, memory: View) -> Result<(), Doubt>;
+    fn access(&mut self, access: &GangAccess, memory: View) -> Result<Interest, Doubt>;
 
     /// All the threads of these warps have met in a `__syncwarp`.
     fn warps_synchronised(&mut self, warps: u32);
@@ -120,6 +128,13 @@ pub trait Monitor {
 #[inline(always)]
 fn warps_of(masks: &Masks) -> u32 {
     crate::simd::nonzero(masks)
+}
+
+/// From the first warp that has any lanes to the last. There must be one.
+#[inline(always)]
+fn span(masks: &Masks) -> Range<usize> {
+    let warps = warps_of(masks);
+    warps.trailing_zeros() as usize..(u32::BITS - warps.leading_zeros()) as usize
 }
 
 /// Each warp that has any lanes, with those.
@@ -142,3 +157,4 @@ fn without(a: &Masks, b: &Masks) -> Masks {
 }
 
 const NOBODY: Masks = [0; GANG_WARPS];
+const FIRST_WARP: Masks = [Mask::MAX, 0, 0, 0, 0, 0, 0, 0];

@@ -8,6 +8,7 @@ use super::matrix::MatrixPlan;
 use super::slots::{Slot, Slots};
 use super::unset::Unset;
 use crate::Executable;
+use crate::step::{self, Action};
 
 /// A kernel's instructions, with slots for registers.
 pub(crate) struct Program {
@@ -27,8 +28,12 @@ pub(super) struct Decoded {
     /// The predicate, and whether it is negated.
     pub guard: Option<(Slot, bool)>,
     pub touches_unset: bool,
+    /// Lanes may go elsewhere than to the next instruction, or wait here.
+    pub may_leave: bool,
     /// It is a branch, and lanes that do not take it only exit.
     pub is_followed_by_exit: bool,
+    /// It copies an initial value, whose slot its result shares.
+    pub is_needless: bool,
     pub computation: Option<Computation>,
     pub matrix: Option<Box<MatrixPlan>>,
 }
@@ -41,6 +46,8 @@ pub(super) struct Computation {
     pub words: usize,
     pub outputs: [[Option<Slot>; 2]; 2],
     pub rule: Rule,
+    /// How the plain step computes it.
+    pub action: Action,
 }
 
 impl Program {
@@ -50,14 +57,16 @@ impl Program {
         if kernel.is_machine_code() {
             return None;
         }
-        let slots = Slots::of(kernel)?;
+        let slots = Slots::of(executable)?;
         let unset = Unset::of(executable, &slots);
         let decode = |(pc, instruction): (Pc, &ir::Instruction)| Decoded {
             is_followed_by_exit: matches!(instruction.op, Op::Branch(_))
                 && instruction.guard.is_some()
                 && kernel.only_exits(pc.next()),
             guard: instruction.guard.map(|guard| (slots.of_register(guard.predicate), guard.negated)),
+            may_leave: !matches!(instruction.op, Op::Compute(_) | Op::Load(_) | Op::Store(_)),
             touches_unset: unset.is_touched_by(instruction),
+            is_needless: instruction.op.outputs().iter().any(|reg| slots.of_register(*reg).0 >= slots.variables),
             computation: if let Op::Compute(compute) = &instruction.op { computation(compute, &slots) } else { None },
             matrix: match &instruction.op {
                 Op::Collective(Collective { matrix: Some(matrix), .. }) => MatrixPlan::of(matrix, &slots).map(Box::new),
@@ -99,5 +108,6 @@ fn computation(compute: &Compute, slots: &Slots) -> Option<Computation> {
         words: 1 + usize::from(is_wide),
         outputs,
         rule: Rule::of(compute),
+        action: step::computation(compute)?,
     })
 }

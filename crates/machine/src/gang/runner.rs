@@ -1,6 +1,8 @@
 //! Runs one block after another, each as a few gangs that take turns between barriers.
 
-use ir::{InitialValue, Op, Tally};
+use std::ops::Range;
+
+use ir::{InitialValue, Op, Pc, Tally};
 
 use super::atomic::{Sequence, Updates};
 use super::compute::Calculator;
@@ -59,6 +61,18 @@ pub(super) struct Common<'a> {
     /// Whether a gang has more than one warp.
     pub is_wide: bool,
     pub totals: Totals,
+}
+
+impl Common<'_> {
+    /// For instructions that so many warps have run, of which only the last can lead elsewhere.
+    #[inline(always)]
+    pub fn count(&mut self, instructions: Range<Pc>, warps: u64) {
+        let instructions = instructions.start.index()..instructions.end.index();
+        self.totals.warp_instructions += warps * instructions.len() as u64;
+        if self.totals.first_blocks.get(instructions.start).is_some_and(|first| self.block < *first) {
+            self.totals.first_blocks[instructions].iter_mut().for_each(|first| *first = self.block.min(*first));
+        }
+    }
 }
 
 impl<'a> Runner<'a> {

@@ -39,8 +39,8 @@ pub(super) struct Shape {
     pub step: Option<u32>,
     /// Whether all warps have the same words.
     pub repeats: bool,
-    /// Whether the words of every half are four apart.
-    pub is_of_words: bool,
+    /// That of every half, if they all have the same.
+    pub spacing: Spacing,
     /// If the words are addresses, the cache lines that they lie in, unless those are many.
     pub lines: Box<[u32]>,
     /// The lanes whose word is 0. For a predicate, these are the true ones.
@@ -127,8 +127,9 @@ impl Shape {
         let mut lines: Vec<u32> =
             rows.iter().flat_map(|row| row.0).map(|word| word / LINE_BYTES * LINE_BYTES).collect();
         lines.dedup();
+        let first = layouts[0].halves[0];
         Shape {
-            is_of_words: layouts.iter().all(|layout| layout.halves == [Spacing::Four; 2]),
+            spacing: if layouts.iter().all(|layout| layout.halves == [first; 2]) { first } else { Spacing::Other },
             lines: if lines.len() <= MAX_LINES { lines.into() } else { Box::default() },
             step: is_ramp.then_some(step),
             extent: ranges.iter().fold(0, |all, (_, most)| all.max(*most)),

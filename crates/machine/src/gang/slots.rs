@@ -5,8 +5,10 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use ir::{Kernel, Op, Pc, Reg};
+use ir::{Kernel, Op, Operation, Pc, Reg};
 use smallvec::SmallVec;
+
+use crate::Executable;
 
 /// The first slots hold operands while an instruction runs.
 pub(super) const TEMPORARIES: u32 = 10;
@@ -19,6 +21,7 @@ pub(super) struct Slot(pub u32);
 
 /// A set of slots, which may seem to hold more than was put in.
 #[derive(Clone, Copy, Default)]
+#[repr(align(64))]
 pub(super) struct SlotSet([u64; 8]);
 
 /// The slots of one kernel.
@@ -60,8 +63,10 @@ impl SlotSet {
 }
 
 impl Slots {
-    pub fn of(kernel: &Kernel) -> Option<Slots> {
-        let liveness = Liveness::of(kernel)?;
+    pub fn of(executable: &Executable) -> Option<Slots> {
+        let kernel = &executable.kernel;
+        let fixed = fixed_registers(executable);
+        let liveness = Liveness::of(kernel, &fixed)?;
         let mut by_register = vec![Slot::default(); kernel.register_count as usize];
         let mut ranges: Vec<(Reg, (Pc, Pc))> =
             (0..).map(Reg).zip(liveness.ranges).filter_map(|(reg, range)| Some((reg, range?))).collect();
@@ -82,8 +87,8 @@ impl Slots {
             taken.push(Reverse((last, slot)));
             by_register[reg.index()] = Slot(slot);
         }
-        for (slot, (reg, _)) in (variables..).zip(&kernel.initial_values) {
-            by_register[reg.index()] = Slot(slot);
+        for (slot, initial) in by_register.iter_mut().zip(fixed) {
+            *slot = initial.map_or(*slot, |index| Slot(variables + index));
         }
 
         // The first set is that of every other instruction.
@@ -112,6 +117,25 @@ impl Slots {
     }
 }
 
+/// For each register that only ever holds an initial value, the index of that. Its copies are among them, and so need
+/// no instruction to run.
+fn fixed_registers(Executable { kernel, invariants, .. }: &Executable) -> Vec<Option<u32>> {
+    let mut fixed = vec![None; kernel.register_count as usize];
+    for (index, (reg, _)) in (0..).zip(&kernel.initial_values) {
+        fixed[reg.index()] = Some(index);
+    }
+    for pc in &invariants.order {
+        if let Op::Compute(compute) = &kernel[*pc].op
+            && let (Operation::Move, [from], [to]) = (compute.operation, &compute.inputs[..], &compute.outputs[..])
+            && from.wide == to.wide
+            && from.regs().all(|reg| fixed[reg.index()].is_some())
+        {
+            to.regs().zip(from.regs()).for_each(|(to, from)| fixed[to.index()] = fixed[from.index()]);
+        }
+    }
+    fixed
+}
+
 /// Liveness in all functions at once: a call leads into its function, and a return to every caller.
 struct Liveness {
     /// By register, the first and the last instruction at which it holds anything.
@@ -121,7 +145,7 @@ struct Liveness {
 }
 
 impl Liveness {
-    fn of(kernel: &Kernel) -> Option<Liveness> {
+    fn of(kernel: &Kernel, fixed: &[Option<u32>]) -> Option<Liveness> {
         let predecessors = predecessors(kernel);
         let can_wait = places_to_wait(kernel);
         let mut readers = vec![SmallVec::<[Pc; 2]>::new(); kernel.register_count as usize];
@@ -137,10 +161,10 @@ impl Liveness {
             let stack_pointer = uses_stack.then_some(kernel.stack_pointer);
             instruction.reads().chain(stack_pointer).for_each(|reg| readers[reg.index()].push(pc));
             let outputs = instruction.op.outputs();
-            outputs.iter().for_each(|reg| cover(*reg, pc));
+            outputs.iter().filter(|reg| fixed[reg.index()].is_none()).for_each(|reg| cover(*reg, pc));
             overwritten.push(if instruction.guard.is_none() { outputs } else { SmallVec::new() });
         }
-        kernel.initial_values.iter().for_each(|(reg, _)| readers[reg.index()].clear());
+        readers.iter_mut().zip(fixed).filter(|(_, fixed)| fixed.is_some()).for_each(|(readers, _)| readers.clear());
 
         let mut waiting = Vec::new();
         let mut last_seen = vec![None; kernel.code.len()];

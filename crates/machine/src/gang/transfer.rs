@@ -1,22 +1,19 @@
 //! Loads and stores.
 
-use ir::{LoadStore, Type};
+use ir::LoadStore;
 
 use super::control::Context;
-use super::locate::{Demand, Opened, Target};
+use super::locate::{Demand, Target};
+use super::moves::{read_halves, read_pair, read_rows, write_lanes, write_words};
 use super::runner::Common;
-use super::shapes::{Layout, Shaped, Spacing};
+use super::shapes::{Shaped, Spacing};
 use super::slots::Slot;
 use super::values::{Form, Writers};
-use super::{Doubt, Masks, Usage, active};
+use super::{Doubt, FIRST_WARP, Usage, active, span};
 use crate::memory::HALF;
-use crate::simd::{HalfRow, Simd};
-use crate::step::extend;
-use crate::{Mask, MemoryObject, Position, Row, first_lane, lanes};
+use crate::simd::Simd;
+use crate::{Mask, MemoryObject, Position, first_lane};
 
-/// So few lanes of a half are read one by one, and more all at once.
-const FEW: u32 = 3;
-const FIRST_WARP: Masks = [Mask::MAX, 0, 0, 0, 0, 0, 0, 0];
 const TEMPORARY: Slot = Slot(0);
 
 impl Context<'_, '_> {
@@ -30,7 +27,7 @@ impl Context<'_, '_> {
     ) -> Result<(), Doubt> {
         simd.outlined(
             #[inline(always)]
-            || {
+            move || {
                 let demand = demand(position, Usage::Load, load)?;
                 self.for_each_target(
                     simd,
@@ -65,7 +62,7 @@ impl Context<'_, '_> {
     ) -> Result<(), Doubt> {
         simd.outlined(
             #[inline(always)]
-            || {
+            move || {
                 let demand = demand(position, Usage::Store, store)?;
                 self.for_each_target(
                     simd,
@@ -95,6 +92,16 @@ impl Context<'_, '_> {
         let mut opened = storage.open(shapes, target);
         let size = load.part.bytes();
         let shaped = target.shaped.filter(|_| target.is_regular);
+        let is_broadcast = shaped.is_some_and(|it| shapes.get(it.shape).spacing == Spacing::Zero);
+        if size == 4 && load.registers.len() > 1 && !is_broadcast {
+            for pair in load.registers.as_chunks::<2>().0 {
+                let slots = pair.map(|reg| program.slots.of_register(reg));
+                let repeats = shaped.is_some_and(|it| shapes.get(it.shape).repeats);
+                read_pair(simd, &opened, (values, shapes), slots, writers, repeats);
+                opened.start = opened.start.wrapping_add(8);
+            }
+            return;
+        }
         for reg in &load.registers {
             let slot = program.slots.of_register(*reg);
             let is_kept = writers.kept.contains(slot);
@@ -113,14 +120,26 @@ impl Context<'_, '_> {
                 let own = values.open(simd, shapes, slot, writers);
                 let first = if is_kept { values.first(TEMPORARY) } else { own };
                 let rows = &mut values.rows[first..][..values.warps];
-                if size == 4 && shape.is_some_and(|shape| shape.is_of_words) {
-                    for (warp, _) in active(masks) {
-                        let [low, high] = rows[warp].halves_mut();
-                        *low = opened.memory.load_half_row(simd, opened.offset(warp, 0));
-                        *high = opened.memory.load_half_row(simd, opened.offset(warp, HALF));
+                match shape.filter(|_| size == 4).map(|shape| (shape.step, shape.spacing)) {
+                    Some((Some(4), _)) => {
+                        let warps = span(masks);
+                        opened.memory.load_rows(simd, opened.offset(warps.start, 0), &mut rows[warps]);
                     }
-                } else {
-                    read_rows(simd, &opened, load.part, masks, rows);
+                    Some((_, Spacing::Four)) => read_halves(
+                        &opened,
+                        masks,
+                        rows,
+                        #[inline(always)]
+                        |at| opened.memory.load_half_row(simd, at),
+                    ),
+                    Some((_, Spacing::Zero)) => read_halves(
+                        &opened,
+                        masks,
+                        rows,
+                        #[inline(always)]
+                        |at| [opened.memory.load(at, 4) as u32; HALF],
+                    ),
+                    _ => read_rows(simd, &opened, load.part, masks, rows),
                 }
                 if repeats {
                     values.forms[slot.index()] = Form::REPEATED;
@@ -140,20 +159,31 @@ impl Context<'_, '_> {
         let Common { storage, calculator, program, .. } = &mut *self.common;
         let values = &mut self.gang.values;
         let mut opened = storage.open(&calculator.shapes, target);
+        let shapes = &calculator.shapes;
         let size = store.part.bytes();
-        for reg in &store.registers {
-            let slot = program.slots.of_register(*reg);
-            let place = values.place(&calculator.shapes, slot, TEMPORARY, target.masks);
-            let is_shared = matches!(target.object, MemoryObject::Shared(_));
-            for (warp, mask) in active(target.masks) {
-                let row = &values.rows[place.of(warp)];
-                match size {
-                    4 => write_words(simd, &opened, (warp, mask), row, is_shared),
-                    2 => write_lanes(&opened, (warp, mask), 2, row),
-                    _ => write_lanes(&opened, (warp, mask), 1, row),
+        let is_shared = matches!(target.object, MemoryObject::Shared(_));
+        let is_contiguous = target.is_regular && target.shaped.is_some_and(|it| shapes.get(it.shape).step == Some(4));
+        for regs in store.registers.chunks(if size == 4 { 2 } else { 1 }) {
+            let low = values.place(simd, shapes, program.slots.of_register(regs[0]), TEMPORARY, target.masks);
+            if let Some(high) = regs.get(1) {
+                let high = values.place(simd, shapes, program.slots.of_register(*high), Slot(1), target.masks);
+                for (warp, mask) in active(target.masks) {
+                    write_lanes(simd, &opened, (warp, mask), 8, [low, high].map(|place| &values.rows[place.of(warp)]));
+                }
+            } else {
+                for (warp, mask) in active(target.masks) {
+                    let row = &values.rows[low.of(warp)];
+                    match size {
+                        4 if is_contiguous && mask == Mask::MAX => {
+                            opened.memory.store_row(simd, opened.offset(warp, 0), row)
+                        }
+                        4 => write_words(simd, &opened, (warp, mask), row, is_shared),
+                        2 => write_lanes(simd, &opened, (warp, mask), 2, [row; 2]),
+                        _ => write_lanes(simd, &opened, (warp, mask), 1, [row; 2]),
+                    }
                 }
             }
-            opened.start = opened.start.wrapping_add(size);
+            opened.start = opened.start.wrapping_add(size * regs.len() as u32);
         }
     }
 
@@ -177,97 +207,4 @@ fn demand(position: Position, usage: Usage, transfer: &LoadStore) -> Result<Dema
         return Err(Doubt::Other("an `mbarrier`"));
     }
     Ok(Demand { position, usage, address: &transfer.address, order: &transfer.order, size: transfer.bytes() })
-}
-
-/// The words of lanes outside `masks` are unspecified.
-#[inline(always)]
-fn read_rows(simd: impl Simd, opened: &Opened, part: Type, masks: &Masks, rows: &mut [Row]) {
-    simd.outlined(
-        #[inline(always)]
-        || {
-            for (warp, mask) in active(masks) {
-                let row = &mut rows[warp];
-                match part.bytes() {
-                    4 => read_row(simd, opened, (warp, mask), 4, row),
-                    2 => read_row(simd, opened, (warp, mask), 2, row),
-                    _ => read_row(simd, opened, (warp, mask), 1, row),
-                }
-            }
-            if part.is_signed() && part.bytes() < 4 {
-                for (warp, _) in active(masks) {
-                    rows[warp] = extend(&rows[warp], part);
-                }
-            }
-        },
-    )
-}
-
-#[inline(always)]
-fn read_row(simd: impl Simd, opened: &Opened, (warp, mask): (usize, Mask), size: u32, row: &mut Row) {
-    let Layout { halves, has_twins } = opened.layout(simd, warp);
-    let offsets = &opened.rows[warp];
-    let [low, high] = row.halves_mut();
-    let wanted = if has_twins { mask | mask >> HALF } else { mask };
-    read_half(simd, opened, (offsets.half(0), halves[0]), wanted & 0xffff, size, low);
-    if has_twins {
-        *high = *low;
-    } else {
-        read_half(simd, opened, (offsets.half(1), halves[1]), mask >> HALF, size, high);
-    }
-}
-
-#[inline(always)]
-fn read_half(
-    simd: impl Simd,
-    opened: &Opened,
-    (offsets, spacing): (&HalfRow, Spacing),
-    wanted: Mask,
-    size: u32,
-    words: &mut HalfRow,
-) {
-    let Opened { memory, start, .. } = *opened;
-    let at = |lane: usize| offsets[lane % HALF].wrapping_add(start) as usize;
-    match spacing {
-        Spacing::Four if size == 4 => *words = memory.load_half_row(simd, at(0)),
-        Spacing::Zero => *words = [memory.load(at(0), size) as u32; HALF],
-        _ if wanted.count_ones() <= FEW => {
-            for lane in lanes(wanted) {
-                words[lane % HALF] = memory.load(at(lane), size) as u32;
-            }
-        }
-        _ => {
-            for (lane, word) in words.iter_mut().enumerate() {
-                *word = memory.load(at(lane), size) as u32;
-            }
-        }
-    }
-}
-
-/// In shared memory, which no other thread has, idle lanes may write back what is there.
-#[inline(always)]
-fn write_words(simd: impl Simd, opened: &Opened, (warp, mask): (usize, Mask), row: &Row, is_shared: bool) {
-    if opened.layout(simd, warp).halves != [Spacing::Four; 2] || mask != Mask::MAX && !is_shared {
-        return write_lanes(opened, (warp, mask), 4, row);
-    }
-    let memory = opened.memory;
-    let low = opened.offset(warp, 0);
-    let high = opened.offset(warp, HALF);
-    if mask == Mask::MAX {
-        memory.store_half_row(simd, low, row.half(0));
-        return memory.store_half_row(simd, high, row.half(1));
-    }
-    // The halves may overlap, so each reads what the other has left.
-    for (half, at) in [(0, low), (1, high)] {
-        let old = memory.load_half_row(simd, at);
-        memory.store_half_row(simd, at, simd.select(mask, row, &Row::of_halves([old; 2])).half(half));
-    }
-}
-
-#[inline(always)]
-fn write_lanes(opened: &Opened, (warp, mask): (usize, Mask), size: u32, row: &Row) {
-    let Opened { memory, start, .. } = *opened;
-    let offsets = &opened.rows[warp];
-    for lane in lanes(mask) {
-        memory.store(offsets[lane].wrapping_add(start) as usize, size, row[lane].into());
-    }
 }

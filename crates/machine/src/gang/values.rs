@@ -2,14 +2,15 @@
 
 use super::shapes::{ShapeId, Shaped, Shapes};
 use super::slots::{Slot, SlotSet};
-use super::{GANG_WARPS, Masks, active};
+use super::{FIRST_WARP, GANG_WARPS, Masks, active};
 use crate::arithmetic::Place;
 use crate::simd::Simd;
 use crate::{Mask, Row};
 
 /// How a slot holds its words: as a shape and an offset, or in rows, for which stand two numbers that no shape has.
+/// It is one number, since a processor is slow to read at once what it has just written in halves.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Form(Shaped);
+pub(super) struct Form(u64);
 
 /// The lanes that write, and the slots that must keep the other lanes' words.
 #[derive(Clone, Copy)]
@@ -27,29 +28,30 @@ pub(super) struct Values {
 }
 
 impl Form {
-    pub const ZERO: Form = Form(Shaped { shape: ShapeId::FLAT, offset: 0 });
+    pub const ZERO: Form = Form(0);
     /// Its first row serves all warps.
-    pub const REPEATED: Form = Form(Shaped { shape: ShapeId(u32::MAX - 1), offset: 0 });
-    pub const ROWS: Form = Form(Shaped { shape: ShapeId(u32::MAX), offset: 0 });
+    pub const REPEATED: Form = Form(u32::MAX as u64 - 1);
+    pub const ROWS: Form = Form(u32::MAX as u64);
 
     #[inline(always)]
     pub fn shaped(value: Shaped) -> Form {
-        Form(value)
+        Form(u64::from(value.offset) << 32 | u64::from(value.shape.0))
     }
 
     #[inline(always)]
     pub fn as_shaped(self) -> Option<Shaped> {
-        (self.0.shape.0 < Form::REPEATED.0.shape.0).then_some(self.0)
+        let value = Shaped { shape: ShapeId(self.0 as u32), offset: (self.0 >> 32) as u32 };
+        (value.shape.0 < Form::REPEATED.0 as u32).then_some(value)
     }
 
     #[inline(always)]
     pub fn as_uniform(self) -> Option<u32> {
-        self.0.as_uniform()
+        self.as_shaped()?.as_uniform()
     }
 
     #[inline(always)]
     pub fn is_rows(self) -> bool {
-        self.0.shape == Form::ROWS.0.shape
+        self == Form::ROWS
     }
 }
 
@@ -90,7 +92,7 @@ impl Values {
     /// Where the slot's rows are, for the warps of `masks`. Unless it has them all, they are put in `temporary`, so
     /// that the slot can be written while they are read.
     #[inline(always)]
-    pub fn place(&mut self, shapes: &Shapes, slot: Slot, temporary: Slot, masks: &Masks) -> Place {
+    pub fn place(&mut self, simd: impl Simd, shapes: &Shapes, slot: Slot, temporary: Slot, masks: &Masks) -> Place {
         let form = self.form(slot);
         if form.is_rows() {
             return Place { first: self.first(slot) as u32, stride: 1 };
@@ -105,16 +107,16 @@ impl Values {
                 self.rows[first] = Row::splat(offset);
                 0
             }
-            Some(value) if shapes.get(value.shape).repeats => {
-                self.rows[first] = shapes.row(value, 0);
-                0
-            }
-            Some(value) => {
-                for (warp, _) in active(masks) {
-                    self.rows[first + warp] = shapes.row(value, warp);
-                }
-                1
-            }
+            Some(value) => simd.outlined(
+                #[inline(always)]
+                move || {
+                    let repeats = shapes.get(value.shape).repeats;
+                    for (warp, _) in active(if repeats { &FIRST_WARP } else { masks }) {
+                        self.rows[first + warp] = shapes.row(value, warp);
+                    }
+                    u32::from(!repeats)
+                },
+            ),
         };
         Place { first: first as u32, stride }
     }

@@ -9,6 +9,7 @@ use std::arch::asm;
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use crate::Row;
 use crate::simd::{HalfRow, Simd};
 
 /// The bytes of one memory object. Every access is checked for bounds.
@@ -58,38 +59,86 @@ impl<'a> View<'a> {
     /// The little-endian number in 1, 2, 4 or 8 bytes.
     #[inline(always)]
     pub fn load(self, at: usize, size: u32) -> u64 {
-        let value: u64;
-        macro_rules! load {
-            ($bytes:literal, $code:literal) => {
-                // SAFETY: the pointer has been checked for these bytes.
-                unsafe {
-                    asm!($code, out(reg) value, in(reg) self.pointer(at, $bytes), options(nostack, preserves_flags, readonly))
-                }
-            };
-        }
-        match size {
-            4 => load!(4, "mov {:e}, dword ptr [{}]"),
-            1 => load!(1, "movzx {:e}, byte ptr [{}]"),
-            2 => load!(2, "movzx {:e}, word ptr [{}]"),
-            _ => load!(8, "mov {}, qword ptr [{}]"),
-        }
-        value
+        self.pointer(at, size as usize);
+        // SAFETY: the bytes have just been checked.
+        unsafe { self.load_unchecked(at, size) }
     }
 
     /// Writes the low 1, 2, 4 or 8 bytes of `value`.
     #[inline(always)]
     pub fn store(self, at: usize, size: u32, value: u64) {
-        macro_rules! store {
-            ($bytes:literal, $code:literal) => {
-                // SAFETY: the pointer has been checked for these bytes.
-                unsafe { asm!($code, in(reg) self.pointer(at, $bytes), in(reg) value, options(nostack, preserves_flags)) }
+        self.pointer(at, size as usize);
+        // SAFETY: the bytes have just been checked.
+        unsafe { self.store_unchecked(at, size, value) }
+    }
+
+    /// Gives `visit` the index of each offset, and the number that lies so far past `start`.
+    #[inline(always)]
+    pub(crate) fn gather<const N: usize>(
+        self,
+        (offsets, start): (&[u32; N], u32),
+        size: u32,
+        mut visit: impl FnMut(usize, u64),
+    ) {
+        self.check_all(offsets, start, size);
+        for (index, offset) in offsets.iter().enumerate() {
+            // SAFETY: the bytes at all offsets have been checked.
+            visit(index, unsafe { self.load_unchecked(offset.wrapping_add(start) as usize, size) });
+        }
+    }
+
+    /// Writes a value for the index of each offset, in their order.
+    #[inline(always)]
+    pub(crate) fn scatter<const N: usize>(
+        self,
+        (offsets, start): (&[u32; N], u32),
+        size: u32,
+        value: impl Fn(usize) -> u64,
+    ) {
+        self.check_all(offsets, start, size);
+        for (index, offset) in offsets.iter().enumerate() {
+            // SAFETY: the bytes at all offsets have been checked.
+            unsafe { self.store_unchecked(offset.wrapping_add(start) as usize, size, value(index)) };
+        }
+    }
+
+    /// # Safety
+    /// The bytes must lie within the view.
+    #[inline(always)]
+    unsafe fn load_unchecked(self, at: usize, size: u32) -> u64 {
+        let value: u64;
+        macro_rules! load {
+            ($code:literal) => {
+                // SAFETY: the caller's promise.
+                unsafe { asm!($code, lateout(reg) value, in(reg) self.start, in(reg) at, options(nostack, preserves_flags, readonly)) }
             };
         }
         match size {
-            4 => store!(4, "mov dword ptr [{}], {:e}"),
-            1 => store!(1, "mov byte ptr [{}], {:l}"),
-            2 => store!(2, "mov word ptr [{}], {:x}"),
-            _ => store!(8, "mov qword ptr [{}], {}"),
+            4 => load!("mov {:e}, dword ptr [{} + {}]"),
+            1 => load!("movzx {:e}, byte ptr [{} + {}]"),
+            2 => load!("movzx {:e}, word ptr [{} + {}]"),
+            8 => load!("mov {}, qword ptr [{} + {}]"),
+            _ => unreachable!("no number has this size"),
+        }
+        value
+    }
+
+    /// # Safety
+    /// The bytes must lie within the view.
+    #[inline(always)]
+    unsafe fn store_unchecked(self, at: usize, size: u32, value: u64) {
+        macro_rules! store {
+            ($code:literal) => {
+                // SAFETY: the caller's promise.
+                unsafe { asm!($code, in(reg) self.start, in(reg) at, in(reg) value, options(nostack, preserves_flags)) }
+            };
+        }
+        match size {
+            4 => store!("mov dword ptr [{} + {}], {:e}"),
+            1 => store!("mov byte ptr [{} + {}], {:l}"),
+            2 => store!("mov word ptr [{} + {}], {:x}"),
+            8 => store!("mov qword ptr [{} + {}], {}"),
+            _ => unreachable!("no number has this size"),
         }
     }
 
@@ -138,6 +187,28 @@ impl<'a> View<'a> {
         unsafe { simd.store(self.pointer(at, size_of::<HalfRow>()), words) }
     }
 
+    #[inline(always)]
+    pub(crate) fn load_rows(self, simd: impl Simd, at: usize, rows: &mut [Row]) {
+        let first = self.pointer(at, size_of_val(rows)).cast::<HalfRow>();
+        for (index, row) in rows.iter_mut().enumerate() {
+            let [low, high] = row.halves_mut();
+            // SAFETY: the pointer has been checked for all the rows.
+            unsafe {
+                (*low, *high) = (simd.load(first.add(2 * index).cast()), simd.load(first.add(2 * index + 1).cast()))
+            };
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn store_row(self, simd: impl Simd, at: usize, row: &Row) {
+        let first = self.pointer(at, size_of::<Row>());
+        // SAFETY: the pointer has been checked for both halves.
+        unsafe {
+            simd.store(first, row.half(0));
+            simd.store(first.add(size_of::<HalfRow>()), row.half(1));
+        }
+    }
+
     pub fn read(self, at: usize, into: &mut [u8]) {
         // SAFETY: both have so many bytes.
         unsafe { call(libc::memmove as _, into.as_mut_ptr(), self.pointer(at, into.len()) as usize, into.len()) }
@@ -175,6 +246,18 @@ impl<'a> View<'a> {
         }
     }
 
+    /// With no branch between the offsets, so that they are tested as a vector.
+    #[inline(always)]
+    fn check_all<const N: usize>(self, offsets: &[u32; N], start: u32, size: u32) {
+        self.pointer(0, size as usize);
+        let last = u32::try_from(self.len - size as usize).unwrap_or(u32::MAX);
+        let mut is_outside = false;
+        for offset in offsets {
+            is_outside |= offset.wrapping_add(start) > last;
+        }
+        assert!(!is_outside, "an access leaves its memory object");
+    }
+
     #[inline(always)]
     fn pointer(self, at: usize, count: usize) -> *mut u8 {
         assert!(count <= self.len && at <= self.len - count, "an access leaves its memory object");
@@ -193,7 +276,24 @@ unsafe fn call(function: *const (), to: *mut u8, source: usize, count: usize) {
 
 #[cfg(test)]
 mod tests {
+    use super::View;
     use crate::Memory;
+
+    #[test]
+    fn a_scatter_and_a_gather_reach_the_last_bytes() {
+        let mut bytes = [0; 8];
+        View::from(&mut bytes[..]).scatter((&[8, 2, 8], 2u32.wrapping_neg()), 2, |index| 0x0101 * (index as u64 + 1));
+        assert_eq!(bytes, [2, 2, 0, 0, 0, 0, 3, 3]);
+        let mut found = Vec::new();
+        View::from(&mut bytes[..]).gather((&[4, 0], 0), 4, |_, number| found.push(number));
+        assert_eq!(found, [0x0303_0000, 0x0202]);
+    }
+
+    #[test]
+    #[should_panic(expected = "leaves its memory object")]
+    fn a_gather_does_not_go_one_byte_further() {
+        View::from(&mut [0; 8][..]).gather((&[0, 4], 1), 4, |_, _| {});
+    }
 
     #[test]
     fn updates_from_several_threads_are_all_kept() {

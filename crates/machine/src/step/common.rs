@@ -1,8 +1,10 @@
 //! The arithmetic that most instructions are, in a form that inlines into the step as a few vector instructions.
 
+use std::ops::Range;
+
 use ir::{Comparison, Compute, Mode, Operation, Type};
 
-use crate::arithmetic::Places;
+use crate::arithmetic::{Places, sweep};
 use crate::simd::Simd;
 use crate::{Mask, Row};
 
@@ -31,12 +33,17 @@ pub(crate) enum Common {
     MaxSigned,
     CompareUnsigned(Comparison),
     CompareSigned(Comparison),
+    CompareShort { holds: Comparison, is_signed: bool },
     CompareFloat(Comparison),
     AddFloat,
     SubFloat,
     MulFloat,
     MulAddFloat,
     MoveWide,
+    SelectWide,
+    AndWide,
+    OrWide,
+    XorWide,
     AddWide,
     ShiftLeftWide,
     MulWideUnsigned,
@@ -53,7 +60,8 @@ impl Common {
             _ if compute.outputs.len() != 1 || compute.mode != Mode::default() => return None,
             (O::Move, ty) if ty.is_wide() => Common::MoveWide,
             (O::Move, _) | (O::Convert { from: U32 | S32 | U64 | S64 }, U32 | S32) => Common::Move,
-            (O::Select, ty) if !ty.is_wide() => Common::Select,
+            (O::Select, ty) if ty.is_wide() => Common::SelectWide,
+            (O::Select, _) => Common::Select,
             (O::Add, U16 | S16 | U32 | S32) => Common::Add,
             (O::Sub, U16 | S16 | U32 | S32) => Common::Sub,
             (O::Mul, U16 | S16 | U32 | S32) => Common::Mul,
@@ -71,11 +79,15 @@ impl Common {
             (O::Max, S32) => Common::MaxSigned,
             (O::Compare(comparison), U32) => Common::CompareUnsigned(comparison),
             (O::Compare(comparison), S32) => Common::CompareSigned(comparison),
+            (O::Compare(holds), ty @ (U16 | S16)) => Common::CompareShort { holds, is_signed: ty.is_signed() },
             (O::Compare(comparison), F32) => Common::CompareFloat(comparison),
             (O::Add, F32) => Common::AddFloat,
             (O::Sub, F32) => Common::SubFloat,
             (O::Mul, F32) => Common::MulFloat,
             (O::MulAdd, F32) => Common::MulAddFloat,
+            (O::And, U64) => Common::AndWide,
+            (O::Or, U64) => Common::OrWide,
+            (O::Xor, U64) => Common::XorWide,
             (O::Add, U64 | S64) => Common::AddWide,
             (O::ShiftLeft, U64) => Common::ShiftLeftWide,
             (O::MulWide, U32) => Common::MulWideUnsigned,
@@ -93,19 +105,17 @@ impl Common {
         simd: impl Simd,
         rows: &mut [Row],
         places: &Places,
-        warps: impl Iterator<Item = (usize, Mask)>,
+        warps: (Range<usize>, impl Fn(usize) -> Mask),
     ) {
         let [[a, a_high], [b, b_high], [c, _], _] = places.inputs;
+        let [low, high] = places.outputs[0];
         // Names a warp's row of each input, and computes one result or both halves of one from them.
         macro_rules! rows {
-            ($($name:ident),* => $low:expr $(, $high:expr)?) => {
-                for (warp, lanes) in warps {
-                    $(let $name = &rows[$name.of(warp)];)*
-                    let low = $low;
-                    $(let high = $high;
-                    simd.write(&mut rows[places.outputs[0][1] as usize + warp], lanes, &high);)?
-                    simd.write(&mut rows[places.outputs[0][0] as usize + warp], lanes, &low);
-                }
+            ($($name:ident),* => $low:expr) => {
+                sweep(simd, rows, ([$($name),*], [low]), warps, #[inline(always)] |[$($name),*]| [$low])
+            };
+            ($($name:ident),* => $low:expr, $high:expr) => {
+                sweep(simd, rows, ([$($name),*], [low, high]), warps, #[inline(always)] |[$($name),*]| [$low, $high])
             };
         }
         // The same within a row, for one lane's words.
@@ -140,6 +150,10 @@ impl Common {
             Common::MaxSigned => word!(a, b => (a as i32).max(b as i32) as u32),
             Common::CompareUnsigned(holds) => word!(a, b => compare(holds, a, b)),
             Common::CompareSigned(holds) => word!(a, b => compare(holds, a as i32, b as i32)),
+            Common::CompareShort { holds, is_signed } => {
+                let sign = u32::from(is_signed) << 31;
+                word!(a, b => compare(holds, a << 16 ^ sign, b << 16 ^ sign))
+            }
             Common::CompareFloat(holds) => word!(a, b => {
                 compare(holds, float(a), float(b)) | truth(holds.unordered) & truth(float(a).is_nan() | float(b).is_nan())
             }),
@@ -148,6 +162,19 @@ impl Common {
             Common::MulFloat => word!(a, b => canonical(float(a) * float(b))),
             Common::MulAddFloat => word!(a, b, c => canonical(float(a).mul_add(float(b), float(c)))),
             Common::MoveWide => rows!(a, a_high => *a, *a_high),
+            Common::SelectWide => rows!(a, b, a_high, b_high, c =>
+                row!(a, b, c => a & c | b & !c),
+                row!(a_high, b_high, c => a_high & c | b_high & !c)
+            ),
+            Common::AndWide => {
+                rows!(a, b, a_high, b_high => row!(a, b => a & b), row!(a_high, b_high => a_high & b_high))
+            }
+            Common::OrWide => {
+                rows!(a, b, a_high, b_high => row!(a, b => a | b), row!(a_high, b_high => a_high | b_high))
+            }
+            Common::XorWide => {
+                rows!(a, b, a_high, b_high => row!(a, b => a ^ b), row!(a_high, b_high => a_high ^ b_high))
+            }
             Common::AddWide => rows!(a, b, a_high, b_high =>
                 row!(a, b => a.wrapping_add(b)),
                 row!(a, b, a_high, b_high => a_high.wrapping_add(b_high).wrapping_add((a.wrapping_add(b) < a).into()))

@@ -82,7 +82,7 @@ pub(crate) fn decode(kernel: &Kernel, invariants: &Invariants, is_joined: &[bool
     kernel.code.iter().zip(invariants.runs(is_joined)).map(step).collect()
 }
 
-pub(super) fn computation(compute: &ir::Compute) -> Option<Action> {
+pub(crate) fn computation(compute: &ir::Compute) -> Option<Action> {
     let places = Places::of(compute)?;
     match Common::decode(compute) {
         Some(common) => Some(Action::Common(common, places)),
@@ -94,9 +94,7 @@ impl Step {
     /// Carries it out if it only computes.
     pub fn compute(&self, registers: &mut Registers, lanes: Mask) {
         match &self.action {
-            Action::Common(common, places) => {
-                common.execute(Portable, registers.rows(), places, std::iter::once((0, lanes)))
-            }
+            Action::Common(common, places) => common.execute(Portable, registers.rows(), places, (0..1, |_| lanes)),
             Action::Lanewise(function, places) => function(registers.rows(), places, &[lanes]),
             _ => {}
         }

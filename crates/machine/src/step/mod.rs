@@ -19,12 +19,11 @@ mod unset;
 mod warpgroup;
 
 use std::collections::BTreeSet;
-use std::iter::once;
 
 pub(crate) use atomic::combine;
 pub use collective::{collective_at, route};
 pub(crate) use collective::{meet, vote};
-pub(crate) use decode::{Action, Step, StopLevel, decode};
+pub(crate) use decode::{Action, Step, StopLevel, computation, decode};
 pub(crate) use invariants::Invariants;
 use ir::{Guard, Kernel, Op, Pc};
 pub(crate) use locate::space_of;
@@ -160,7 +159,7 @@ impl<'a, O: Observer> WarpContext<'_, 'a, O> {
             let lanes = group.lanes & step.guard.map_or(Mask::MAX, |guard| self.warp.registers.passing(simd, guard));
             match &step.action {
                 Action::Common(common, places) => {
-                    common.execute(simd, self.warp.registers.rows(), places, once((0, lanes)))
+                    common.execute(simd, self.warp.registers.rows(), places, (0..1, |_| lanes))
                 }
                 Action::Lanewise(function, places) => function(self.warp.registers.rows(), places, &[lanes]),
                 Action::LoadWord(word) => self.load_word(simd, Group { lanes, position }, word)?,
