@@ -136,9 +136,10 @@ impl<A: Actor> History<A> {
 
     pub fn record(&mut self, actor: &Arc<A>, stamp: Stamp, clock: &Clock, accesses: Vec<Access>) {
         for access in accesses {
-            let chains = self.allocations.entry(access.base).or_default();
+            // Most allocations get one record, and there may be millions of them.
+            let chains = self.allocations.entry(access.base).or_insert_with(|| Vec::with_capacity(1));
             let index = chains.iter().position(|(chain, _)| *chain == stamp.chain).unwrap_or_else(|| {
-                chains.push((stamp.chain, Vec::new()));
+                chains.push((stamp.chain, Vec::with_capacity(1)));
                 chains.len() - 1
             });
             let released = access.manner.may_release().then(|| clock.clone());
