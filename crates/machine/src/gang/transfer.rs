@@ -93,7 +93,7 @@ impl Context<'_, '_> {
         let size = load.part.bytes();
         let shaped = target.shaped.filter(|_| target.is_regular);
         let is_broadcast = shaped.is_some_and(|it| shapes.get(it.shape).spacing == Spacing::Zero);
-        if size == 4 && load.registers.len() > 1 && !is_broadcast {
+        if size == 4 && load.registers.len().is_multiple_of(2) && !is_broadcast {
             for pair in load.registers.as_chunks::<2>().0 {
                 let slots = pair.map(|reg| program.slots.of_register(reg));
                 let repeats = shaped.is_some_and(|it| shapes.get(it.shape).repeats);
