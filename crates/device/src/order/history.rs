@@ -208,7 +208,7 @@ impl<A: Actor> History<A> {
 /// The records of one chain, less the bytes that a later one of the same kind has too: whatever races with the earlier
 /// races with the later. Epochs that no clock can tell apart, since none of `cuts` lies between them, become one.
 fn merged<A: Actor>(records: Vec<Record<A>>, cuts: &[u64]) -> Vec<Record<A>> {
-    let mut kept: Vec<Record<A>> = Vec::new();
+    let mut kept: Vec<Record<A>> = Vec::with_capacity(1);
     // For each kind: the bytes of those kept, and the index of the earliest.
     let mut kinds: FxHashMap<_, (Bytes, usize)> = FxHashMap::default();
     for mut record in records.into_iter().rev() {
