@@ -100,7 +100,7 @@ impl<'a> AccessLog<'a> {
 
     #[inline(always)]
     pub fn note_gang(&mut self, allocation: AllocationId, access: &GangAccess) {
-        if self.lists.is_none() {
+        if !self.is_wanted() {
             return;
         }
         let all = self.list(access.position, allocation, [access.usage != Usage::Load, false]);

@@ -27,7 +27,7 @@ impl Footprints {
 
     /// Gives `visit` the units of an access, 64 at a time. Says whether lanes overlap where `visit` could not tell.
     #[inline(always)]
-    pub fn visit(&mut self, logged: &Logged, mut visit: impl FnMut(usize, u64)) -> bool {
+    pub fn visit(&mut self, logged: &Logged, visit: impl FnMut(usize, u64)) -> bool {
         let Entry { size, start, .. } = logged.entry;
         let shift = self.shift;
         let is_whole = logged.masks.iter().all(|mask| *mask == Mask::MAX);
@@ -43,20 +43,11 @@ impl Footprints {
             }
             _ => return visit_threads(logged, shift, visit),
         };
-        let first = start >> shift;
-        let mut carried = (0, 0);
+        let mut batch = Batch::new(visit);
         for &(word, units) in &footprint.words {
-            let word = (word + first / 64) as usize;
-            let units = u128::from(units) << (first % 64);
-            if carried.0 != word && carried.1 != 0 {
-                visit(carried.0, std::mem::take(&mut carried.1));
-            }
-            visit(word, units as u64 | carried.1);
-            carried = (word + 1, (units >> 64) as u64);
+            batch.add_from((start >> shift) + 64 * word, units);
         }
-        if carried.1 != 0 {
-            visit(carried.0, carried.1);
-        }
+        batch.flush();
         footprint.overlaps
     }
 }
@@ -95,7 +86,7 @@ fn visit_threads(logged: &Logged, shift: u32, mut visit: impl FnMut(usize, u64))
         );
         return false;
     }
-    let mut batch = Batch { word: 0, units: 0, overlaps: 0, visit };
+    let mut batch = Batch::new(visit);
     for (row, &mask) in logged.rows.iter().zip(logged.masks).filter(|(_, mask)| **mask != 0) {
         let offset = |lane: usize| row[lane].wrapping_add(logged.entry.start);
         let first = first_lane(mask);
@@ -126,6 +117,11 @@ struct Batch<V> {
 }
 
 impl<V: FnMut(usize, u64)> Batch<V> {
+    #[inline(always)]
+    fn new(visit: V) -> Batch<V> {
+        Batch { word: 0, units: 0, overlaps: 0, visit }
+    }
+
     #[inline(always)]
     fn add(&mut self, word: u32, units: u64) {
         if word != self.word {

@@ -19,7 +19,7 @@ const MAX_WORK: usize = 30_000_000;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Slot(pub u32);
 
-/// A set of slots, which may seem to hold more than was put in.
+/// A set of slots, which may seem to hold more than was put in. It is copied at every branch, and so keeps to one cache line.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 pub(super) struct SlotSet([u64; 8]);

@@ -92,12 +92,16 @@ impl Context<'_, '_> {
         let mut opened = storage.open(shapes, target);
         let size = load.part.bytes();
         let shaped = target.shaped.filter(|_| target.is_regular);
-        let is_broadcast = shaped.is_some_and(|it| shapes.get(it.shape).spacing == Spacing::Zero);
+        let shape = shaped.map(
+            #[inline(always)]
+            |it| shapes.get(it.shape),
+        );
+        let is_broadcast = shape.is_some_and(|shape| shape.spacing == Spacing::Zero);
+        let has_same_addresses = shape.is_some_and(|shape| shape.repeats);
         if size == 4 && load.registers.len().is_multiple_of(2) && !is_broadcast {
             for pair in load.registers.as_chunks::<2>().0 {
                 let slots = pair.map(|reg| program.slots.of_register(reg));
-                let repeats = shaped.is_some_and(|it| shapes.get(it.shape).repeats);
-                read_pair(simd, &opened, (values, shapes), slots, writers, repeats);
+                read_pair(simd, &opened, (values, shapes), slots, writers, has_same_addresses);
                 opened.start = opened.start.wrapping_add(8);
             }
             return;
@@ -111,11 +115,7 @@ impl Context<'_, '_> {
                 let word = if load.part.is_signed() { ((word << spare) as i32 >> spare) as u32 } else { word };
                 values.assign(simd, shapes, slot, Shaped::uniform(word), writers);
             } else {
-                let shape = shaped.map(
-                    #[inline(always)]
-                    |it| shapes.get(it.shape),
-                );
-                let repeats = !is_kept && shape.is_some_and(|shape| shape.repeats);
+                let repeats = !is_kept && has_same_addresses;
                 let masks = if repeats { &FIRST_WARP } else { writers.masks };
                 let own = values.open(simd, shapes, slot, writers);
                 let first = if is_kept { values.first(TEMPORARY) } else { own };
@@ -158,8 +158,8 @@ impl Context<'_, '_> {
     fn write(&mut self, simd: impl Simd, store: &LoadStore, target: &Target) {
         let Common { storage, calculator, program, .. } = &mut *self.common;
         let values = &mut self.gang.values;
-        let mut opened = storage.open(&calculator.shapes, target);
         let shapes = &calculator.shapes;
+        let mut opened = storage.open(shapes, target);
         let size = store.part.bytes();
         let is_shared = matches!(target.object, MemoryObject::Shared(_));
         let is_contiguous = target.is_regular && target.shaped.is_some_and(|it| shapes.get(it.shape).step == Some(4));
